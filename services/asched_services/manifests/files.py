@@ -1,0 +1,168 @@
+"""From paths to documents: finds the files, decodes them, picks the parser and flattens lists."""
+
+import gc
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NoReturn
+
+from .document import Document, InputError, Manifest, Source
+from .json_parser import parse_json
+from .values import Parsed, settle_nulls
+from .yaml_parser import parse_yaml
+
+_STDIN = "-"
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_SUFFIXES = (".yaml", ".yml", *_JSON_SUFFIXES)
+_STARTS_LIKE_JSON = re.compile(r"\s*[\[{]")
+_BOM_OF_A_JOINED_FILE = re.compile(r"(?<=[\n}])\ufeff")
+
+
+def read(paths: Sequence[str]) -> list[Document]:
+    """The manifests and watch events in files, folders and `-` (standard input), in order, with lists flattened.
+
+    A folder stands for the YAML and JSON files at any depth below it, by name, without the hidden ones.
+    Null fields are left out. Raises InputError.
+    """
+    documents: list[Document] = []
+    with _collector_paused():
+        for path in paths:
+            for file in _files(path):
+                parsed = _parse(file)
+                for value, line in parsed.documents:
+                    documents += _flatten(value, Source(_name(file), line), parsed.item_lines)
+    return documents
+
+
+def read_one(path: str) -> Manifest:
+    """The one mapping in a file, such as a configuration. Raises InputError."""
+    documents = _parse(path).documents
+    if not documents:
+        raise InputError(Source(_name(path)), "the file is empty")
+    if len(documents) > 1:
+        raise InputError(Source(_name(path), documents[1][1]), "expected one document, but a second starts here")
+    value, line = documents[0]
+    return _mapping(value, Source(_name(path), line))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsing makes millions of containers and no cycles, so the collector would only scan them again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def _name(path: str) -> str:
+    return "<stdin>" if path == _STDIN else path
+
+
+def _files(path: str) -> list[str]:
+    if path == _STDIN or not os.path.isdir(path):  # noqa: PTH112 (Path("") would be the working directory)
+        return [path]
+    files: list[Path] = []
+    for folder, subfolders, names in os.walk(path, onerror=lambda error: _unreadable(error.filename, error)):
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        files += [Path(folder, name) for name in names if name.lower().endswith(_SUFFIXES) and not name.startswith(".")]
+    if not files:
+        raise InputError(Source(path), f"the folder holds no file that ends in {', '.join(_SUFFIXES)}")
+    return [str(file) for file in sorted(files)]
+
+
+def _unreadable(path: str, error: OSError) -> NoReturn:
+    raise InputError(Source(_name(path)), f"cannot be read: {error.strerror or error}") from None
+
+
+def _text(path: str) -> str:
+    try:
+        data = sys.stdin.buffer.read() if path == _STDIN else Path(path).read_bytes()
+    except OSError as error:
+        _unreadable(path, error)
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        cause = f"not {error.encoding.upper()} text; save the file as UTF-8"
+        raise InputError(Source(_name(path), line), cause) from None
+    return _BOM_OF_A_JOINED_FILE.sub("", text) if "\ufeff" in text else text
+
+
+def _parse(path: str) -> Parsed:
+    """The file's documents, without the empty ones."""
+    parsed = _parse_either(path)
+    parsed.documents = [(value, line) for value, line in parsed.documents if value is not None]
+    for value, line in parsed.documents:
+        if isinstance(value, dict | list):
+            try:
+                settle_nulls(value)
+            except ValueError as error:
+                raise InputError(Source(_name(path), line), str(error)) from None
+    return parsed
+
+
+def _parse_either(path: str) -> Parsed:
+    text, file = _text(path), _name(path)
+    errors = []
+    if _STARTS_LIKE_JSON.match(text):
+        try:
+            return parse_json(text, file)
+        except InputError as error:
+            # YAML may start with a bracket too. But it would take a comment in JSON for part of a key.
+            if path.lower().endswith(_JSON_SUFFIXES):
+                raise
+            errors.append(error)
+    utf8 = text.encode()
+    del text  # A dump can be hundreds of megabytes.
+    try:
+        return parse_yaml(utf8, file)
+    except InputError as error:
+        errors.append(error)
+    # The parser that got further is the one that the file was written for.
+    raise max(errors, key=lambda error: error.source.line or 0)
+
+
+def _mapping(value: Any, source: Source) -> Manifest:
+    if not isinstance(value, dict):
+        found = "a list" if isinstance(value, list) else json.dumps(value, ensure_ascii=False)[:60]
+        raise InputError(source, f"expected a mapping with apiVersion and kind, but found {found}")
+    return value
+
+
+def _flatten(value: Any, source: Source, item_lines: dict[int, int]) -> Iterator[Document]:
+    manifest = {"kind": "List", "items": value} if isinstance(value, list) else _mapping(value, source)
+    if "kind" not in manifest and "type" in manifest and "object" in manifest:
+        yield Document(manifest, source)
+        return
+    kind = manifest.get("kind")
+    if not kind or not isinstance(kind, str):
+        raise InputError(source, "kind: expected the name of a kind, such as Pod or List")
+    if not _is_list(manifest):
+        yield Document(manifest, source)
+        return
+    items = manifest.get("items", [])
+    if not isinstance(items, list):
+        raise InputError(source, "items: expected a list")
+    for item in items:
+        if item is None:
+            continue
+        # The API server leaves the kind out of the items of a PodList.
+        if kind != "List" and isinstance(item, dict) and "kind" not in item and "object" not in item:
+            item["kind"] = kind.removesuffix("List")
+            if "apiVersion" in manifest:
+                item.setdefault("apiVersion", manifest["apiVersion"])
+        yield from _flatten(item, Source(source.file, item_lines.get(id(item), source.line)), item_lines)
+
+
+def _is_list(manifest: Manifest) -> bool:
+    """A custom kind may end in List too, but its objects have no items, and more than a list's bare fields."""
+    return manifest["kind"].endswith("List") and (
+        "items" in manifest or manifest.keys() <= {"apiVersion", "kind", "metadata"}
+    )
