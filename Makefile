@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+# Debian puts nats-server in /usr/sbin, which is not on an ordinary user's PATH.
+export PATH := $(PATH):/usr/sbin:$(CURDIR)/$(BIN)
+
+.PHONY: help install demo test lint conformance bench chaos constraints
+
+help: ## List the targets. ARGS="..." passes options to the command behind one
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+
+install: $(INSTALLED) ## Create .venv, and find or install nats-server
+	@scripts/ensure-nats.sh $(BIN)
+
+demo: install ## Schedule a sample fleet through the services
+	$(BIN)/asched demo $(ARGS)
+
+test: install ## Run the tests
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: $(INSTALLED) ## Check style, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+conformance: install ## Compare decisions with kube-scheduler's
+	$(BIN)/python -m conformance $(ARGS)
+
+bench: install ## Measure speed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: install ## Check the promises while processes fail
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+constraints: ## Pin the newest versions that pyproject.toml allows
+	scripts/pin-versions.sh $(PYTHON)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@scripts/ensure-venv.sh $(PYTHON) $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	@touch $@

@@ -1,0 +1,76 @@
+# docker compose up --build --scale worker=3
+# NATS is then at 127.0.0.1:4222, and Prometheus at http://127.0.0.1:9090.
+name: asched
+
+x-service: &service
+  build:
+    context: .
+    dockerfile: services/deploy/Dockerfile
+  environment:
+    ASCHED_NATS: nats://nats:4222
+    # For a KubeSchedulerConfiguration, mount it here for all services alike, and name it in ASCHED_CONFIG.
+  depends_on:
+    nats:
+      condition: service_healthy
+  healthcheck:
+    test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9100/readyz', timeout=3)"]
+    interval: 5s
+    timeout: 5s
+    start_period: 30s
+  restart: unless-stopped
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+services:
+  nats:
+    image: nats:2.15-alpine
+    command: [--config, /etc/nats/asched.conf]
+    ports: ["127.0.0.1:4222:4222"]
+    volumes:
+      - ./services/deploy/nats.conf:/etc/nats/asched.conf:ro
+      - nats:/data
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
+      interval: 2s
+      timeout: 2s
+      start_period: 60s
+    restart: unless-stopped
+
+  intake:
+    <<: *service
+    command: [run, intake]
+
+  nodes:
+    <<: *service
+    command: [run, nodes]
+
+  queue:
+    <<: *service
+    command: [run, queue]
+
+  worker:
+    <<: *service
+    command: [run, worker]
+
+  binder:
+    <<: *service
+    command: [run, binder]
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    command: [--config.file=/etc/prometheus/prometheus.yml, --storage.tsdb.path=/prometheus]
+    ports: ["127.0.0.1:9090:9090"]
+    volumes:
+      - ./services/deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - prometheus:/prometheus
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
+      interval: 5s
+      timeout: 2s
+      start_period: 30s
+    restart: unless-stopped
+
+volumes:
+  nats:
+  prometheus:
