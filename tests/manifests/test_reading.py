@@ -143,6 +143,7 @@ def test_watch_events_and_unrelated_kinds_pass_through(save):
         ("256m", "256m"),
         ("12e45678", "12e45678"),
         ("=", "="),
+        ("._5", "._5"),
         ("<<", "<<"),
         ("nO", "nO"),
         ("'12'", "12"),
@@ -232,6 +233,10 @@ def test_an_alias_bomb_is_refused(save, text):
         ("kind: Pod\n---\nhello", 'in.yaml:3: expected a mapping with apiVersion and kind, but found "hello"'),
         ("kind: List\nitems:\n- kind: Pod\n- metadata: {}", "in.yaml:4: kind: expected the name of a kind"),
         ("apiVersion: v1\nitems:\n- kind: Pod", "in.yaml:1: kind: expected the name of a kind"),
+        ("kind: pod", 'in.yaml:1: kind: expected the name of a kind, such as Pod or List, but found "pod"'),
+        ('{"kind": "List ", "items": []}', 'but found "List "'),
+        ("kind: Statefulset", "in.yaml:1: kind: Statefulset is spelled StatefulSet"),
+        ("kind: LIST\nitems: []", "in.yaml:1: kind: LIST is spelled List"),
         ("kind: List\nitems: {a: b}", "in.yaml:1: items: expected a list"),
         ('{"kind": "Pod"}\n{"kind": "Pod"}\n{"kind" "Pod"}', "in.yaml:3: not valid JSON: Expecting ':' at column 9"),
         ('{"kind": "Pod"}\n{"kind": "Pod"', "in.yaml:2: not valid JSON: The file ends early"),
@@ -243,7 +248,9 @@ def test_bad_input_is_refused_with_its_file_line_and_cause(save, content, messag
     assert message in refusal(save(content))
 
 
-@pytest.mark.parametrize("text", ['{"kind": "Pod", /* new */ "spec": {}}', '{"kind": "Pod", "cpu": NaN}'])
+@pytest.mark.parametrize(
+    "text", ['{"kind": "Pod", /* new */ "spec": {}}', "// a pod\n{}", '{"kind": "Pod", "cpu": NaN}']
+)
 def test_a_broken_json_file_is_not_taken_for_yaml(save, text):
     assert refusal(save(text, "in.json")).startswith("in.json:1: not valid JSON")
 

@@ -18,6 +18,16 @@ from .yaml_parser import parse_yaml
 _STDIN = "-"
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _SUFFIXES = (".yaml", ".yml", *_JSON_SUFFIXES)
+_KIND = re.compile(r"[A-Z][A-Za-z0-9-]*")
+_KIND_SPELLINGS = {
+    spelling.lower(): spelling
+    for kind in (
+        *("", "Pod", "Node", "Namespace", "Service", "PriorityClass", "RuntimeClass", "PodDisruptionBudget"),
+        *("PersistentVolume", "PersistentVolumeClaim", "StorageClass", "CSINode"),
+        *("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "Job", "DaemonSet"),
+    )
+    for spelling in (kind, f"{kind}List")
+}
 _STARTS_LIKE_JSON = re.compile(r"\s*[\[{]")
 _BOM_OF_A_JOINED_FILE = re.compile(r"(?<=[\n}])\ufeff")
 
@@ -110,15 +120,14 @@ def _parse(path: str) -> Parsed:
 
 def _parse_either(path: str) -> Parsed:
     text, file = _text(path), _name(path)
+    if path.lower().endswith(_JSON_SUFFIXES):
+        return parse_json(text, file)  # Not YAML, which would take a comment in JSON for part of a key.
     errors = []
     if _STARTS_LIKE_JSON.match(text):
         try:
             return parse_json(text, file)
         except InputError as error:
-            # YAML may start with a bracket too. But it would take a comment in JSON for part of a key.
-            if path.lower().endswith(_JSON_SUFFIXES):
-                raise
-            errors.append(error)
+            errors.append(error)  # YAML may start with a bracket too.
     utf8 = text.encode()
     del text  # A dump can be hundreds of megabytes.
     try:
@@ -129,10 +138,15 @@ def _parse_either(path: str) -> Parsed:
     raise max(errors, key=lambda error: error.source.line or 0)
 
 
+def _shown(value: Any) -> str:
+    if value is None:
+        return "none"
+    return "a list" if isinstance(value, list) else json.dumps(value)[:60]
+
+
 def _mapping(value: Any, source: Source) -> Manifest:
     if not isinstance(value, dict):
-        found = "a list" if isinstance(value, list) else json.dumps(value, ensure_ascii=False)[:60]
-        raise InputError(source, f"expected a mapping with apiVersion and kind, but found {found}")
+        raise InputError(source, f"expected a mapping with apiVersion and kind, but found {_shown(value)}")
     return value
 
 
@@ -142,8 +156,11 @@ def _flatten(value: Any, source: Source, item_lines: dict[int, int]) -> Iterator
         yield Document(manifest, source)
         return
     kind = manifest.get("kind")
-    if not kind or not isinstance(kind, str):
-        raise InputError(source, "kind: expected the name of a kind, such as Pod or List")
+    # A misspelled kind would pass for an unrelated one, and be dropped.
+    if not isinstance(kind, str) or not _KIND.fullmatch(kind):
+        raise InputError(source, f"kind: expected the name of a kind, such as Pod or List, but found {_shown(kind)}")
+    if (spelling := _KIND_SPELLINGS.get(kind.lower(), kind)) != kind:
+        raise InputError(source, f"kind: {kind} is spelled {spelling}")
     if not _is_list(manifest):
         yield Document(manifest, source)
         return

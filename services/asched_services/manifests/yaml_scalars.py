@@ -35,7 +35,7 @@ def plain(text: str) -> Scalar:
     """The value of a scalar with neither quotes nor a tag."""
     if text in _WORDS:
         return _WORDS[text]
-    if text[0] not in "0123456789+-.":
+    if text[0] not in "0123456789+-." or text.startswith("._"):
         return text
     digits = text.replace("_", "")
     if _OCTAL.fullmatch(digits):
