@@ -1,0 +1,1 @@
+"""Checks that asched decides as the real kube-scheduler does. See README.md."""
