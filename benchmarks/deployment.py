@@ -1,0 +1,144 @@
+"""A private nats-server and one process per service, all on loopback."""
+
+import os
+import shutil
+import sysconfig
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks import metrics, usage
+from benchmarks.manifests import Manifest, deletion, name_of, pod
+from benchmarks.outcomes import Outcomes
+from benchmarks.wire import Wire, frame, publish
+from conformance.processes import Processes, free_port, wait_for
+from conformance.programs import SetupError
+
+SINGLE_SERVICES = ("intake", "nodes", "queue", "binder")
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+LIMIT_S = 900
+
+
+def nats_server() -> str:
+    # An environment that is not activated is not on PATH, and neither is Debian's /usr/sbin.
+    if found := shutil.which("nats-server", path=os.pathsep.join([str(SCRIPTS), *os.get_exec_path(), "/usr/sbin"])):
+        return found
+    raise SetupError("nats-server is not on PATH. Install it with your package manager.")
+
+
+def start_nats(processes: Processes) -> int:
+    """Return its port once it answers."""
+    port, store = free_port(), str(processes.dir / "jetstream")
+    processes.start("nats", [nats_server(), "-js", "-a", "127.0.0.1", "-p", str(port), "-sd", store])
+
+    def answers() -> bool:
+        processes.check()
+        try:
+            Wire(port, timeout_s=10).close()
+        except OSError:
+            return False
+        return True
+
+    wait_for("nats-server to answer", answers, every_s=0.02)
+    return port
+
+
+@contextmanager
+def deploy(cluster: list[Manifest], workers: int = 1) -> Iterator["Deployment"]:
+    """Run the services, caught up with `cluster`. An error inside carries the end of each log."""
+    with Processes() as processes:
+        port = start_nats(processes)
+        try:
+            with Outcomes(port) as outcomes:
+                deployment = Deployment(processes, port, outcomes)
+                for service in SINGLE_SERVICES:
+                    deployment.start(service, service)
+                for _ in range(workers):
+                    deployment.add_worker()
+                deployment.load(cluster)
+                yield deployment
+        except Exception as error:
+            for name in processes.pids:
+                error.add_note(f"--- {name}\n{processes.log_tail(name)}")
+            raise
+
+
+class Deployment:
+    def __init__(self, processes: Processes, port: int, outcomes: Outcomes) -> None:
+        self.processes, self.port, self.outcomes = processes, port, outcomes
+        self.workers: list[str] = []
+        self._metrics_ports: dict[str, int] = {}
+
+    def start(self, name: str, service: str) -> None:
+        self._metrics_ports[name] = metrics_port = free_port()
+        command = [str(SCRIPTS / "asched"), "run", service]
+        command += ["--nats", f"nats://127.0.0.1:{self.port}", "--metrics-port", str(metrics_port)]
+        # The caller's own ASCHED_PREFIX or ASCHED_CONFIG would change what is measured.
+        environment = {key: value for key, value in os.environ.items() if not key.startswith("ASCHED_")}
+        self.processes.start(name, command, environment)
+
+    def add_worker(self) -> str:
+        name = f"worker-{len(self.workers)}"
+        self.start(name, "worker")
+        self.workers.append(name)
+        return name
+
+    def store(self, events: Iterable[Manifest]) -> None:
+        self.processes.check()
+        publish(self.port, [frame(event) for event in events])
+
+    def load(self, cluster: list[Manifest]) -> None:
+        """A pod is decided with all that was stored before it, so its answer shows that the services caught up."""
+        for worker in self.workers:
+            self.wait_until_ready(worker)
+        probe = pod("probe", "probe", {"example.com/nowhere": "1"})
+        self.store([*cluster, probe])
+        self.wait_for_answers([probe])
+        self.store([deletion(probe)])
+        self._wait_until_quiet()
+
+    def wait(self, what: str, done: Callable[[], object], every_s: float = 0.05) -> None:
+        def poll() -> object:
+            self.processes.check()
+            self.outcomes.check()
+            return done()
+
+        wait_for(what, poll, LIMIT_S, every_s)
+
+    def wait_for_answers(self, pods: list[Manifest]) -> None:
+        unanswered = [name_of(each) for each in pods]
+
+        def done() -> bool:
+            while unanswered and self.outcomes.answered_at(unanswered[-1]):
+                unanswered.pop()
+            return not unanswered
+
+        self.wait(f"an answer to each of {len(pods)} pods", done)
+
+    def wait_until_ready(self, name: str) -> None:
+        self.wait(f"{name} to be ready", lambda: metrics.get(self._metrics_ports[name], "/readyz") is not None)
+
+    def scheduled_by_worker(self) -> dict[str, float]:
+        counts = {}
+        for name in self.workers:
+            text = metrics.get(self._metrics_ports[name], "/metrics")
+            if text is None:
+                raise RuntimeError(f"{name} does not answer on /metrics")
+            counts[name] = metrics.total(text, metrics.ATTEMPTS, metrics.SCHEDULED)
+        return counts
+
+    def cpu_seconds(self) -> dict[str, float]:
+        return {name: usage.cpu_seconds(pid) for name, pid in self.processes.pids.items()}
+
+    def peak_mb(self) -> dict[str, float]:
+        return {name: usage.peak_mb(pid) for name, pid in self.processes.pids.items()}
+
+    def _wait_until_quiet(self) -> None:
+        """One worker answered the probe; another may still be reading, which must not be timed."""
+        readings = [0.0]
+
+        def quiet() -> bool:
+            readings.append(sum(self.cpu_seconds().values()))
+            return readings[-1] - readings[-2] < 0.15
+
+        self.wait("the services to fall quiet", quiet, every_s=0.5)
