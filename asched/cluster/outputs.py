@@ -1,0 +1,43 @@
+"""What the fold has to tell the world. Every follower derives the same outputs, with the same sequences."""
+
+from msgspec import Struct
+
+from asched.objects.pod import Pod
+
+
+class Decision(Struct, frozen=True, array_like=True, gc=False):
+    """A binding or, with a cause, an eviction."""
+
+    sequence: int
+    pod: Pod
+    cause: str = ""
+
+
+class Notice(Struct, frozen=True, array_like=True, gc=False):
+    """An event in a pod's life."""
+
+    sequence: int
+    pod: Pod
+    reason: str
+    message: str
+    time: float
+
+
+class Outputs:
+    """Counts them always, and keeps them for a follower that will publish them."""
+
+    def __init__(self, *, keep: bool) -> None:
+        self.decided = self.noticed = 0
+        self.decisions: list[Decision] = []
+        self.notices: list[Notice] = []
+        self._keep = keep
+
+    def decide(self, pod: Pod, cause: str = "") -> None:
+        self.decided += 1
+        if self._keep:
+            self.decisions.append(Decision(self.decided, pod, cause))
+
+    def notice(self, pod: Pod, reason: str, message: str, time: float) -> None:
+        self.noticed += 1
+        if self._keep:
+            self.notices.append(Notice(self.noticed, pod, reason, message, time))

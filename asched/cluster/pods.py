@@ -1,0 +1,248 @@
+"""A pod's life, as the fold sees it.
+
+    pending ──Bind──▶ placed ──report──▶ finished ──Sweep──▶ departed
+       ▲                │  └─ evicted: it holds its room until it finishes or is deleted
+       └────Release─────┘
+
+A deletion or a replacement makes a pod depart from any state. A departed uid is remembered for a time, so that no late
+message revives it.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from asched.cluster.admission import admitted
+from asched.cluster.catalog import Catalog
+from asched.cluster.outputs import Outputs
+from asched.cluster.records import Bind, Evict, Fail, Sweep
+from asched.objects.base import Deletion, Object
+from asched.objects.pod import Failure, Pod
+from asched.objects.reports import PodReport, Release
+
+Change = tuple[Object | None, Object | None]
+"""An object before and after. None where it did not exist."""
+
+EVENT_INTERVAL_S = 10
+"""A pending pod's changed reason is announced at most this often."""
+
+
+@lru_cache(maxsize=256)
+def _shared(failure: Failure) -> Failure:
+    """Equal pods fail equally, and need not each keep a copy of the message."""
+    return failure
+
+
+class Pods:
+    def __init__(self, catalog: Catalog, outputs: Outputs, changed: Callable[[Change], None]) -> None:
+        self.by_key: dict[str, Pod] = {}
+        self.departed: dict[str, float] = {}
+        """When each uid went, oldest first."""
+        self.now = 0.0
+        self._catalog, self._outputs, self._changed = catalog, outputs, changed
+        # Dicts serve as sets here: their order, unlike a set's, is the same in every process.
+        self._finished: dict[str, None] = {}
+        self._unadmitted: dict[str, None] = {}
+        self._nominees: defaultdict[str, dict[str, None]] = defaultdict(dict)
+
+    def store(self, old: Pod | None, new: Pod | None) -> None:
+        if old is not None:
+            if new is None:
+                del self.by_key[old.key]
+            if old.phase:
+                self._finished.pop(old.key, None)
+            if old.missing:
+                del self._unadmitted[old.key]
+            if old.nominated:
+                del self._nominees[old.nominated][old.key]
+                if not self._nominees[old.nominated]:
+                    del self._nominees[old.nominated]
+        if new is not None:
+            self.by_key[new.key] = new
+            if new.phase and new.finished:
+                self._finished[new.key] = None
+            if new.missing:
+                self._unadmitted[new.key] = None
+            if new.nominated:
+                self._nominees[new.nominated][new.key] = None
+        self._changed((old, new))
+
+    # What producers say
+
+    def put(self, sent: Pod) -> None:
+        if sent.uid in self.departed:
+            return
+        old = self.by_key.get(sent.key)
+        if old is not None:
+            if old.uid == sent.uid or not sent.named_uid:
+                self._update(old, sent)
+                return
+            self._depart(old, "Replaced", "Replaced by a new pod of the same name")
+        if sent.node or sent.phase or sent.deleting:
+            sent = replace(sent, since=self.now)
+        self.store(None, admitted(sent, self._catalog))
+        if sent.deleting and not sent.node:
+            self._depart(self.by_key[sent.key], "Deleted", "Deleted before it was bound")
+
+    def _update(self, old: Pod, sent: Pod) -> None:
+        if old.finished:
+            return
+        if sent.deleting and not (old.node or sent.node):
+            self._depart(old, "Deleted", "Deleted before it was bound")
+            return
+        new = replace(
+            old,
+            payload=sent.payload,
+            deleting=old.deleting or sent.deleting,
+            phase=old.phase if sent.phase in ("", "Pending") else sent.phase,
+            started=sent.started or old.started,
+        )
+        if sent.shape is not (old.sent or old.shape) or sent.claims != old.claims:
+            new = admitted(replace(new, shape=sent.shape, sent=None, missing="", claims=sent.claims), self._catalog)
+            if not old.node:  # What was found about the old spec says nothing of this one.
+                new = replace(new, attempts=0, failure=None, message="", nominated="")
+        if sent.node and sent.node != old.node:
+            self._tell_node(old, "Replaced")
+            new = replace(new, node=sent.node, binding=0, evicted=False, nominated="", failure=None, message="")
+            new = replace(new, since=self.now, volumes=())
+        elif new.finished or new.deleting != old.deleting:
+            new = replace(new, evicted=self._tell_node(old, "Deleted"))
+            if not new.finished:
+                self._outputs.notice(new, "Cancelled", f"Asked to stop on {new.node}", self.now)
+        if new != old:
+            self._enter_phase(old, new)
+
+    def delete(self, deletion: Deletion) -> None:
+        old = self.by_key.get(deletion.key)
+        if old is not None and deletion.uid in ("", old.uid):
+            self._depart(old, "Deleted", "Deleted")
+
+    def readmit(self) -> None:
+        """A class arrived that some pods may have been waiting for."""
+        for key in sorted(self._unadmitted):
+            old = self.by_key[key]
+            if (new := admitted(old, self._catalog)) != old:
+                self.store(old, new)
+
+    # What nodes say
+
+    def report(self, report: PodReport) -> None:
+        old = self._on_node(report.key, report.uid, report.node)
+        if old is None or report.binding not in (0, old.binding):
+            return
+        new = replace(old, phase=report.phase or old.phase, reason=report.reason, message=report.message)
+        if new != old:
+            self._enter_phase(old, new)
+
+    def release(self, release: Release) -> None:
+        old = self._on_node(release.key, release.uid, release.node)
+        if old is None or release.binding != old.binding:
+            return
+        message = f"Released by {old.node}: {release.message}" if release.message else f"Released by {old.node}"
+        if old.terminating:  # Evicted pods are not queued again.
+            self._enter_phase(old, replace(old, phase="Failed", reason="Evicted", message=message))
+            return
+        self._outputs.notice(old, "Released", message, self.now)
+        fresh = replace(old, node="", binding=0, phase="", started=None, reason="", message="", volumes=())
+        self.store(old, replace(fresh, attempts=old.attempts + 1))
+
+    # What the binder says
+
+    def bind(self, bind: Bind) -> None:
+        old = self.by_key.get(bind.key)
+        # Another writer's entry may have landed between the binder's check and its commit. Then the commit is void.
+        if old is None or old.uid != bind.uid or not old.pending:
+            return
+        sequence = self._outputs.decided + 1
+        new = replace(old, node=bind.node, binding=sequence, since=self.now, volumes=bind.volumes)
+        if old.attempts:
+            new = replace(new, nominated="", failure=None, message="")
+        self.store(old, new)
+        self._outputs.decide(new)
+
+    def fail(self, fail: Fail) -> None:
+        old = self.by_key.get(fail.key)
+        if old is None or old.uid != fail.uid or not old.pending:
+            return
+        failure = _shared(fail.failure)
+        new = replace(old, failure=failure, attempts=old.attempts + 1, nominated=fail.nominated)
+        if not old.message or (failure.message != old.message and self.now >= old.since + EVENT_INTERVAL_S):
+            new = replace(new, message=failure.message, since=self.now)
+            self._outputs.notice(new, "FailedScheduling", failure.message, self.now)
+        self.store(old, new)
+        for key, uid in fail.victims:
+            if (victim := self._on_node(key, uid, fail.nominated)) and not victim.terminating:
+                self._spend_budgets(victim)
+                self._evict(victim, "Preempted", f"Preempted by {new.key} on node {victim.node}")
+        if fail.victims:  # The room that pods of lower priority were waiting for is now this pod's.
+            self.clear_nominations(fail.nominated, below=new.shape.priority)
+
+    def evict(self, evict: Evict) -> None:
+        old = self._on_node(evict.key, evict.uid, evict.node)
+        if old is None:
+            return
+        if evict.lost:
+            message = f"Node {old.node} stopped sending heartbeats"
+            if not old.evicted:
+                self._outputs.decide(old, "NodeLost")
+            self._outputs.notice(old, "NodeLost", message, self.now)
+            ended = replace(old, evicted=True, phase="Failed", reason="NodeLost", message=message, since=self.now)
+            self.store(old, ended)
+        elif not old.terminating:
+            self._evict(old, "Tainted", f"Does not tolerate the taint {evict.taint} of node {old.node}")
+
+    def clear_nominations(self, node: str, below: float = float("inf")) -> None:
+        for key in sorted(self._nominees.get(node, ())):
+            if (old := self.by_key[key]).shape.priority < below:
+                self.store(old, replace(old, nominated=""))
+
+    def sweep(self, sweep: Sweep) -> None:
+        for key in list(takewhile(lambda key: self.by_key[key].since < sweep.finished_before, self._finished)):
+            self._depart(self.by_key[key], "Deleted", "")
+        for uid in list(takewhile(lambda uid: self.departed[uid] < sweep.departed_before, self.departed)):
+            del self.departed[uid]
+
+    def sort_finished(self) -> None:
+        """After a restore, which brings pods in order of arrival."""
+        self._finished = dict.fromkeys(sorted(self._finished, key=lambda key: self.by_key[key].since))
+
+    # Steps that several of those share
+
+    def _on_node(self, key: str, uid: str, node: str) -> Pod | None:
+        pod = self.by_key.get(key)
+        return pod if pod and pod.node == node and uid in ("", pod.uid) and not pod.finished else None
+
+    def _enter_phase(self, old: Pod, new: Pod) -> None:
+        if new.finished:
+            new = replace(new, since=self.now, nominated="", failure=None)
+        if new.phase != old.phase and (new.finished or (new.phase == "Running" and new.binding)):
+            self._outputs.notice(new, new.phase, new.message or new.reason or new.phase, self.now)
+        self.store(old, new)
+
+    def _tell_node(self, pod: Pod, cause: str) -> bool:
+        """Evict, once, a pod whose binding was ours. Returns whether its node now knows."""
+        if pod.binding and not pod.evicted and not pod.finished:
+            self._outputs.decide(pod, cause)
+            return True
+        return pod.evicted
+
+    def _evict(self, old: Pod, cause: str, message: str) -> None:
+        self._outputs.decide(old, cause)
+        self._outputs.notice(old, cause, message, self.now)
+        self.store(old, replace(old, evicted=True, reason=cause, message=message))
+
+    def _depart(self, old: Pod, cause: str, message: str) -> None:
+        self._tell_node(old, cause)
+        if not old.finished and (old.binding or not old.node):
+            self._outputs.notice(old, cause, message, self.now)
+        self.departed[old.uid] = self.now
+        self.store(old, None)
+
+    def _spend_budgets(self, victim: Pod) -> None:
+        for old in self._catalog.budgets_over(victim.shape):
+            if victim.name not in old.disrupted:
+                self._catalog.put(new := replace(old, spent=old.spent + 1))
+                self._changed((old, new))

@@ -1,0 +1,158 @@
+"""What LOG holds, and what the queue, the workers and the binder say to each other."""
+
+from typing import Any
+
+from asched.objects.base import Deletion, Value
+from asched.objects.node import Node
+from asched.objects.pod import Failure, Pod, Shape, VolumeChoices
+from asched.objects.policy import (
+    Namespace,
+    PodDisruptionBudget,
+    PriorityClass,
+    ReplicaSet,
+    ReplicationController,
+    RuntimeClass,
+    Service,
+    StatefulSet,
+)
+from asched.objects.reports import NodeReport, PodReport, Release
+from asched.objects.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
+
+INTAKE, NODES, BINDER = WRITERS = ("intake", "nodes", "binder")
+
+
+class Tagged(Value, frozen=True, tag=True):
+    """The class name is stored, so it must not change."""
+
+
+class Bind(Tagged, frozen=True):
+    key: str
+    uid: str
+    node: str
+    volumes: VolumeChoices = ()
+
+
+class Fail(Tagged, frozen=True):
+    """An attempt that placed nothing, though it may have found victims."""
+
+    key: str
+    uid: str
+    failure: Failure
+    nominated: str = ""
+    victims: tuple[tuple[str, str], ...] = ()
+    """Their keys and uids."""
+    violations: int = 0
+    """How many of them no disruption budget allowed for."""
+
+
+class Hello(Value, frozen=True):
+    """A worker is alive and has caught up."""
+
+    worker: str
+
+
+class Loan(Value, frozen=True):
+    """Pods lent to one worker for one attempt each."""
+
+    token: str
+    worker: str
+    position: int
+    """The worker reads LOG at least this far first."""
+    pods: list[str]
+    earlier: list[str]
+    """The worker's loans that are still open. It forgets what it assumed for any other."""
+    seat: int = 0
+    """Differs between workers, so that their round robins do."""
+
+
+class Proposal(Value, frozen=True):
+    token: str
+    worker: str
+    position: int
+    """How far the worker had read LOG."""
+    configuration: str
+    steps: list[Bind | Fail]
+
+
+class Outcome(Tagged, frozen=True):
+    """Ends a loan. Its pods that have no step here are tried again at once."""
+
+    token: str
+    judged: int
+    """The worker's position."""
+    checked: int
+    """The binder's position: every binding here obeys the rules of the cluster as it was then."""
+    steps: list[Bind | Fail]
+    tried: int
+    """How many steps the worker proposed."""
+
+
+class Evict(Tagged, frozen=True):
+    """A taint drove a pod off its node."""
+
+    key: str
+    uid: str
+    node: str
+    taint: str
+    lost: bool
+    """The node is silent, so no report will come and the pod ends here."""
+
+
+class Liveness(Tagged, frozen=True):
+    """A node began or ceased to send heartbeats."""
+
+    node: str
+    silent: bool
+
+
+class Sweep(Tagged, frozen=True):
+    """Forget what ended before these times. They are in LOG so that every follower forgets the same."""
+
+    finished_before: float
+    departed_before: float
+
+
+Stored = (
+    Pod
+    | Node
+    | Namespace
+    | Service
+    | ReplicationController
+    | ReplicaSet
+    | StatefulSet
+    | PriorityClass
+    | RuntimeClass
+    | PodDisruptionBudget
+    | PersistentVolume
+    | PersistentVolumeClaim
+    | StorageClass
+    | CSINode
+)
+Record = Stored | Deletion | NodeReport | PodReport | Release | Outcome | Evict | Liveness | Sweep
+
+
+class Entry(Value, frozen=True):
+    writer: str
+    """One of `WRITERS`."""
+    author: str
+    """Names one term of office of one process."""
+    time: float
+    records: list[Record]
+    cursor: int = 0
+    """Intake and nodes: the last inbox message covered. The binder: the last decision known to be published."""
+    skip: int = 0
+    """How many items of the next inbox message are covered too, when one message fills several entries."""
+    after_nodes: int = 0
+    """Intake: these pods wait until LOG covers the node inbox this far."""
+
+
+def store_shape(value: Any) -> bytes:
+    """msgspec's `enc_hook` for anything that holds pods."""
+    if isinstance(value, Shape):
+        return value.stored
+    raise NotImplementedError(type(value))
+
+
+def load_shape(_: type, stored: bytes) -> Shape:
+    """The matching `dec_hook`."""
+    return Shape.load(stored)

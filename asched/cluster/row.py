@@ -1,0 +1,43 @@
+"""One node and the pods on it."""
+
+from asched.objects.node import Node
+from asched.objects.pod import Pod
+from asched.objects.quantity import CPU, MEMORY
+from asched.objects.taints import Taint
+
+# Tracked like resources: CPU and memory with the scores' stand-ins for missing requests.
+ESTIMATED = {CPU: "estimated cpu", MEMORY: "estimated memory"}
+
+
+class Row:
+    """Pods may name a node that is not known, yet or any more. Its row then has no index, and they count for nothing."""
+
+    __slots__ = ("allocatable", "free", "images", "index", "labels", "name", "pods", "taints", "unschedulable")
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.index = -1
+        self.pods: dict[str, Pod] = {}
+        self.labels: dict[str, str] = {}
+        self.taints: tuple[Taint, ...] = ()
+        self.unschedulable = False
+        self.images: dict[str, int] = {}
+        self.allocatable: dict[str, int] = {}
+        self.free: dict[str, int] = {}
+        """Exact at any size, and negative where the node is overcommitted. The columns are rounded from it."""
+
+    def describe(self, node: Node | None) -> None:
+        allocatable = node.status.allocatable if node else {}
+        allocatable = allocatable | {estimate: allocatable.get(real, 0) for real, estimate in ESTIMATED.items()}
+        for resource in self.allocatable.keys() | allocatable.keys():
+            growth = allocatable.get(resource, 0) - self.allocatable.get(resource, 0)
+            self.free[resource] = self.free.get(resource, 0) + growth
+        self.allocatable = allocatable
+        self.labels = node.labels if node else {}
+        self.taints = node.all_taints if node else ()
+        self.unschedulable = node.unschedulable if node else False
+        self.images = node.status.images if node else {}
+
+    def domain(self, topology_key: str) -> str | None:
+        """The empty key makes each node its own domain."""
+        return self.labels.get(topology_key) if topology_key else self.name

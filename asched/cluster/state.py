@@ -1,0 +1,162 @@
+"""The fold over LOG. It is deterministic, so every process that has read as far holds the same state."""
+
+from collections.abc import Iterable
+from sys import intern
+
+from msgspec.structs import replace
+
+from asched.cluster.catalog import Catalog
+from asched.cluster.outputs import Outputs
+from asched.cluster.pods import Change, Pods
+from asched.cluster.records import WRITERS, Bind, Entry, Evict, Liveness, Outcome, Record, Sweep
+from asched.objects.base import Deletion, Object, Value
+from asched.objects.node import Node
+from asched.objects.pod import Pod
+from asched.objects.policy import PodDisruptionBudget, PriorityClass, RuntimeClass
+from asched.objects.reports import NodeReport, PodReport, Release
+
+
+class Head(Value, frozen=True):
+    """The small part of the state. A checkpoint starts with it."""
+
+    position: int
+    now: float
+    cursors: dict[str, int]
+    authors: dict[str, str]
+    after_nodes: int
+    decided: int
+    noticed: int
+    heartbeats: dict[str, bool]
+
+
+def follow_heartbeats(heartbeats: dict[str, bool], record: Record) -> None:
+    """The fold for just the nodes that send heartbeats: whether each is silent."""
+    if isinstance(record, Liveness):
+        heartbeats[record.node] = record.silent
+    elif isinstance(record, Deletion) and record.kind == "Node":
+        heartbeats.pop(record.key, None)
+
+
+class State:
+    def __init__(self, *, keep_outputs: bool = False) -> None:
+        self.position = 0
+        self.cursors = dict.fromkeys(WRITERS, 0)
+        self.authors = dict.fromkeys(WRITERS, "")
+        self.after_nodes = 0
+        """The furthest node inbox position that any pod waits for."""
+        self.heartbeats: dict[str, bool] = {}
+        self.catalog = Catalog()
+        self.outputs = Outputs(keep=keep_outputs)
+        self._changes: list[Change] = []
+        self.life = Pods(self.catalog, self.outputs, self._changes.append)
+        self.pods = self.life.by_key
+        self.nodes = self.catalog.of(Node)
+
+    def apply(self, position: int, entry: Entry) -> list[Change]:
+        self.position = position
+        self.life.now = max(self.life.now, entry.time)
+        self.cursors[entry.writer] = entry.cursor
+        self.authors[entry.writer] = entry.author
+        self.after_nodes = max(self.after_nodes, entry.after_nodes)
+        return self.fold(entry.records)
+
+    def fold(self, records: Iterable[Record]) -> list[Change]:
+        for record in records:
+            if isinstance(record, Pod):
+                self.life.put(record)
+            else:
+                self._fold_other(record)
+        return self._take_changes()
+
+    def head(self) -> Head:
+        return Head(
+            position=self.position,
+            now=self.life.now,
+            cursors=dict(self.cursors),
+            authors=dict(self.authors),
+            after_nodes=self.after_nodes,
+            decided=self.outputs.decided,
+            noticed=self.outputs.noticed,
+            heartbeats=dict(self.heartbeats),
+        )
+
+    def objects(self) -> list[Object]:
+        """Everything, pods last and in order of arrival. Objects are immutable, so the list stays as it is."""
+        return [*self.catalog, *self.pods.values()]
+
+    def restore(self, head: Head, objects: Iterable[Object], departed: Iterable[tuple[str, float]]) -> None:
+        """Fill an empty state from a checkpoint."""
+        self.position, self.life.now, self.after_nodes = head.position, head.now, head.after_nodes
+        self.cursors, self.authors, self.heartbeats = dict(head.cursors), dict(head.authors), dict(head.heartbeats)
+        self.outputs.decided, self.outputs.noticed = head.decided, head.noticed
+        for each in objects:
+            if isinstance(each, Pod):
+                self.life.store(None, each)
+                self._changes.clear()
+            else:
+                self.catalog.put(_compact(each))
+        self.life.departed.update(departed)
+        self.life.sort_finished()
+
+    def _take_changes(self) -> list[Change]:
+        changes = self._changes.copy()
+        self._changes.clear()
+        return changes
+
+    def _fold_other(self, record: Record) -> None:
+        follow_heartbeats(self.heartbeats, record)
+        match record:
+            case Outcome():
+                for step in record.steps:
+                    if isinstance(step, Bind):
+                        self.life.bind(step)
+                    else:
+                        self.life.fail(step)
+            case Deletion(kind="Pod"):
+                self.life.delete(record)
+            case Deletion():
+                self._delete(record)
+            case PodReport():
+                self.life.report(record)
+            case Release():
+                self.life.release(record)
+            case Evict():
+                self.life.evict(record)
+            case Sweep():
+                self.life.sweep(record)
+            case NodeReport():
+                known = self.nodes.get(record.key) or Node(record.key, record.uid, record.labels, record.status)
+                self._put(replace(known, status=record.status))
+            case Liveness():
+                if node := self.nodes.get(record.node):
+                    self._put(node)
+            case _:
+                self._put(record)
+
+    def _put(self, new: Object) -> None:
+        old = self.catalog.find(type(new).__name__, new.key)
+        if isinstance(new, Node):
+            new = replace(new, silent=self.heartbeats.get(new.key, False))
+        if new == (replace(old, spent=0) if isinstance(old, PodDisruptionBudget) else old):
+            return
+        self.catalog.put(new := _compact(new))
+        self._changes.append((old, new))
+        if isinstance(new, PriorityClass | RuntimeClass):
+            self.life.readmit()
+
+    def _delete(self, deletion: Deletion) -> None:
+        old = self.catalog.find(deletion.kind, deletion.key)
+        if old is None or (old.uid and deletion.uid not in ("", old.uid)):
+            return
+        self.catalog.remove(old)
+        self._changes.append((old, None))
+        if isinstance(old, Node):
+            self.life.clear_nominations(old.key)
+
+
+def _compact(new: Object) -> Object:
+    """Most nodes hold the same images, whose names would otherwise be most of a large fleet's memory."""
+    if not isinstance(new, Node) or not new.status.images:
+        return new
+    images = {intern(name): size for name, size in new.status.images.items()}
+    return replace(new, status=replace(new.status, images=images))

@@ -1,0 +1,1 @@
+"""Kubernetes objects, reduced to what placement reads. `parse` makes them from manifests."""

@@ -1,0 +1,20 @@
+"""The error for bad input."""
+
+
+class InvalidError(ValueError):
+    """Names the field at fault and the cause."""
+
+    def __init__(self, field: str, cause: str) -> None:
+        super().__init__(f"{field}: {cause}" if field else cause)
+        self.field, self.cause = field, cause
+
+    def under(self, parent: str) -> "InvalidError":
+        """The same error, seen from the enclosing object."""
+        separator = "." if self.field and not self.field.startswith("[") else ""
+        return InvalidError(f"{parent}{separator}{self.field}", self.cause)
+
+
+def quote(value: object, limit: int = 80) -> str:
+    """A user's value, short and with control characters escaped, for an error message."""
+    text = ascii(value)
+    return text if len(text) <= limit else f"{text[:limit]}..."

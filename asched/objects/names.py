@@ -1,0 +1,61 @@
+"""The API server's rules for names and labels. They also keep users' text from acting as NATS wildcards."""
+
+import re
+from collections.abc import Collection, Mapping
+
+from asched.objects import limits
+from asched.objects.errors import InvalidError, quote
+
+_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_SUBDOMAIN = rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*"
+_WORD = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+
+_is_namespace = re.compile(_DNS_LABEL).fullmatch
+_is_name = re.compile(_SUBDOMAIN).fullmatch
+_is_key = re.compile(rf"(?:{_SUBDOMAIN}/)?{_WORD}").fullmatch
+_is_value = re.compile(rf"(?:{_WORD})?").fullmatch
+
+
+def check_name(name: str, field: str) -> str:
+    if not name:
+        raise InvalidError(field, "is required")
+    if len(name) > 253 or not _is_name(name):
+        raise InvalidError(field, f"{quote(name)} must be at most 253 lower-case letters, digits, '-' and '.'")
+    return name
+
+
+def check_namespace(name: str, field: str) -> str:
+    if len(name) > 63 or not _is_namespace(name):
+        raise InvalidError(field, f"{quote(name)} must be at most 63 lower-case letters, digits and '-'")
+    return name
+
+
+def check_uid(uid: str, field: str) -> str:
+    if len(uid) > 128 or not (uid.isascii() and uid.isprintable()):
+        raise InvalidError(field, f"{quote(uid)} must be at most 128 printable ASCII characters")
+    return uid
+
+
+def check_key(key: str, field: str) -> str:
+    if len(key) > 317 or not _is_key(key):
+        raise InvalidError(field, f"{quote(key)} is not a key such as 'app' or 'example.com/tier'")
+    return key
+
+
+def check_value(value: str, field: str) -> str:
+    if not _is_value(value):
+        raise InvalidError(field, f"{quote(value)} must be at most 63 letters, digits, '-', '_' and '.'")
+    return value
+
+
+def check_labels(labels: Mapping[str, str], field: str) -> None:
+    limits.check_count(labels, limits.LABELS, field)
+    for key, value in labels.items():
+        check_key(key, field)
+        check_value(value, f"{field}[{key}]")
+
+
+def check_choice(value: str, choices: Collection[str], field: str) -> str:
+    if value not in choices:
+        raise InvalidError(field, f"{quote(value)} must be one of {', '.join(filter(None, choices))}")
+    return value

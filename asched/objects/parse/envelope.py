@@ -1,0 +1,154 @@
+"""A message on an inbox: a manifest, a watch event, a list of either, or a node's report."""
+
+import re
+from contextlib import suppress
+from itertools import accumulate
+
+from msgspec import Raw, Struct, field
+
+from asched.objects import limits
+from asched.objects.base import Object
+from asched.objects.errors import InvalidError, quote
+from asched.objects.names import check_choice, check_name
+from asched.objects.parse.manifest import KINDS, parse_deletion, parse_manifest
+from asched.objects.parse.node import NodeManifest
+from asched.objects.parse.pod import PHASES
+from asched.objects.parse.schema import Manifest, Schema, read, too_deep
+from asched.objects.reports import SEQUENCE_ANNOTATION, NodeReport, PodReport, Release
+
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_ABSENT = Raw()
+
+
+class Refusal(Struct, frozen=True):
+    """One item that was not accepted, and as much of its identity as could be read."""
+
+    error: InvalidError
+    object: dict[str, str]
+
+
+class _Envelope(Schema):
+    kind: str | None = None
+    type: str | None = None
+    object: Raw = _ABSENT
+    items: list[Raw] | None = None
+
+
+def parse_message(data: bytes, *, nodes: bool) -> list[Object | Refusal]:
+    """A result per item, in order. `nodes` says which of the two inboxes it came to."""
+    try:
+        data = _checked(data)
+        envelope = read(data, _Envelope)
+    except InvalidError as error:
+        return [Refusal(error, {})]
+    kind = envelope.kind or ""
+    if not kind.endswith("List"):
+        return [_parse_item(data, envelope, "", nodes)]
+    return [_parse_item(item, None, kind.removesuffix("List"), nodes) for item in envelope.items or ()]
+
+
+def _parse_item(item: bytes | Raw, envelope: _Envelope | None, kind: str, nodes: bool) -> Object | Refusal:
+    try:
+        envelope = envelope or read(item, _Envelope)
+        deleted = False
+        if envelope.object:
+            item = envelope.object
+            event, envelope = envelope.type or "", read(item, _Envelope)
+            deleted = check_choice(event, ("ADDED", "MODIFIED", "DELETED"), "type") == "DELETED"
+        kind = envelope.kind or kind
+        if kind in KINDS and (kind == "Node") != nodes:
+            raise InvalidError("kind", f"a {kind} belongs on the {'pods' if nodes else 'nodes'} subject")
+        return parse_deletion(kind, item) if deleted else parse_manifest(kind, item, as_kubelet=True)
+    except InvalidError as error:
+        return Refusal(error, _identify(item))
+
+
+class _ReportedStatus(Schema):
+    phase: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+class _ReportedPod(Manifest):
+    status: _ReportedStatus = field(default_factory=_ReportedStatus)
+
+    def binding(self) -> int:
+        quoted = self.metadata.annotations.get(SEQUENCE_ANNOTATION) or 0
+        if not re.fullmatch(r"[0-9]{1,18}", str(quoted)):
+            raise InvalidError(f"metadata.annotations[{SEQUENCE_ANNOTATION}]", f"{quote(quoted)} is not a sequence")
+        return int(quoted)
+
+
+def parse_report(data: bytes, node: str) -> Object | Refusal:
+    """`node` is the one in the subject: the report counts for no other."""
+    item: bytes | Raw = b""
+    try:
+        check_name(node, "subject")
+        envelope = read(_checked(data), _Envelope)
+        item = envelope.object
+        released = check_choice(envelope.type or "", ("STATUS", "RELEASED"), "type") == "RELEASED"
+        if not item:
+            raise InvalidError("object", "is required")
+        kinds = ("Pod",) if released else ("Pod", "Node")
+        if check_choice(read(item, _Envelope).kind or "", kinds, "object.kind") == "Node":
+            return _node_report(read(item, NodeManifest), node)
+        return _pod_report(read(item, _ReportedPod), node, released)
+    except InvalidError as error:
+        return Refusal(error, _identify(item))
+
+
+def _node_report(manifest: NodeManifest, node: str) -> NodeReport:
+    if manifest.metadata.name not in ("", node):
+        raise InvalidError("metadata.name", f"{quote(manifest.metadata.name)} is not the node in the subject")
+    manifest.metadata.name = node
+    parsed = manifest.parse_as_kubelet()
+    return NodeReport(node, parsed.uid, parsed.status, parsed.labels)
+
+
+def _pod_report(manifest: _ReportedPod, node: str, released: bool) -> PodReport | Release:
+    key, uid = manifest.metadata.identity(namespaced=True)
+    status, binding = manifest.status, manifest.binding()
+    reason, message = status.reason[: limits.TEXT], status.message[: limits.TEXT]
+    if not released:
+        return PodReport(key, uid, node, check_choice(status.phase, PHASES, "status.phase"), reason, message, binding)
+    if not binding:
+        raise InvalidError(f"metadata.annotations[{SEQUENCE_ANNOTATION}]", "must quote the binding's sequence")
+    return Release(key, uid, node, binding, message or reason)
+
+
+def _checked(data: bytes) -> bytes:
+    if len(data) > limits.MESSAGE_BYTES:
+        raise InvalidError("", f"the message has {len(data)} bytes; the limit is {limits.MESSAGE_BYTES}")
+    # Brackets inside strings can fool the quick look either way. If they hide depth, the decoder's own guard holds.
+    if _seems_too_deep(data) and _seems_too_deep(_STRING.sub(b"", data)):
+        raise too_deep()
+    return data.removeprefix(b"\xef\xbb\xbf")
+
+
+def _seems_too_deep(data: bytes) -> bool:
+    brackets = data.translate(None, _NOT_BRACKETS)
+    if len(brackets) <= limits.NESTING:
+        return False
+    return max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)) > limits.NESTING
+
+
+class _Identity(Schema):
+    name: object = None
+    namespace: object = None
+    uid: object = None
+
+
+class _Identified(Schema):
+    kind: object = None
+    metadata: _Identity = field(default_factory=_Identity)
+
+
+def _identify(item: bytes | Raw) -> dict[str, str]:
+    with suppress(InvalidError):
+        found = read(item, _Identified)
+        fields = {"kind": found.kind} | {key: getattr(found.metadata, key) for key in ("namespace", "name", "uid")}
+        if isinstance(found.kind, str) and found.kind in KINDS and KINDS[found.kind].namespaced:
+            fields["namespace"] = fields["namespace"] or "default"
+        return {key: value[:253] for key, value in fields.items() if isinstance(value, str)}
+    return {}

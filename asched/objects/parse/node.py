@@ -1,0 +1,105 @@
+"""A node's manifest."""
+
+from collections.abc import Iterator
+
+from msgspec import field
+from msgspec.structs import replace
+
+from asched.objects import limits
+from asched.objects.errors import InvalidError
+from asched.objects.names import check_choice, check_key, check_labels, check_value
+from asched.objects.node import HOSTNAME, Node, NodeStatus
+from asched.objects.parse.schema import Manifest, Quantities, Schema, Size, each, milli_amounts, unique
+from asched.objects.quantity import MAX_ALLOCATABLE, PODS, to_amount
+from asched.objects.taints import EFFECTS, NO_SCHEDULE, NOT_READY, UNREACHABLE, Taint, barring
+
+DEFAULT_MAX_PODS = 110
+_MAX_IMAGE_BYTES = 1 << 44  # Sums of sizes then stay exact in float64.
+_PRESSURE_TAINTS = {
+    "MemoryPressure": "node.kubernetes.io/memory-pressure",
+    "DiskPressure": "node.kubernetes.io/disk-pressure",
+    "PIDPressure": "node.kubernetes.io/pid-pressure",
+    "NetworkUnavailable": "node.kubernetes.io/network-unavailable",
+}
+
+
+class TaintSchema(Schema):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+    def parse(self) -> Taint:
+        effect = check_choice(self.effect, EFFECTS, "effect")
+        return Taint(check_key(self.key, "key"), effect, check_value(self.value, "value"))
+
+
+class NodeSpec(Schema):
+    taints: tuple[TaintSchema, ...] = ()
+    unschedulable: bool = False
+
+
+class Condition(Schema):
+    type: str = ""
+    status: str | bool = ""  # YAML reads a bare True as a boolean.
+
+    def taints(self) -> Iterator[Taint]:
+        status = str(self.status)
+        if self.type == "Ready" and status != "True":
+            yield from barring(NOT_READY if status == "False" else UNREACHABLE)
+        elif self.type in _PRESSURE_TAINTS and status == "True":
+            yield Taint(_PRESSURE_TAINTS[self.type], NO_SCHEDULE)
+
+
+class Image(Schema):
+    """As Kubernetes lists it, or as a container runtime does."""
+
+    names: tuple[str, ...] = ()
+    size_bytes: Size = 0
+    repo_tags: tuple[str, ...] = ()
+    repo_digests: tuple[str, ...] = ()
+    size: Size | str = 0  # The CRI's JSON has 64-bit numbers as strings.
+
+    def runtime_size(self, index: int) -> int:
+        if isinstance(self.size, str) and not (self.size.isascii() and self.size.isdigit() and len(self.size) < 20):
+            raise InvalidError(f"status.images[{index}].size", "must be a number of bytes")
+        return int(self.size)
+
+
+class NodeStatusSchema(Schema):
+    capacity: Quantities = {}
+    allocatable: Quantities = {}
+    conditions: tuple[Condition, ...] = ()
+    images: tuple[Image, ...] = ()
+
+    def parse(self) -> NodeStatus:
+        capacity = milli_amounts(self.capacity, "status.capacity")
+        milli = milli_amounts(self.allocatable, "status.allocatable") or capacity
+        limits.check_count(self.images, limits.IMAGES, "status.images")
+        images = {}
+        for index, image in enumerate(self.images):
+            size = min(image.size_bytes or image.runtime_size(index), _MAX_IMAGE_BYTES)
+            for name in image.names + image.repo_tags + image.repo_digests:
+                images[name] = size
+        return NodeStatus({name: to_amount(name, amount, MAX_ALLOCATABLE) for name, amount in milli.items()}, images)
+
+
+class NodeManifest(Manifest):
+    spec: NodeSpec = field(default_factory=NodeSpec)
+    status: NodeStatusSchema = field(default_factory=NodeStatusSchema)
+
+    def parse(self) -> Node:
+        check_labels(self.metadata.labels, "metadata.labels")
+        return Node(
+            *self.metadata.identity(namespaced=False),
+            labels=self.metadata.labels,
+            status=self.status.parse(),
+            taints=each(self.spec.taints, "spec.taints", TaintSchema.parse),
+            unschedulable=self.spec.unschedulable,
+        )
+
+    def parse_as_kubelet(self) -> Node:
+        """With what a kubelet and the node controller would add."""
+        node = self.parse()
+        taints = unique(taint for condition in self.status.conditions for taint in condition.taints())
+        status = NodeStatus({PODS: DEFAULT_MAX_PODS} | node.status.allocatable, node.status.images, taints)
+        return replace(node, labels={HOSTNAME: node.key} | node.labels, status=status)

@@ -1,0 +1,115 @@
+"""What a pod asks of its node, from its containers, pod-level resources and overhead.
+
+Sums are taken in thousandths and rounded once, as upstream does.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from asched.objects import limits
+from asched.objects.errors import InvalidError, quote
+from asched.objects.parse.schema import Quantities, Schema, milli_amounts
+from asched.objects.quantity import CPU, MEMORY, STORAGE, is_extended, to_amount
+
+Milli = dict[str, int]
+
+# What scores count for a container that names no request, so that such pods still spread.
+_STAND_INS: Milli = {CPU: 100, MEMORY: 1000 * (200 << 20)}
+
+
+class Resources(Schema):
+    requests: Quantities = {}
+    limits: Quantities = {}
+
+    def parse(self, path: str) -> tuple[Milli, Milli]:
+        requests = milli_amounts(self.requests, f"{path}.requests")
+        ceilings = milli_amounts(self.limits, f"{path}.limits") if self.limits else {}
+        for resource, ceiling in ceilings.items():
+            if requests.get(resource, 0) > ceiling:
+                cause = f"{quote(self.requests[resource])} is more than the limit of {quote(self.limits[resource])}"
+                raise InvalidError(f"{path}.requests[{resource}]", cause)
+        return requests, ceilings
+
+    def of_container(self) -> Milli:
+        """A limit stands in for a missing request."""
+        requests, ceilings = self.parse("resources")
+        amounts = ceilings | requests if ceilings else requests
+        for resource, amount in amounts.items():
+            if resource not in (CPU, MEMORY, STORAGE):
+                path = f"resources.{'requests' if resource in requests else 'limits'}[{resource}]"
+                _check_exclusive(resource, amount, ceilings.get(resource, amount), path)
+        return amounts
+
+
+def _check_exclusive(resource: str, amount: int, ceiling: int, path: str) -> None:
+    if "/" not in resource and not resource.startswith("hugepages-"):
+        raise InvalidError(path, "must be cpu, memory, ephemeral-storage, hugepages-* or have a domain: example.com/gpu")
+    if is_extended(resource) and amount % 1000:
+        raise InvalidError(path, "must be a whole number")
+    if amount != ceiling and "kubernetes.io/" not in resource:
+        raise InvalidError(path, "must equal its limit: this resource cannot be overcommitted")
+
+
+class InitRequest(NamedTuple):
+    amounts: Milli
+    sidecar: bool
+
+
+class Demand(NamedTuple):
+    """See the fields of `Spec`."""
+
+    requests: dict[str, int]
+    held_estimate: tuple[int, int]
+    asked_estimate: tuple[int, int]
+
+
+def _plus(first: Milli, second: Milli) -> Milli:
+    if not first or not second:
+        return first or second
+    return first | {resource: first.get(resource, 0) + amount for resource, amount in second.items()}
+
+
+def _peak(apps: Sequence[Milli], inits: Sequence[InitRequest], stand_ins: Milli) -> Milli:
+    """The most that the containers need at once. A sidecar runs beside all that start after it."""
+    running: Milli = {}
+    peak: Milli = {}
+    for amounts, sidecar in inits:
+        together = _plus(running, stand_ins | amounts)
+        peak |= {resource: max(amount, peak.get(resource, 0)) for resource, amount in together.items()}
+        if sidecar:
+            running = together
+    for amounts in apps:
+        running = _plus(running, stand_ins | amounts)
+    if not peak:
+        return running
+    return peak | {resource: max(amount, peak.get(resource, 0)) for resource, amount in running.items()}
+
+
+def _pod_level(resources: Resources, of_containers: Milli) -> Milli:
+    requests, ceilings = resources.parse("spec.resources")
+    for resource in ceilings | requests:
+        if resource not in (CPU, MEMORY) and not resource.startswith("hugepages-"):
+            raise InvalidError(f"spec.resources[{resource}]", "must be cpu, memory or hugepages-*")
+    if ceilings:  # Then a missing request defaults to the containers', or else to the limit.
+        inherited = {resource: of_containers[resource] for resource in (CPU, MEMORY) if resource in of_containers}
+        requests = ceilings | inherited | requests
+    for resource, amount in requests.items():
+        if amount < of_containers.get(resource, 0):
+            raise InvalidError(f"spec.resources.requests[{resource}]", "must cover the containers' requests")
+    return requests
+
+
+def _estimate(amounts: Milli) -> tuple[int, int]:
+    return to_amount(CPU, amounts.get(CPU, 0)), to_amount(MEMORY, amounts.get(MEMORY, 0))
+
+
+def demand(apps: Sequence[Milli], inits: Sequence[InitRequest], whole: Resources | None, overhead: Milli) -> Demand:
+    real = _peak(apps, inits, {})
+    held = asked = _estimate(_plus(_peak(apps, inits, _STAND_INS), overhead))
+    if whole and (pod_level := _pod_level(whole, real)):
+        real = real | pod_level
+        held = _estimate(_plus(_peak(apps, inits, _STAND_INS) | real, overhead))
+    real = _plus(real, overhead)
+    limits.check_count(real, limits.RESOURCES, "spec.containers[].resources")
+    requests = {resource: to_amount(resource, amount) for resource, amount in sorted(real.items()) if amount}
+    return Demand(requests, held, asked)

@@ -1,0 +1,147 @@
+"""Reading a manifest into structs that name only the fields we use. All others are skipped unread."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, date, datetime
+from functools import cache
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from asched.objects import limits
+from asched.objects.errors import InvalidError, quote
+from asched.objects.names import check_key, check_name, check_namespace, check_uid
+from asched.objects.quantity import CPU, MEMORY, STORAGE, Quantity, parse_milli
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+Source = Mapping[str, Any] | bytes | Raw
+"""A manifest, decoded or as JSON."""
+
+Int32 = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
+Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+Size = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Quantities = dict[str, Quantity]
+
+
+class Schema(Struct, rename="camel", omit_defaults=True, gc=False):
+    pass
+
+
+class OwnerReference(Schema):
+    kind: str = ""
+    name: str = ""
+    api_version: str = ""
+    controller: bool = False
+
+
+class Metadata(Schema):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, Any] = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+    deletion_timestamp: Any = None
+
+    def identity(self, *, namespaced: bool) -> tuple[str, str]:
+        """The validated key and uid."""
+        name = check_name(self.name, "metadata.name")
+        uid = self.uid and check_uid(self.uid, "metadata.uid")
+        if not namespaced:
+            return name, uid
+        if self.namespace in ("", "default"):
+            return f"default/{name}", uid
+        return f"{check_namespace(self.namespace, 'metadata.namespace')}/{name}", uid
+
+    def annotation(self, key: str) -> str:
+        value = self.annotations.get(key)
+        if value is not None and not isinstance(value, str):
+            raise InvalidError(f"metadata.annotations[{key}]", "must be a string")
+        return value or ""
+
+
+class Manifest(Schema):
+    metadata: Metadata = msgspec.field(default_factory=Metadata)
+
+
+@cache
+def _decoder(schema: type[T]) -> msgspec.json.Decoder[T]:
+    return msgspec.json.Decoder(schema)
+
+
+def read(source: Source, schema: type[T]) -> T:
+    try:
+        try:
+            if isinstance(source, bytes | Raw):
+                return _decoder(schema).decode(source)
+            return msgspec.convert(source, schema)
+        except msgspec.ValidationError:
+            # To Kubernetes null means absent. Few manifests have one where we look, so only they pay for it.
+            decoded = msgspec.json.decode(source) if isinstance(source, bytes | Raw) else source
+            return msgspec.convert(without_nulls(decoded), schema)
+    except msgspec.ValidationError as error:
+        raise from_validation(error) from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InvalidError("", f"not valid JSON: {error}") from None
+    except RecursionError:
+        raise too_deep() from None
+
+
+def too_deep() -> InvalidError:
+    return InvalidError("", f"nesting exceeds the limit of {limits.NESTING} levels")
+
+
+def from_validation(error: msgspec.ValidationError) -> InvalidError:
+    cause, _, path = str(error).partition(" - at ")
+    field = path.rpartition("`$")[2].strip("`.").replace("[...]", "")
+    return InvalidError(field, cause[:1].lower() + cause[1 : limits.TEXT].replace("`", ""))
+
+
+def without_nulls(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [without_nulls(item) for item in value if item is not None]
+    return value
+
+
+def each(items: Sequence[T], field: str, make: Callable[[T], U], limit: int = limits.TERMS) -> tuple[U, ...]:
+    """Convert a list, and put the index in any error's field."""
+    if not items:
+        return ()
+    limits.check_count(items, limit, field)
+    results: list[U] = []
+    try:
+        for item in items:
+            results.append(make(item))
+    except InvalidError as error:
+        raise error.under(f"{field}[{len(results)}]") from None
+    return tuple(results)
+
+
+def milli_amounts(quantities: Quantities, field: str) -> dict[str, int]:
+    limits.check_count(quantities, limits.RESOURCES, field)
+    amounts = {}
+    for resource, quantity in quantities.items():
+        if resource not in (CPU, MEMORY, STORAGE):
+            check_key(resource, field)
+        try:
+            amounts[resource] = parse_milli(quantity)
+        except InvalidError as error:
+            raise error.under(f"{field}[{resource}]") from None
+    return amounts
+
+
+def timestamp(value: Any, field: str) -> float:
+    """From RFC 3339 text, or from what a YAML library made of it."""
+    try:
+        moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else value)
+    except (TypeError, ValueError):
+        raise InvalidError(field, f"{quote(value)} is not a time such as 2025-01-31T12:00:00Z") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def unique(items: Iterable[T]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(items))

@@ -1,0 +1,225 @@
+"""Volumes, in a pod and on their own, and the other storage kinds."""
+
+from msgspec import field
+
+from asched.objects import limits
+from asched.objects.errors import InvalidError
+from asched.objects.names import check_choice, check_labels
+from asched.objects.parse.schema import Manifest, Quantities, Schema, Size, each, milli_amounts
+from asched.objects.parse.selectors import Expression, LabelSelector, NodeSelectorTerms, label_selector, node_selector
+from asched.objects.quantity import to_amount
+from asched.objects.selectors import NodeTerm, Requirement
+from asched.objects.storage import (
+    AZURE_DISK,
+    CINDER,
+    EBS,
+    GCE_PD,
+    ISCSI,
+    PORTWORX,
+    RBD,
+    CSINode,
+    Disk,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+)
+
+_ACCESS_MODES = ("ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod")
+_BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
+
+
+class DiskSource(Schema):
+    """The fields that identify a disk, for all kinds of disk."""
+
+    volume_id: str = field(default="", name="volumeID")
+    disk_uri: str = field(default="", name="diskURI")
+    pd_name: str = ""
+    iqn: str = ""
+    pool: str = ""
+    image: str = ""
+    monitors: tuple[str, ...] = ()
+    driver: str = ""
+    volume_handle: str = ""
+    read_only: bool = False
+
+
+class InTreeSources(Schema):
+    aws_elastic_block_store: DiskSource | None = None
+    gce_persistent_disk: DiskSource | None = None
+    azure_disk: DiskSource | None = None
+    cinder: DiskSource | None = None
+    portworx_volume: DiskSource | None = None
+    iscsi: DiskSource | None = None
+    rbd: DiskSource | None = None
+
+    def disk(self) -> Disk | None:
+        if source := self.aws_elastic_block_store:
+            return Disk(EBS, source.volume_id, source.read_only)
+        if source := self.gce_persistent_disk:
+            return Disk(GCE_PD, source.pd_name, source.read_only)
+        if source := self.azure_disk:
+            return Disk(AZURE_DISK, source.disk_uri, source.read_only)
+        if source := self.cinder:
+            return Disk(CINDER, source.volume_id, source.read_only)
+        if source := self.portworx_volume:
+            return Disk(PORTWORX, source.volume_id, source.read_only)
+        if source := self.iscsi:
+            return Disk(ISCSI, source.iqn, source.read_only)
+        if source := self.rbd:
+            return Disk(RBD, f"{source.pool or 'rbd'}/{source.image}", source.read_only, source.monitors)
+        return None
+
+
+class ClaimSource(Schema):
+    claim_name: str = ""
+
+
+class PodVolume(InTreeSources):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: Schema | None = None
+
+    def claim_name(self, pod_name: str) -> str:
+        if self.persistent_volume_claim:
+            if not 0 < len(self.persistent_volume_claim.claim_name) <= 253:
+                raise InvalidError("persistentVolumeClaim.claimName", "must be 1 to 253 characters")
+            return self.persistent_volume_claim.claim_name
+        return f"{pod_name}-{self.name}" if self.ephemeral else ""
+
+
+def _size_bytes(quantities: Quantities, path: str) -> int:
+    return to_amount("storage", milli_amounts(quantities, path).get("storage", 0))
+
+
+def _access_modes(modes: tuple[str, ...]) -> tuple[str, ...]:
+    return each(modes, "spec.accessModes", lambda mode: check_choice(mode, _ACCESS_MODES, ""))
+
+
+class Phase(Schema):
+    phase: str = ""
+
+
+class ClaimReference(Schema):
+    namespace: str = "default"
+    name: str = ""
+
+
+class VolumeNodeAffinity(Schema):
+    required: NodeSelectorTerms | None = None
+
+
+class VolumeSpec(InTreeSources):
+    csi: DiskSource | None = None
+    node_affinity: VolumeNodeAffinity = field(default_factory=VolumeNodeAffinity)
+    storage_class_name: str = ""
+    capacity: Quantities = {}
+    access_modes: tuple[str, ...] = ()
+    volume_mode: str = "Filesystem"
+    claim_ref: ClaimReference | None = None
+
+
+class VolumeManifest(Manifest):
+    spec: VolumeSpec = field(default_factory=VolumeSpec)
+    status: Phase = field(default_factory=Phase)
+
+    def parse(self) -> PersistentVolume:
+        metadata, spec = self.metadata, self.spec
+        check_labels(metadata.labels, "metadata.labels")
+        return PersistentVolume(
+            *metadata.identity(namespaced=False),
+            labels=metadata.labels,
+            disk=Disk(spec.csi.driver, spec.csi.volume_handle) if spec.csi else spec.disk(),
+            node_affinity=node_selector(spec.node_affinity.required, "spec.nodeAffinity.required"),
+            storage_class=metadata.annotation(_BETA_CLASS) or spec.storage_class_name,
+            size_bytes=_size_bytes(spec.capacity, "spec.capacity"),
+            access_modes=_access_modes(spec.access_modes),
+            volume_mode=spec.volume_mode,
+            claim=f"{spec.claim_ref.namespace}/{spec.claim_ref.name}" if spec.claim_ref else "",
+            available=self.status.phase in ("", "Available") and not metadata.deletion_timestamp,
+        )
+
+
+class ClaimResources(Schema):
+    requests: Quantities = {}
+
+
+class ClaimSpec(Schema):
+    volume_name: str = ""
+    access_modes: tuple[str, ...] = ()
+    storage_class_name: str = ""
+    resources: ClaimResources = field(default_factory=ClaimResources)
+    volume_mode: str = "Filesystem"
+    selector: LabelSelector | None = None
+
+
+class ClaimManifest(Manifest):
+    spec: ClaimSpec = field(default_factory=ClaimSpec)
+    status: Phase = field(default_factory=Phase)
+
+    def parse(self) -> PersistentVolumeClaim:
+        metadata, spec = self.metadata, self.spec
+        return PersistentVolumeClaim(
+            *metadata.identity(namespaced=True),
+            volume=spec.volume_name,
+            bound=bool(spec.volume_name) and "pv.kubernetes.io/bind-completed" in metadata.annotations,
+            access_modes=_access_modes(spec.access_modes),
+            storage_class=metadata.annotation(_BETA_CLASS) or spec.storage_class_name,
+            size_bytes=_size_bytes(spec.resources.requests, "spec.resources.requests"),
+            volume_mode=spec.volume_mode,
+            selector=label_selector(spec.selector, "spec.selector") or (),
+            selected_node=metadata.annotation("volume.kubernetes.io/selected-node"),
+            lost=self.status.phase == "Lost",
+            deleting=bool(metadata.deletion_timestamp),
+        )
+
+
+class TopologyTerm(Schema):
+    match_label_expressions: tuple[Expression, ...] = ()
+
+    def parse(self) -> NodeTerm:
+        def requirement(expression: Expression) -> Requirement:
+            return Expression(expression.key, "In", expression.values).on_labels()
+
+        return NodeTerm(each(self.match_label_expressions, "matchLabelExpressions", requirement))
+
+
+class StorageClassManifest(Manifest):
+    provisioner: str = ""
+    volume_binding_mode: str = "Immediate"
+    allowed_topologies: tuple[TopologyTerm, ...] = ()
+
+    def parse(self) -> StorageClass:
+        mode = check_choice(self.volume_binding_mode, ("Immediate", "WaitForFirstConsumer"), "volumeBindingMode")
+        return StorageClass(
+            *self.metadata.identity(namespaced=False),
+            provisioner=self.provisioner,
+            waits_for_consumer=mode == "WaitForFirstConsumer",
+            topologies=each(self.allowed_topologies, "allowedTopologies", TopologyTerm.parse),
+        )
+
+
+class DriverAllocatable(Schema):
+    count: Size | None = None
+
+
+class Driver(Schema):
+    name: str = ""
+    allocatable: DriverAllocatable = field(default_factory=DriverAllocatable)
+
+
+class CSINodeSpec(Schema):
+    drivers: tuple[Driver, ...] = ()
+
+
+class CSINodeManifest(Manifest):
+    spec: CSINodeSpec = field(default_factory=CSINodeSpec)
+
+    def parse(self) -> CSINode:
+        drivers = self.spec.drivers
+        limits.check_count(drivers, limits.TERMS, "spec.drivers")
+        migrated = self.metadata.annotation("storage.alpha.kubernetes.io/migrated-plugins")
+        return CSINode(
+            *self.metadata.identity(namespaced=False),
+            limits={each.name: each.allocatable.count for each in drivers if each.allocatable.count is not None},
+            migrated=tuple(filter(None, migrated.split(","))),
+        )

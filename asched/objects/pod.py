@@ -1,0 +1,199 @@
+"""A pod, and the shape that it shares with its equals."""
+
+from functools import lru_cache
+from typing import ClassVar
+from weakref import WeakValueDictionary
+
+from msgspec import msgpack
+
+from asched.objects.base import Object, Value
+from asched.objects.selectors import NodeSelector, NodeTerm, Selector
+from asched.objects.storage import Disk
+from asched.objects.taints import Toleration
+
+DEFAULT_SCHEDULER = "default-scheduler"
+PAYLOAD_ANNOTATION = "asched.io/payload"
+FINISHED = ("Succeeded", "Failed")
+
+Owner = tuple[str, str]
+"""The kind and name of a pod's controller."""
+
+VolumeChoices = tuple[tuple[str, str], ...]
+"""For each claim that waited for its first consumer: its key, and the volume reserved or "" to provision one."""
+
+
+class HostPort(Value, frozen=True):
+    port: int
+    protocol: str
+    ip: str
+
+
+class PodSelector(Value, frozen=True, cache_hash=True):
+    """Pods with these labels, in the namespaces listed or selected."""
+
+    labels: Selector | None
+    namespaces: tuple[str, ...]
+    namespace_labels: Selector | None = None
+
+
+class PodTerm(Value, frozen=True, cache_hash=True):
+    pods: PodSelector
+    topology_key: str
+    weight: int = 0
+    """Of a preferred term: positive attracts, negative repels."""
+
+
+class PodAffinity(Value, frozen=True):
+    required: tuple[PodTerm, ...] = ()
+    forbidden: tuple[PodTerm, ...] = ()
+    preferred: tuple[PodTerm, ...] = ()
+
+
+class Spread(Value, frozen=True):
+    topology_key: str
+    max_skew: int
+    hard: bool
+    selector: Selector | None
+    min_domains: int = 1
+    honors_affinity: bool = True
+    honors_taints: bool = False
+
+
+class Spec(Value, frozen=True):
+    """All that placement reads of a pod's spec."""
+
+    requests: dict[str, int]
+    """Init containers, sidecars and overhead included. No amount is 0."""
+    held_estimate: tuple[int, int]
+    """CPU and memory as scores count them once the pod is placed, with stand-ins for missing requests."""
+    asked_estimate: tuple[int, int]
+    """The same while it is being placed, when upstream leaves pod-level resources out."""
+    images: tuple[str, ...] = ()
+    scheduler_name: str = DEFAULT_SCHEDULER
+    priority: int | None = None
+    priority_class: str = ""
+    preemption_policy: str = ""
+    init_images: tuple[str, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    node_selector: Selector = ()
+    node_affinity: NodeSelector = ()
+    node_preferences: tuple[NodeTerm, ...] = ()
+    pod_affinity: PodAffinity | None = None
+    spread: tuple[Spread, ...] = ()
+    ports: tuple[HostPort, ...] = ()
+    disks: tuple[Disk, ...] = ()
+    runtime_class: str = ""
+    has_overhead: bool = False
+    gates: tuple[str, ...] = ()
+    unsupported: str = ""
+    """The field that asks for something asched cannot do."""
+
+
+_encode = msgpack.Encoder().encode
+_load_spec = lru_cache(maxsize=1024)(msgpack.Decoder(Spec).decode)
+_load_parts = msgpack.Decoder(tuple[str, dict[str, str], Owner | None, bytes]).decode
+
+
+class Shape:
+    """What pods that are equal for placement share. There is one instance per value, so `is` compares them."""
+
+    __slots__ = ("__weakref__", "labels", "labels_key", "namespace", "owner", "priority", "spec", "spec_key", "stored")
+    _instances: ClassVar[WeakValueDictionary[bytes, "Shape"]] = WeakValueDictionary()
+
+    def __init__(
+        self, stored: bytes, namespace: str, labels: dict[str, str], owner: Owner | None, spec: Spec, spec_key: bytes
+    ) -> None:
+        self.stored = stored
+        self.namespace = namespace
+        self.labels = labels
+        self.owner = owner
+        self.spec = spec
+        self.spec_key = spec_key
+        self.labels_key = stored[: -len(spec_key)]  # Shapes with the same key look alike to any selector.
+        self.priority = spec.priority or 0
+        self._instances[stored] = self
+
+    @classmethod
+    def of(cls, namespace: str, labels: dict[str, str], owner: Owner | None, spec: Spec) -> "Shape":
+        if len(labels) > 1:
+            labels = dict(sorted(labels.items()))
+        spec_key = _encode(spec)
+        stored = _encode((namespace, labels, owner, spec_key))
+        return cls._instances.get(stored) or cls(stored, namespace, labels, owner, spec, spec_key)
+
+    @classmethod
+    def load(cls, stored: bytes) -> "Shape":
+        if known := cls._instances.get(stored):
+            return known
+        namespace, labels, owner, spec_key = _load_parts(stored)
+        return cls(stored, namespace, labels, owner, _load_spec(spec_key), spec_key)
+
+    def with_spec(self, spec: Spec) -> "Shape":
+        return Shape.of(self.namespace, self.labels, self.owner, spec)
+
+    def __repr__(self) -> str:
+        return f"Shape({self.namespace!r}, {self.labels}, {self.spec})"
+
+
+class Failure(Value, frozen=True):
+    """Why an attempt placed nothing."""
+
+    reason: str
+    """`Unschedulable`, `Gated`, `MissingObject`, `Unsupported` or `SchedulerError`."""
+    message: str
+    plugins: tuple[str, ...] = ()
+    """Those that refused: the queue asks them which changes could help."""
+    crowded: bool = False
+    """Some node was refused for what other pods hold, so a pod that leaves could help."""
+
+
+UNSCHEDULABLE, GATED, MISSING_OBJECT, UNSUPPORTED = "Unschedulable", "Gated", "MissingObject", "Unsupported"
+SCHEDULER_ERROR = "SchedulerError"
+
+
+class Pod(Object, frozen=True):
+    shape: Shape
+    named_uid: bool = False
+    """The producer gave the uid. One that asched made up never replaces a pod."""
+    node: str = ""
+    claims: tuple[str, ...] = ()
+    """The keys of its PersistentVolumeClaims."""
+    payload: str = ""
+    deleting: bool = False
+    phase: str = ""
+    started: float | None = None
+
+    # The rest is written by the fold, never by a producer.
+    sent: Shape | None = None
+    """The shape as sent, where priority and runtime classes changed it."""
+    missing: str = ""
+    """Why its classes cannot be applied yet."""
+    binding: int = 0
+    """The sequence of its binding, if asched made it."""
+    evicted: bool = False
+    nominated: str = ""
+    attempts: int = 0
+    failure: Failure | None = None
+    since: float = 0
+    """When it arrived, was bound, was last reported as failing, or finished."""
+    reason: str = ""
+    message: str = ""
+    """Its node's word or, while it is pending, the last failure that was announced."""
+    volumes: VolumeChoices = ()
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in FINISHED
+
+    @property
+    def placed(self) -> bool:
+        """It holds resources on its node."""
+        return bool(self.node) and self.phase not in FINISHED
+
+    @property
+    def pending(self) -> bool:
+        return not self.node and not self.deleting and self.phase not in FINISHED
+
+    @property
+    def terminating(self) -> bool:
+        return self.deleting or self.evicted

@@ -1,0 +1,62 @@
+"""The kinds that group pods or set their terms."""
+
+from asched.objects.base import Object
+from asched.objects.selectors import Selector
+from asched.objects.taints import Toleration
+
+SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+
+
+class Namespace(Object, frozen=True):
+    labels: dict[str, str]
+
+
+class PodGroup(Object, frozen=True):
+    """Something that selects pods, which then spread by default."""
+
+    selector: Selector | None
+
+
+class Service(PodGroup, frozen=True):
+    pass
+
+
+class ReplicationController(PodGroup, frozen=True):
+    pass
+
+
+class ReplicaSet(PodGroup, frozen=True):
+    pass
+
+
+class StatefulSet(PodGroup, frozen=True):
+    pass
+
+
+class PriorityClass(Object, frozen=True):
+    value: int
+    global_default: bool = False
+    preemption_policy: str = ""
+
+
+class RuntimeClass(Object, frozen=True):
+    overhead: dict[str, int]
+    node_selector: Selector = ()
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class PodDisruptionBudget(Object, frozen=True):
+    selector: Selector | None
+    allowed: int | None = None
+    """`status.disruptionsAllowed`. None where no controller wrote a status: then the two bounds decide."""
+    disrupted: tuple[str, ...] = ()
+    """The names of the pods that `allowed` already accounts for."""
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+    spent: int = 0
+    """Victims since that status. Written by the fold."""
+
+
+def namespace_labels(name: str, known: Namespace | None) -> dict[str, str]:
+    """With no API server in front, a namespace need not be declared to have its name as a label."""
+    return known.labels if known else {"kubernetes.io/metadata.name": name}

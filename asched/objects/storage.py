@@ -1,0 +1,64 @@
+"""Volumes, claims and what attaches them."""
+
+from asched.objects.base import Object, Value
+from asched.objects.selectors import NodeSelector, Selector
+
+# In-tree volume plugins, and the CSI drivers that they were migrated to.
+EBS, GCE_PD = "kubernetes.io/aws-ebs", "kubernetes.io/gce-pd"
+AZURE_DISK, CINDER, PORTWORX = "kubernetes.io/azure-disk", "kubernetes.io/cinder", "kubernetes.io/portworx-volume"
+ISCSI, RBD = "kubernetes.io/iscsi", "kubernetes.io/rbd"
+MIGRATED = {
+    EBS: "ebs.csi.aws.com",
+    GCE_PD: "pd.csi.storage.gke.io",
+    AZURE_DISK: "disk.csi.azure.com",
+    CINDER: "cinder.csi.openstack.org",
+    PORTWORX: "pxd.portworx.com",
+}
+
+
+class Disk(Value, frozen=True):
+    """The device behind a volume."""
+
+    plugin: str
+    """An in-tree plugin or a CSI driver."""
+    id: str
+    read_only: bool = False
+    monitors: tuple[str, ...] = ()
+
+
+class PersistentVolume(Object, frozen=True):
+    labels: dict[str, str]
+    disk: Disk | None = None
+    node_affinity: NodeSelector = ()
+    storage_class: str = ""
+    size_bytes: int = 0
+    access_modes: tuple[str, ...] = ()
+    volume_mode: str = ""
+    claim: str = ""
+    """The key of the claim that it is bound to or reserved for."""
+    available: bool = True
+
+
+class PersistentVolumeClaim(Object, frozen=True):
+    volume: str = ""
+    bound: bool = False
+    access_modes: tuple[str, ...] = ()
+    storage_class: str = ""
+    size_bytes: int = 0
+    volume_mode: str = ""
+    selector: Selector = ()
+    selected_node: str = ""
+    lost: bool = False
+    deleting: bool = False
+
+
+class StorageClass(Object, frozen=True):
+    provisioner: str
+    waits_for_consumer: bool = False
+    topologies: NodeSelector = ()
+
+
+class CSINode(Object, frozen=True):
+    limits: dict[str, int]
+    """How many volumes each driver can attach."""
+    migrated: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""One rule a file. `base` has the framework, and `registry` lists the plugins."""

@@ -1,0 +1,105 @@
+"""NodeResourcesBalancedAllocation: prefer nodes whose resources would be used in equal shares."""
+
+from collections.abc import Sequence
+from math import sqrt
+from typing import ClassVar
+
+import numpy as np
+
+from asched.cluster.row import Row
+from asched.cluster.rules import Column, Reads
+from asched.cluster.snapshot import Snapshot
+from asched.objects.errors import InvalidError
+from asched.objects.pod import Pod
+from asched.plugins.base import MAX_SCORE, Args, Plugin, Score
+from asched.plugins.resources import (
+    DEFAULT_RESOURCES,
+    Divisor,
+    ResourceWeight,
+    holders,
+    is_scored,
+    requested,
+    weight_errors,
+)
+
+
+class Balance(Score, frozen=True):
+    """100 times (1 - the standard deviation of the used fractions), over the resources that a node has."""
+
+    reads: ClassVar[Reads] = Reads.PODS
+    demands: tuple[tuple[str, float], ...]
+
+    def one(self, row: Row, snapshot: Snapshot) -> float:
+        fractions = []
+        for resource, amount in self.demands:
+            if allocatable := float(row.allocatable.get(resource, 0)):
+                used = allocatable - row.free[resource] + amount
+                fractions.append(used / allocatable if used < allocatable else 1.0)
+        deviation = 0.0
+        if len(fractions) == 2:
+            deviation = abs(fractions[0] - fractions[1]) * 0.5
+        elif len(fractions) > 2:
+            total = squares = 0.0  # Not sum(), which compensates for rounding where upstream does not.
+            for fraction in fractions:
+                total += fraction
+            mean = total / len(fractions)
+            for fraction in fractions:
+                squares += (fraction - mean) * (fraction - mean)
+            deviation = sqrt(squares / len(fractions))
+        return int((1 - deviation) * MAX_SCORE)
+
+    def all(self, snapshot: Snapshot) -> Column:
+        fractions = []
+        for resource, amount in self.demands:
+            fraction = requested(resource, amount, snapshot)
+            fraction /= snapshot.cached(Divisor(resource))
+            fractions.append(fraction)
+        if len(fractions) == 2 and all(snapshot.everywhere(resource) for resource, _ in self.demands):
+            deviation = np.subtract(*fractions, out=fractions[0])
+            np.abs(deviation, out=deviation)
+            deviation *= 0.5
+        else:
+            deviation = self._deviation(fractions, snapshot)
+        score: Column = np.subtract(1, deviation, out=deviation)
+        score *= MAX_SCORE
+        return np.floor(score, out=score)
+
+    def _deviation(self, fractions: list[Column], snapshot: Snapshot) -> Column:
+        """For any number of resources, of which a node may lack some."""
+        present = [holders(resource, snapshot) for resource, _ in self.demands]
+        count, total, squares, highest = np.zeros((4, snapshot.width))
+        lowest = np.ones(snapshot.width)
+        for fraction, has in zip(fractions, present, strict=True):
+            count += has
+            total += fraction
+            np.maximum(highest, fraction, out=highest)
+            np.minimum(lowest, fraction, out=lowest, where=has)
+        mean = total / np.maximum(count, 1)
+        for fraction, has in zip(fractions, present, strict=True):
+            squares += (fraction - mean) * (fraction - mean) * has
+        return np.where(count == 2, (highest - lowest) * 0.5, np.sqrt(squares / np.maximum(count, 1)))
+
+
+class BalancedArgs(Args, frozen=True):
+    resources: tuple[ResourceWeight, ...] = ()
+
+    def errors(self) -> Sequence[InvalidError]:
+        errors = list(weight_errors(self.resources, 1, "resources"))
+        if len({resource.name for resource in self.resources}) < len(self.resources):
+            errors.append(InvalidError("resources", "names a resource twice"))
+        return errors
+
+
+class NodeResourcesBalancedAllocation(Plugin):
+    name = "NodeResourcesBalancedAllocation"
+    points = ("preScore", "score")
+    args_type = BalancedArgs
+
+    def __init__(self, args: BalancedArgs) -> None:
+        self._resources = [resource.name for resource in args.resources or DEFAULT_RESOURCES]
+
+    def score(self, pod: Pod, snapshot: Snapshot) -> Score | None:
+        requests = pod.shape.spec.requests
+        if requests.keys().isdisjoint(self._resources):
+            return None  # Such a pod changes no balance, and would only pile onto the best balanced node.
+        return Balance(tuple([(name, float(requests.get(name, 0))) for name in self._resources if is_scored(name, requests)]))

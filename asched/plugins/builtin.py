@@ -1,0 +1,62 @@
+"""Upstream's plugins whose work is not a rule about nodes. They are here so that a configuration can name them."""
+
+from collections.abc import Sequence
+
+from asched.objects.errors import InvalidError
+from asched.plugins.base import Args, Plugin
+
+
+class SchedulingGates(Plugin):
+    """With it, the engine holds back a pod that has gates."""
+
+    name = "SchedulingGates"
+    points = ("preEnqueue",)
+
+
+class PrioritySort(Plugin):
+    """The queue's order: priority, then arrival."""
+
+    name = "PrioritySort"
+    points = ("queueSort",)
+
+
+class PreemptionArgs(Args, frozen=True):
+    """Lower bounds on the nodes to examine. Every node is."""
+
+    min_candidate_nodes_percentage: int = 10
+    min_candidate_nodes_absolute: int = 100
+
+    def errors(self) -> Sequence[InvalidError]:
+        errors = []
+        if not 0 <= self.min_candidate_nodes_percentage <= 100:
+            errors.append(InvalidError("minCandidateNodesPercentage", "must be from 0 to 100"))
+        if self.min_candidate_nodes_absolute < 0:
+            errors.append(InvalidError("minCandidateNodesAbsolute", "must not be negative"))
+        elif self.min_candidate_nodes_absolute == self.min_candidate_nodes_percentage == 0:
+            errors.append(InvalidError("minCandidateNodesAbsolute", "must not be 0 when the percentage is"))
+        return errors
+
+
+class DefaultPreemption(Plugin):
+    """With it, the engine looks for victims when a pod fits nowhere."""
+
+    name = "DefaultPreemption"
+    points = ("preEnqueue", "postFilter")
+    args_type = PreemptionArgs
+
+
+class DynamicResourcesArgs(Args, frozen=True):
+    filter_timeout: str = ""
+
+
+class DynamicResources(Plugin):
+    """Not supported: a pod with resource claims stays pending whether or not this is enabled."""
+
+    name = "DynamicResources"
+    points = ("preEnqueue", "preFilter", "filter", "postFilter", "reserve", "preBind")
+    args_type = DynamicResourcesArgs
+
+
+class DefaultBinder(Plugin):
+    name = "DefaultBinder"
+    points = ("bind",)

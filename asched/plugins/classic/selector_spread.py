@@ -1,0 +1,54 @@
+"""SelectorSpreadPriority: away from the pods that share a Service or controller, by node and by zone."""
+
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from asched.cluster.census import Question
+from asched.cluster.rules import Column, Mask
+from asched.cluster.snapshot import Snapshot
+from asched.objects.node import BETA_ZONE, ZONE
+from asched.objects.pod import Pod, PodSelector
+from asched.plugins.base import Plugin, Ranking, Score, Uniform
+from asched.plugins.classic import MAX_PRIORITY
+from asched.plugins.groups import groups_of
+
+_ZONE_WEIGHT = 2 / 3
+
+
+def _emptiness(counts: Column, among: Mask) -> Column:
+    most = counts[among].max(initial=0)
+    return MAX_PRIORITY * ((most - counts) / most) if most else np.full(len(counts), float(MAX_PRIORITY))
+
+
+def _zones(snapshot: Snapshot) -> NDArray[np.intp]:
+    """A number for each row's zone, 0 where it has none."""
+    current, beta = snapshot.topology(ZONE), snapshot.topology(BETA_ZONE)
+    if not beta.numbers:
+        return current.of_row
+    renumbered = [current.numbers.get(zone, len(current.numbers) + number) for zone, number in beta.numbers.items()]
+    return np.where(current.of_row > 0, current.of_row, np.array([0, *renumbered])[beta.of_row])
+
+
+class AwayFromPeers(Ranking, frozen=True):
+    peers: Question
+
+    def rank(self, snapshot: Snapshot, feasible: Mask) -> Column:
+        counts = snapshot.census.count(self.peers).per_row(snapshot.topology(""))
+        score, zones = _emptiness(counts, feasible), _zones(snapshot)
+        zoned = feasible & (zones > 0)
+        by_zone = _emptiness(np.bincount(zones, counts * zoned)[zones], zoned)
+        # Thirds are not exact in floats: without the margin, a node at 10 on both counts could come out at 9.
+        return np.floor(np.where(zoned, score * (1 - _ZONE_WEIGHT) + by_zone * _ZONE_WEIGHT + 1e-9, score))
+
+
+class SelectorSpreadPriority(Plugin):
+    name = "SelectorSpreadPriority"
+    points = ("score",)
+
+    def score(self, pod: Pod, snapshot: Snapshot) -> Score | Ranking:
+        selectors = tuple(PodSelector(group, (pod.shape.namespace,)) for group in groups_of(pod.shape, snapshot))
+        if not selectors:
+            return Uniform(MAX_PRIORITY)
+        return AwayFromPeers(Question(selectors, "", with_terminating=False, any_selector=True))

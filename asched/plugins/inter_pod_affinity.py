@@ -1,0 +1,185 @@
+"""InterPodAffinity: pods that must or would rather be near, or away from, other pods. It holds in both directions."""
+
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+import numpy as np
+from msgspec.structs import replace
+
+from asched.cluster.catalog import Catalog
+from asched.cluster.census import Question, selects
+from asched.cluster.row import Row
+from asched.cluster.rules import Column, Mask
+from asched.cluster.snapshot import Snapshot
+from asched.cluster.terms import PREFERRED
+from asched.cluster.topology import Counts
+from asched.objects.base import Object
+from asched.objects.errors import InvalidError
+from asched.objects.node import Node
+from asched.objects.pod import Pod, PodAffinity, PodSelector, Shape
+from asched.objects.policy import Namespace
+from asched.objects.selectors import matches
+from asched.plugins.base import MAX_SCORE, Args, Check, Plugin, Ranking, extremes
+from asched.plugins.hints import node_relabelled, pod_leaves
+
+_NO_TERMS = PodAffinity()
+
+
+class HasCompany(Check, frozen=True):
+    """For each required term, the node's domain holds a pod that matches all of them."""
+
+    reason: ClassVar[str] = "node(s) didn't match pod affinity rules"
+    questions: tuple[Question, ...]
+    selects_itself: bool
+
+    def _is_first(self, counts: list[Counts]) -> bool:
+        """The first pod of a group that attracts itself has nobody to join, so any node with the labels will do."""
+        return self.selects_itself and not any(each.by_domain for each in counts)
+
+    def one(self, row: Row, snapshot: Snapshot) -> bool:
+        domains = [row.domain(question.topology_key) for question in self.questions]
+        if None in domains:
+            return False
+        counts = [snapshot.census.count(question) for question in self.questions]
+        joins = all(domain in each.by_domain for domain, each in zip(domains, counts, strict=True))
+        return joins or self._is_first(counts)
+
+    def all(self, snapshot: Snapshot) -> Mask:
+        counts = [snapshot.census.count(question) for question in self.questions]
+        first, passes = self._is_first(counts), snapshot.live.copy()
+        for question, each in zip(self.questions, counts, strict=True):
+            topology = snapshot.topology(question.topology_key)
+            passes &= topology.of_row > 0 if first else each.occupied(topology)
+        return passes
+
+
+class _Avoids(Check, frozen=True):
+    evictable: ClassVar[bool] = True
+
+    def barred(self, snapshot: Snapshot) -> list[tuple[str, Counts]]:
+        """Topology keys, each with the domains to stay out of."""
+        raise NotImplementedError
+
+    def one(self, row: Row, snapshot: Snapshot) -> bool:
+        for key, counts in self.barred(snapshot):  # noqa: SIM110 - the list is nearly always empty.
+            if row.labels.get(key) in counts.by_domain:
+                return False
+        return True
+
+    def all(self, snapshot: Snapshot) -> Mask | None:
+        barred = None
+        for key, counts in self.barred(snapshot):
+            if counts.by_domain:
+                rows = counts.occupied(snapshot.topology(key))
+                barred = rows if barred is None else barred | rows
+        return None if barred is None else ~barred
+
+
+class AvoidsOthers(_Avoids, frozen=True):
+    reason: ClassVar[str] = "node(s) didn't match pod anti-affinity rules"
+    questions: tuple[Question, ...]
+
+    def barred(self, snapshot: Snapshot) -> list[tuple[str, Counts]]:
+        return [(question.topology_key, snapshot.census.count(question)) for question in self.questions]
+
+
+class IsWelcome(_Avoids, frozen=True):
+    reason: ClassVar[str] = "node(s) didn't satisfy existing pods anti-affinity rules"
+    shape: Shape
+
+    def barred(self, snapshot: Snapshot) -> list[tuple[str, Counts]]:
+        forbidding = snapshot.terms.aimed_at(self.shape).forbidding
+        return [(held.term.topology_key, held.counts) for held in forbidding] if forbidding else []
+
+
+class Attraction(Ranking, frozen=True):
+    shape: Shape
+    own: tuple[tuple[Question, int], ...]
+    hard_weight: int
+    """What another pod's required affinity to this one is worth."""
+
+    def applies(self, snapshot: Snapshot) -> bool:
+        return bool(self.own or snapshot.terms.aimed_at(self.shape).weighing)
+
+    def _weighted(self, snapshot: Snapshot) -> Iterator[tuple[str, Counts, int]]:
+        for question, weight in self.own:
+            yield question.topology_key, snapshot.census.count(question), weight
+        for held in snapshot.terms.aimed_at(self.shape).weighing:
+            yield held.term.topology_key, held.counts, held.term.weight if held.role == PREFERRED else self.hard_weight
+
+    def rank(self, snapshot: Snapshot, feasible: Mask) -> Column:
+        raw = np.zeros(snapshot.width)
+        for key, counts, weight in self._weighted(snapshot):
+            if counts.by_domain:
+                part = counts.per_row(snapshot.topology(key))
+                part *= weight
+                raw += part
+        lowest, highest = extremes(raw, feasible)
+        if lowest == highest:
+            return np.zeros(snapshot.width)
+        raw -= lowest
+        raw /= highest - lowest  # Upstream divides first, which rounds otherwise than 100 * x // range.
+        raw *= MAX_SCORE
+        return np.floor(raw, out=raw)
+
+
+def _as_upstream_prefers(selector: PodSelector) -> PodSelector:
+    """Upstream tries a preferred term's namespace selector on no labels at all, so `NotIn` selects every namespace."""
+    return replace(selector, namespace_labels=()) if matches(selector.namespace_labels, {}) else selector
+
+
+class InterPodAffinityArgs(Args, frozen=True):
+    hard_pod_affinity_weight: int = 1
+    ignore_preferred_terms_of_existing_pods: bool = False
+
+    def errors(self) -> Sequence[InvalidError]:
+        valid = 0 <= self.hard_pod_affinity_weight <= 100
+        return () if valid else [InvalidError("hardPodAffinityWeight", "must be from 0 to 100")]
+
+
+class InterPodAffinity(Plugin):
+    name = "InterPodAffinity"
+    points = ("preFilter", "filter", "preScore", "score")
+    args_type = InterPodAffinityArgs
+    wakes_on = (Node, Pod, Namespace)
+
+    def __init__(self, args: InterPodAffinityArgs) -> None:
+        self._args = args
+
+    def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
+        shape = pod.shape
+        checks: list[Check] = []
+        if affinity := shape.spec.pod_affinity:
+            if selectors := tuple(term.pods for term in affinity.required):
+                questions = tuple(Question(selectors, term.topology_key) for term in affinity.required)
+                checks.append(HasCompany(questions, all(selects(each, shape, snapshot.catalog) for each in selectors)))
+            if affinity.forbidden:
+                checks.append(AvoidsOthers(tuple(Question((t.pods,), t.topology_key) for t in affinity.forbidden)))
+        checks.append(IsWelcome(shape))
+        return checks
+
+    def score(self, pod: Pod, snapshot: Snapshot) -> Ranking | None:
+        terms = (pod.shape.spec.pod_affinity or _NO_TERMS).preferred
+        if not terms and self._args.ignore_preferred_terms_of_existing_pods:
+            return None
+        own = [(Question((_as_upstream_prefers(term.pods),), term.topology_key), term.weight) for term in terms]
+        return Attraction(pod.shape, tuple(own), self._args.hard_pod_affinity_weight)
+
+    def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
+        if not isinstance(old or new, Pod):
+            return isinstance(old or new, Namespace) or node_relabelled(old, new)
+        own = pod.shape.spec.pod_affinity or _NO_TERMS
+
+        def is_company(other: Pod | None) -> bool:
+            return bool(other and own.required) and all(
+                other and selects(term.pods, other.shape, catalog) for term in own.required
+            )
+
+        if is_company(pod_leaves(new, old)):  # Read backwards, a pod that leaves is one that arrives.
+            return True
+        left = pod_leaves(old, new)
+        return left is not None and (
+            is_company(left)  # Without it, this pod may be the first of its group.
+            or any(selects(term.pods, left.shape, catalog) for term in own.forbidden)
+            or any(selects(t.pods, pod.shape, catalog) for t in (left.shape.spec.pod_affinity or _NO_TERMS).forbidden)
+        )

@@ -1,0 +1,142 @@
+"""NodeAffinity: `nodeSelector`, and required and preferred node affinity."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from asched.cluster.catalog import Catalog
+from asched.cluster.row import Row
+from asched.cluster.rules import Column, Mask, Reads, Rule
+from asched.cluster.snapshot import Snapshot
+from asched.objects.base import Object
+from asched.objects.errors import InvalidError
+from asched.objects.node import Node
+from asched.objects.parse.schema import read
+from asched.objects.parse.selectors import NodeAffinitySchema
+from asched.objects.pod import Pod, Spec
+from asched.objects.selectors import NodeSelector, NodeTerm, Selector, matches, selects_node
+from asched.plugins.base import Args, Check, Plugin, Ranking, UnplaceableError, share_of_best
+from asched.plugins.hints import node_turns
+from asched.plugins.node_name import IsNamed
+
+
+def _rows_with(labels: Selector, snapshot: Snapshot) -> Mask:
+    rows = np.ones(snapshot.width, np.bool_)
+    for requirement in labels:
+        rows &= snapshot.topology(requirement.key).accepted(requirement)
+    return rows
+
+
+def _rows_of(term: NodeTerm, snapshot: Snapshot) -> Mask:
+    if not term.labels and not term.names:
+        return np.zeros(snapshot.width, np.bool_)
+    rows = _rows_with(term.labels, snapshot)
+    for requirement in term.names:
+        rows &= snapshot.topology("").accepted(requirement)
+    return rows
+
+
+class IsSelected(Check, frozen=True):
+    reads: ClassVar[Reads] = Reads.NODE
+    labels: Selector
+    terms: NodeSelector
+    why: str = "node(s) didn't match Pod's node affinity/selector"
+
+    @property
+    def reason(self) -> str:
+        return self.why
+
+    def accepts(self, name: str, labels: dict[str, str]) -> bool:
+        return matches(self.labels, labels) and selects_node(self.terms, name, labels)
+
+    def one(self, row: Row, snapshot: Snapshot) -> bool:
+        return self.accepts(row.name, row.labels)
+
+    def all(self, snapshot: Snapshot) -> Mask:
+        rows = _rows_with(self.labels, snapshot)
+        if self.terms:
+            rows &= np.logical_or.reduce([_rows_of(term, snapshot) for term in self.terms])
+        return rows
+
+
+def required_by(spec: Spec) -> IsSelected | None:
+    return IsSelected(spec.node_selector, spec.node_affinity) if spec.node_selector or spec.node_affinity else None
+
+
+class PreferredWeight(Rule, frozen=True):
+    reads: ClassVar[Reads] = Reads.NODE
+    terms: tuple[NodeTerm, ...]
+
+    def one(self, row: Row, snapshot: Snapshot) -> int:
+        return sum(term.weight for term in self.terms if term.matches(row.name, row.labels))
+
+    def all(self, snapshot: Snapshot) -> Column:
+        weights = np.zeros(snapshot.width)
+        for term in self.terms:
+            weights += term.weight * _rows_of(term, snapshot)
+        return weights
+
+
+class MostPreferred(Ranking, frozen=True):
+    weight: PreferredWeight
+
+    def rank(self, snapshot: Snapshot, feasible: Mask) -> Column:
+        return share_of_best(snapshot.cached(self.weight), feasible)
+
+
+def only_named(spec: Spec) -> IsNamed | None:
+    """Upstream's preFilter. Where every term names its nodes, the others are refused before any filter runs."""
+    names: set[str] = set()
+    for term in spec.node_affinity:
+        named = [set(requirement.values) for requirement in term.names if requirement.operator == "In"]
+        if not named:
+            return None
+        names |= set.intersection(*named)
+    if not names:
+        raise UnplaceableError("pod affinity terms conflict")
+    return IsNamed(tuple(sorted(names)), "node(s) didn't satisfy plugin(s) [NodeAffinity]")
+
+
+class NodeAffinityArgs(Args, frozen=True):
+    added_affinity: NodeAffinitySchema | None = None
+
+    def added(self) -> tuple[NodeSelector, tuple[NodeTerm, ...]]:
+        return self.added_affinity.parse("addedAffinity") if self.added_affinity else ((), ())
+
+    def errors(self) -> Sequence[InvalidError]:
+        try:
+            self.added()
+        except InvalidError as error:
+            return [error]
+        return ()
+
+
+class NodeAffinity(Plugin):
+    name = "NodeAffinity"
+    points = ("preFilter", "filter", "preScore", "score")
+    args_type = NodeAffinityArgs
+    wakes_on = (Node,)
+
+    def __init__(self, args: NodeAffinityArgs) -> None:
+        required, self._preferred = args.added()
+        why = "node(s) didn't match scheduler-enforced node affinity"
+        self._enforced = (IsSelected((), required, why),) if required else ()
+
+    def narrow(self, pod: Pod) -> Check | None:
+        return only_named(pod.shape.spec) if pod.shape.spec.node_affinity else None
+
+    def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
+        return self._selections(pod)
+
+    def _selections(self, pod: Pod) -> Sequence[IsSelected]:
+        own = required_by(pod.shape.spec)
+        return (*self._enforced, own) if own else self._enforced
+
+    def score(self, pod: Pod, snapshot: Snapshot) -> Ranking | None:
+        terms = self._preferred + pod.shape.spec.node_preferences
+        return MostPreferred(PreferredWeight(terms)) if terms else None
+
+    def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
+        selections = self._selections(pod)
+        return node_turns(old, new, lambda node: all(each.accepts(node.key, node.labels) for each in selections))

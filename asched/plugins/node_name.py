@@ -1,0 +1,37 @@
+"""NodeName: a pod that names its node goes nowhere else."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from asched.cluster.row import Row
+from asched.cluster.rules import Mask, Reads
+from asched.cluster.snapshot import Snapshot
+from asched.objects.node import Node
+from asched.objects.pod import Pod
+from asched.objects.selectors import Requirement
+from asched.plugins.base import Check, Plugin
+
+
+class IsNamed(Check, frozen=True):
+    reads: ClassVar[Reads] = Reads.NODE
+    names: tuple[str, ...]
+    why: str
+
+    @property
+    def reason(self) -> str:
+        return self.why
+
+    def one(self, row: Row, snapshot: Snapshot) -> bool:
+        return row.name in self.names
+
+    def all(self, snapshot: Snapshot) -> Mask:
+        return snapshot.topology("").accepted(Requirement("", "In", self.names))
+
+
+class NodeName(Plugin):
+    name = "NodeName"
+    points = ("filter",)
+    wakes_on = (Node,)
+
+    def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
+        return [IsNamed((pod.node,), "node(s) didn't match the requested node name")] if pod.node else ()

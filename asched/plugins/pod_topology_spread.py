@@ -1,0 +1,218 @@
+"""PodTopologySpread: keep matching pods evenly spread over zones, nodes or any other label."""
+
+from collections.abc import Sequence
+from math import log
+from typing import ClassVar, Literal
+
+import numpy as np
+from msgspec.structs import replace
+
+from asched.cluster.catalog import Catalog
+from asched.cluster.census import Question
+from asched.cluster.row import Row
+from asched.cluster.rules import Column, Mask, Reads
+from asched.cluster.snapshot import Snapshot
+from asched.objects.base import Object
+from asched.objects.errors import InvalidError
+from asched.objects.node import HOSTNAME, ZONE, Node
+from asched.objects.parse.affinity import SpreadSchema, spread_constraints
+from asched.objects.pod import Pod, PodSelector, Shape, Spread
+from asched.objects.policy import ReplicaSet, ReplicationController, Service, StatefulSet
+from asched.objects.selectors import Requirement, matches
+from asched.plugins.base import MAX_SCORE, Args, Check, Plugin, Ranking, extremes
+from asched.plugins.groups import default_selector
+from asched.plugins.hints import node_relabelled
+from asched.plugins.node_affinity import IsSelected
+from asched.plugins.taint_toleration import ToleratesTaints
+
+_SYSTEM_DEFAULTS = (Spread(HOSTNAME, 3, False, None), Spread(ZONE, 5, False, None))
+_REASON = "node(s) didn't match pod topology spread constraints"
+
+
+class Eligible(Check, frozen=True):
+    """The nodes whose pods count for a constraint."""
+
+    reads: ClassVar[Reads] = Reads.NODE
+    selected: IsSelected
+    tolerated: ToleratesTaints | None
+
+    def one(self, row: Row, snapshot: Snapshot) -> bool:
+        return self.selected.one(row, snapshot) and (self.tolerated is None or self.tolerated.one(row, snapshot))
+
+    def all(self, snapshot: Snapshot) -> Mask:
+        rows = self.selected.all(snapshot) & snapshot.live
+        return rows & self.tolerated.all(snapshot) if self.tolerated else rows
+
+
+def _having(keys: Sequence[str], why: str = "") -> IsSelected:
+    return IsSelected(tuple(Requirement(key, "Exists") for key in keys), (), why)
+
+
+def _eligible(spread: Spread, shape: Shape, keys: Sequence[str]) -> Eligible:
+    spec, selected = shape.spec, _having(keys)
+    if spread.honors_affinity:
+        selected = IsSelected(selected.labels + spec.node_selector, spec.node_affinity)
+    return Eligible(selected, ToleratesTaints(spec.tolerations) if spread.honors_taints else None)
+
+
+def _question(spread: Spread, shape: Shape, key: str, nodes: Eligible | None) -> Question:
+    pods = PodSelector(spread.selector or None, (shape.namespace,))  # An empty selector counts no pods.
+    return Question((pods,), key, with_terminating=False, nodes=nodes)
+
+
+class WithinSkew(Check, frozen=True):
+    evictable: ClassVar[bool] = True
+    reason: ClassVar[str] = _REASON
+    question: Question
+    room: int
+    """How many more pods than the emptiest domain a domain may already hold."""
+    domains: int
+    """How many are eligible, or 0 if that is below `minDomains`."""
+
+    def _most(self, by_domain: dict[str | None, int]) -> int:
+        # Only eligible domains are counted, so if there are fewer counts than those, one of them is empty.
+        return self.room + (min(by_domain.values()) if len(by_domain) == self.domains > 0 else 0)
+
+    def one(self, row: Row, snapshot: Snapshot) -> bool:
+        by_domain = snapshot.census.count(self.question).by_domain
+        count = by_domain.get(row.labels.get(self.question.topology_key), 0)
+        return count <= self.room or count <= self._most(by_domain)
+
+    def all(self, snapshot: Snapshot) -> Mask:
+        counts, topology = snapshot.census.count(self.question), snapshot.topology(self.question.topology_key)
+        return (counts.per_domain(topology) <= self._most(counts.by_domain)).take(topology.of_row, mode="wrap")
+
+
+def _domains_among(rows: Mask, key: str, snapshot: Snapshot) -> Mask:
+    """Indexed by the topology's numbers."""
+    topology = snapshot.topology(key)
+    seen = np.zeros(len(topology.numbers) + 1, np.bool_)
+    seen[topology.of_row[rows]] = True
+    return seen
+
+
+class Evenness(Ranking, frozen=True):
+    constraints: tuple[tuple[Question, int], ...]
+    """What to count, and the allowed skew. A hostname constraint counts per node, under the empty key."""
+    labelled: IsSelected | None
+    """Other nodes score 0. None under the system defaults, where a missing label is just left out of the sum."""
+
+    def rank(self, snapshot: Snapshot, feasible: Mask) -> Column:
+        rated = feasible & snapshot.cached(self.labelled) if self.labelled else feasible
+        raw = np.zeros(snapshot.width)
+        for question, max_skew in self.constraints:
+            key = question.topology_key
+            domains = np.count_nonzero(self._domains(rated, key, snapshot) if key else rated)
+            part = snapshot.census.count(question).per_row(snapshot.topology(key))
+            part *= log(domains + 2)  # A pod counts for more where there are many domains.
+            part += max_skew - 1
+            if self.labelled is None:
+                part *= snapshot.cached(_having([key or HOSTNAME]))
+            raw += part
+        raw += 0.5
+        np.floor(raw, out=raw)
+        lowest, highest = extremes(raw, rated)
+        if not highest:
+            return rated * float(MAX_SCORE)
+        score: Column = np.subtract(highest + lowest, raw, out=raw)
+        score *= MAX_SCORE
+        score /= highest
+        np.floor(score, out=score)
+        return score * rated if self.labelled else score
+
+    @staticmethod
+    def _domains(rated: Mask, key: str, snapshot: Snapshot) -> Mask:
+        seen = _domains_among(rated, key, snapshot)
+        if empty := snapshot.topology(key).numbers.get(""):  # To upstream, no label and an empty one are one domain.
+            seen[0] &= ~seen[empty]
+        return seen
+
+
+class SpreadArgs(Args, frozen=True):
+    default_constraints: tuple[SpreadSchema, ...] = ()
+    defaulting_type: Literal["System", "List"] = "System"
+
+    def defaults(self) -> tuple[Spread, ...]:
+        if self.defaulting_type == "List":
+            return spread_constraints(self.default_constraints, {}, "defaultConstraints")
+        return _SYSTEM_DEFAULTS
+
+    def errors(self) -> Sequence[InvalidError]:
+        errors = [
+            InvalidError(f"defaultConstraints[{index}].labelSelector", "must not be set: each pod's own is deduced")
+            for index, constraint in enumerate(self.default_constraints)
+            if constraint.label_selector
+        ]
+        if self.default_constraints and self.defaulting_type == "System":
+            errors.append(InvalidError("defaultingType", "must be List when defaultConstraints is not empty"))
+        try:
+            self.defaults()
+        except InvalidError as error:
+            errors.append(error)
+        return errors
+
+
+class PodTopologySpread(Plugin):
+    name = "PodTopologySpread"
+    points = ("preFilter", "filter", "preScore", "score")
+    args_type = SpreadArgs
+    wakes_on = (Node, Pod, Service, ReplicationController, ReplicaSet, StatefulSet)
+
+    def __init__(self, args: SpreadArgs) -> None:
+        defaults = args.defaults()
+        self._defaults = {hard: [each for each in defaults if each.hard == hard] for hard in (True, False)}
+        self._system = args.defaulting_type == "System"
+
+    def _constraints(self, shape: Shape, snapshot: Snapshot, *, hard: bool) -> Sequence[Spread]:
+        if shape.spec.spread:
+            return [spread for spread in shape.spec.spread if spread.hard == hard]
+        if self._defaults[hard] and (selector := default_selector(shape, snapshot)):
+            return [replace(spread, selector=selector) for spread in self._defaults[hard]]
+        return ()
+
+    def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
+        shape = pod.shape
+        if not (constraints := self._constraints(shape, snapshot, hard=True)):
+            return ()
+        keys = [spread.topology_key for spread in constraints]
+        checks: list[Check] = []
+        for spread in constraints:
+            key, nodes = spread.topology_key, _eligible(spread, shape, keys)
+            domains = int(np.count_nonzero(_domains_among(snapshot.cached(nodes), key, snapshot)))
+            room = spread.max_skew - matches(spread.selector, shape.labels)
+            checks.append(_having([key], f"{_REASON} (missing required label)"))
+            checks.append(WithinSkew(_question(spread, shape, key, nodes), room, domains * (domains >= spread.min_domains)))
+        return checks
+
+    def score(self, pod: Pod, snapshot: Snapshot) -> Ranking | None:
+        shape = pod.shape
+        if not (constraints := self._constraints(shape, snapshot, hard=False)):
+            return None
+        keys = [spread.topology_key for spread in constraints] if shape.spec.spread or not self._system else []
+        questions = [
+            _question(spread, shape, "", None)
+            if spread.topology_key == HOSTNAME
+            else _question(spread, shape, spread.topology_key, _eligible(spread, shape, keys))
+            for spread in constraints
+        ]
+        skews = (spread.max_skew for spread in constraints)
+        return Evenness(tuple(zip(questions, skews, strict=True)), _having(keys) if keys else None)
+
+    def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
+        shape = pod.shape
+        if isinstance(old, Node) and isinstance(new, Node) and old.all_taints != new.all_taints:
+            return not shape.spec.spread or any(spread.honors_taints for spread in shape.spec.spread)
+        if isinstance(old or new, Node):
+            return node_relabelled(old, new)
+        if not isinstance(old or new, Pod):
+            return not shape.spec.spread  # A Service or controller decides what the default constraints select.
+
+        def counted(other: Object | None) -> tuple[object, ...] | None:
+            if not isinstance(other, Pod) or other.terminating or other.shape.namespace != shape.namespace:
+                return None
+            if not shape.spec.spread:
+                return other.node, other.shape.labels
+            hits = [spread.hard and matches(spread.selector, other.shape.labels) for spread in shape.spec.spread]
+            return (other.node, hits) if any(hits) else None
+
+        return counted(old) != counted(new)

@@ -1,0 +1,80 @@
+"""TaintToleration: taints bar the pods that do not tolerate them, or with PreferNoSchedule only deter them."""
+
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from asched.cluster.catalog import Catalog
+from asched.cluster.row import Row
+from asched.cluster.rules import Column, Mask, Reads, Rule
+from asched.cluster.snapshot import Snapshot
+from asched.objects.base import Object
+from asched.objects.node import Node
+from asched.objects.pod import Pod
+from asched.objects.taints import PREFER_NO_SCHEDULE, Taint, Toleration, admit, is_tolerated
+from asched.plugins.base import MAX_SCORE, Check, Plugin, Ranking, Score, Uniform, share_of_best
+from asched.plugins.hints import node_turns
+
+
+def _deterrents(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) -> int:
+    return sum(taint.effect == PREFER_NO_SCHEDULE and not is_tolerated(taint, tolerations) for taint in taints)
+
+
+class ToleratesTaints(Check, frozen=True):
+    reads: ClassVar[Reads] = Reads.NODE
+    reason: ClassVar[str] = "node(s) had untolerated taint(s)"
+    tolerations: tuple[Toleration, ...]
+
+    def one(self, row: Row, snapshot: Snapshot) -> bool:
+        return not row.taints or admit(row.taints, self.tolerations)
+
+    def all(self, snapshot: Snapshot) -> Mask:
+        passes = np.ones(snapshot.width, np.bool_)
+        for taint, indexes in snapshot.tainted.items():
+            if not admit((taint,), self.tolerations):
+                passes[list(indexes)] = False
+        return passes
+
+
+class Deterrents(Rule, frozen=True):
+    reads: ClassVar[Reads] = Reads.NODE
+    tolerations: tuple[Toleration, ...]
+
+    def one(self, row: Row, snapshot: Snapshot) -> int:
+        return _deterrents(set(row.taints), self.tolerations)
+
+    def all(self, snapshot: Snapshot) -> Column:
+        counts = np.zeros(snapshot.width)
+        for taint, indexes in snapshot.tainted.items():
+            if _deterrents((taint,), self.tolerations):
+                counts[list(indexes)] += 1
+        return counts
+
+
+class FewestDeterrents(Ranking, frozen=True):
+    deterrents: Deterrents
+
+    def rank(self, snapshot: Snapshot, feasible: Mask) -> Column:
+        return MAX_SCORE - share_of_best(snapshot.cached(self.deterrents), feasible)
+
+
+_UNDETERRED = Uniform(MAX_SCORE)
+
+
+class TaintToleration(Plugin):
+    name = "TaintToleration"
+    points = ("filter", "preScore", "score")
+    wakes_on = (Node,)
+
+    def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
+        return [ToleratesTaints(pod.shape.spec.tolerations)] if snapshot.tainted else ()
+
+    def score(self, pod: Pod, snapshot: Snapshot) -> Score | Ranking:
+        tolerations = pod.shape.spec.tolerations
+        if snapshot.tainted and _deterrents(snapshot.tainted, tolerations):
+            return FewestDeterrents(Deterrents(tolerations))
+        return _UNDETERRED
+
+    def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
+        return node_turns(old, new, lambda node: admit(node.all_taints, pod.shape.spec.tolerations))

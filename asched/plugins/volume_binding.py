@@ -1,0 +1,206 @@
+"""VolumeBinding: a pod goes where its volumes are, or where the claims that wait for it can get one."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from msgspec import Struct
+
+from asched.cluster.catalog import Catalog
+from asched.cluster.row import Row
+from asched.cluster.rules import Mask, Reads
+from asched.cluster.snapshot import Snapshot
+from asched.objects.base import Object
+from asched.objects.errors import InvalidError
+from asched.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE, Node
+from asched.objects.pod import MISSING_OBJECT, Pod, VolumeChoices
+from asched.objects.selectors import NodeSelector, NodeTerm, Requirement, matches, selects_node
+from asched.objects.storage import CINDER, EBS, GCE_PD, CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
+from asched.plugins.base import Args, Check, Plugin, UnplaceableError
+from asched.plugins.hints import node_relabelled, pod_leaves
+from asched.plugins.node_affinity import IsSelected
+from asched.plugins.node_resources_fit import ShapePoint
+from asched.plugins.volumes import bears_on_claims, claims_of, not_found
+
+_CSI_ZONE = {EBS: "topology.ebs.csi.aws.com/zone", GCE_PD: "topology.gke.io/zone", CINDER: "topology.cinder.csi.openstack.org/zone"}
+_NO_PROVISIONER = ("", "kubernetes.io/no-provisioner")
+_OUT_OF_REACH = "node(s) didn't match PersistentVolume's node affinity"
+
+
+def _migrated_affinity(volume: PersistentVolume, csi_key: str) -> NodeSelector:
+    """An in-tree volume's zones, under the label that its CSI driver puts on nodes."""
+    used = {requirement.key for term in volume.node_affinity for requirement in term.labels}
+    is_beta = ZONE not in used and (BETA_ZONE in used or (ZONE not in volume.labels and BETA_ZONE in volume.labels))
+    zone_key = BETA_ZONE if is_beta else ZONE
+    renamed = {zone_key: csi_key} | ({BETA_REGION: REGION} if is_beta else {})
+    added: tuple[Requirement, ...] = ()
+    if zone_key not in used and (zones := volume.labels.get(zone_key)):
+        added = (Requirement(csi_key, "In", tuple(zones.split("__"))),)
+    terms = volume.node_affinity or ((NodeTerm(),) if added else ())
+    return tuple(
+        NodeTerm((*(Requirement(renamed.get(r.key, r.key), r.operator, r.values) for r in term.labels), *added), term.names)
+        for term in terms
+    )
+
+
+class Migrates(Check, frozen=True):
+    """The node has handed this in-tree plugin over to its CSI driver."""
+
+    reads: ClassVar[Reads] = Reads.NODE
+    plugin: str
+
+    def one(self, row: Row, snapshot: Snapshot) -> bool:
+        node = snapshot.catalog.of(CSINode).get(row.name)
+        return node is not None and self.plugin in node.migrated
+
+
+class ReachesMigrated(Check, frozen=True):
+    reads: ClassVar[Reads] = Reads.NODE
+    reason: ClassVar[str] = _OUT_OF_REACH
+    migrates: Migrates
+    as_csi: IsSelected
+    as_in_tree: IsSelected
+
+    def one(self, row: Row, snapshot: Snapshot) -> bool:
+        return (self.as_csi if self.migrates.one(row, snapshot) else self.as_in_tree).one(row, snapshot)
+
+    def all(self, snapshot: Snapshot) -> Mask:
+        return np.where(snapshot.cached(self.migrates), self.as_csi.all(snapshot), self.as_in_tree.all(snapshot))
+
+
+def _reaches(volume: PersistentVolume) -> Check | None:
+    plain = IsSelected((), volume.node_affinity, _OUT_OF_REACH)
+    if volume.disk and volume.disk.plugin in _CSI_ZONE and (volume.node_affinity or volume.labels):
+        as_csi = IsSelected((), _migrated_affinity(volume, _CSI_ZONE[volume.disk.plugin]))
+        return ReachesMigrated(Migrates(volume.disk.plugin), as_csi, plain)
+    return plain if volume.node_affinity else None
+
+
+def _offers(claim: PersistentVolumeClaim, snapshot: Snapshot) -> list[PersistentVolume]:
+    """The volumes that could serve a claim, smallest first. One that is already meant for it excludes the others."""
+    fitting = [
+        volume
+        for volume in snapshot.catalog.of(PersistentVolume).values()
+        if volume.claim in ("", claim.key)
+        and volume.storage_class == claim.storage_class
+        and volume.size_bytes >= claim.size_bytes
+        and volume.volume_mode == claim.volume_mode
+    ]
+    offers = [volume for volume in fitting if volume.claim] or [
+        volume
+        for volume in fitting
+        if volume.available and matches(claim.selector, volume.labels) and {*claim.access_modes} <= {*volume.access_modes}
+    ]
+    return sorted(offers, key=lambda volume: (volume.size_bytes, volume.key))
+
+
+class Waiting(Struct, frozen=True):
+    """A claim that waits for its first consumer, and the ways in which it could be served."""
+
+    claim: PersistentVolumeClaim
+    offers: tuple[tuple[str, NodeSelector], ...]
+    """Volumes, each with its node affinity."""
+    provisioned_in: NodeSelector | None
+    """None if its class provisions nothing."""
+
+    def ways(self, snapshot: Snapshot) -> list[tuple[str, NodeSelector]]:
+        """What is left of them after other pods' choices, best first. The empty name means to provision."""
+        promise = snapshot.claims.promise(self.claim.key)
+        if promise and promise[0]:
+            return [offer for offer in self.offers if offer[0] == promise[0]]
+        if selected := self.claim.selected_node or (promise[1].name if promise else ""):
+            return [("", (NodeTerm(names=(Requirement("", "In", (selected,)),)),))]
+        free = [offer for offer in self.offers if offer[0] not in snapshot.claims.reserved]
+        return free if self.provisioned_in is None else [*free, ("", self.provisioned_in)]
+
+
+class CanServeClaims(Check, frozen=True):
+    reason: ClassVar[str] = "node(s) didn't find available persistent volumes to bind"
+    waiting: tuple[Waiting, ...]
+    """Smallest first, so that a small claim does not take the only large volume."""
+
+    def choose(self, row: Row, snapshot: Snapshot) -> VolumeChoices | None:
+        chosen: dict[str, str] = {}
+        for waiting in self.waiting:
+            for volume, where in waiting.ways(snapshot):
+                if not (volume and volume in chosen.values()) and selects_node(where, row.name, row.labels):
+                    chosen[waiting.claim.key] = volume
+                    break
+            else:
+                return None
+        return tuple(chosen.items())
+
+    def one(self, row: Row, snapshot: Snapshot) -> bool:
+        return self.choose(row, snapshot) is not None
+
+    def all(self, snapshot: Snapshot) -> Mask:
+        passes = snapshot.live.copy()
+        taken: dict[str, Mask] = {}
+        for waiting in self.waiting:
+            unserved = passes.copy()
+            for volume, where in waiting.ways(snapshot):
+                serves = unserved & snapshot.cached(IsSelected((), where))
+                if volume in taken:
+                    serves &= ~taken[volume]
+                if volume and len(self.waiting) > 1:
+                    taken[volume] = taken.get(volume, serves) | serves
+                unserved &= ~serves
+            passes &= ~unserved
+        return passes
+
+    def reserve(self, row: Row, snapshot: Snapshot) -> VolumeChoices:
+        return self.choose(row, snapshot) or ()
+
+
+def _waiting(claim: PersistentVolumeClaim, snapshot: Snapshot) -> Waiting:
+    storage_class = snapshot.catalog.of(StorageClass).get(claim.storage_class)
+    if claim.volume or storage_class is None or not storage_class.waits_for_consumer:
+        raise UnplaceableError("pod has unbound immediate PersistentVolumeClaims")
+    offers = tuple((volume.key, volume.node_affinity) for volume in _offers(claim, snapshot))
+    return Waiting(claim, offers, None if storage_class.provisioner in _NO_PROVISIONER else storage_class.topologies)
+
+
+class VolumeBindingArgs(Args, frozen=True):
+    bind_timeout_seconds: int = 600
+    shape: tuple[ShapePoint, ...] = ()
+
+    def errors(self) -> Sequence[InvalidError]:
+        errors = [InvalidError("bindTimeoutSeconds", "must not be negative")] * (self.bind_timeout_seconds < 0)
+        if self.shape:
+            errors.append(InvalidError("shape", "is not supported: it needs the alpha feature StorageCapacityScoring"))
+        return errors
+
+
+class VolumeBinding(Plugin):
+    name = "VolumeBinding"
+    points = ("preFilter", "filter", "reserve", "preBind", "preScore", "score")
+    args_type = VolumeBindingArgs
+    wakes_on = (Node, Pod, CSINode, PersistentVolumeClaim, PersistentVolume, StorageClass)
+
+    def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
+        if not pod.claims:
+            return ()
+        claims = claims_of(pod, snapshot.catalog)
+        for claim in claims:
+            if claim.lost:
+                message = f'persistentvolumeclaim "{claim.name}" bound to non-existent persistentvolume "{claim.volume}"'
+                raise UnplaceableError(message, MISSING_OBJECT)
+            if claim.deleting:
+                raise UnplaceableError(f'persistentvolumeclaim "{claim.name}" is being deleted')
+        waiting = {_waiting(claim, snapshot): None for claim in claims if not claim.bound}
+        checks: list[Check] = []
+        for claim in claims:
+            if claim.bound:
+                if (volume := snapshot.catalog.of(PersistentVolume).get(claim.volume)) is None:
+                    raise not_found("persistentvolume", claim.volume)
+                if check := _reaches(volume):
+                    checks.append(check)
+        if waiting:
+            checks.append(CanServeClaims(tuple(sorted(waiting, key=lambda each: each.claim.size_bytes))))
+        return checks
+
+    def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
+        if isinstance(old or new, Pod):
+            left = pod_leaves(old, new)
+            return left is not None and bool(left.volumes)
+        return isinstance(old or new, CSINode) or node_relabelled(old, new) or bears_on_claims(pod, new, catalog)

@@ -1,0 +1,83 @@
+"""VolumeRestrictions: disks that one node cannot mount twice, and claims that only one pod may use."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from asched.cluster.catalog import Catalog
+from asched.cluster.row import Row
+from asched.cluster.rules import Mask, Reads
+from asched.cluster.snapshot import Snapshot
+from asched.objects.base import Object
+from asched.objects.node import Node
+from asched.objects.pod import Pod
+from asched.objects.storage import EBS, GCE_PD, ISCSI, RBD, Disk, PersistentVolumeClaim
+from asched.plugins.base import Check, Plugin
+from asched.plugins.hints import node_joins, pod_leaves
+from asched.plugins.volumes import claims_of, is_own_claim
+
+
+def _clash(one: Disk, other: Disk) -> bool:
+    if one.id != other.id or one.plugin != other.plugin or one.plugin not in (EBS, GCE_PD, ISCSI, RBD):
+        return False
+    if one.plugin == RBD and set(one.monitors).isdisjoint(other.monitors):
+        return False
+    return one.plugin == EBS or not (one.read_only and other.read_only)
+
+
+class DisksAreFree(Check, frozen=True):
+    reads: ClassVar[Reads] = Reads.PODS
+    evictable: ClassVar[bool] = True
+    reason: ClassVar[str] = "node(s) had no available disk"
+    disks: tuple[Disk, ...]
+
+    def one(self, row: Row, snapshot: Snapshot) -> bool:
+        return not any(
+            _clash(wanted, held) for pod in row.pods.values() for held in pod.shape.spec.disks for wanted in self.disks
+        )
+
+    def all(self, snapshot: Snapshot) -> Mask:
+        passes = np.ones(snapshot.width, np.bool_)
+        for wanted in self.disks:
+            for held, rows in snapshot.disks.holders(wanted.id):
+                if _clash(wanted, held):
+                    passes[rows] = False
+        return passes
+
+
+class ClaimsAreFree(Check, frozen=True):
+    evictable: ClassVar[bool] = True
+    reason: ClassVar[str] = (
+        "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode "
+        "already in-use by another pod"
+    )
+    claims: tuple[str, ...]
+
+    def one(self, row: Row, snapshot: Snapshot) -> bool:
+        return snapshot.claims.users.keys().isdisjoint(self.claims)
+
+    def all(self, snapshot: Snapshot) -> Mask | None:
+        return None if snapshot.claims.users.keys().isdisjoint(self.claims) else np.zeros(snapshot.width, np.bool_)
+
+
+class VolumeRestrictions(Plugin):
+    name = "VolumeRestrictions"
+    points = ("preFilter", "filter")
+    wakes_on = (Node, Pod, PersistentVolumeClaim)
+
+    def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
+        checks: list[Check] = [DisksAreFree(pod.shape.spec.disks)] if pod.shape.spec.disks else []
+        if pod.claims:
+            claims = claims_of(pod, snapshot.catalog)
+            if exclusive := tuple([claim.key for claim in claims if "ReadWriteOncePod" in claim.access_modes]):
+                checks.append(ClaimsAreFree(exclusive))
+        return checks
+
+    def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
+        if left := pod_leaves(old, new):
+            shares_disk = any(_clash(one, other) for one in pod.shape.spec.disks for other in left.shape.spec.disks)
+            return shares_disk or not set(pod.claims).isdisjoint(left.claims)
+        if isinstance(old, Node) and new is None:
+            return bool(pod.claims)  # The pods of a deleted node no longer count.
+        return node_joins(old, new) or is_own_claim(pod, new)
