@@ -1,0 +1,92 @@
+"""From a name in a configuration to a plugin's class: built in, by entry point, or by import path."""
+
+import pkgutil
+from importlib.metadata import entry_points
+
+from asched.engine.strict import Faults, suggestion
+from asched.objects.errors import InvalidError, quote
+from asched.plugins.base import Args, Plugin
+from asched.plugins.registry import PLUGINS
+
+__all__ = ["RETIRED", "PluginNames"]
+
+_ENTRY_POINT_GROUP = "asched.plugins"
+_OPEN_POINTS = ("preFilter", "filter", "preScore", "score")
+
+RETIRED = {
+    **dict.fromkeys(("AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits"), "NodeVolumeLimits"),
+    **dict.fromkeys(
+        ("NodeResourcesLeastAllocated", "NodeResourcesMostAllocated", "RequestedToCapacityRatio"),
+        "the scoringStrategy of NodeResourcesFit",
+    ),
+    "NodeLabel": "NodeAffinity",
+    "NodePreferAvoidPods": "TaintToleration",
+    "SelectorSpread": "PodTopologySpread",
+    "ServiceAffinity": "InterPodAffinity",
+}
+"""Plugins that kube-scheduler has dropped, with their successors. Files that disable them still work there."""
+
+
+class PluginNames:
+    """Once a user's plugin is loaded, it also answers to its own `name`."""
+
+    def __init__(self, faults: Faults) -> None:
+        self._faults = faults
+        self._known = dict(PLUGINS)
+
+    def find(self, name: str, field: str) -> type[Plugin] | None:
+        if name not in self._known:
+            try:
+                plugin = _checked(name, self._load(name))
+                if self._known.setdefault(plugin.name, plugin) is not plugin:
+                    raise InvalidError("", f"{quote(name)} is named {quote(plugin.name)}, as another plugin is")
+            except InvalidError as error:
+                self._faults.add(field, error.cause)
+                return None
+            self._known[name] = plugin
+        return self._known[name]
+
+    def _load(self, name: str) -> object:
+        if not name:
+            raise InvalidError("", "is required")
+        if name == "*":
+            raise InvalidError("", "'*' can stand only under disabled")
+        path = name if ":" in name else self._advertised_path(name)
+        try:
+            return pkgutil.resolve_name(path)
+        except Exception as error:  # Importing runs the user's code, which may raise anything.
+            raise InvalidError("", f"cannot load {quote(path)}: {quote(error, 200)}") from error
+
+    def _advertised_path(self, name: str) -> str:
+        advertised = entry_points(group=_ENTRY_POINT_GROUP)
+        paths = sorted({f"{point.module}:{point.attr or ''}" for point in advertised.select(name=name)})
+        if len(paths) > 1:
+            raise InvalidError("", f"several packages offer {quote(name)}; name one of {', '.join(paths)}")
+        if paths:
+            return paths[0]
+        if name in RETIRED:
+            raise InvalidError("", f"{name} is no longer part of kube-scheduler; use {RETIRED[name]}")
+        if "." in name:
+            raise InvalidError("", f"unknown plugin {quote(name)}; an import path reads package.module:Class")
+        raise InvalidError(
+            "", f"unknown plugin {quote(name)}{suggestion(name, sorted({*self._known, *advertised.names}))}"
+        )
+
+
+def _checked(name: str, found: object) -> type[Plugin]:
+    if not (isinstance(found, type) and issubclass(found, Plugin)):
+        raise InvalidError("", f"{quote(name)} is not a subclass of asched's Plugin")
+    if found in PLUGINS.values():
+        return found
+    own_name, points = getattr(found, "name", None), getattr(found, "points", None)
+    if not (isinstance(own_name, str) and own_name):
+        raise InvalidError("", f"{quote(name)} must set name")
+    if not (isinstance(points, tuple | list) and ("filter" in points or "score" in points)):
+        raise InvalidError("", f"{quote(name)} must set points to a tuple with 'filter', 'score' or both")
+    if closed := [point for point in points if point not in _OPEN_POINTS]:
+        raise InvalidError(
+            "", f"{quote(name)} lists the point {quote(closed[0])}, but plugins can only filter and score"
+        )
+    if not (isinstance(found.args_type, type) and issubclass(found.args_type, Args)):
+        raise InvalidError("", f"{quote(name)} must set args_type to a subclass of asched's Args")
+    return found

@@ -1,0 +1,19 @@
+"""A profile: the plugins that decide for one scheduler name."""
+
+from dataclasses import dataclass
+
+from asched.plugins.base import Plugin
+
+__all__ = ["Profile"]
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    name: str
+    filters: tuple[Plugin, ...]
+    """In the order in which they run. A plugin that also scores is the same instance there."""
+    scorers: tuple[tuple[Plugin, int], ...]
+    """Each with its weight."""
+    gates: bool
+    """Whether scheduling gates hold a pod back."""
+    preempts: bool
