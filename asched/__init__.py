@@ -1,0 +1,18 @@
+"""Kubernetes-grade pod scheduling: `Scheduler` decides in memory, and `Client` talks to running services."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from asched.engine.scheduler import Scheduler
+
+__all__ = ["Scheduler"]
+
+# Imported on first use: numpy and nats-py are slow to load, and most programs need only one of them.
+_HOMES = {"Scheduler": "asched.engine.scheduler"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'asched' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

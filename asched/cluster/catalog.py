@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from asched.objects.base import Object
-from asched.objects.policy import Namespace, PodDisruptionBudget, namespace_labels
 from asched.objects.pod import Shape
+from asched.objects.policy import Namespace, PodDisruptionBudget, namespace_labels
 from asched.objects.selectors import Labels, matches
 
 T = TypeVar("T", bound=Object)

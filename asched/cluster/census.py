@@ -1,6 +1,6 @@
 """Counts of the placed pods that a selector matches, per topology domain.
 
-A count is built when first asked for, from the pods that carry its label, and then follows every pod that comes or goes.
+A count is built on first use, from the pods that carry its label, and then follows every pod that comes or goes.
 """
 
 from collections import OrderedDict

@@ -1,5 +1,7 @@
 """What the fold has to tell the world. Every follower derives the same outputs, with the same sequences."""
 
+from collections import deque
+
 from msgspec import Struct
 
 from asched.objects.pod import Pod
@@ -28,9 +30,16 @@ class Outputs:
 
     def __init__(self, *, keep: bool) -> None:
         self.decided = self.noticed = 0
-        self.decisions: list[Decision] = []
-        self.notices: list[Notice] = []
+        self.decisions = deque[Decision]()
+        self.notices = deque[Notice]()
         self._keep = keep
+
+    def forget(self, decided: int, noticed: int) -> None:
+        """These and all before them are published."""
+        while self.decisions and self.decisions[0].sequence <= decided:
+            self.decisions.popleft()
+        while self.notices and self.notices[0].sequence <= noticed:
+            self.notices.popleft()
 
     def decide(self, pod: Pod, cause: str = "") -> None:
         self.decided += 1

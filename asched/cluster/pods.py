@@ -21,6 +21,7 @@ from asched.cluster.outputs import Outputs
 from asched.cluster.records import Bind, Evict, Fail, Sweep
 from asched.objects.base import Deletion, Object
 from asched.objects.pod import Failure, Pod
+from asched.objects.policy import PodDisruptionBudget
 from asched.objects.reports import PodReport, Release
 
 Change = tuple[Object | None, Object | None]
@@ -162,6 +163,9 @@ class Pods:
             new = replace(new, nominated="", failure=None, message="")
         self.store(old, new)
         self._outputs.decide(new)
+        for budget in self._catalog.budgets_over(new.shape):
+            if budget.allowed is None and budget.spent:  # No controller will say that a victim was replaced.
+                self._spend(budget, -1)
 
     def fail(self, fail: Fail) -> None:
         old = self.by_key.get(fail.key)
@@ -198,6 +202,11 @@ class Pods:
         for key in sorted(self._nominees.get(node, ())):
             if (old := self.by_key[key]).shape.priority < below:
                 self.store(old, replace(old, nominated=""))
+
+    def has_expired(self, sweep: Sweep) -> bool:
+        finished = next((self.by_key[key].since for key in self._finished), sweep.finished_before)
+        departed = next(iter(self.departed.values()), sweep.departed_before)
+        return finished < sweep.finished_before or departed < sweep.departed_before
 
     def sweep(self, sweep: Sweep) -> None:
         for key in list(takewhile(lambda key: self.by_key[key].since < sweep.finished_before, self._finished)):
@@ -242,7 +251,10 @@ class Pods:
         self.store(old, None)
 
     def _spend_budgets(self, victim: Pod) -> None:
-        for old in self._catalog.budgets_over(victim.shape):
-            if victim.name not in old.disrupted:
-                self._catalog.put(new := replace(old, spent=old.spent + 1))
-                self._changed((old, new))
+        for budget in self._catalog.budgets_over(victim.shape):
+            if victim.name not in budget.disrupted:
+                self._spend(budget, 1)
+
+    def _spend(self, old: PodDisruptionBudget, amount: int) -> None:
+        self._catalog.put(new := replace(old, spent=old.spent + amount))
+        self._changed((old, new))

@@ -49,6 +49,7 @@ class Hello(Value, frozen=True):
     """A worker is alive and has caught up."""
 
     worker: str
+    leaving: bool = False
 
 
 class Loan(Value, frozen=True):
@@ -105,6 +106,10 @@ class Liveness(Tagged, frozen=True):
     silent: bool
 
 
+class RollCall(Tagged, frozen=True):
+    """The nodes service has been listening for a whole grace time, so the nodes marked silent really are."""
+
+
 class Sweep(Tagged, frozen=True):
     """Forget what ended before these times. They are in LOG so that every follower forgets the same."""
 
@@ -128,7 +133,7 @@ Stored = (
     | StorageClass
     | CSINode
 )
-Record = Stored | Deletion | NodeReport | PodReport | Release | Outcome | Evict | Liveness | Sweep
+Record = Stored | Deletion | NodeReport | PodReport | Release | Outcome | Evict | Liveness | RollCall | Sweep
 
 
 class Entry(Value, frozen=True):
@@ -144,6 +149,8 @@ class Entry(Value, frozen=True):
     """How many items of the next inbox message are covered too, when one message fills several entries."""
     after_nodes: int = 0
     """Intake: these pods wait until LOG covers the node inbox this far."""
+    noticed: int = 0
+    """The binder: the last event known to be published."""
 
 
 def store_shape(value: Any) -> bytes:

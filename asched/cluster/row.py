@@ -10,7 +10,7 @@ ESTIMATED = {CPU: "estimated cpu", MEMORY: "estimated memory"}
 
 
 class Row:
-    """Pods may name a node that is not known, yet or any more. Its row then has no index, and they count for nothing."""
+    """Pods may name a node that is not known. Its row then has no index, and they count for nothing."""
 
     __slots__ = ("allocatable", "free", "images", "index", "labels", "name", "pods", "taints", "unschedulable")
 

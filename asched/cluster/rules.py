@@ -34,6 +34,10 @@ class Reads(IntEnum):
 class Rule(Struct, frozen=True, cache_hash=True):
     reads: ClassVar[Reads] = Reads.CLUSTER
     dtype: ClassVar[type[np.generic]] = np.float64
+    vacant: ClassVar[float] = 0
+    """The cell of a row whose node has gone."""
+    often_unique: ClassVar[bool] = False
+    """Its column is kept only from the second time it is asked for, so that one-off pods do not flush the cache."""
 
     def one(self, row: Row, snapshot: "Snapshot") -> Any:
         raise NotImplementedError
@@ -45,6 +49,10 @@ class Rule(Struct, frozen=True, cache_hash=True):
             if row is not None:
                 answers[row.index] = self.one(row, snapshot)
         return answers
+
+
+def is_vectorised(rule: Rule) -> bool:
+    return type(rule).all is not Rule.all
 
 
 class Journal:
@@ -87,6 +95,7 @@ class Cache:
         self.journals = (Journal(), Journal())
         """Indexed by `Reads`."""
         self._answers: OrderedDict[Rule, _Answers] = OrderedDict()
+        self._seen: set[int] = set()
 
     def clear(self, reads: Reads) -> None:
         """Every row changed, for rules that read this much or more."""
@@ -108,16 +117,19 @@ class Cache:
             else:
                 cells, rows = answers.cells, snapshot.rows
                 for index in changed if behind == 1 else set(changed):
-                    if (row := rows[index]) is None:  # No score may make a vacant row the best.
-                        cells[index] = -np.inf if rule.dtype is np.float64 else 0
-                    else:
-                        cells[index] = rule.one(row, snapshot)
+                    row = rows[index]
+                    cells[index] = rule.vacant if row is None else rule.one(row, snapshot)
             answers.position = journal.end
         return answers.cells
 
     def _add(self, rule: Rule, journal: Journal, snapshot: "Snapshot") -> NDArray[Any]:
+        if rule.often_unique and hash(rule) not in self._seen:
+            if len(self._seen) >= 4 * self.MAX_COLUMNS:
+                self._seen.clear()
+            self._seen.add(hash(rule))
+            return _computed(rule, snapshot)
         # Asking for one row costs about as much as a vectorised rule spends on 400.
-        patch_limit = np.inf if type(rule).all is Rule.all else 4 + snapshot.width // 400
+        patch_limit = 4 + snapshot.width // 400 if is_vectorised(rule) else np.inf
         answers = self._answers[rule] = _Answers(_computed(rule, snapshot), journal.end, patch_limit)
         if len(self._answers) > min(self.MAX_COLUMNS, self.MAX_BYTES // (8 * snapshot.width)):
             self._answers.popitem(last=False)

@@ -19,8 +19,9 @@ from asched.cluster.holdings import Holdings
 from asched.cluster.images import Images
 from asched.cluster.pods import Change
 from asched.cluster.row import ESTIMATED, Row
-from asched.cluster.rules import Cache, Column, Reads, Rule
+from asched.cluster.rules import Cache, Column, Reads, Rule, is_vectorised
 from asched.cluster.selector_index import SelectorIndex
+from asched.cluster.state import State
 from asched.cluster.terms import Terms
 from asched.cluster.topology import Topology
 from asched.objects.base import Object
@@ -73,10 +74,25 @@ class Snapshot:
         self._nominated: dict[str, str] = {}
         self._names: list[str] = []
         self._order: NDArray[np.intp] | None = None
+        self._ranks: list[int] | None = None
+
+    @classmethod
+    def of(cls, state: State) -> "Snapshot":
+        snapshot = cls(state.catalog)
+        snapshot.apply((None, each) for each in state.catalog)
+        for pod in state.pods.values():
+            snapshot.set_pod(pod.key, pod)
+        return snapshot
 
     # Reading
 
     def cached(self, rule: Rule) -> NDArray[Any]:
+        return self._cache.get(rule, self)
+
+    def answers(self, rule: Rule) -> NDArray[Any] | None:
+        """A rule's column, from the cache where that pays. Do not write to it."""
+        if rule.reads == Reads.CLUSTER or (rule.reads == Reads.PODS and is_vectorised(rule)):
+            return rule.all(self)
         return self._cache.get(rule, self)
 
     def changed_rows(self, position: int) -> tuple[list[int] | None, int]:
@@ -108,6 +124,14 @@ class Snapshot:
         if self._order is None:
             self._order = np.array([self.row_named[name].index for name in reversed(self._names)], np.intp)
         return self._order
+
+    def ranks(self) -> list[int]:
+        """Each row's place in that order, -1 where it is vacant."""
+        if self._ranks is None:
+            ranks = np.full(self.width, -1)
+            ranks[self.descending()] = np.arange(self.node_count)
+            self._ranks = ranks.tolist()
+        return self._ranks
 
     def row_at(self, index: int) -> Row:
         row = self.rows[index]
@@ -174,6 +198,11 @@ class Snapshot:
             if not self.nominees[node]:
                 del self.nominees[node]
             self.touch(node)
+
+    def nominees_over(self, row: Row, priority: int) -> list[Pod]:
+        """The nominees for which a pod of this priority must leave room."""
+        waiting = self.nominees.get(row.name)
+        return [pod for pod in waiting.values() if pod.shape.priority >= priority] if waiting else []
 
     def nomination(self, key: str) -> str:
         return self._nominated.get(key, "")
@@ -303,14 +332,14 @@ class Snapshot:
         self.rows[row.index], self.live[row.index] = row, True
         self.node_count += 1
         self._names.insert(bisect_left(self._names, row.name), row.name)
-        self._order = None
+        self._order = self._ranks = None
 
     def _vacate(self, row: Row) -> None:
         self.rows[row.index], self.live[row.index] = None, False
         self._vacant.append(row.index)
         self.node_count -= 1
         del self._names[bisect_left(self._names, row.name)]
-        self._order, row.index = None, -1
+        self._order, self._ranks, row.index = None, None, -1
         if not row.pods:
             del self.row_named[row.name]
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from asched.cluster.catalog import Catalog
 from asched.cluster.outputs import Outputs
 from asched.cluster.pods import Change, Pods
-from asched.cluster.records import WRITERS, Bind, Entry, Evict, Liveness, Outcome, Record, Sweep
+from asched.cluster.records import BINDER, WRITERS, Bind, Entry, Evict, Liveness, Outcome, Record, RollCall, Sweep
 from asched.objects.base import Deletion, Object, Value
 from asched.objects.node import Node
 from asched.objects.pod import Pod
@@ -29,14 +29,6 @@ class Head(Value, frozen=True):
     heartbeats: dict[str, bool]
 
 
-def follow_heartbeats(heartbeats: dict[str, bool], record: Record) -> None:
-    """The fold for just the nodes that send heartbeats: whether each is silent."""
-    if isinstance(record, Liveness):
-        heartbeats[record.node] = record.silent
-    elif isinstance(record, Deletion) and record.kind == "Node":
-        heartbeats.pop(record.key, None)
-
-
 class State:
     def __init__(self, *, keep_outputs: bool = False) -> None:
         self.position = 0
@@ -45,6 +37,7 @@ class State:
         self.after_nodes = 0
         """The furthest node inbox position that any pod waits for."""
         self.heartbeats: dict[str, bool] = {}
+        """The nodes that have sent any, and whether each is silent now."""
         self.catalog = Catalog()
         self.outputs = Outputs(keep=keep_outputs)
         self._changes: list[Change] = []
@@ -58,6 +51,8 @@ class State:
         self.cursors[entry.writer] = entry.cursor
         self.authors[entry.writer] = entry.author
         self.after_nodes = max(self.after_nodes, entry.after_nodes)
+        if entry.writer == BINDER:
+            self.outputs.forget(entry.cursor, entry.noticed)
         return self.fold(entry.records)
 
     def fold(self, records: Iterable[Record]) -> list[Change]:
@@ -104,7 +99,6 @@ class State:
         return changes
 
     def _fold_other(self, record: Record) -> None:
-        follow_heartbeats(self.heartbeats, record)
         match record:
             case Outcome():
                 for step in record.steps:
@@ -121,7 +115,10 @@ class State:
             case Release():
                 self.life.release(record)
             case Evict():
-                self.life.evict(record)
+                if not record.lost or self.heartbeats.get(record.node):  # Void if the node spoke up just in time.
+                    self.life.evict(record)
+            case RollCall():
+                pass
             case Sweep():
                 self.life.sweep(record)
             case NodeReport():
@@ -129,6 +126,7 @@ class State:
                 self._put(replace(known, status=record.status))
             case Liveness():
                 if node := self.nodes.get(record.node):
+                    self.heartbeats[node.key] = record.silent
                     self._put(node)
             case _:
                 self._put(record)
@@ -151,6 +149,7 @@ class State:
         self.catalog.remove(old)
         self._changes.append((old, None))
         if isinstance(old, Node):
+            self.heartbeats.pop(old.key, None)
             self.life.clear_nominations(old.key)
 
 

@@ -80,6 +80,10 @@ class Terms:
 
 
 def _terms(affinity: PodAffinity) -> Iterator[tuple[str, PodTerm]]:
-    for role, terms in ((REQUIRED, affinity.required), (FORBIDDEN, affinity.forbidden), (PREFERRED, affinity.preferred)):
+    for role, terms in (
+        (REQUIRED, affinity.required),
+        (FORBIDDEN, affinity.forbidden),
+        (PREFERRED, affinity.preferred),
+    ):
         for term in terms:
             yield role, term

@@ -102,4 +102,6 @@ class NodeResourcesBalancedAllocation(Plugin):
         requests = pod.shape.spec.requests
         if requests.keys().isdisjoint(self._resources):
             return None  # Such a pod changes no balance, and would only pile onto the best balanced node.
-        return Balance(tuple([(name, float(requests.get(name, 0))) for name in self._resources if is_scored(name, requests)]))
+        return Balance(
+            tuple([(name, float(requests.get(name, 0))) for name in self._resources if is_scored(name, requests)])
+        )

@@ -23,7 +23,10 @@ MAX_SCORE = 100
 
 
 class Check(Rule, frozen=True):
-    """One reason for which a node may be refused. A check that reads the cluster may answer None for "all pass"."""
+    """One reason for which a node may be refused.
+
+    A check that reads the cluster may answer None for all rows: every node passes, whichever pods leave.
+    """
 
     dtype: ClassVar[type[np.generic]] = np.bool_
     evictable: ClassVar[bool] = False
@@ -40,6 +43,17 @@ class Check(Rule, frozen=True):
     def reachable(self, snapshot: Snapshot) -> Mask | bool:
         """The rows that might pass once pods are evicted."""
         return self.evictable
+
+    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
+        """The rows that pass with their nominees of at least `priority`, and without their pods of at most `up_to`.
+
+        It only saves preemption time: with None, rows are tried one by one.
+        """
+        return None
+
+    def fewest_victims(self, snapshot: Snapshot, priority: int) -> Column | None:
+        """A lower bound per row. It too only saves time."""
+        return None
 
     def reserve(self, row: Row, snapshot: Snapshot) -> VolumeChoices:
         """The volumes that the pod takes by going to this row."""
@@ -97,6 +111,8 @@ class Plugin:
     args_type: ClassVar[type[Args]] = Args
     wakes_on: ClassVar[tuple[type[Object], ...]] = ()
     """The kinds of object whose changes could help a pod that this plugin refused."""
+    wakes_on_arrivals: ClassVar[bool] = True
+    """False if, of pods, only one that leaves or changes could help. Every binding is an arrival."""
     gives_every_reason: ClassVar[bool] = False
     """A node reports all of this plugin's checks that fail, and not just the first."""
 

@@ -1,7 +1,7 @@
 """NodeAffinity: `nodeSelector`, and required and preferred node affinity."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from asched.cluster.snapshot import Snapshot
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError
 from asched.objects.node import Node
-from asched.objects.parse.schema import read
 from asched.objects.parse.selectors import NodeAffinitySchema
 from asched.objects.pod import Pod, Spec
 from asched.objects.selectors import NodeSelector, NodeTerm, Selector, matches, selects_node

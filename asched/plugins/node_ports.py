@@ -50,6 +50,7 @@ class NodePorts(Plugin):
     name = "NodePorts"
     points = ("preFilter", "filter")
     wakes_on = (Node, Pod)
+    wakes_on_arrivals = False
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
         ports = pod.shape.spec.ports

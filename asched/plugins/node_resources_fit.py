@@ -16,6 +16,7 @@ from asched.objects.node import Node
 from asched.objects.pod import Pod
 from asched.objects.quantity import CPU, MEMORY, PODS, is_extended
 from asched.plugins.base import MAX_SCORE, Args, Check, Plugin, Score
+from asched.plugins.freeable import Freeable, LargestRequest
 from asched.plugins.hints import pod_leaves
 from asched.plugins.resources import (
     DEFAULT_RESOURCES,
@@ -50,6 +51,18 @@ class HasRoom(Check, frozen=True):
 
     def reachable(self, snapshot: Snapshot) -> Mask | bool:
         return self.resource == PODS or snapshot.allocatable(self.resource) >= float(self.amount)
+
+    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
+        if self.amount >= _EXACT_FLOATS:
+            return None
+        return snapshot.cached(Freeable(self.resource, priority, up_to)) >= float(self.amount)
+
+    def fewest_victims(self, snapshot: Snapshot, priority: int) -> Column | None:
+        if self.amount >= _EXACT_FLOATS:
+            return None
+        shortfall = self.amount - snapshot.cached(Freeable(self.resource, priority, -np.inf))
+        fewest: Column = np.ceil(shortfall / np.maximum(snapshot.cached(LargestRequest(self.resource)), 1))
+        return fewest
 
 
 Demands = tuple[tuple[str, float, int], ...]
@@ -172,7 +185,9 @@ class FitArgs(Args, frozen=True):
         strategy = self.scoring_strategy
         errors = list(weight_errors(strategy.resources, 100, "scoringStrategy.resources"))
         if strategy.type == "RequestedToCapacityRatio":
-            errors += strategy.requested_to_capacity_ratio.shape_errors("scoringStrategy.requestedToCapacityRatio.shape")
+            errors += strategy.requested_to_capacity_ratio.shape_errors(
+                "scoringStrategy.requestedToCapacityRatio.shape"
+            )
         for index, group in enumerate(self.ignored_resource_groups):
             if "/" in group:
                 errors.append(InvalidError(f"ignoredResourceGroups[{index}]", "must be a domain, without '/'"))
@@ -187,6 +202,7 @@ class NodeResourcesFit(Plugin):
     points = ("preFilter", "filter", "preScore", "score")
     args_type = FitArgs
     wakes_on = (Node, Pod)
+    wakes_on_arrivals = False
     gives_every_reason = True
 
     def __init__(self, args: FitArgs) -> None:

@@ -181,7 +181,9 @@ class PodTopologySpread(Plugin):
             domains = int(np.count_nonzero(_domains_among(snapshot.cached(nodes), key, snapshot)))
             room = spread.max_skew - matches(spread.selector, shape.labels)
             checks.append(_having([key], f"{_REASON} (missing required label)"))
-            checks.append(WithinSkew(_question(spread, shape, key, nodes), room, domains * (domains >= spread.min_domains)))
+            checks.append(
+                WithinSkew(_question(spread, shape, key, nodes), room, domains * (domains >= spread.min_domains))
+            )
         return checks
 
     def score(self, pod: Pod, snapshot: Snapshot) -> Ranking | None:

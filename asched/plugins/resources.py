@@ -41,6 +41,7 @@ class Divisor(Rule, frozen=True):
     """A node's allocatable amount, or infinity where it has none: dividing by it then gives 0 and no warning."""
 
     reads: ClassVar[Reads] = Reads.NODE
+    vacant: ClassVar[float] = np.inf
     resource: str
 
     def one(self, row: Row, snapshot: Snapshot) -> float:

@@ -1,7 +1,7 @@
 """VolumeBinding: a pod goes where its volumes are, or where the claims that wait for it can get one."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from msgspec import Struct
@@ -22,7 +22,11 @@ from asched.plugins.node_affinity import IsSelected
 from asched.plugins.node_resources_fit import ShapePoint
 from asched.plugins.volumes import bears_on_claims, claims_of, not_found
 
-_CSI_ZONE = {EBS: "topology.ebs.csi.aws.com/zone", GCE_PD: "topology.gke.io/zone", CINDER: "topology.cinder.csi.openstack.org/zone"}
+_CSI_ZONE = {
+    EBS: "topology.ebs.csi.aws.com/zone",
+    GCE_PD: "topology.gke.io/zone",
+    CINDER: "topology.cinder.csi.openstack.org/zone",
+}
 _NO_PROVISIONER = ("", "kubernetes.io/no-provisioner")
 _OUT_OF_REACH = "node(s) didn't match PersistentVolume's node affinity"
 
@@ -38,7 +42,9 @@ def _migrated_affinity(volume: PersistentVolume, csi_key: str) -> NodeSelector:
         added = (Requirement(csi_key, "In", tuple(zones.split("__"))),)
     terms = volume.node_affinity or ((NodeTerm(),) if added else ())
     return tuple(
-        NodeTerm((*(Requirement(renamed.get(r.key, r.key), r.operator, r.values) for r in term.labels), *added), term.names)
+        NodeTerm(
+            (*(Requirement(renamed.get(r.key, r.key), r.operator, r.values) for r in term.labels), *added), term.names
+        )
         for term in terms
     )
 
@@ -89,7 +95,9 @@ def _offers(claim: PersistentVolumeClaim, snapshot: Snapshot) -> list[Persistent
     offers = [volume for volume in fitting if volume.claim] or [
         volume
         for volume in fitting
-        if volume.available and matches(claim.selector, volume.labels) and {*claim.access_modes} <= {*volume.access_modes}
+        if volume.available
+        and matches(claim.selector, volume.labels)
+        and {*claim.access_modes} <= {*volume.access_modes}
     ]
     return sorted(offers, key=lambda volume: (volume.size_bytes, volume.key))
 
@@ -176,6 +184,7 @@ class VolumeBinding(Plugin):
     points = ("preFilter", "filter", "reserve", "preBind", "preScore", "score")
     args_type = VolumeBindingArgs
     wakes_on = (Node, Pod, CSINode, PersistentVolumeClaim, PersistentVolume, StorageClass)
+    wakes_on_arrivals = False
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
         if not pod.claims:
@@ -183,7 +192,9 @@ class VolumeBinding(Plugin):
         claims = claims_of(pod, snapshot.catalog)
         for claim in claims:
             if claim.lost:
-                message = f'persistentvolumeclaim "{claim.name}" bound to non-existent persistentvolume "{claim.volume}"'
+                message = (
+                    f'persistentvolumeclaim "{claim.name}" bound to non-existent persistentvolume "{claim.volume}"'
+                )
                 raise UnplaceableError(message, MISSING_OBJECT)
             if claim.deleting:
                 raise UnplaceableError(f'persistentvolumeclaim "{claim.name}" is being deleted')

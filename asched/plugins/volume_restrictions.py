@@ -65,6 +65,7 @@ class VolumeRestrictions(Plugin):
     name = "VolumeRestrictions"
     points = ("preFilter", "filter")
     wakes_on = (Node, Pod, PersistentVolumeClaim)
+    wakes_on_arrivals = False
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
         checks: list[Check] = [DisksAreFree(pod.shape.spec.disks)] if pod.shape.spec.disks else []

@@ -10,7 +10,13 @@ from asched.cluster.snapshot import Snapshot
 from asched.objects.pod import Pod
 from asched.plugins.base import Plugin, Score
 from asched.plugins.classic import MAX_PRIORITY
-from asched.plugins.image_locality import CEILING_BYTES_PER_IMAGE, FLOOR_BYTES, HeldImages, held_bytes, held_bytes_per_row
+from asched.plugins.image_locality import (
+    CEILING_BYTES_PER_IMAGE,
+    FLOOR_BYTES,
+    HeldImages,
+    held_bytes,
+    held_bytes_per_row,
+)
 
 _SPAN_BYTES = CEILING_BYTES_PER_IMAGE - FLOOR_BYTES
 

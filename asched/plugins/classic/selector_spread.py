@@ -1,7 +1,5 @@
 """SelectorSpreadPriority: away from the pods that share a Service or controller, by node and by zone."""
 
-from itertools import combinations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,0 +1,121 @@
+"""The binder rechecks each proposed step against the latest state, with the same plugins that proposed it."""
+
+from collections.abc import Iterable
+from math import inf
+
+from asched.cluster.pods import Change
+from asched.cluster.records import BINDER, Bind, Entry, Fail, Outcome, Proposal
+from asched.cluster.snapshot import Snapshot
+from asched.cluster.state import State
+from asched.commit.worker import forget
+from asched.engine.budgets import Budgets
+from asched.engine.configuration import Configuration
+from asched.engine.engine import Engine
+from asched.engine.filtering import objections
+from asched.engine.victims import Candidate, select_victims
+from asched.objects.pod import SCHEDULER_ERROR, Failure, Pod
+
+_REMEMBERED_WORKERS = 4096
+
+
+class Binder:
+    def __init__(self, state: State, configuration: Configuration) -> None:
+        self.state, self.snapshot = state, Snapshot.of(state)
+        self.engine = Engine(configuration, self.snapshot)
+        self._assumed: list[Bind | Fail] = []
+        self._misled: dict[str, float] = {}
+        """By worker: until it has read this far, it assumes a step that was refused."""
+
+    def observe(self, entry: Entry, changes: list[Change]) -> None:
+        """Call it after the state has applied the entry."""
+        self.snapshot.apply(changes)
+        if entry.writer == BINDER:
+            for worker, position in self._misled.items():
+                self._misled[worker] = min(position, self.state.position)
+
+    def judge(self, proposals: Iterable[Proposal]) -> list[Outcome]:
+        """The records of one entry. The state must have reached each proposal's position, and this binder's last entry.
+
+        What is accepted stays assumed until the next call, by when LOG has shown what became of it.
+        """
+        self.reset()
+        return [self._judge(proposal) for proposal in proposals]
+
+    def reset(self) -> None:
+        forget(self._assumed, self.snapshot, self.state)
+        self._assumed.clear()
+        if len(self._misled) > _REMEMBERED_WORKERS:
+            self._misled.clear()
+
+    def _judge(self, proposal: Proposal) -> Outcome:
+        state, steps = self.state, []
+        assert state.position >= proposal.position
+        same_view = proposal.position == state.position and not self._assumed
+        misled = proposal.position < self._misled.get(proposal.worker, 0)
+        for proposed in proposal.steps:
+            step = None
+            pod = state.pods.get(proposed.key)
+            # A misled worker's pod may have failed for room that is not taken after all.
+            if pod and self._is_open(pod, proposed) and not (misled and isinstance(proposed, Fail)):
+                verdict = self._recheck(pod, proposed)
+                if not isinstance(verdict, str):
+                    step = verdict
+                elif proposal.configuration != self.engine.configuration.digest:
+                    step = _refusal(pod, f"{verdict}; the worker has another configuration")
+                elif same_view and not misled:  # Nothing explains it, so trying again at once would only repeat it.
+                    step = _refusal(pod, verdict)
+                if step is not None:
+                    self.engine.assume(pod, step)
+                    self._assumed.append(step)
+                    steps.append(step)
+            if step is not proposed and _takes_room(proposed):
+                misled, self._misled[proposal.worker] = True, inf  # Until the entry has its position.
+        return Outcome(proposal.token, proposal.position, state.position, steps, len(proposal.steps))
+
+    def _is_open(self, pod: Pod, step: Bind | Fail) -> bool:
+        return pod.uid == step.uid and pod.pending and pod.key not in self.snapshot.row_of_pod
+
+    def _recheck(self, pod: Pod, step: Bind | Fail) -> Bind | Fail | str:
+        """The step to commit, or why there is none."""
+        if isinstance(step, Fail) and not step.victims:
+            return step if step.nominated in ("", pod.nominated) else "its nomination was cleared"
+        if failure := self.engine.obstacle(pod):
+            return failure.message
+        node = step.node if isinstance(step, Bind) else step.nominated
+        if (row := self.snapshot.live_row(node)) is None:
+            return f"node {node} is gone"
+        if nominated := self.snapshot.nomination(pod.key):
+            self.snapshot.denominate(pod.key)
+        try:
+            filters = self.engine.filters(pod)
+            if filters.unplaceable:
+                return str(filters.unplaceable[1])
+            if isinstance(step, Fail):
+                now = select_victims(filters, row, self.snapshot, Budgets(self.snapshot))
+                return step if _is_same_preemption(step, now) else f"the victims on {node} have changed"
+            if failing := objections(filters, row, self.snapshot):
+                return f"{node}: {failing[0][1].reason}"
+            volumes = filters.reserve(pod, row, self.snapshot)
+            return step if volumes == step.volumes else Bind(step.key, step.uid, node, volumes)
+        except Exception as error:
+            return Fail(pod.key, pod.uid, self.engine.blame(pod, error))
+        finally:
+            if nominated:
+                self.snapshot.nominate(pod, nominated)
+
+
+def _refusal(pod: Pod, cause: str) -> Fail:
+    return Fail(pod.key, pod.uid, Failure(SCHEDULER_ERROR, f"the binder refused: {cause}"))
+
+
+def _takes_room(step: Bind | Fail) -> bool:
+    return isinstance(step, Bind) or bool(step.nominated)
+
+
+def _is_same_preemption(step: Fail, now: Candidate | list[str]) -> bool:
+    """A budget that was spent meanwhile shows as more violations: another node may now be the better one."""
+    return (
+        isinstance(now, Candidate)
+        and now.violations <= step.violations
+        and step.victims == tuple([(victim.key, victim.uid) for victim in now.victims])
+    )

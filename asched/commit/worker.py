@@ -1,0 +1,72 @@
+"""A worker tries the pods that it is lent, and assumes each outcome until LOG says how the loan ended."""
+
+from collections.abc import Callable, Iterable
+
+from msgspec import msgpack
+
+from asched.cluster.pods import Change
+from asched.cluster.records import BINDER, Bind, Entry, Fail, Loan, Outcome, Proposal
+from asched.cluster.snapshot import Snapshot
+from asched.cluster.state import State
+from asched.engine.configuration import Configuration
+from asched.engine.engine import Engine
+from asched.objects.pod import SCHEDULER_ERROR, Failure
+
+# A proposal ends with the step that takes it past the first, so with the second it still fits a message.
+_PROPOSAL_BYTES, _STEP_BYTES = 256 << 10, 256 << 10
+_BIND_OVERHEAD_BYTES = 16
+_TOO_LARGE = Failure(SCHEDULER_ERROR, "its victims or volumes are too many for one message")
+
+
+def forget(steps: Iterable[Bind | Fail], snapshot: Snapshot, state: State) -> None:
+    """Undo what `Engine.assume` did for these steps, unless the state now agrees with it."""
+    for step in steps:
+        snapshot.set_pod(step.key, state.pods.get(step.key))
+        if isinstance(step, Fail):
+            for key, _ in step.victims:
+                snapshot.set_pod(key, state.pods.get(key))
+
+
+class Worker:
+    def __init__(self, state: State, configuration: Configuration, name: str) -> None:
+        self.name, self.state, self.snapshot = name, state, Snapshot.of(state)
+        self.engine = Engine(configuration, self.snapshot)
+        self._assumed: dict[str, list[Bind | Fail]] = {}
+
+    def observe(self, entry: Entry, changes: list[Change]) -> None:
+        """Call it after the state has applied the entry."""
+        self.snapshot.apply(changes)
+        if self._assumed and entry.writer == BINDER:
+            for record in entry.records:
+                if isinstance(record, Outcome):
+                    self._forget(record.token)
+
+    def propose(self, loan: Loan, out_of_time: Callable[[], bool] = lambda: False) -> Proposal:
+        """The state must have reached the loan's position. Pods that it has no time for go back untried."""
+        assert self.state.position >= loan.position
+        for token in self._assumed.keys() - loan.earlier:
+            self._forget(token)
+        self.engine.round_robin.seat = loan.seat
+        steps: list[Bind | Fail] = []
+        size_bytes = 0
+        for key in loan.pods:
+            if (pod := self.state.pods.get(key)) is None or not pod.pending:
+                continue
+            if key in self.snapshot.row_of_pod:  # It changed while an earlier loan had it.
+                self.snapshot.set_pod(key, pod)
+            step = self.engine.attempt(pod)
+            if isinstance(step, Bind) and not step.volumes:
+                size_bytes += len(key) + len(step.uid) + len(step.node) + _BIND_OVERHEAD_BYTES
+            elif (step_bytes := len(msgpack.encode(step))) <= _STEP_BYTES:
+                size_bytes += step_bytes
+            else:
+                forget([step], self.snapshot, self.state)
+                step = Fail(key, pod.uid, _TOO_LARGE)
+            steps.append(step)
+            if size_bytes > _PROPOSAL_BYTES or out_of_time():
+                break
+        self._assumed[loan.token] = steps
+        return Proposal(loan.token, self.name, self.state.position, self.engine.configuration.digest, steps)
+
+    def _forget(self, token: str) -> None:
+        forget(self._assumed.pop(token, ()), self.snapshot, self.state)

@@ -1,0 +1,1 @@
+"""Filter, score, select and preempt: from a pod and a snapshot to a decision."""

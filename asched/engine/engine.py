@@ -1,0 +1,178 @@
+"""One attempt at placing one pod. Workers, the binder, `simulate` and `Scheduler` all decide through this class."""
+
+from traceback import walk_tb
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from asched.cluster.records import Bind, Fail
+from asched.cluster.row import Row
+from asched.cluster.snapshot import Snapshot
+from asched.engine.configuration import Configuration
+from asched.engine.filtering import Refusal, objections, refusals, summary, tally
+from asched.engine.plan import Filters, Plan
+from asched.engine.preemption import NOT_HELPFUL, preempt, resolvable
+from asched.engine.selection import RoundRobin, wide_totals
+from asched.engine.victims import Candidate
+from asched.objects import limits
+from asched.objects.pod import GATED, MISSING_OBJECT, SCHEDULER_ERROR, UNSCHEDULABLE, UNSUPPORTED, Failure, Pod, Shape
+
+_MAX_PLANS = 4096
+
+
+class Diagnosis(NamedTuple):
+    """Why a pod fits nowhere, and what preemption makes of that."""
+
+    failure: Failure
+    """Its message has only the filters' part."""
+    preemption_message: str | None = None
+    candidate: Candidate | None = None
+    keeps_nomination: bool = False
+
+
+class Engine:
+    def __init__(self, configuration: Configuration, snapshot: Snapshot) -> None:
+        self.configuration, self.snapshot = configuration, snapshot
+        self.round_robin = RoundRobin(snapshot)
+        self._plans: dict[Shape, Plan] = {}
+        self._filters: dict[Shape, Filters] = {}
+        self._epoch = snapshot.epoch
+
+    def obstacle(self, pod: Pod) -> Failure | None:
+        """What keeps a pod waiting whatever the nodes are like."""
+        spec = pod.shape.spec
+        if (profile := self.configuration.profiles.get(spec.scheduler_name)) is None:
+            known = ", ".join(sorted(self.configuration.profiles))
+            return Failure(MISSING_OBJECT, f'scheduler name "{spec.scheduler_name}" not found; there are: {known}')
+        if spec.gates and profile.gates:
+            return Failure(GATED, f"waiting for scheduling gates: {', '.join(spec.gates)}"[: limits.TEXT])
+        if spec.unsupported:
+            return Failure(UNSUPPORTED, f"{spec.unsupported} is not supported")
+        return Failure(MISSING_OBJECT, pod.missing) if pod.missing else None
+
+    def plan(self, pod: Pod) -> Plan:
+        """For a pod with no obstacle."""
+        self._expire()
+        alike = not (pod.claims or pod.node)
+        if not alike or (plan := self._plans.get(pod.shape)) is None:
+            plan = Plan(pod, self.configuration.profiles[pod.shape.spec.scheduler_name], self.snapshot)
+            if alike:
+                self._plans[pod.shape] = plan
+        return plan
+
+    def filters(self, pod: Pod) -> Filters:
+        """The plan without its scores."""
+        self._expire()
+        if pod.claims or (filters := self._filters.get(pod.shape)) is None:
+            filters = Filters(pod, self.configuration.profiles[pod.shape.spec.scheduler_name], self.snapshot)
+            if not pod.claims:
+                self._filters[pod.shape] = filters
+        return filters
+
+    def _expire(self) -> None:
+        if self._epoch != self.snapshot.epoch or len(self._plans) + len(self._filters) > _MAX_PLANS:
+            self._plans.clear()
+            self._filters.clear()
+            self._epoch = self.snapshot.epoch
+
+    def best_row(self, plan: Plan) -> Row | None:
+        """Where the pod would go. It changes nothing."""
+        if plan.unplaceable:
+            return None
+        snapshot = self.snapshot
+        totals = snapshot.cached(plan.row_total)
+        if (wide := wide_totals(plan, totals, snapshot)) is None:
+            index = self.round_robin.peek_cached(plan.row_total, totals)
+        else:
+            index = self.round_robin.peek(wide)
+        return None if index is None else snapshot.rows[index]
+
+    def attempt(self, pod: Pod) -> Bind | Fail:
+        """Decide, and assume the outcome. A plugin's exception fails this pod alone."""
+        if failure := self.obstacle(pod):
+            return Fail(pod.key, pod.uid, failure)
+        if pod.nominated:
+            self.snapshot.denominate(pod.key)  # It need not leave room for itself.
+        try:
+            step = self._decide(pod)
+        except Exception as error:
+            step = Fail(pod.key, pod.uid, self.blame(pod, error))
+        self.assume(pod, step)
+        return step
+
+    def _decide(self, pod: Pod) -> Bind | Fail:
+        plan, snapshot = self.plan(pod), self.snapshot
+        if plan.failed and plan.failed[0] == snapshot.version and not pod.nominated:
+            return Fail(pod.key, pod.uid, plan.failed[1])
+        row = snapshot.live_row(pod.nominated) if pod.nominated and not plan.unplaceable else None
+        if row is None or objections(plan, row, snapshot):
+            row = self.best_row(plan)
+            self.round_robin.picks += row is not None
+        if row is not None:
+            return Bind(pod.key, pod.uid, row.name, plan.reserve(pod, row, snapshot))
+        failure, addition, candidate, keeps_nomination = self.diagnose(pod, plan)
+        if candidate:
+            victims = tuple([(victim.key, victim.uid) for victim in candidate.victims])
+            return Fail(pod.key, pod.uid, failure, candidate.row.name, victims, candidate.violations)
+        if addition:
+            failure = replace(failure, message=f"{failure.message} {addition}")
+        if not pod.nominated:
+            plan.failed = snapshot.version, failure
+        return Fail(pod.key, pod.uid, failure, pod.nominated if keeps_nomination else "")
+
+    def assume(self, pod: Pod, step: Bind | Fail) -> None:
+        """Count a step before LOG has it. `Snapshot.set_pod` forgets it again, pod by pod."""
+        snapshot = self.snapshot
+        if pod.nominated:
+            snapshot.denominate(pod.key)
+        if isinstance(step, Bind):
+            snapshot.place(replace(pod, volumes=step.volumes) if step.volumes else pod, step.node)
+        elif step.nominated:
+            snapshot.nominate(pod, step.nominated)
+            for key, _ in step.victims:
+                if not (victim := snapshot.row_of_pod[key].pods[key]).terminating:
+                    snapshot.place(replace(victim, evicted=True), step.nominated)
+                    snapshot.assumed_victims[key] = victim
+
+    def diagnose(self, pod: Pod, plan: Plan) -> Diagnosis:
+        """For a pod that fits nowhere. It changes nothing."""
+        snapshot, spec = self.snapshot, pod.shape.spec
+        count = snapshot.node_count
+        if not count:
+            return Diagnosis(Failure(UNSCHEDULABLE, "no nodes available to schedule pods"))
+        found: list[Refusal] = []
+        if plan.unplaceable:
+            plugin, error = plan.unplaceable
+            failure = Failure(error.reason, summary(count, str(error)), (plugin.name,))
+        else:
+            found, _ = refusals(plan, snapshot)
+            plugins = tuple(dict.fromkeys(refusal.plugin.name for refusal in found))
+            crowded = any(refusal.check.evictable for refusal in found)
+            failure = Failure(UNSCHEDULABLE, summary(count, tally(found)), plugins, crowded)
+        if not self.configuration.profiles[spec.scheduler_name].preempts:
+            return Diagnosis(failure)
+        if spec.preemption_policy == "Never":
+            return Diagnosis(failure, "preemption: not eligible due to preemptionPolicy=Never.")
+        if plan.unplaceable:
+            return Diagnosis(failure, f"preemption: {summary(count, f'{count} {NOT_HELPFUL}')}")
+        rows = resolvable(found, snapshot)
+        if (row := snapshot.live_row(pod.nominated)) and rows[row.index] and _is_making_room(row, pod):
+            message = "preemption: not eligible due to a terminating pod on the nominated node."
+            return Diagnosis(failure, message, keeps_nomination=True)
+        outcome = preempt(plan, rows, snapshot)
+        if isinstance(outcome, str):
+            return Diagnosis(failure, f"preemption: {outcome}")
+        return Diagnosis(failure, candidate=outcome)
+
+    def blame(self, pod: Pod, error: Exception) -> Failure:
+        """Names the plugin through whose module the exception passed first."""
+        profile = self.configuration.profiles[pod.shape.spec.scheduler_name]
+        plugins = (*profile.filters, *(plugin for plugin, _ in profile.scorers))
+        names = {type(plugin).__module__: f"plugin {plugin.name}" for plugin in plugins}
+        modules = (frame.f_globals.get("__name__") for frame, _ in walk_tb(error.__traceback__))
+        culprit = next((names[module] for module in modules if module in names), "the scheduler")
+        return Failure(SCHEDULER_ERROR, f"{culprit} failed: {error!a}"[: limits.TEXT])
+
+
+def _is_making_room(row: Row, pod: Pod) -> bool:
+    return any(other.terminating and other.shape.priority < pod.shape.priority for other in row.pods.values())

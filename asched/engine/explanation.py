@@ -1,0 +1,80 @@
+"""An attempt, node by node and plugin by plugin."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from asched.cluster.rules import Mask
+from asched.cluster.snapshot import Snapshot
+from asched.engine.engine import Engine
+from asched.engine.filtering import refusals
+from asched.engine.plan import Plan
+from asched.objects.pod import Pod
+from asched.plugins.base import Ranking, Uniform
+
+
+@dataclass(frozen=True)
+class Preemption:
+    node: str
+    victims: list[str]
+    """As `namespace/name`, the most important first."""
+
+
+@dataclass
+class Explanation:
+    node: str | None = None
+    """Where the pod would go now."""
+    feasible: list[str] = field(default_factory=list)
+    rejected: dict[str, list[str]] = field(default_factory=dict)
+    """Each other node's reasons."""
+    scores: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By plugin, then by feasible node, times the plugin's weight."""
+    totals: dict[str, int] = field(default_factory=dict)
+    reason: str | None = None
+    """If it fits nowhere: `Unschedulable`, `Gated`, `MissingObject` or `Unsupported`."""
+    message: str | None = None
+    preemption: Preemption | None = None
+    preemption_message: str | None = None
+    """Why preemption does not help."""
+
+
+def explain(engine: Engine, pod: Pod) -> Explanation:
+    """For a pod that the snapshot neither places nor nominates."""
+    if failure := engine.obstacle(pod):
+        return Explanation(reason=failure.reason, message=failure.message)
+    plan, snapshot, result = engine.plan(pod), engine.snapshot, Explanation()
+    if plan.unplaceable:
+        result.rejected = {name: [str(plan.unplaceable[1])] for name in _names(snapshot.live, snapshot).values()}
+    else:
+        found, feasible = refusals(plan, snapshot)
+        for refusal in found:
+            for name in _names(refusal.rows, snapshot).values():
+                result.rejected.setdefault(name, []).append(refusal.check.reason)
+        if row := engine.best_row(plan):
+            result.node, result.feasible = row.name, list(_names(feasible, snapshot).values())
+            result.scores = _scores(plan, feasible, snapshot)
+            result.totals = {name: sum(each[name] for each in result.scores.values()) for name in result.feasible}
+            return result
+    failure, result.preemption_message, candidate, _ = engine.diagnose(pod, plan)
+    result.reason, result.message = failure.reason, failure.message
+    if candidate:
+        result.preemption = Preemption(candidate.row.name, [victim.key for victim in candidate.victims])
+    return result
+
+
+def _names(rows: Mask, snapshot: Snapshot) -> dict[int, str]:
+    """By index, in order of name."""
+    order = snapshot.descending()[::-1]
+    return {index: snapshot.row_at(index).name for index in order[rows[order]].tolist()}
+
+
+def _scores(plan: Plan, feasible: Mask, snapshot: Snapshot) -> dict[str, dict[str, int]]:
+    names, scores = _names(feasible, snapshot), {}
+    for plugin, rating, weight in plan.ratings:
+        if isinstance(rating, Ranking):
+            column = rating.rank(snapshot, feasible) if rating.applies(snapshot) else None
+        else:
+            column = np.full(snapshot.width, rating.value) if isinstance(rating, Uniform) else snapshot.answers(rating)
+        if column is not None:
+            scores[plugin.name] = {name: int(column.item(index)) * weight for index, name in names.items()}
+    return scores

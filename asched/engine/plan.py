@@ -1,0 +1,134 @@
+"""What a profile's plugins make of one pod, and the column that sums it up."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from asched.cluster.row import Row
+from asched.cluster.rules import Column, Reads, Rule
+from asched.cluster.snapshot import Snapshot
+from asched.engine.profile import Profile
+from asched.objects.pod import Failure, Pod, VolumeChoices
+from asched.plugins.base import Check, Plugin, Ranking, Score, Uniform, UnplaceableError
+
+REFUSED = -np.inf
+"""The total of a row that cannot take the pod."""
+
+
+class Total(Rule, frozen=True):
+    """The weighted sum of some scores where some checks pass, and `REFUSED` elsewhere."""
+
+    vacant: ClassVar[float] = REFUSED
+    checks: tuple[Check, ...]
+    scores: tuple[tuple[Score, int], ...]
+
+    def _add_one(self, total: float, row: Row, snapshot: Snapshot) -> float:
+        for check in self.checks:
+            if not check.one(row, snapshot):
+                return REFUSED
+        for score, weight in self.scores:
+            total += score.one(row, snapshot) * weight
+        return total
+
+    def _add_all(self, total: Column, snapshot: Snapshot) -> Column:
+        passes = snapshot.live.copy()
+        for check in self.checks:
+            passes &= snapshot.answers(check)
+        for score, weight in self.scores:
+            column = snapshot.answers(score)
+            assert column is not None
+            total += column if weight == 1 else column * weight
+        np.putmask(total, ~passes, REFUSED)
+        return total
+
+
+class NodeTotal(Total, frozen=True):
+    """Of the rules that read only the node."""
+
+    reads: ClassVar[Reads] = Reads.NODE
+
+    def one(self, row: Row, snapshot: Snapshot) -> float:
+        return self._add_one(0, row, snapshot)
+
+    def all(self, snapshot: Snapshot) -> Column:
+        return self._add_all(np.zeros(snapshot.width), snapshot)
+
+
+class RowTotal(Total, frozen=True):
+    """Adds the rules that read the node's pods too."""
+
+    reads: ClassVar[Reads] = Reads.PODS
+    often_unique: ClassVar[bool] = True
+    of_node: NodeTotal
+
+    def one(self, row: Row, snapshot: Snapshot) -> float:
+        return self._add_one(snapshot.cached(self.of_node).item(row.index), row, snapshot)
+
+    def all(self, snapshot: Snapshot) -> Column:
+        return self._add_all(snapshot.cached(self.of_node).copy(), snapshot)
+
+
+class Filters:
+    """The hard rules for one pod. They hold until the snapshot's epoch changes."""
+
+    __slots__ = ("checks", "priority", "stages", "unplaceable")
+
+    def __init__(self, pod: Pod, profile: Profile, snapshot: Snapshot) -> None:
+        self.priority = pod.shape.priority
+        self.stages: list[tuple[Plugin, tuple[Check, ...]]] = []
+        """In order. A node reports the first stage that it fails, with each of that stage's reasons."""
+        self.checks: list[Check] = []
+        self.unplaceable: tuple[Plugin, UnplaceableError] | None = None
+        narrowed = 0
+        for plugin in profile.filters:
+            try:
+                first, checks = plugin.narrow(pod), plugin.checks(pod, snapshot)
+            except UnplaceableError as error:
+                self.unplaceable = plugin, error.with_traceback(None)
+                return
+            if first is not None:
+                self.stages.insert(narrowed, (plugin, (first,)))
+                self.checks.append(first)
+                narrowed += 1
+            if checks:
+                self.checks += checks
+                if plugin.gives_every_reason:
+                    self.stages.append((plugin, tuple(checks)))
+                else:
+                    self.stages += [(plugin, (check,)) for check in checks]
+
+    def pass_on(self, row: Row, snapshot: Snapshot) -> bool:
+        for check in self.checks:  # noqa: SIM110 - a generator costs more than most checks.
+            if not check.one(row, snapshot):
+                return False
+        return True
+
+    def reserve(self, pod: Pod, row: Row, snapshot: Snapshot) -> VolumeChoices:
+        return tuple([choice for check in self.checks for choice in check.reserve(row, snapshot)]) if pod.claims else ()
+
+
+class Plan(Filters):
+    """The scores as well, with all rules sorted by what they read."""
+
+    __slots__ = ("failed", "rankings", "ratings", "row_total", "wide_checks", "wide_scores")
+
+    def __init__(self, pod: Pod, profile: Profile, snapshot: Snapshot) -> None:
+        super().__init__(pod, profile, snapshot)
+        self.ratings: list[tuple[Plugin, Score | Ranking, int]] = []
+        self.rankings: list[tuple[Ranking, int]] = []
+        self.failed: tuple[int, Failure] | None = None
+        """The last failure, with the snapshot's version then."""
+        checks: tuple[list[Check], ...] = ([], [], [])
+        scores: tuple[list[tuple[Score, int]], ...] = ([], [], [])
+        for check in self.checks:
+            checks[check.reads].append(check)
+        for plugin, weight in profile.scorers:
+            if (rating := plugin.score(pod, snapshot)) is not None:
+                self.ratings.append((plugin, rating, weight))
+                if isinstance(rating, Ranking):
+                    self.rankings.append((rating, weight))
+                elif type(rating) is not Uniform:  # It would raise every total alike.
+                    scores[rating.reads].append((rating, weight))
+        of_node = NodeTotal(tuple(checks[Reads.NODE]), tuple(scores[Reads.NODE]))
+        self.row_total = RowTotal(tuple(checks[Reads.PODS]), tuple(scores[Reads.PODS]), of_node)
+        self.wide_checks, self.wide_scores = checks[Reads.CLUSTER], scores[Reads.CLUSTER]

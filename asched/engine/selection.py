@@ -1,0 +1,89 @@
+"""From totals to one row. Ties go round robin, in descending order of name."""
+
+from bisect import bisect_left
+
+import numpy as np
+
+from asched.cluster.rules import Column, Mask
+from asched.cluster.snapshot import Snapshot
+from asched.engine.filtering import held_for_nominees
+from asched.engine.plan import REFUSED, Plan, RowTotal
+
+
+def wide_totals(plan: Plan, row_totals: Column, snapshot: Snapshot) -> Column | None:
+    """The totals once other rows have had their say, or None if they have nothing to say."""
+    feasible: Mask | None = None
+    for check in plan.wide_checks:
+        if (passes := check.all(snapshot)) is not None:
+            feasible = passes if feasible is None else feasible & passes
+    rankings = [each for each in plan.rankings if each[0].applies(snapshot)]
+    if feasible is None and not (rankings or plan.wide_scores or snapshot.nominees):
+        return None
+    feasible = row_totals > REFUSED if feasible is None else feasible & (row_totals > REFUSED)
+    for index, _, _ in list(held_for_nominees(plan, feasible, snapshot)):
+        feasible[index] = False
+    totals = np.where(feasible, row_totals, REFUSED)
+    for score, weight in plan.wide_scores:
+        totals += np.multiply(score.all(snapshot), weight)
+    for ranking, weight in rankings:
+        ranks = ranking.rank(snapshot, feasible)
+        ranks *= weight
+        totals += ranks
+    return totals
+
+
+class RoundRobin:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.picks = 0
+        self.seat = 0
+        """Workers have different seats, so that on equal snapshots they do not fill the same holes."""
+        self._snapshot = snapshot
+        # Equal pods come in runs, and each changes one row. So the leaders of the last column are patched.
+        self._of: RowTotal | None = None
+        self._epoch = self._position = 0
+        self._best = REFUSED
+        self._leaders: list[int] = []
+
+    def peek(self, totals: Column) -> int | None:
+        """The row that is next, or None if all refuse."""
+        best = totals.max()
+        if best == REFUSED:
+            return None
+        order = self._snapshot.descending()
+        leaders = (totals == best).take(order).nonzero()[0]
+        return int(order[leaders[self._turn(len(leaders))]])
+
+    def peek_cached(self, rule: RowTotal, totals: Column) -> int | None:
+        """The same, for `totals` that are the rule's own column."""
+        snapshot = self._snapshot
+        changed, self._position = snapshot.changed_rows(self._position)
+        if rule is not self._of or snapshot.epoch != self._epoch or changed is None or len(changed) > 8:
+            self._of, self._epoch, self._leaders = rule, snapshot.epoch, []
+            return self.peek(totals)
+        if self._leaders:
+            self._patch(changed, totals)
+        order = snapshot.descending()
+        if not self._leaders:
+            self._best = float(totals.max())
+            if self._best == REFUSED:
+                return None
+            self._leaders = (totals == self._best).take(order).nonzero()[0].tolist()
+        return order.item(self._leaders[self._turn(len(self._leaders))])
+
+    def _patch(self, changed: list[int], totals: Column) -> None:
+        leaders, ranks = self._leaders, self._snapshot.ranks()
+        for index in changed:
+            total, rank = totals.item(index), ranks[index]
+            if total > self._best:
+                leaders.clear()
+                return
+            place = bisect_left(leaders, rank)
+            leads = place < len(leaders) and leaders[place] == rank
+            if leads and total < self._best:
+                del leaders[place]
+            elif not leads and total == self._best:
+                leaders.insert(place, rank)
+
+    def _turn(self, ties: int) -> int:
+        # Multiples of the golden ratio spread any number of seats evenly around the ties.
+        return (self.picks + int(self.seat * 0.6180339887 * ties)) % ties

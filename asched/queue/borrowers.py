@@ -1,0 +1,45 @@
+"""The workers as the queue knows them, and the loans that each has open."""
+
+from asched.cluster.records import Outcome
+from asched.queue.active import Lane
+
+HELLO_INTERVAL_S = 0.5
+SILENCE_S = 2.0
+"""A worker that has not said hello for this long loses its loans."""
+LOAN_DEADLINE_S = 3.0
+MAX_OPEN = 3
+"""One is being decided, one is with the binder, and one waits so that the worker never idles."""
+MIN_SIZE, FIRST_SIZE, MAX_SIZE = 4, 32, 512
+
+
+class OpenLoan:
+    __slots__ = ("borrower", "deadline", "doubtful", "pods", "position", "size", "token")
+
+    def __init__(self, token: str, borrower: "Borrower", pods: dict[str, Lane], position: int, now: float) -> None:
+        self.token, self.borrower, self.pods, self.position = token, borrower, pods, position
+        self.size, self.deadline = len(pods), now + LOAN_DEADLINE_S
+        self.doubtful = False
+        """The worker may have assumed a pod that then went, so its failures may be mistaken."""
+
+
+class Borrower:
+    __slots__ = ("heard", "last_lent", "loans", "name", "seat", "size")
+
+    def __init__(self, name: str, seat: int, now: float) -> None:
+        self.name, self.seat, self.heard = name, seat, now
+        self.loans: dict[str, OpenLoan] = {}
+        self.size = FIRST_SIZE
+        self.last_lent = 0
+
+    def deadline(self) -> float:
+        return min([self.heard + SILENCE_S, *(loan.deadline for loan in self.loans.values())])
+
+    def resize(self, loan: OpenLoan, outcome: Outcome) -> None:
+        """Large loans save round trips. Small ones keep the worker's view fresh, so conflicts shrink them."""
+        if 32 * (outcome.tried - len(outcome.steps)) > outcome.tried:
+            size = min(self.size, loan.size) // 2
+        elif outcome.tried < loan.size:  # It ran out of time.
+            size = outcome.tried
+        else:
+            size = max(self.size, loan.size + loan.size // 4 + 1)
+        self.size = min(max(size, MIN_SIZE), MAX_SIZE)

@@ -1,0 +1,75 @@
+"""Whether a change could help a pod that failed. The plugins that refused it say so."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from asched.cluster.catalog import Catalog
+from asched.cluster.pods import Change
+from asched.engine.configuration import Configuration
+from asched.objects.base import Object
+from asched.objects.node import Node
+from asched.objects.pod import UNSCHEDULABLE, Failure, Pod
+from asched.plugins.base import Plugin
+
+ARRIVAL, VACATED_NOMINATION = "arrival", "vacated nomination"
+
+Topic = type[Object] | str
+"""The kind of object that changed, or one of the two above."""
+
+
+class Hint(NamedTuple):
+    topic: Topic
+    old: Object | None
+    new: Object | None
+
+
+def hints_of(changes: Iterable[Change]) -> Iterator[Hint]:
+    """To plugins, a pod exists only while it is on a node."""
+    for old, new in changes:
+        if not isinstance(either := old or new, Pod):
+            assert either is not None
+            yield Hint(type(either), old, new)
+            continue
+        assert isinstance(old, Pod | None) and isinstance(new, Pod | None)
+        if old and old.nominated and not (new and old.nominated in (new.nominated, new.node)):
+            yield Hint(VACATED_NOMINATION, old, None)
+        before, after = old if old and old.placed else None, new if new and new.placed else None
+        if before or after:
+            yield Hint(Pod if before else ARRIVAL, before, after)
+
+
+class Interest:
+    """What one failure waits for. Equal pods that failed equally share one."""
+
+    def __init__(self, pod: Pod, failure: Failure, configuration: Configuration) -> None:
+        self._pod = pod
+        profile = configuration.profiles.get(pod.shape.spec.scheduler_name)
+        self.topics: dict[Topic, list[Plugin]] = {}
+        for plugin in profile.filters if profile else ():
+            if plugin.name in failure.plugins:
+                arrivals = (ARRIVAL,) if Pod in plugin.wakes_on and plugin.wakes_on_arrivals else ()
+                for topic in (*plugin.wakes_on, *arrivals):
+                    self.topics.setdefault(topic, []).append(plugin)
+        self._any_node = failure.reason == UNSCHEDULABLE and not failure.plugins  # There were no nodes.
+        if self._any_node or pod.nominated:
+            self.topics.setdefault(Node, [])
+        if failure.crowded:
+            self.topics[VACATED_NOMINATION] = []
+
+    @staticmethod
+    def key(pod: Pod, failure: Failure) -> tuple[object, ...]:
+        return pod.shape, pod.claims, pod.nominated, failure.reason, failure.plugins, failure.crowded
+
+    def is_helped_by(self, hint: Hint, catalog: Catalog) -> bool:
+        topic, old, new = hint
+        if (plugins := self.topics.get(topic)) is None:
+            return False
+        if topic == VACATED_NOMINATION:
+            return isinstance(old, Pod) and old.shape.priority >= self._pod.shape.priority
+        # A change to its nominated node may mean that the nomination can no longer come true.
+        if topic is Node and (self._any_node or (old and old.key == self._pod.nominated)):
+            return True
+        try:
+            return any(plugin.could_help(self._pod, old, new, catalog) for plugin in plugins)
+        except Exception:  # A needless attempt is safe, and a user's plugin must not stop the queue.
+            return True

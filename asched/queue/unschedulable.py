@@ -1,0 +1,80 @@
+"""The pods that wait for the cluster to change."""
+
+from collections import OrderedDict
+from math import inf
+
+from asched.cluster.catalog import Catalog
+from asched.engine.configuration import Configuration
+from asched.objects.pod import Failure, Pod
+from asched.queue.hints import Hint, Interest, Topic
+
+# Pods that have waited their time go back in slices, so that they never hold up new pods for long.
+_SLICE, _SLICE_INTERVAL_S = 64, 0.02
+# Past this rate, asking costs more than the needless attempts that it saves.
+_QUESTIONS_PER_S = 200_000
+
+
+class _Group:
+    __slots__ = ("interest", "key", "pods")
+
+    def __init__(self, key: tuple[object, ...], interest: Interest) -> None:
+        self.key, self.interest = key, interest
+        self.pods: dict[str, None] = {}
+
+
+class Unschedulable:
+    def __init__(self, configuration: Configuration, catalog: Catalog) -> None:
+        self._configuration, self._catalog = configuration, catalog
+        self._parked: OrderedDict[str, tuple[float, _Group]] = OrderedDict()
+        self._groups: dict[tuple[object, ...], _Group] = {}
+        self._listening: dict[Topic, dict[_Group, None]] = {}
+        self._next_slice = -inf
+        self._second, self._questions = 0, 0
+
+    def __len__(self) -> int:
+        return len(self._parked)
+
+    def add(self, pod: Pod, failure: Failure, now: float) -> None:
+        if (group := self._groups.get(key := Interest.key(pod, failure))) is None:
+            group = self._groups[key] = _Group(key, Interest(pod, failure, self._configuration))
+            for topic in group.interest.topics:
+                self._listening.setdefault(topic, {})[group] = None
+        group.pods[pod.key] = None
+        self._parked[pod.key] = now, group
+
+    def discard(self, key: str) -> float | None:
+        """When it failed, if it was here."""
+        if (parked := self._parked.pop(key, None)) is None:
+            return None
+        since, group = parked
+        del group.pods[key]
+        if not group.pods:
+            del self._groups[group.key]
+            for topic in group.interest.topics:
+                del self._listening[topic][group]
+        return since
+
+    def helped_by(self, hint: Hint, now: float) -> list[str]:
+        if not (groups := self._listening.get(hint.topic)):
+            return []
+        if int(now) != self._second:
+            self._second, self._questions = int(now), 0
+        self._questions += len(groups)
+        ask = self._questions <= _QUESTIONS_PER_S
+        helped = [group for group in groups if not ask or group.interest.is_helped_by(hint, self._catalog)]
+        return [key for group in helped for key in group.pods]
+
+    def deadline(self) -> float:
+        for since, _ in self._parked.values():
+            return max(since + self._configuration.max_unschedulable_s, self._next_slice)
+        return inf
+
+    def overdue(self, now: float) -> list[str]:
+        keys: list[str] = []
+        if self.deadline() <= now:
+            self._next_slice = now + _SLICE_INTERVAL_S
+            for key, (since, _) in self._parked.items():
+                if len(keys) == _SLICE or since + self._configuration.max_unschedulable_s > now:
+                    break
+                keys.append(key)
+        return keys
