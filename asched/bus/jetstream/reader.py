@@ -1,0 +1,165 @@
+"""Reads a stream in order, each message once.
+
+The position lives here, not on the server. The consumer is a throwaway that needs no acknowledgements: on any
+doubt (a lost link, silence, a skipped delivery, an odd status) it is replaced by one that starts at our position.
+"""
+
+import asyncio
+from contextlib import suppress
+from typing import Self
+
+import anyio
+
+from asched.bus.jetstream.connection import RETRY_PAUSE_S, Connection
+from asched.bus.jetstream.consumer import Consumer
+from asched.bus.jetstream.errors import ApiError, GapError, RefusedError, RewoundError, UnavailableError
+from asched.bus.jetstream.replies import NO_STREAM
+from asched.bus.jetstream.streams import Message, info, message_at
+from asched.bus.jetstream.wire import Msg, check_filter
+
+__all__ = ["Message", "Reader"]
+
+
+class Reader:
+    """Reads what follows `cursor`, as an async context manager.
+
+    A missing message raises GapError, unless there is a `subject` filter or the reader is `lossy`.
+    `cursor` is the sequence of the last message returned, and `pending` how many the server had left after it.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        stream: str,
+        cursor: int,
+        *,
+        batch: int = 500,
+        subject: str = "",
+        lossy: bool = False,
+    ) -> None:
+        if subject:
+            check_filter(subject)
+        self.cursor = cursor
+        self.pending = 0
+        self._connection = connection
+        self._stream = stream
+        self._batch = batch
+        self._subject = subject
+        self._strict = not (subject or lossy)
+        self._consumer: Consumer | None = None
+        self._ready: list[Message] = []
+        self._received = cursor  # The sequence of the last message put in `_ready`.
+        self._left = "0"
+        self._error: Exception | None = None
+        self._news = asyncio.Event()
+
+    async def __aenter__(self) -> Self:
+        # A task of its own, so that reads with short deadlines do not keep interrupting a recovery.
+        self._task = asyncio.create_task(self._run())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._task.cancel()
+        with anyio.CancelScope(shield=True):
+            await asyncio.wait([self._task])
+
+    async def read(self) -> list[Message]:
+        """Waits for a message, and returns all that have arrived. An error comes after the messages before it."""
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        while not self._ready:
+            if self._error:
+                raise self._error
+            self._news.clear()
+            await self._news.wait()
+        messages, self._ready = self._ready, []
+        self.cursor, self.pending = self._received, int(self._left)
+        self._refill()
+        return messages
+
+    def _refill(self) -> None:
+        if self._consumer and not self._ready:  # So a slow caller has at most one pull's worth in memory.
+            self._consumer.pull()
+
+    def _on_message(self, message: Msg) -> None:
+        consumer = self._consumer
+        if consumer is None or consumer.spoiled:
+            return
+        consumer.silent_heartbeats = 0
+        if not message.reply:
+            consumer.on_status(message)
+            self._refill()
+            return
+        tokens = message.reply.split(".")
+        at = 5 if len(tokens) == 9 else 7  # The long form adds a domain and an account.
+        sequence = int(tokens[at])
+        if int(tokens[at + 1]) != consumer.delivered + 1:
+            consumer.spoil()
+        elif self._strict and sequence > self._received + 1:
+            # Only a fresh consumer's word counts: a purge can push a live one past messages that are still there.
+            consumer.spoil(None if consumer.delivered else GapError(self._stream, self._received + 1, sequence))
+        else:
+            consumer.count(message)
+            if sequence > self._received:
+                self._received, self._left = sequence, tokens[at + 3]
+                self._ready.append(Message(sequence, message.subject, message.data, message.header_block))
+                self._news.set()
+            else:
+                self._refill()
+
+    async def _run(self) -> None:
+        try:
+            while True:
+                with suppress(UnavailableError):
+                    await self._consume()
+                await asyncio.sleep(RETRY_PAUSE_S)
+        except Exception as error:
+            self._error = error
+        finally:
+            self._error = self._error or RefusedError("the reader is closed")
+            self._news.set()
+
+    async def _consume(self) -> None:
+        """Reads through one consumer, for as long as it can be trusted."""
+        if self._received:
+            try:
+                await self._stream_end()
+            except RefusedError:
+                if not self._subject:  # Someone confined to one subject may have no right to ask.
+                    raise
+        consumer = Consumer(self._connection.link(), self._stream, self._batch)
+        sid = consumer.link.subscribe(f"{consumer.inbox}.*", self._on_message)
+        try:
+            await consumer.create(self._connection, self._received + 1, self._subject)
+            self._consumer = consumer
+            self._refill()
+            while await consumer.falls_idle():
+                if self._strict:
+                    await self._check_tail(consumer)
+        finally:
+            self._consumer = None
+            consumer.link.unsubscribe(sid)
+            consumer.delete()
+
+    async def _stream_end(self) -> int:
+        """The stream's last sequence, which must not be before our position."""
+        position = self._received
+        for _ in range(2):  # A new leader may be a moment behind the replica that we read from.
+            try:
+                last = (await info(self._connection, self._stream)).last
+            except ApiError as error:
+                if error.code != NO_STREAM:
+                    raise
+                last = 0
+            if last >= position:
+                return last
+            await asyncio.sleep(2 * RETRY_PAUSE_S)
+        raise RewoundError(f"stream {self._stream} ends at {last}, but was read up to {position}")
+
+    async def _check_tail(self, consumer: Consumer) -> None:
+        """Finds the gap that no later message reveals."""
+        position = self._received
+        last = await self._stream_end()
+        if last > position:
+            stored = await message_at(self._connection, self._stream, position + 1)
+            if self._received == position:
+                consumer.spoil(None if stored else GapError(self._stream, position + 1, last + 1))
