@@ -46,10 +46,15 @@ def _with_runtime(spec: Spec, runtime: RuntimeClass) -> Spec:
     def plus(resource: str, amount: int) -> int:
         return min(amount + overhead.get(resource, 0), MAX_REQUEST)
 
+    def held(resource: str, estimate: int) -> int:
+        # Beside pod-level resources, stand-ins count only for what is requested nowhere, overhead included.
+        real = spec.has_pod_resources and resource in overhead
+        return plus(resource, spec.requests.get(resource, 0) if real else estimate)
+
     return replace(
         spec,
         requests={name: plus(name, spec.requests.get(name, 0)) for name in sorted(spec.requests | overhead)},
-        held_estimate=(plus(CPU, spec.held_estimate[0]), plus(MEMORY, spec.held_estimate[1])),
+        held_estimate=(held(CPU, spec.held_estimate[0]), held(MEMORY, spec.held_estimate[1])),
         asked_estimate=(plus(CPU, spec.asked_estimate[0]), plus(MEMORY, spec.asked_estimate[1])),
         node_selector=tuple(dict.fromkeys(spec.node_selector + runtime.node_selector)),
         tolerations=tuple(dict.fromkeys(spec.tolerations + runtime.tolerations)),

@@ -108,7 +108,7 @@ class Pods:
         if sent.node and sent.node != old.node:
             self._tell_node(old, "Replaced")
             new = replace(new, node=sent.node, binding=0, evicted=False, nominated="", failure=None, message="")
-            new = replace(new, since=self.now, volumes=())
+            new = replace(new, since=self.now, volumes=(), rationale=b"")
         elif new.finished or new.deleting != old.deleting:
             new = replace(new, evicted=self._tell_node(old, "Deleted"))
             if not new.finished:
@@ -148,7 +148,7 @@ class Pods:
             return
         self._outputs.notice(old, "Released", message, self.now)
         fresh = replace(old, node="", binding=0, phase="", started=None, reason="", message="", volumes=())
-        self.store(old, replace(fresh, attempts=old.attempts + 1))
+        self.store(old, replace(fresh, attempts=old.attempts + 1, rationale=b""))
 
     # What the binder says
 
@@ -158,7 +158,9 @@ class Pods:
         if old is None or old.uid != bind.uid or not old.pending:
             return
         sequence = self._outputs.decided + 1
-        new = replace(old, node=bind.node, binding=sequence, since=self.now, volumes=bind.volumes)
+        new = replace(
+            old, node=bind.node, binding=sequence, since=self.now, volumes=bind.volumes, rationale=bind.rationale
+        )
         if old.attempts:
             new = replace(new, nominated="", failure=None, message="")
         self.store(old, new)

@@ -30,6 +30,7 @@ class Bind(Tagged, frozen=True):
     uid: str
     node: str
     volumes: VolumeChoices = ()
+    rationale: bytes = b""
 
 
 class Fail(Tagged, frozen=True):

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from math import inf
 
+from msgspec.structs import replace
+
 from asched.cluster.pods import Change
 from asched.cluster.records import BINDER, Bind, Entry, Fail, Outcome, Proposal
 from asched.cluster.snapshot import Snapshot
@@ -96,7 +98,7 @@ class Binder:
             if failing := objections(filters, row, self.snapshot):
                 return f"{node}: {failing[0][1].reason}"
             volumes = filters.reserve(pod, row, self.snapshot)
-            return step if volumes == step.volumes else Bind(step.key, step.uid, node, volumes)
+            return step if volumes == step.volumes else replace(step, volumes=volumes)
         except Exception as error:
             return Fail(pod.key, pod.uid, self.engine.blame(pod, error))
         finally:

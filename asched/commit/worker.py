@@ -56,7 +56,7 @@ class Worker:
                 self.snapshot.set_pod(key, pod)
             step = self.engine.attempt(pod)
             if isinstance(step, Bind) and not step.volumes:
-                size_bytes += len(key) + len(step.uid) + len(step.node) + _BIND_OVERHEAD_BYTES
+                size_bytes += len(key) + len(step.uid) + len(step.node) + len(step.rationale) + _BIND_OVERHEAD_BYTES
             elif (step_bytes := len(msgpack.encode(step))) <= _STEP_BYTES:
                 size_bytes += step_bytes
             else:

@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from asched.cluster.records import Bind, Fail
 from asched.cluster.row import Row
+from asched.cluster.rules import Column
 from asched.cluster.snapshot import Snapshot
+from asched.engine import rationale
 from asched.engine.configuration import Configuration
 from asched.engine.filtering import Refusal, objections, refusals, summary, tally
 from asched.engine.plan import Filters, Plan
@@ -36,6 +38,7 @@ class Engine:
         self.round_robin = RoundRobin(snapshot)
         self._plans: dict[Shape, Plan] = {}
         self._filters: dict[Shape, Filters] = {}
+        self._ranked: dict[int, Column] = {}
         self._epoch = snapshot.epoch
 
     def obstacle(self, pod: Pod) -> Failure | None:
@@ -81,7 +84,8 @@ class Engine:
             return None
         snapshot = self.snapshot
         totals = snapshot.cached(plan.row_total)
-        if (wide := wide_totals(plan, totals, snapshot)) is None:
+        self._ranked.clear()
+        if (wide := wide_totals(plan, totals, snapshot, self._ranked)) is None:
             index = self.round_robin.peek_cached(plan.row_total, totals)
         else:
             index = self.round_robin.peek(wide)
@@ -105,11 +109,12 @@ class Engine:
         if plan.failed and plan.failed[0] == snapshot.version and not pod.nominated:
             return Fail(pod.key, pod.uid, plan.failed[1])
         row = snapshot.live_row(pod.nominated) if pod.nominated and not plan.unplaceable else None
-        if row is None or objections(plan, row, snapshot):
-            row = self.best_row(plan)
-            self.round_robin.picks += row is not None
-        if row is not None:
-            return Bind(pod.key, pod.uid, row.name, plan.reserve(pod, row, snapshot))
+        if row is not None and not objections(plan, row, snapshot):
+            return Bind(pod.key, pod.uid, row.name, plan.reserve(pod, row, snapshot), rationale.AS_NOMINATED)
+        if (row := self.best_row(plan)) is not None:
+            self.round_robin.picks += 1
+            why = rationale.record(plan, row, snapshot, self._ranked, self.round_robin.ties)
+            return Bind(pod.key, pod.uid, row.name, plan.reserve(pod, row, snapshot), why)
         failure, addition, candidate, keeps_nomination = self.diagnose(pod, plan)
         if candidate:
             victims = tuple([(victim.key, victim.uid) for victim in candidate.victims])

@@ -33,11 +33,11 @@ class Total(Rule, frozen=True):
     def _add_all(self, total: Column, snapshot: Snapshot) -> Column:
         passes = snapshot.live.copy()
         for check in self.checks:
-            passes &= snapshot.answers(check)
+            if (column := snapshot.answers(check)) is not None:
+                passes &= column
         for score, weight in self.scores:
-            column = snapshot.answers(score)
-            assert column is not None
-            total += column if weight == 1 else column * weight
+            if (column := snapshot.answers(score)) is not None:
+                total += column if weight == 1 else column * weight
         np.putmask(total, ~passes, REFUSED)
         return total
 

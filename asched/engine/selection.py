@@ -10,8 +10,11 @@ from asched.engine.filtering import held_for_nominees
 from asched.engine.plan import REFUSED, Plan, RowTotal
 
 
-def wide_totals(plan: Plan, row_totals: Column, snapshot: Snapshot) -> Column | None:
-    """The totals once other rows have had their say, or None if they have nothing to say."""
+def wide_totals(plan: Plan, row_totals: Column, snapshot: Snapshot, ranked: dict[int, Column]) -> Column | None:
+    """The totals once other rows have had their say, or None if they have nothing to say.
+
+    `ranked` receives each ranking's weighted column, by the ranking's `id`.
+    """
     feasible: Mask | None = None
     for check in plan.wide_checks:
         if (passes := check.all(snapshot)) is not None:
@@ -24,9 +27,10 @@ def wide_totals(plan: Plan, row_totals: Column, snapshot: Snapshot) -> Column | 
         feasible[index] = False
     totals = np.where(feasible, row_totals, REFUSED)
     for score, weight in plan.wide_scores:
-        totals += np.multiply(score.all(snapshot), weight)
+        if (column := score.all(snapshot)) is not None:
+            totals += column * weight
     for ranking, weight in rankings:
-        ranks = ranking.rank(snapshot, feasible)
+        ranks = ranked[id(ranking)] = ranking.rank(snapshot, feasible)
         ranks *= weight
         totals += ranks
     return totals
@@ -37,6 +41,8 @@ class RoundRobin:
         self.picks = 0
         self.seat = 0
         """Workers have different seats, so that on equal snapshots they do not fill the same holes."""
+        self.ties = 0
+        """How many rows shared the best total, the last time that one was picked."""
         self._snapshot = snapshot
         # Equal pods come in runs, and each changes one row. So the leaders of the last column are patched.
         self._of: RowTotal | None = None
@@ -85,5 +91,6 @@ class RoundRobin:
                 leaders.insert(place, rank)
 
     def _turn(self, ties: int) -> int:
+        self.ties = ties
         # Multiples of the golden ratio spread any number of seats evenly around the ties.
         return (self.picks + int(self.seat * 0.6180339887 * ties)) % ties

@@ -55,7 +55,7 @@ class Balance(Score, frozen=True):
             fraction /= snapshot.cached(Divisor(resource))
             fractions.append(fraction)
         if len(fractions) == 2 and all(snapshot.everywhere(resource) for resource, _ in self.demands):
-            deviation = np.subtract(*fractions, out=fractions[0])
+            deviation = np.subtract(fractions[0], fractions[1], out=fractions[0])
             np.abs(deviation, out=deviation)
             deviation *= 0.5
         else:

@@ -46,7 +46,8 @@ class Locality(Score, frozen=True):
 
     def all(self, snapshot: Snapshot) -> Column:
         above = (held_bytes_per_row(self.images, snapshot) - FLOOR_BYTES).clip(0, self.span_bytes)
-        return np.floor(MAX_SCORE * above / self.span_bytes)
+        score: Column = np.floor(MAX_SCORE * above / self.span_bytes)
+        return score
 
 
 class ImageLocalityArgs(Args, frozen=True):

@@ -36,17 +36,13 @@ def _driver(disk: Disk) -> str:
     return MIGRATED.get(disk.plugin, disk.plugin)
 
 
-def _counts_on(disk: Disk, node: CSINode) -> bool:
-    return disk.plugin not in MIGRATED or disk.plugin in node.migrated
-
-
-def _attached(row: Row, driver: str, node: CSINode, catalog: Catalog) -> set[str]:
+def _attached(row: Row, driver: str, catalog: Catalog) -> set[str]:
     return {
         disk.id
         for pod in row.pods.values()
         if pod.claims or pod.shape.spec.disks
         for disk in _disks_of(pod, catalog)
-        if _driver(disk) == driver and _counts_on(disk, node)
+        if _driver(disk) == driver
     }
 
 
@@ -60,7 +56,7 @@ class Slots(Rule, frozen=True):
         node = snapshot.catalog.of(CSINode).get(row.name)
         if node is None or self.driver not in node.limits:
             return np.inf
-        return node.limits[self.driver] - len(_attached(row, self.driver, node, snapshot.catalog))
+        return node.limits[self.driver] - len(_attached(row, self.driver, snapshot.catalog))
 
 
 class CanAttach(Check, frozen=True):
@@ -75,13 +71,13 @@ class CanAttach(Check, frozen=True):
         node = snapshot.catalog.of(CSINode).get(row.name)
         if node is None or self.driver not in node.limits:
             return True
-        attached = _attached(row, self.driver, node, snapshot.catalog)
-        new = {disk.id for disk in self.disks if _counts_on(disk, node)} - attached
+        attached = _attached(row, self.driver, snapshot.catalog)
+        new = {disk.id for disk in self.disks} - attached
         return not new or len(attached) + len(new) <= node.limits[self.driver]
 
     def all(self, snapshot: Snapshot) -> Mask:
         passes: Mask = snapshot.cached(Slots(self.driver)) >= len(self.disks)
-        # A node short of slots may still pass: it has some of the disks already, or does not count in-tree ones.
+        # A node short of slots may still pass, if it has some of the disks already.
         for index in (snapshot.live & ~passes).nonzero()[0].tolist():
             passes[index] = self.one(snapshot.row_at(index), snapshot)
         return passes

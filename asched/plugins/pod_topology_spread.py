@@ -113,7 +113,7 @@ class Evenness(Ranking, frozen=True):
         np.floor(raw, out=raw)
         lowest, highest = extremes(raw, rated)
         if not highest:
-            return rated * float(MAX_SCORE)
+            return np.where(rated, float(MAX_SCORE), 0.0)
         score: Column = np.subtract(highest + lowest, raw, out=raw)
         score *= MAX_SCORE
         score /= highest

@@ -56,4 +56,6 @@ CLASSIC: tuple[type[Plugin], ...] = (
 )
 """What `asched-classic` scores by."""
 
-PLUGINS = {plugin.name: plugin for plugin in (*DEFAULTS, *CLASSIC, ServiceAntiAffinityPriority, NodeLabelPriority)}
+_OPTIONAL: tuple[type[Plugin], ...] = (*CLASSIC, ServiceAntiAffinityPriority, NodeLabelPriority)
+
+PLUGINS = {plugin.name: plugin for plugins in (DEFAULTS, _OPTIONAL) for plugin in plugins}

@@ -10,6 +10,9 @@ from itertools import count
 
 from asched.objects.pod import Pod
 
+_Listing = tuple[int, int, int, "Lane"]
+"""A lane's negated priority, its first arrival, a tie-breaker and the lane."""
+
 
 class Lane:
     __slots__ = ("key", "lent", "listing", "pods", "priority", "worker")
@@ -18,7 +21,7 @@ class Lane:
         self.key, self.priority = key, priority
         self.pods: list[tuple[int, str]] = []
         """A heap of arrivals and keys. Those no longer in `Active._ready` are skipped."""
-        self.listing: tuple[int, int, int, Lane] | None = None
+        self.listing: _Listing | None = None
         """Its one valid entry in the heap of lanes."""
         self.lent = 0
         self.worker = ""
@@ -28,7 +31,7 @@ class Active:
     def __init__(self) -> None:
         self._ready: dict[str, tuple[int, str]] = {}
         self._lanes: dict[bytes, Lane] = {}
-        self._heads: list[tuple[int, int, int, Lane]] = []
+        self._heads: list[_Listing] = []
         self._owned = Counter[str]()
         self._serial = count()
         self._discarded = 0
@@ -56,7 +59,8 @@ class Active:
     def take(self, worker: str, most: int, workers: int) -> dict[str, Lane]:
         """The next pods of the lanes that this worker has or may have. Hand each back to `returned`."""
         taken: dict[str, Lane] = {}
-        heads, ready, passed = self._heads, self._ready, []
+        heads, ready = self._heads, self._ready
+        passed: list[_Listing] = []
         share = -(-len(self._lanes) // workers)
         while heads and len(taken) < most and len(passed) < 4 * most + 1024:
             lane = heads[0][3]
@@ -96,7 +100,7 @@ class Active:
             if not lane.pods:
                 del self._lanes[lane.key]
 
-    def _list(self, lane: Lane) -> tuple[int, int, int, Lane]:
+    def _list(self, lane: Lane) -> _Listing:
         lane.listing = (-lane.priority, lane.pods[0][0], next(self._serial), lane)
         return lane.listing
 

@@ -36,7 +36,7 @@ class AwayFromPeers(Ranking, frozen=True):
         counts = snapshot.census.count(self.peers).per_row(snapshot.topology(""))
         score, zones = _emptiness(counts, feasible), _zones(snapshot)
         zoned = feasible & (zones > 0)
-        by_zone = _emptiness(np.bincount(zones, counts * zoned)[zones], zoned)
+        by_zone = _emptiness(np.bincount(zones, counts * zoned).astype(float)[zones], zoned)
         # Thirds are not exact in floats: without the margin, a node at 10 on both counts could come out at 9.
         return np.floor(np.where(zoned, score * (1 - _ZONE_WEIGHT) + by_zone * _ZONE_WEIGHT + 1e-9, score))
 

@@ -1,0 +1,32 @@
+"""Why a pod went to its node, recorded as it was decided."""
+
+from msgspec import msgpack
+
+from asched.cluster.row import Row
+from asched.cluster.rules import Column
+from asched.cluster.snapshot import Snapshot
+from asched.engine.plan import Plan
+from asched.objects.base import Value
+from asched.plugins.base import Ranking
+
+
+class Rationale(Value, frozen=True):
+    ties: int
+    """How many nodes shared the best total. 0 if it took its nominated node, which is not scored."""
+    scores: dict[str, int]
+    """The chosen node's, by plugin and times its weight."""
+
+
+_encode = msgpack.Encoder().encode
+read = msgpack.Decoder(Rationale).decode
+AS_NOMINATED = _encode(Rationale(0, {}))
+
+
+def record(plan: Plan, row: Row, snapshot: Snapshot, ranked: dict[int, Column], ties: int) -> bytes:
+    scores = {}
+    for plugin, rating, weight in plan.ratings:
+        if not isinstance(rating, Ranking):
+            scores[plugin.name] = int(rating.one(row, snapshot)) * weight
+        elif (column := ranked.get(id(rating))) is not None:
+            scores[plugin.name] = int(column.item(row.index))
+    return _encode(Rationale(ties, scores))
