@@ -14,7 +14,7 @@ class Source:
     line: int | None = None
 
     def __str__(self) -> str:
-        return _printable(self.file if self.line is None else f"{self.file}:{self.line}")
+        return printable(self.file if self.line is None else f"{self.file}:{self.line}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +23,16 @@ class Document:
 
     manifest: Manifest
     source: Source
+
+    @property
+    def object(self) -> Manifest:
+        """The manifest, or the one in the watch event."""
+        inner = None if "kind" in self.manifest else self.manifest.get("object")
+        return inner if isinstance(inner, dict) else self.manifest
+
+    @property
+    def kind(self) -> str:
+        return str(self.object.get("kind", ""))
 
 
 class InputError(ValueError):
@@ -34,9 +44,11 @@ class InputError(ValueError):
         self.cause = cause
 
     def __str__(self) -> str:
-        return f"{self.source}: {_printable(self.cause)}"
+        return f"{self.source}: {printable(self.cause)}"
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Spells out control characters, which a terminal would obey."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -1,0 +1,3 @@
+from asched_services.cli import main
+
+main(prog_name="asched")

@@ -1,0 +1,95 @@
+"""Writing for people: tables, notes and progress bars.
+
+Results go to standard output and all else to standard error. Styles and bars appear only on a terminal. Text is never
+read as markup, and its control characters are spelled out. When the reader of a pipe leaves, click ends the command
+quietly.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+import msgspec
+
+from asched_services.manifests import printable
+
+__all__ = ["BadInput", "Failed", "counted", "heading", "note", "progress", "say", "say_json", "table", "warn"]
+
+_GAP = "   "
+
+
+class Failed(click.ClickException):
+    """Ends the command with status 1. Each argument is a line of the message."""
+
+    def __init__(self, *lines: str) -> None:
+        super().__init__("\n".join(map(printable, lines)))
+
+
+class BadInput(Failed):
+    """Ends the command with status 2."""
+
+    exit_code = 2
+
+
+def say(line: str = "", **style: Any) -> None:
+    """One line of the result. `style` is what `click.style` takes."""
+    _write(line, style, err=False)
+
+
+def heading(line: str) -> None:
+    say(line, bold=True)
+
+
+def note(line: str) -> None:
+    _write(line, {}, err=True)
+
+
+def warn(line: str) -> None:
+    _write(f"Warning: {line}", {"fg": "yellow"}, err=True)
+
+
+def say_json(value: object) -> None:
+    click.echo(msgspec.json.format(msgspec.json.encode(value), indent=2))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, indent: int = 0) -> None:
+    """Aligned columns in kubectl's manner, one line per row whatever the terminal's width."""
+    cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = [(" " * indent + _GAP.join(map(str.ljust, row, widths))).rstrip() for row in cells]
+    heading(lines[0])
+    if len(lines) > 1:
+        click.echo(_encodable("\n".join(lines[1:])))
+
+
+@contextmanager
+def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """A bar that goes away at the end, and a function to tell it how much is done. With no total it only pulses."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(printable(label), total=total)
+        yield lambda done: bar.update(task, completed=done)
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 pod" and "5,000 nodes"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _write(line: str, style: dict[str, Any], *, err: bool) -> None:
+    text = _encodable(printable(line))
+    click.echo(click.style(text, **style) if style and not os.environ.get("NO_COLOR") else text, err=err)
+
+
+def _encodable(text: str) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    return text if text.isascii() else text.encode(encoding, "backslashreplace").decode(encoding)
