@@ -16,5 +16,13 @@ class InvalidError(ValueError):
 
 def quote(value: object, limit: int = 80) -> str:
     """A user's value, short and with control characters escaped, for an error message."""
-    text = ascii(value)
+    try:
+        text = ascii(value)
+    except (ValueError, RecursionError):  # Too many digits, or too deep.
+        return f"a huge {type(value).__name__}"
     return text if len(text) <= limit else f"{text[:limit]}..."
+
+
+def quote_key(key: object) -> str:
+    """The same as part of a field's path."""
+    return quote(key).strip("'")

@@ -12,8 +12,10 @@ CONTAINERS = 256
 TERMS = 256  # In any one list of affinity terms, spread constraints, tolerations, taints or expressions.
 LABELS = 1024
 RESOURCES = 64
+PORTS = 65536
 VOLUMES = 512
 IMAGES = 1000
+IMAGE_NAME = 1024
 TEXT = 1024  # Longer reasons and messages are cut, not refused.
 
 

@@ -24,7 +24,18 @@ def check_name(name: str, field: str) -> str:
     return name
 
 
+def check_free_name(name: str, field: str) -> str:
+    """For the few names that the API server lets be almost anything: those of schedulers and budgets."""
+    if not name:
+        raise InvalidError(field, "is required")
+    if len(name) > 253 or not name.isprintable():
+        raise InvalidError(field, f"{quote(name)} must be at most 253 printable characters")
+    return name
+
+
 def check_namespace(name: str, field: str) -> str:
+    if not name:
+        raise InvalidError(field, "is required")
     if len(name) > 63 or not _is_namespace(name):
         raise InvalidError(field, f"{quote(name)} must be at most 63 lower-case letters, digits and '-'")
     return name
@@ -37,7 +48,7 @@ def check_uid(uid: str, field: str) -> str:
 
 
 def check_key(key: str, field: str) -> str:
-    if len(key) > 317 or not _is_key(key):
+    if len(key) > 317 or key.find("/") > 253 or not _is_key(key):
         raise InvalidError(field, f"{quote(key)} is not a key such as 'app' or 'example.com/tier'")
     return key
 

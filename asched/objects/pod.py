@@ -87,6 +87,7 @@ class Spec(Value, frozen=True):
     gates: tuple[str, ...] = ()
     unsupported: str = ""
     """The field that asks for something asched cannot do."""
+    has_pod_resources: bool = False
 
 
 _encode = msgpack.Encoder().encode
@@ -180,6 +181,8 @@ class Pod(Object, frozen=True):
     message: str = ""
     """Its node's word or, while it is pending, the last failure that was announced."""
     volumes: VolumeChoices = ()
+    rationale: bytes = b""
+    """Why it went to its node. It stays encoded, since it is seldom read."""
 
     @property
     def finished(self) -> bool:

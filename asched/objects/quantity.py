@@ -18,11 +18,11 @@ _DECIMAL = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15,
 _MAX_LENGTH = 64
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=4096, typed=True)
 def parse_milli(quantity: Quantity) -> int:
     """Thousandths, rounded up: the precision that the API server keeps."""
-    text = str(quantity).strip()
-    match = _SYNTAX.fullmatch(text) if len(text) <= _MAX_LENGTH else None
+    text = "" if isinstance(quantity, int) and abs(quantity) >= 10**_MAX_LENGTH else str(quantity)
+    match = _SYNTAX.fullmatch(text.strip()) if len(text) <= _MAX_LENGTH else None
     if match is None or not (match[2] or match[3]):
         raise InvalidError("", f"{quote(quantity)} is not a quantity such as 500m, 2, 1.5Gi or 129e6")
     sign, whole, fraction, binary, decimal, power = match.groups("")

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from asched.objects.errors import InvalidError
+from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_choice, check_key, check_namespace
-from asched.objects.parse.schema import Schema, each
+from asched.objects.parse.schema import Schema, each, unique
 from asched.objects.parse.selectors import (
     PREFERRED,
     REQUIRED,
@@ -30,10 +30,10 @@ def _with_own_labels(
     if selector is None:
         raise InvalidError(path, "needs a labelSelector")
     each(keys, path, lambda key: check_key(key, ""))
-    merged = {requirement.key for requirement in selector}  # A dump already has them, with the values of that day.
-    return selector + tuple(
-        Requirement(key, operator, (labels[key],)) for key in keys if key in labels and key not in merged
-    )
+    # A dump already has them. A key to match cannot be there for another reason, so its value of that day stands.
+    merged = {present.key for present in selector if present.operator == operator == "In"}
+    own = tuple(Requirement(key, operator, (labels[key],)) for key in keys if key in labels and key not in merged)
+    return unique(selector + own)
 
 
 class PodTermSchema(Schema):
@@ -45,6 +45,8 @@ class PodTermSchema(Schema):
     mismatch_label_keys: tuple[str, ...] = ()
 
     def parse(self, namespace: str, labels: Labels, weight: int = 0) -> PodTerm:
+        if both := set(self.match_label_keys).intersection(self.mismatch_label_keys):
+            raise InvalidError("matchLabelKeys", f"{quote(min(both))} is in mismatchLabelKeys too")
         selector = label_selector(self.label_selector, "labelSelector")
         selector = _with_own_labels(selector, self.match_label_keys, "In", labels, "matchLabelKeys")
         selector = _with_own_labels(selector, self.mismatch_label_keys, "NotIn", labels, "mismatchLabelKeys")

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from itertools import accumulate
 
-from msgspec import Raw, Struct, field
+from msgspec import UNSET, Raw, Struct, UnsetType, field
 
 from asched.objects import limits
 from asched.objects.base import Object
@@ -19,6 +19,7 @@ from asched.objects.reports import SEQUENCE_ANNOTATION, NodeReport, PodReport, R
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _ABSENT = Raw()
+_EVENTS = ("ADDED", "MODIFIED", "DELETED")
 
 
 class Refusal(Struct, frozen=True):
@@ -32,7 +33,7 @@ class _Envelope(Schema):
     kind: str | None = None
     type: str | None = None
     object: Raw = _ABSENT
-    items: list[Raw] | None = None
+    items: list[Raw] | UnsetType | None = UNSET
 
 
 def parse_message(data: bytes, *, nodes: bool) -> list[Object | Refusal]:
@@ -45,6 +46,8 @@ def parse_message(data: bytes, *, nodes: bool) -> list[Object | Refusal]:
     kind = envelope.kind or ""
     if not kind.endswith("List"):
         return [_parse_item(data, envelope, "", nodes)]
+    if envelope.items is UNSET:
+        return [Refusal(InvalidError("items", "is required"), _identify(data))]
     return [_parse_item(item, None, kind.removesuffix("List"), nodes) for item in envelope.items or ()]
 
 
@@ -55,7 +58,9 @@ def _parse_item(item: bytes | Raw, envelope: _Envelope | None, kind: str, nodes:
         if envelope.object:
             item = envelope.object
             event, envelope = envelope.type or "", read(item, _Envelope)
-            deleted = check_choice(event, ("ADDED", "MODIFIED", "DELETED"), "type") == "DELETED"
+            deleted = check_choice(event, _EVENTS, "type") == "DELETED"
+        elif envelope.type in _EVENTS:
+            raise InvalidError("object", "is required")
         kind = envelope.kind or kind
         if kind in KINDS and (kind == "Node") != nodes:
             raise InvalidError("kind", f"a {kind} belongs on the {'pods' if nodes else 'nodes'} subject")
@@ -75,7 +80,7 @@ class _ReportedPod(Manifest):
 
     def binding(self) -> int:
         quoted = self.metadata.annotations.get(SEQUENCE_ANNOTATION) or 0
-        if not re.fullmatch(r"[0-9]{1,18}", str(quoted)):
+        if not (isinstance(quoted, str | int) and re.fullmatch(r"[0-9]{1,18}", str(quoted))):
             raise InvalidError(f"metadata.annotations[{SEQUENCE_ANNOTATION}]", f"{quote(quoted)} is not a sequence")
         return int(quoted)
 

@@ -2,21 +2,25 @@
 
 from typing import NamedTuple, Protocol
 
+from msgspec import Raw, msgpack
+
 from asched.objects.base import Deletion, Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.parse import policy, storage
 from asched.objects.parse.node import NodeManifest
 from asched.objects.parse.pod import PodManifest
-from asched.objects.parse.schema import Manifest, Source, read
+from asched.objects.parse.schema import Manifest, Source, not_unicode, read
 
 
 class _Parsable(Protocol):
+    def check_group(self) -> None: ...
     def parse(self) -> Object: ...
 
 
 class Kind(NamedTuple):
     schema: type[_Parsable]
     namespaced: bool
+    free_name: bool = False
 
 
 KINDS = {
@@ -29,12 +33,14 @@ KINDS = {
     "StatefulSet": Kind(policy.StatefulSetManifest, True),
     "PriorityClass": Kind(policy.PriorityClassManifest, False),
     "RuntimeClass": Kind(policy.RuntimeClassManifest, False),
-    "PodDisruptionBudget": Kind(policy.BudgetManifest, True),
+    "PodDisruptionBudget": Kind(policy.BudgetManifest, True, free_name=True),
     "PersistentVolume": Kind(storage.VolumeManifest, False),
     "PersistentVolumeClaim": Kind(storage.ClaimManifest, True),
     "StorageClass": Kind(storage.StorageClassManifest, False),
     "CSINode": Kind(storage.CSINodeManifest, False),
 }
+
+_try_storing = msgpack.Encoder(enc_hook=lambda shape: None).encode  # Making a shape has already stored it.
 
 
 def _kind(name: object) -> Kind:
@@ -45,12 +51,20 @@ def _kind(name: object) -> Kind:
 
 def parse_manifest(kind: object, source: Source, *, as_kubelet: bool = False) -> Object:
     """With `as_kubelet`, a node gets what a kubelet and the node controller would add."""
-    if as_kubelet and kind == "Node":
-        return read(source, NodeManifest).parse_as_kubelet()
-    return read(source, _kind(kind).schema).parse()
+    manifest = read(source, _kind(kind).schema)
+    manifest.check_group()
+    try:
+        parsed = manifest.parse_as_kubelet() if as_kubelet and isinstance(manifest, NodeManifest) else manifest.parse()
+        if not isinstance(source, bytes | Raw):
+            _try_storing(parsed)
+    except UnicodeEncodeError as error:
+        raise not_unicode(error, source) from None
+    return parsed
 
 
 def parse_deletion(kind: object, source: Source) -> Deletion:
     """Reads only `metadata`."""
-    namespaced = _kind(kind).namespaced
-    return Deletion(*read(source, Manifest).metadata.identity(namespaced=namespaced), str(kind))
+    _, namespaced, free_name = _kind(kind)
+    manifest = read(source, Manifest)
+    manifest.check_group()
+    return Deletion(*manifest.metadata.identity(namespaced=namespaced, free_name=free_name), str(kind))

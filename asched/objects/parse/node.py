@@ -1,6 +1,6 @@
 """A node's manifest."""
 
-from collections.abc import Iterator
+from itertools import chain
 
 from msgspec import field
 from msgspec.structs import replace
@@ -42,12 +42,13 @@ class Condition(Schema):
     type: str = ""
     status: str | bool = ""  # YAML reads a bare True as a boolean.
 
-    def taints(self) -> Iterator[Taint]:
-        status = str(self.status)
-        if self.type == "Ready" and status != "True":
-            yield from barring(NOT_READY if status == "False" else UNREACHABLE)
-        elif self.type in _PRESSURE_TAINTS and status == "True":
-            yield Taint(_PRESSURE_TAINTS[self.type], NO_SCHEDULE)
+    def taints(self) -> tuple[Taint, ...]:
+        if self.type != "Ready" and self.type not in _PRESSURE_TAINTS:
+            return ()
+        status = check_choice(str(self.status), ("True", "False", "Unknown"), "status")
+        if self.type == "Ready":
+            return () if status == "True" else barring(NOT_READY if status == "False" else UNREACHABLE)
+        return (Taint(_PRESSURE_TAINTS[self.type], NO_SCHEDULE),) if status == "True" else ()
 
 
 class Image(Schema):
@@ -66,8 +67,8 @@ class Image(Schema):
 
 
 class NodeStatusSchema(Schema):
-    capacity: Quantities = {}
-    allocatable: Quantities = {}
+    capacity: Quantities = field(default_factory=dict)
+    allocatable: Quantities = field(default_factory=dict)
     conditions: tuple[Condition, ...] = ()
     images: tuple[Image, ...] = ()
 
@@ -79,7 +80,8 @@ class NodeStatusSchema(Schema):
         for index, image in enumerate(self.images):
             size = min(image.size_bytes or image.runtime_size(index), _MAX_IMAGE_BYTES)
             for name in image.names + image.repo_tags + image.repo_digests:
-                images[name] = size
+                if len(name) <= limits.IMAGE_NAME:  # No pod can name a longer one.
+                    images[name] = size
         return NodeStatus({name: to_amount(name, amount, MAX_ALLOCATABLE) for name, amount in milli.items()}, images)
 
 
@@ -89,17 +91,20 @@ class NodeManifest(Manifest):
 
     def parse(self) -> Node:
         check_labels(self.metadata.labels, "metadata.labels")
+        taints = each(self.spec.taints, "spec.taints", TaintSchema.parse)
+        if len({(taint.key, taint.effect) for taint in taints}) < len(taints):
+            raise InvalidError("spec.taints", "repeats a pair of key and effect")
         return Node(
             *self.metadata.identity(namespaced=False),
             labels=self.metadata.labels,
             status=self.status.parse(),
-            taints=each(self.spec.taints, "spec.taints", TaintSchema.parse),
+            taints=taints,
             unschedulable=self.spec.unschedulable,
         )
 
     def parse_as_kubelet(self) -> Node:
         """With what a kubelet and the node controller would add."""
         node = self.parse()
-        taints = unique(taint for condition in self.status.conditions for taint in condition.taints())
+        taints = unique(chain(*each(self.status.conditions, "status.conditions", Condition.taints)))
         status = NodeStatus({PODS: DEFAULT_MAX_PODS} | node.status.allocatable, node.status.images, taints)
         return replace(node, labels={HOSTNAME: node.key} | node.labels, status=status)

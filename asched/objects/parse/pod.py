@@ -6,10 +6,20 @@ from msgspec import Meta, field, msgpack
 
 from asched.objects import limits
 from asched.objects.errors import InvalidError
-from asched.objects.names import check_choice, check_key, check_labels, check_name
+from asched.objects.names import check_choice, check_free_name, check_key, check_labels, check_name
 from asched.objects.parse.affinity import AffinitySchema, SpreadSchema, spread_constraints
 from asched.objects.parse.requests import InitRequest, Milli, Resources, demand
-from asched.objects.parse.schema import Int32, Manifest, Metadata, Quantities, Schema, each, milli_amounts, timestamp
+from asched.objects.parse.schema import (
+    Int32,
+    Manifest,
+    Metadata,
+    Quantities,
+    Schema,
+    each,
+    milli_amounts,
+    timestamp,
+    unique,
+)
 from asched.objects.parse.selectors import TolerationSchema, equality_selector
 from asched.objects.parse.storage import PodVolume
 from asched.objects.pod import DEFAULT_SCHEDULER, PAYLOAD_ANNOTATION, HostPort, Owner, Pod, Shape, Spec
@@ -30,6 +40,8 @@ class Port(Schema):
 
     def parse(self, host_network: bool) -> HostPort:
         protocol = check_choice(self.protocol or "TCP", ("TCP", "UDP", "SCTP"), "protocol")
+        if host_network and self.container_port and self.host_port not in (0, self.container_port):
+            raise InvalidError("hostPort", "must equal containerPort when hostNetwork is true")
         number = self.host_port or (self.container_port if host_network else 0)
         return HostPort(number, protocol, self.host_ip or "0.0.0.0")
 
@@ -40,11 +52,17 @@ class Container(Schema):
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
 
+    def image_name(self) -> str:
+        if len(self.image) > limits.IMAGE_NAME:
+            raise InvalidError("image", f"has {len(self.image)} characters; the limit is {limits.IMAGE_NAME}")
+        return self.image
+
     def requests(self) -> Milli:
         return self.resources.of_container() if self.resources else {}
 
     def init_request(self) -> InitRequest:
-        return InitRequest(self.requests(), sidecar=self.restart_policy == "Always")
+        policy = check_choice(self.restart_policy, ("", "Always", "OnFailure", "Never"), "restartPolicy")
+        return InitRequest(self.requests(), sidecar=policy == "Always")
 
 
 class Named(Schema):
@@ -81,12 +99,12 @@ class PodSpec(Schema):
         required, preferred = affinity.node_affinity.parse("spec.affinity.nodeAffinity") if affinity else ((), ())
         return Spec(
             *demand(apps, inits, self.resources, overhead),
-            images=tuple([container.image for container in self.containers]),
-            scheduler_name=_optional_name(self.scheduler_name, "spec.schedulerName") or DEFAULT_SCHEDULER,
+            images=each(self.containers, "spec.containers", Container.image_name, limits.CONTAINERS),
+            scheduler_name=check_free_name(self.scheduler_name or DEFAULT_SCHEDULER, "spec.schedulerName"),
             priority=self.priority,
             priority_class=_optional_name(self.priority_class_name, "spec.priorityClassName"),
             preemption_policy=check_choice(self.preemption_policy, PREEMPTION_POLICIES, "spec.preemptionPolicy"),
-            init_images=tuple([container.image for container in self.init_containers]),
+            init_images=each(self.init_containers, "spec.initContainers", Container.image_name, limits.CONTAINERS),
             tolerations=each(self.tolerations, "spec.tolerations", TolerationSchema.parse),
             node_selector=equality_selector(self.node_selector or {}, "spec.nodeSelector"),
             node_affinity=required,
@@ -97,6 +115,7 @@ class PodSpec(Schema):
             disks=disks,
             runtime_class=_optional_name(self.runtime_class_name, "spec.runtimeClassName"),
             has_overhead=bool(overhead),
+            has_pod_resources=bool(self.resources and (self.resources.requests or self.resources.limits)),
             gates=each(self.scheduling_gates, "spec.schedulingGates", lambda gate: check_key(gate.name, "name")),
             unsupported="spec.resourceClaims" if self.resource_claims else "",
         )
@@ -108,8 +127,8 @@ class PodSpec(Schema):
             for index, container in enumerate(containers):
                 if container.ports and (path == "containers" or container.restart_policy == "Always"):
                     where = f"spec.{path}[{index}].ports"
-                    ports += each(container.ports, where, lambda port: port.parse(self.host_network), 65536)
-        return tuple([port for port in ports if port.port])
+                    ports += each(container.ports, where, lambda port: port.parse(self.host_network), limits.PORTS)
+        return unique([port for port in ports if port.port])
 
 
 def _optional_name(name: str, path: str) -> str:
@@ -177,12 +196,12 @@ def _shape(namespace: str, metadata: Metadata, spec: PodSpec, disks: tuple[Disk,
     try:
         fingerprint = _encode((namespace, labels, owner, spec, disks))
     except OverflowError:  # A bare quantity beyond 64 bits.
-        fingerprint = repr((namespace, labels, owner, spec, disks)).encode()
+        fingerprint = b""
     if shape := _recent.get(fingerprint):
         return shape
     check_labels(labels, "metadata.labels")
     shape = Shape.of(namespace, labels, owner, spec.parse(namespace, labels, disks))
-    if len(fingerprint) <= _RECENT_KEY_BYTES:
+    if 0 < len(fingerprint) <= _RECENT_KEY_BYTES:
         if len(_recent) >= _RECENT_SHAPES:
             _recent.clear()
         _recent[fingerprint] = shape

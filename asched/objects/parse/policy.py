@@ -36,7 +36,7 @@ class NamespaceManifest(Manifest):
 
 
 class EqualitySpec(Schema):
-    selector: dict[str, str] = {}
+    selector: dict[str, str] = field(default_factory=dict)
     template: Manifest = field(default_factory=Manifest)
 
 
@@ -82,18 +82,22 @@ class PriorityClassManifest(Manifest):
 
     def parse(self) -> PriorityClass:
         name, uid = self.metadata.identity(namespaced=False)
-        if self.value > _MAX_USER_PRIORITY and self.value != SYSTEM_PRIORITIES.get(name):
+        if name.startswith("system-") and self.value != SYSTEM_PRIORITIES.get(name):
+            raise InvalidError(
+                "metadata.name", "the prefix 'system-' is for the two built-in classes, with their values"
+            )
+        if self.value > _MAX_USER_PRIORITY and name not in SYSTEM_PRIORITIES:
             raise InvalidError("value", f"must be at most {_MAX_USER_PRIORITY}")
         policy = check_choice(self.preemption_policy, PREEMPTION_POLICIES, "preemptionPolicy")
         return PriorityClass(name, uid, self.value, self.global_default, policy)
 
 
 class Overhead(Schema):
-    pod_fixed: Quantities = {}
+    pod_fixed: Quantities = field(default_factory=dict)
 
 
 class Scheduling(Schema):
-    node_selector: dict[str, str] = {}
+    node_selector: dict[str, str] = field(default_factory=dict)
     tolerations: tuple[TolerationSchema, ...] = ()
 
 
@@ -119,7 +123,7 @@ class BudgetSpec(Schema):
 
 class BudgetStatus(Schema):
     disruptions_allowed: Int32 | None = None
-    disrupted_pods: dict[str, Any] = {}
+    disrupted_pods: dict[str, Any] = field(default_factory=dict)
 
 
 def _count_or_percent(value: int | str | None, path: str) -> int | str | None:
@@ -137,7 +141,7 @@ class BudgetManifest(Manifest):
         if spec.min_available is not None and spec.max_unavailable is not None:
             raise InvalidError("spec", "minAvailable and maxUnavailable cannot both be set")
         return PodDisruptionBudget(
-            *self.metadata.identity(namespaced=True),
+            *self.metadata.identity(namespaced=True, free_name=True),
             selector=label_selector(spec.selector, "spec.selector"),
             allowed=self.status.disruptions_allowed,
             disrupted=tuple(sorted(self.status.disrupted_pods)),

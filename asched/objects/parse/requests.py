@@ -6,6 +6,8 @@ Sums are taken in thousandths and rounded once, as upstream does.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec import field
+
 from asched.objects import limits
 from asched.objects.errors import InvalidError, quote
 from asched.objects.parse.schema import Quantities, Schema, milli_amounts
@@ -18,8 +20,8 @@ _STAND_INS: Milli = {CPU: 100, MEMORY: 1000 * (200 << 20)}
 
 
 class Resources(Schema):
-    requests: Quantities = {}
-    limits: Quantities = {}
+    requests: Quantities = field(default_factory=dict)
+    limits: Quantities = field(default_factory=dict)
 
     def parse(self, path: str) -> tuple[Milli, Milli]:
         requests = milli_amounts(self.requests, f"{path}.requests")
@@ -43,7 +45,9 @@ class Resources(Schema):
 
 def _check_exclusive(resource: str, amount: int, ceiling: int, path: str) -> None:
     if "/" not in resource and not resource.startswith("hugepages-"):
-        raise InvalidError(path, "must be cpu, memory, ephemeral-storage, hugepages-* or have a domain: example.com/gpu")
+        raise InvalidError(
+            path, "must be cpu, memory, ephemeral-storage, hugepages-* or have a domain: example.com/gpu"
+        )
     if is_extended(resource) and amount % 1000:
         raise InvalidError(path, "must be a whole number")
     if amount != ceiling and "kubernetes.io/" not in resource:
@@ -96,6 +100,8 @@ def _pod_level(resources: Resources, of_containers: Milli) -> Milli:
     for resource, amount in requests.items():
         if amount < of_containers.get(resource, 0):
             raise InvalidError(f"spec.resources.requests[{resource}]", "must cover the containers' requests")
+        if amount > ceilings.get(resource, amount):
+            raise InvalidError(f"spec.resources.limits[{resource}]", "must cover the containers' requests")
     return requests
 
 
@@ -104,12 +110,15 @@ def _estimate(amounts: Milli) -> tuple[int, int]:
 
 
 def demand(apps: Sequence[Milli], inits: Sequence[InitRequest], whole: Resources | None, overhead: Milli) -> Demand:
+    # First, because the sums cost the number of resources times the number of containers.
+    named = set(overhead).union(*apps, *[init.amounts for init in inits])
+    limits.check_count(named, limits.RESOURCES, "spec.containers[].resources")
     real = _peak(apps, inits, {})
     held = asked = _estimate(_plus(_peak(apps, inits, _STAND_INS), overhead))
     if whole and (pod_level := _pod_level(whole, real)):
         real = real | pod_level
-        held = _estimate(_plus(_peak(apps, inits, _STAND_INS) | real, overhead))
+        unrequested = {resource: amount for resource, amount in _STAND_INS.items() if resource not in overhead}
+        held = _estimate(_plus(_peak(apps, inits, unrequested) | real, overhead))
     real = _plus(real, overhead)
-    limits.check_count(real, limits.RESOURCES, "spec.containers[].resources")
     requests = {resource: to_amount(resource, amount) for resource, amount in sorted(real.items()) if amount}
     return Demand(requests, held, asked)

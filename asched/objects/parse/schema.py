@@ -1,5 +1,6 @@
 """Reading a manifest into structs that name only the fields we use. All others are skipped unread."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime
 from functools import cache
@@ -9,8 +10,8 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from asched.objects import limits
-from asched.objects.errors import InvalidError, quote
-from asched.objects.names import check_key, check_name, check_namespace, check_uid
+from asched.objects.errors import InvalidError, quote, quote_key
+from asched.objects.names import check_free_name, check_key, check_name, check_namespace, check_uid
 from asched.objects.quantity import CPU, MEMORY, STORAGE, Quantity, parse_milli
 
 T = TypeVar("T")
@@ -45,9 +46,11 @@ class Metadata(Schema):
     owner_references: tuple[OwnerReference, ...] = ()
     deletion_timestamp: Any = None
 
-    def identity(self, *, namespaced: bool) -> tuple[str, str]:
+    def identity(self, *, namespaced: bool, free_name: bool = False) -> tuple[str, str]:
         """The validated key and uid."""
-        name = check_name(self.name, "metadata.name")
+        name = (check_free_name if free_name else check_name)(self.name, "metadata.name")
+        if free_name and "/" in name:
+            raise InvalidError("metadata.name", f"{quote(name)} must not hold '/'")
         uid = self.uid and check_uid(self.uid, "metadata.uid")
         if not namespaced:
             return name, uid
@@ -64,26 +67,36 @@ class Metadata(Schema):
 
 class Manifest(Schema):
     metadata: Metadata = msgspec.field(default_factory=Metadata)
+    api_version: str = ""
+
+    def check_group(self) -> None:
+        """Operators reuse the names of kinds: Longhorn has a Node, and Knative a Service."""
+        group = self.api_version.rpartition("/")[0]
+        if "." in group and not group.endswith(".k8s.io"):
+            raise InvalidError("apiVersion", f"{quote(self.api_version)} is a custom resource's, not Kubernetes' own")
 
 
-@cache
-def _decoder(schema: type[T]) -> msgspec.json.Decoder[T]:
-    return msgspec.json.Decoder(schema)
+_decoder: Callable[[type], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
 
 
 def read(source: Source, schema: type[T]) -> T:
     try:
         try:
             if isinstance(source, bytes | Raw):
-                return _decoder(schema).decode(source)
+                parsed: T = _decoder(schema).decode(source)
+                return parsed
             return msgspec.convert(source, schema)
-        except msgspec.ValidationError:
+        except msgspec.ValidationError as error:
+            if "got `null`" not in str(error):
+                raise
             # To Kubernetes null means absent. Few manifests have one where we look, so only they pay for it.
             decoded = msgspec.json.decode(source) if isinstance(source, bytes | Raw) else source
             return msgspec.convert(without_nulls(decoded), schema)
     except msgspec.ValidationError as error:
         raise from_validation(error) from None
-    except (msgspec.DecodeError, UnicodeError) as error:
+    except UnicodeEncodeError as error:
+        raise not_unicode(error, source) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InvalidError("", f"not valid JSON: {error}") from None
     except RecursionError:
         raise too_deep() from None
@@ -96,13 +109,36 @@ def too_deep() -> InvalidError:
 def from_validation(error: msgspec.ValidationError) -> InvalidError:
     cause, _, path = str(error).partition(" - at ")
     field = path.rpartition("`$")[2].strip("`.").replace("[...]", "")
-    return InvalidError(field, cause[:1].lower() + cause[1 : limits.TEXT].replace("`", ""))
+    if missing := cause.partition("missing required field ")[2]:
+        return InvalidError(f"{field}.{missing.strip('`')}".lstrip("."), "is required")
+    cause = cause[:1].lower() + cause[1 : limits.TEXT].replace("`", "")
+    return InvalidError(field, f"{cause} as a key" if path.startswith("`key`") else cause)
+
+
+def not_unicode(error: UnicodeEncodeError, source: object) -> InvalidError:
+    """For a lone surrogate, which a Python string can hold but JSON and the stored form cannot."""
+    cause = f"{quote(error.object)} is not valid Unicode"
+    surrogate = error.object[error.start]
+    pending: deque[tuple[str, object]] = deque([("", source)])
+    seen = set()  # YAML aliases can make cycles.
+    while pending:
+        field, value = pending.popleft()
+        texts = value if isinstance(value, Mapping) else [value]
+        if any(isinstance(text, str) and surrogate in text for text in texts):
+            return InvalidError(field.lstrip("."), cause)
+        if id(value) not in seen:
+            seen.add(id(value))
+            if isinstance(value, Mapping):
+                pending += [(f"{field}.{quote_key(key)}", item) for key, item in value.items()]
+            elif isinstance(value, list | tuple):
+                pending += [(f"{field}[{index}]", item) for index, item in enumerate(value)]
+    return InvalidError("", cause)
 
 
 def without_nulls(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: without_nulls(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [without_nulls(item) for item in value if item is not None]
     return value
 

@@ -45,7 +45,7 @@ class Expression(Schema):
 
 
 class LabelSelector(Schema):
-    match_labels: dict[str, str] = {}
+    match_labels: dict[str, str] = field(default_factory=dict)
     match_expressions: tuple[Expression, ...] = ()
 
 

@@ -95,12 +95,16 @@ def _access_modes(modes: tuple[str, ...]) -> tuple[str, ...]:
     return each(modes, "spec.accessModes", lambda mode: check_choice(mode, _ACCESS_MODES, ""))
 
 
+def _volume_mode(mode: str) -> str:
+    return check_choice(mode, ("Filesystem", "Block"), "spec.volumeMode")
+
+
 class Phase(Schema):
     phase: str = ""
 
 
 class ClaimReference(Schema):
-    namespace: str = "default"
+    namespace: str = ""
     name: str = ""
 
 
@@ -112,7 +116,7 @@ class VolumeSpec(InTreeSources):
     csi: DiskSource | None = None
     node_affinity: VolumeNodeAffinity = field(default_factory=VolumeNodeAffinity)
     storage_class_name: str = ""
-    capacity: Quantities = {}
+    capacity: Quantities = field(default_factory=dict)
     access_modes: tuple[str, ...] = ()
     volume_mode: str = "Filesystem"
     claim_ref: ClaimReference | None = None
@@ -133,14 +137,14 @@ class VolumeManifest(Manifest):
             storage_class=metadata.annotation(_BETA_CLASS) or spec.storage_class_name,
             size_bytes=_size_bytes(spec.capacity, "spec.capacity"),
             access_modes=_access_modes(spec.access_modes),
-            volume_mode=spec.volume_mode,
-            claim=f"{spec.claim_ref.namespace}/{spec.claim_ref.name}" if spec.claim_ref else "",
+            volume_mode=_volume_mode(spec.volume_mode),
+            claim=f"{spec.claim_ref.namespace or 'default'}/{spec.claim_ref.name}" if spec.claim_ref else "",
             available=self.status.phase in ("", "Available") and not metadata.deletion_timestamp,
         )
 
 
 class ClaimResources(Schema):
-    requests: Quantities = {}
+    requests: Quantities = field(default_factory=dict)
 
 
 class ClaimSpec(Schema):
@@ -165,7 +169,7 @@ class ClaimManifest(Manifest):
             access_modes=_access_modes(spec.access_modes),
             storage_class=metadata.annotation(_BETA_CLASS) or spec.storage_class_name,
             size_bytes=_size_bytes(spec.resources.requests, "spec.resources.requests"),
-            volume_mode=spec.volume_mode,
+            volume_mode=_volume_mode(spec.volume_mode),
             selector=label_selector(spec.selector, "spec.selector") or (),
             selected_node=metadata.annotation("volume.kubernetes.io/selected-node"),
             lost=self.status.phase == "Lost",
@@ -190,6 +194,8 @@ class StorageClassManifest(Manifest):
 
     def parse(self) -> StorageClass:
         mode = check_choice(self.volume_binding_mode, ("Immediate", "WaitForFirstConsumer"), "volumeBindingMode")
+        if not self.provisioner:
+            raise InvalidError("provisioner", "is required")
         return StorageClass(
             *self.metadata.identity(namespaced=False),
             provisioner=self.provisioner,
