@@ -24,7 +24,7 @@ from asched.engine.plugin_sets import plugins_by_point
 from asched.engine.profile import Profile
 from asched.engine.strict import Faults
 from asched.objects.errors import InvalidError, quote
-from asched.objects.names import check_name
+from asched.objects.names import check_free_name
 from asched.plugins.builtin import DefaultPreemption, SchedulingGates
 
 __all__ = ["Configuration", "ConfigurationError", "load_configuration"]
@@ -91,13 +91,13 @@ def _check_settings(schema: ConfigurationSchema, faults: Faults) -> None:
     if schema.extenders:
         faults.add("extenders", "are not supported; write the rule as a Python plugin")
     initial_s, max_s = schema.pod_initial_backoff_seconds, schema.pod_max_backoff_seconds
-    if max_s < initial_s:
+    if max_s < initial_s and faults.is_readable("podInitialBackoffSeconds"):
         faults.add("podMaxBackoffSeconds", f"{max_s:g} must be at least podInitialBackoffSeconds, {initial_s:g}")
 
 
 def _check_scheduler_name(name: str, taken: Mapping[str, Profile], faults: Faults, field: str) -> None:
     try:
-        if check_name(name, field) in taken:
+        if check_free_name(name, field) in taken:
             faults.add(field, f"{quote(name)} names an earlier profile too")
     except InvalidError as error:
         faults.add(field, error.cause)

@@ -32,7 +32,7 @@ class PluginNames:
 
     def __init__(self, faults: Faults) -> None:
         self._faults = faults
-        self._known = dict(PLUGINS)
+        self._known: dict[str, type[Plugin]] = dict(PLUGINS)
 
     def find(self, name: str, field: str) -> type[Plugin] | None:
         if name not in self._known:

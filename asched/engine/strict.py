@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 import msgspec
 from msgspec import Struct
 
-from asched.objects.errors import InvalidError, quote
+from asched.objects.errors import InvalidError, quote, quote_key
 from asched.objects.parse.schema import from_validation
 
 __all__ = ["Faults", "suggestion"]
@@ -33,9 +33,12 @@ class Faults:
         self.errors: list[InvalidError] = []
         self._unreadable: list[str] = []
 
+    def is_readable(self, field: str) -> bool:
+        return not any(_within(field, other) or _within(other, field) for other in self._unreadable)
+
     def add(self, field: str, cause: str) -> None:
         """Note a broken rule, unless it may only be the default of an unreadable value that breaks it."""
-        if not any(_within(field, other) or _within(other, field) for other in self._unreadable):
+        if self.is_readable(field):
             self.errors.append(InvalidError(field, cause))
 
     def read(self, value: object, schema: type[S], field: str) -> S | None:
@@ -73,7 +76,7 @@ class Faults:
         prefix = field and f"{field}."
         for key in value:
             if key not in members:
-                name = quote(key).strip("'")
+                name = quote_key(key)
                 self.errors.append(InvalidError(prefix + name, f"unknown key{suggestion(name, members)}"))
         found = {}
         for key, member in members.items():
