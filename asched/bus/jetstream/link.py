@@ -127,6 +127,9 @@ class Link:
         return Request(subject, reply, frame, self._loop.create_future())
 
     async def answers(self, requests: Sequence[Request], timeout_s: float) -> list[Msg | BusError]:
+        self.check_allowed("subscription", self._replies)
+        timer: asyncio.TimerHandle
+
         def expire() -> None:
             for request in requests:
                 _settle(request.answer, UnavailableError(f"no answer on {request.subject} within {timeout_s} s"))
@@ -136,7 +139,6 @@ class Link:
             nonlocal timer
             timer = self._loop.call_later(GRACE_S, expire)
 
-        self.check_allowed("subscription", self._replies)
         timer = self._loop.call_later(timeout_s, allow_grace)
         for request in requests:
             self._requests[request.reply] = request

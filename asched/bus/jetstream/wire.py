@@ -29,7 +29,7 @@ class Msg(Struct, gc=False):
 
     @property
     def status(self) -> int:
-        """The code of a notice from the server, or 0. A stored message has a reply subject, so it cannot pose as one."""
+        """The code of a notice from the server, or 0. A stored message has a reply, so it cannot pose as one."""
         found = not self.reply and not self.data and _STATUS.match(self.header_block)
         return int(found[1]) if found else 0
 
