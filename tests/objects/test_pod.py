@@ -207,7 +207,6 @@ INVALID = [
     (pod(preemptionPolicy="never"), "spec.preemptionPolicy"),
     (pod(nodeSelector={"gpu": True}), "spec.nodeSelector"),
     (pod(schedulingGates=[{}]), "spec.schedulingGates[0].name"),
-    (pod(initContainers=[container(restartPolicy="always")]), "spec.initContainers[0].restartPolicy"),
     (pod(containers=[container(ports=[{"containerPort": 1, "hostPort": 65536}])]), f"{PORT}.hostPort"),
     (pod(containers=[container(ports=[{"containerPort": 1, "protocol": "tcp"}])]), f"{PORT}.protocol"),
     (pod(containers=[container(ports=[{"containerPort": 1, "hostPort": 2}])], hostNetwork=True), f"{PORT}.hostPort"),
@@ -256,6 +255,13 @@ def test_text_that_cannot_be_stored_is_refused(source, field):
     with pytest.raises(InvalidError, match="is not valid Unicode") as raised:
         parse_manifest("Pod", source)
     assert raised.value.field == field
+
+
+def test_a_misspelt_sidecar_is_refused_rather_than_counted_as_an_init_container():
+    assert (
+        error_of(pod(initContainers=[container(restartPolicy="always")])).field
+        == "spec.initContainers[0].restartPolicy"
+    )
 
 
 def test_an_error_shows_a_users_text_short_and_escaped():
