@@ -1,0 +1,103 @@
+"""A Report for people. Its length does not grow with the cluster."""
+
+from asched.engine import wording
+from asched.engine.report import Group, Recorded, Report
+from asched_services.cli.terminal import counted, heading, say, table
+
+__all__ = ["show_report"]
+
+_BEST_NODES = 5
+_VICTIMS = 20
+
+
+def show_report(report: Report) -> None:
+    heading(_headline(report))
+    requests = ", ".join(wording.quantity(*each) for each in report.requests.items()) or "nothing"
+    say(f"It requests {requests}; priority {report.priority}, profile {report.profile}.")
+    if report.nominated:
+        say(f"It is nominated to {report.nominated}, where pods were preempted for it.")
+    if report.message:
+        say(report.message)
+    if report.recorded:
+        _show_recorded(report.recorded)
+    elif report.verdict == "Bound":
+        say("It came with spec.nodeName, so asched did not choose its node.")
+    if report.feasible:
+        _show_scores(report)
+    if report.refused:
+        _section("Nodes that refuse it")
+        for group in report.refused:
+            _show_group(group)
+    if report.near_misses:
+        _section("Nearest misses")
+        rows = [
+            ("" if index else miss.node, change)
+            for miss in report.near_misses
+            for index, change in enumerate(miss.changes)
+        ]
+        table(("NODE", "WHAT WOULD HAVE TO CHANGE"), rows, indent=2)
+    _show_preemption(report)
+
+
+def _headline(report: Report) -> str:
+    match report.verdict:
+        case "Pending" if report.preemption:
+            return f"{report.pod} fits only by preemption, on {report.preemption.node}"
+        case "Pending":
+            return f"{report.pod} is pending: {report.reason}"
+        case "Fits":
+            nodes = f"{len(report.feasible):,} of {counted(report.node_count, 'node')}"
+            return f"{report.pod} fits on {nodes}, and would go to {report.node}"
+        case "Bound":
+            return f"{report.pod} is on {report.node}"
+        case "Finished":
+            return f"{report.pod} has finished{f' on {report.node}' if report.node else ''}: {report.reason}"
+
+
+def _section(title: str) -> None:
+    say()
+    heading(title)
+
+
+def _show_recorded(recorded: Recorded) -> None:
+    _section("Why there, as recorded when it was decided")
+    if not recorded.ties:
+        say("  It took the node where pods were preempted for it, which is not scored.")
+        return
+    tie = f", tied with {counted(recorded.ties - 1, 'other node')}" if recorded.ties > 1 else ""
+    say(f"  The node had the best total{tie}.")
+    table(("PLUGIN", "SCORE"), [*recorded.scores.items(), ("total", sum(recorded.scores.values()))], indent=2)
+
+
+def _show_scores(report: Report) -> None:
+    best = report.feasible[:_BEST_NODES]
+    _section("Best nodes, by weighted score")
+    rows = [(plugin, *(each.scores[index] for each in best)) for index, plugin in enumerate(report.plugins)]
+    table(("PLUGIN", *(each.node for each in best)), [*rows, ("total", *(each.total for each in best))], indent=2)
+    ties = sum(each.total == best[0].total for each in report.feasible)
+    if report.node == report.nominated:
+        say("  Its nominated node comes first, whatever the scores.")
+    elif ties > 1:
+        say(f"  {ties:,} nodes share the best total, and take turns.")
+
+
+def _show_group(group: Group) -> None:
+    say(f"  {counted(len(group.nodes), 'node')}: {group.reason.removeprefix('node(s) ')} ({group.plugin})")
+    if group.detail:
+        say(f"    {group.detail}")
+    if group.taints:
+        say(f"    taints: {wording.some([f'{taint} on {count:,}' for taint, count in group.taints.items()], 5)}")
+    if group.pods:
+        say(f"    in the way: {wording.some(group.pods, total=group.pod_count)}")
+    say(f"    nodes: {wording.some(group.nodes)}")
+
+
+def _show_preemption(report: Report) -> None:
+    if preemption := report.preemption:
+        _section(f"Preemption would evict {counted(len(preemption.victims), 'pod')} from {preemption.node}")
+        shown = preemption.victims[:_VICTIMS]
+        rows = [(each.pod, each.priority, "yes" if each.breaks_budget else "no") for each in shown]
+        table(("POD", "PRIORITY", "BREAKS A BUDGET"), rows, indent=2)
+    elif report.preemption_message:
+        _section("Preemption cannot place it now")
+        say(f"  {report.preemption_message.removeprefix('preemption: ')}")
