@@ -135,7 +135,7 @@ async def next_message(connection: Connection, name: str, subject: str, after: i
 
 
 async def trim(connection: Connection, name: str, before: int, cover: str, *, keep: Iterable[str] = ()) -> None:
-    """Removes the messages below `before`, but stops at the last message of each subject in `keep`.
+    """Removes the messages below `before`, but never the stream's last, nor the last of a subject in `keep`.
 
     `cover` must match every subject of the stream. With no filter or `>`, a 2.9 server that crashes meanwhile
     loses later messages too; with a narrower one it moves readers past messages that are still there.
@@ -144,7 +144,7 @@ async def trim(connection: Connection, name: str, before: int, cover: str, *, ke
     state = await info(connection, name)
     if cover == ">" or not all(_covers(cover, subject) for subject in state.subjects):
         raise ValueError(f"{cover!r} must match all of {', '.join(state.subjects)}, and not be '>'")
-    before = min(before, state.last + 1)
+    before = min(before, state.last)  # A 2.9 server that crashes with the stream empty starts again from 1.
     for subject in keep:
         if last := await last_message(connection, name, subject):
             before = min(before, last.sequence)
