@@ -176,13 +176,15 @@ class Pod(Object, frozen=True):
     attempts: int = 0
     failure: Failure | None = None
     since: float = 0
-    """When it arrived, was bound, was last reported as failing, or finished."""
+    """When it was bound, was last reported as failing, or finished."""
     reason: str = ""
     message: str = ""
     """Its node's word or, while it is pending, the last failure that was announced."""
     volumes: VolumeChoices = ()
     rationale: bytes = b""
     """Why it went to its node. It stays encoded, since it is seldom read."""
+    arrived: float = 0
+    """When intake first read it."""
 
     @property
     def finished(self) -> bool:

@@ -1,0 +1,82 @@
+"""Back-pressure: while too many pods are pending, the pod inbox acknowledges no more of them.
+
+Closing takes the public subject away from the stream, so the refusal is immediate and nothing acknowledged is touched.
+What brings no pending pod, a delete above all, is passed in by a side door: it is how room comes back.
+"""
+
+import logging
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import anyio
+from msgspec import json
+
+from asched.bus.jetstream.connection import Msg, retrying
+from asched.bus.jetstream.errors import UnavailableError
+from asched.bus.jetstream.streams import Stream, info, update
+from asched.bus.signal import Signal
+from asched.bus.store import Store
+from asched.objects.parse import parse_message
+from asched.objects.pod import Pod
+
+logger = logging.getLogger("asched.door")
+
+REOPEN_AT = 0.9
+_CHECK_INTERVAL_S = 0.25
+_WAITING_BYTES = 64 << 20
+# JetStream's own answer for a full stream, so that any client understands it.
+_FULL = json.encode({"error": {"code": 503, "err_code": 10077, "description": "too many pods are pending"}})
+
+
+class Door:
+    def __init__(self, store: Store, load: Callable[[], float]) -> None:
+        """`load` is 1 at the limit."""
+        self.closed = False
+        self._store, self._load = store, load
+        self._knocks, self._waiting_bytes, self._knocked = deque[Msg](), 0, Signal()
+
+    async def run(self) -> None:
+        await self._set(closed=self._load() >= 1)
+        while True:
+            while not self.closed and self._load() < 1:
+                await anyio.sleep(_CHECK_INTERVAL_S)
+            await self._set(closed=True)
+            logger.warning("Refusing new pods: too many are pending")
+            subscription = await self._store.connection.subscribe(self._store.names.pods, self._knock)
+            try:
+                while self._load() >= REOPEN_AT:
+                    await self._knocked.wait(anyio.current_time() + _CHECK_INTERVAL_S)
+                    await self._answer()
+            finally:
+                await subscription.close()
+            await self._answer()
+            await self._set(closed=False)
+            logger.info("Accepting new pods again")
+
+    def _knock(self, message: Msg) -> None:
+        if self._waiting_bytes < _WAITING_BYTES:  # Past that, the sender gets no answer, which is no promise either.
+            self._knocks.append(message)
+            self._waiting_bytes += len(message.data)
+            self._knocked.set()
+
+    async def _answer(self) -> None:
+        connection = self._store.connection
+        while self._knocks:
+            message = self._knocks.popleft()
+            self._waiting_bytes -= len(message.data)
+            with suppress(UnavailableError, ValueError):
+                if not any(isinstance(each, Pod) and each.pending for each in parse_message(message.data, nodes=False)):
+                    await connection.publish(self._store.names.side_door, message.data, reply=message.reply)
+                elif message.reply:
+                    await connection.publish(message.reply, _FULL)
+            await anyio.lowlevel.checkpoint()
+
+    async def _set(self, *, closed: bool) -> None:
+        connection, names = self._store.connection, self._store.names
+        subjects = (names.side_door,) if closed else (names.pods, names.side_door)
+        inbox = await retrying(partial(info, connection, names.pod_inbox))
+        if inbox.subjects != subjects:
+            await retrying(partial(update, connection, Stream(names.pod_inbox, subjects, inbox.max_bytes)))
+        self.closed = closed

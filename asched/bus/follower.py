@@ -1,0 +1,100 @@
+"""Keeps a state up to date with LOG."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+
+import anyio
+
+from asched.bus.checkpoints import restore
+from asched.bus.formats import Format
+from asched.bus.jetstream.connection import retrying
+from asched.bus.jetstream.errors import BusError, DamagedError, GapError
+from asched.bus.jetstream.reader import Reader
+from asched.bus.jetstream.streams import Message, info
+from asched.bus.store import Store
+from asched.cluster.pods import Change
+from asched.cluster.records import NODES, Entry
+from asched.cluster.state import State
+
+ENTRY = Format(Entry, "an entry of LOG")
+_BATCH = 32
+_YIELD_INTERVAL_S = 0.02
+
+Observer = Callable[[Entry, list[Change]], None]
+
+
+class LostHistoryError(BusError):
+    """No checkpoint reaches to where LOG begins."""
+
+
+class Follower:
+    def __init__(self, store: Store, state: State, *, nodes_only: bool) -> None:
+        self.state = state
+        self.observers: list[Observer] = []
+        """Each is called after the state has applied an entry."""
+        self.read_bytes = 0
+        self._store = store
+        self._subject = store.names.log + NODES if nodes_only else None
+        self._advanced = anyio.Event()
+
+    async def reach(self, position: int) -> None:
+        while self.state.position < position:
+            await self._advanced.wait()
+
+    async def end(self) -> int:
+        """LOG's last position now."""
+        return (await retrying(partial(info, self._store.connection, self._store.names.log_stream))).last
+
+    async def run(self) -> None:
+        """Raises GapError if LOG was trimmed past the state."""
+        connection, stream = self._store.connection, self._store.names.log_stream
+        async with Reader(connection, stream, self.state.position, batch=_BATCH) as reader:
+            while True:
+                messages = await reader.read()
+                yield_at = anyio.current_time() + _YIELD_INTERVAL_S
+                for message in messages:
+                    self._apply(message)
+                    if message is messages[-1] or anyio.current_time() >= yield_at:
+                        self._advanced.set()
+                        self._advanced = anyio.Event()
+                        await anyio.lowlevel.cancel_shielded_checkpoint()
+                        yield_at = anyio.current_time() + _YIELD_INTERVAL_S
+
+    def _apply(self, message: Message) -> None:
+        self.read_bytes += len(message.data)
+        if self._subject not in (None, message.subject):
+            self.state.position = message.sequence
+            return
+        try:
+            entry = ENTRY.decode(message.data)
+        except DamagedError as error:
+            raise DamagedError(f"at position {message.sequence}, {error}") from None
+        changes = self.state.apply(message.sequence, entry)
+        for observer in self.observers:
+            observer(entry, changes)
+
+
+async def load(store: Store, *, keep_outputs: bool = False, nodes_only: bool = False) -> Follower:
+    """A follower that has read the newest checkpoint, and LOG to where it ended a moment ago."""
+    while True:
+        checkpoints = await retrying(store.checkpoints.names)
+        state = await retrying(partial(restore, store, keep_outputs=keep_outputs, with_pods=not nodes_only))
+        follower, gap = Follower(store, state, nodes_only=nodes_only), None
+        try:
+            async with running(follower):
+                await follower.reach(await follower.end())
+        except* GapError as errors:
+            gap = errors.exceptions[0]
+        if gap is None:
+            return follower
+        if checkpoints == await retrying(store.checkpoints.names):
+            raise LostHistoryError(f"{gap}, and no whole checkpoint covers them: restore a backup")
+
+
+@asynccontextmanager
+async def running(follower: Follower) -> AsyncIterator[None]:
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(follower.run)
+        yield
+        tasks.cancel_scope.cancel()

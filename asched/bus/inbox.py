@@ -1,0 +1,141 @@
+"""Moves an inbox into LOG. Each entry says how far it covers the inbox, so a successor resumes exactly."""
+
+import logging
+from collections.abc import Iterable
+from functools import partial
+
+import anyio
+from msgspec import Raw
+
+from asched.bus.formats import pack
+from asched.bus.jetstream.connection import RETRY_PAUSE_S, retrying
+from asched.bus.jetstream.errors import GapError, UnavailableError
+from asched.bus.jetstream.reader import Reader
+from asched.bus.jetstream.streams import Message, trim
+from asched.bus.messages import Reference, Rejection, encode
+from asched.bus.store import Store
+from asched.bus.writer import Writer
+from asched.objects import limits
+from asched.objects.base import Object
+from asched.objects.errors import InvalidError
+from asched.objects.parse import Refusal
+
+logger = logging.getLogger("asched.inbox")
+
+_ENTRY_BYTES = 256 << 10  # An entry ends with the object that takes it past this.
+_REJECTIONS_AT_ONCE = 1024
+_YIELD_INTERVAL_S = 0.05
+_TRIM_INTERVAL_S = 5
+
+
+class Inbox:
+    """Subclasses say how a message is read."""
+
+    def __init__(self, store: Store, stream: str, writer: Writer) -> None:
+        self._store, self._stream, self._writer = store, stream, writer
+        self._records: list[Raw] = []
+        self._rejections: list[bytes] = []
+        self._size_bytes = 0
+
+    def parse(self, message: Message) -> Iterable[Object | Refusal]:
+        raise NotImplementedError
+
+    def is_news(self, record: Object) -> bool:
+        """Called once for each record that is valid, in order."""
+        return True
+
+    async def positions(self, *, whole: bool) -> dict[str, int]:
+        """More fields for the entry that is about to be appended. `whole` if it ends with the end of a message."""
+        return {}
+
+    async def tick(self) -> float:
+        """Called between batches. Returns when to call it again at the latest."""
+        return float("inf")
+
+    def counted(self, accepted: int, rejected: int) -> None:
+        """For metrics."""
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._trim)
+            while True:
+                try:
+                    await self._read()
+                except GapError as gap:
+                    logger.critical("Acknowledged input was lost, and producers must send it again: %s", gap)
+                    await self._flush(gap.found - 1, 0)
+
+    async def _read(self) -> None:
+        writer = self._writer
+        async with Reader(self._store.connection, self._stream, writer.last.cursor) as reader:
+            while True:
+                messages: list[Message] = []
+                with anyio.CancelScope(deadline=min(await self.tick(), writer.idle_deadline)):
+                    messages = await reader.read()
+                if messages:
+                    await self._take(messages)
+                elif anyio.current_time() >= writer.idle_deadline:
+                    await writer.append(())
+
+    async def _take(self, messages: list[Message]) -> None:
+        skip = self._writer.last.skip
+        yield_at = anyio.current_time() + _YIELD_INTERVAL_S
+        for message in messages:
+            for index, item in enumerate(self._parsed(message)):
+                if index >= skip:
+                    self._add(message, index, item)
+                    if self._size_bytes >= _ENTRY_BYTES or len(self._rejections) >= _REJECTIONS_AT_ONCE:
+                        await self._flush(message.sequence - 1, index + 1)
+            skip = 0
+            if len(message.data) > 4096 and anyio.current_time() >= yield_at:
+                await anyio.lowlevel.checkpoint()  # The lease must be renewed.
+                yield_at = anyio.current_time() + _YIELD_INTERVAL_S
+        await self._flush(messages[-1].sequence, 0)
+
+    def _parsed(self, message: Message) -> Iterable[Object | Refusal]:
+        try:
+            return self.parse(message)
+        except Exception as error:  # A fault of ours. The message would be read again by every successor.
+            logger.exception("Cannot read message %d of %s", message.sequence, self._stream)
+            return [Refusal(InvalidError("", f"asched could not read the message: {type(error).__name__}"), {})]
+
+    def _add(self, message: Message, index: int, item: Object | Refusal) -> None:
+        if not isinstance(item, Refusal):
+            if len(packed := pack(item)) <= limits.OBJECT_BYTES:
+                if self.is_news(item):
+                    self._records.append(Raw(packed))
+                    self._size_bytes += len(packed)
+                return
+            cause = f"what placement reads of it has {len(packed)} bytes; the limit is {limits.OBJECT_BYTES}"
+            identity = {"kind": type(item).__name__, "namespace": item.namespace, "name": item.name}
+            item = Refusal(InvalidError("", cause), identity)
+        field, cause = item.error.field[: limits.TEXT], item.error.cause
+        rejection = Rejection(message.subject, message.sequence, index, Reference(**item.object), field, cause)
+        self._rejections.append(encode(rejection))
+
+    async def _flush(self, cursor: int, skip: int) -> None:
+        """Rejections are stored before the position moves past them."""
+        self.counted(len(self._records), len(self._rejections))
+        while self._rejections:
+            subject = self._store.names.rejected
+            outcomes = await self._store.connection.store_many([(subject, each) for each in self._rejections])
+            failed = [
+                (data, why) for data, why in zip(self._rejections, outcomes, strict=True) if not isinstance(why, int)
+            ]
+            self._rejections = [data for data, _ in failed]
+            for _, error in failed[:1]:
+                if not isinstance(error, UnavailableError):
+                    raise error
+                await anyio.sleep(RETRY_PAUSE_S)
+        await self._writer.append(self._records, cursor=cursor, skip=skip, **await self.positions(whole=not skip))
+        self._records, self._size_bytes = [], 0
+
+    async def _trim(self) -> None:
+        """What LOG covers need not be kept, and manifests may hold secrets."""
+        trimmed = 0
+        while True:
+            await anyio.sleep(_TRIM_INTERVAL_S)
+            if (cursor := self._writer.last.cursor) > trimmed:
+                cover = self._store.names.everything
+                await retrying(partial(trim, self._store.connection, self._stream, cursor + 1, cover))
+                trimmed = cursor

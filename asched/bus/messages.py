@@ -1,0 +1,138 @@
+"""The public output messages, as JSON."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from msgspec import Struct, json
+
+from asched.bus.names import Names
+from asched.cluster.outputs import Decision, Notice
+from asched.objects.pod import PAYLOAD_ANNOTATION
+from asched.objects.reports import CAUSE_ANNOTATION, SEQUENCE_ANNOTATION
+
+VOLUMES_ANNOTATION = "asched.io/volumes"
+"""On a Binding: a JSON object of the claims that waited for this pod, each with its volume or "" to provision one."""
+REASON_ANNOTATION, NOMINATED_ANNOTATION = "asched.io/reason", "asched.io/nominated-node"
+"""On a FailedScheduling event."""
+
+_WARNINGS = ("FailedScheduling", "Failed", "NodeLost", "Tainted", "Released")
+
+
+class Message(Struct, frozen=True, rename="camel", gc=False):
+    pass
+
+
+class Metadata(Message, frozen=True, omit_defaults=True):
+    namespace: str
+    name: str
+    uid: str = ""
+    annotations: dict[str, str] = {}
+
+
+class Output(Message, frozen=True):
+    metadata: Metadata
+
+    @property
+    def sequence(self) -> int:
+        """Rises in commit order, and identifies the message. Bindings and evictions share one count."""
+        return int(self.metadata.annotations[SEQUENCE_ANNOTATION])
+
+
+class Target(Message, frozen=True):
+    name: str
+    kind: Literal["Node"] = "Node"
+
+
+class Binding(Output, frozen=True, tag_field="kind", tag=True):
+    """Run this pod on this node."""
+
+    target: Target
+    api_version: str = "v1"
+
+    @property
+    def node(self) -> str:
+        return self.target.name
+
+    @property
+    def payload(self) -> str:
+        return self.metadata.annotations.get(PAYLOAD_ANNOTATION, "")
+
+
+class Eviction(Output, frozen=True, tag_field="kind", tag=True):
+    """Stop this pod."""
+
+    api_version: str = "policy/v1"
+
+    @property
+    def cause(self) -> str:
+        """`Preempted`, `Deleted`, `Replaced`, `Tainted` or `NodeLost`."""
+        return self.metadata.annotations[CAUSE_ANNOTATION]
+
+
+class Reference(Message, frozen=True, omit_defaults=True):
+    kind: str = ""
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class Event(Output, frozen=True, tag_field="kind", tag=True):
+    """A step in a pod's life."""
+
+    involved_object: Reference
+    reason: str
+    message: str
+    type: Literal["Normal", "Warning"]
+    last_timestamp: datetime
+    api_version: str = "v1"
+
+
+class Rejection(Message, frozen=True):
+    """An item that was stored, and then refused."""
+
+    subject: str
+    sequence: int
+    """That of the acknowledgement."""
+    index: int
+    """The item's place in its list."""
+    object: Reference
+    field: str
+    error: str
+
+
+encode = json.Encoder().encode
+
+
+def decision_message(decision: Decision, names: Names) -> tuple[str, bytes]:
+    pod = decision.pod
+    namespace, _, name = pod.key.partition("/")
+    annotations = {SEQUENCE_ANNOTATION: str(decision.sequence)}
+    metadata = Metadata(namespace, name, pod.uid, annotations)
+    if decision.cause:
+        annotations[CAUSE_ANNOTATION] = decision.cause
+        return names.evictions + pod.node, encode(Eviction(metadata))
+    if pod.payload:
+        annotations[PAYLOAD_ANNOTATION] = pod.payload
+    if pod.volumes:
+        annotations[VOLUMES_ANNOTATION] = encode(
+            {key.partition("/")[2]: volume for key, volume in pod.volumes}
+        ).decode()
+    return names.bindings + pod.node, encode(Binding(metadata, Target(pod.node)))
+
+
+def notice_message(notice: Notice, names: Names) -> tuple[str, bytes]:
+    namespace, _, name = notice.pod.key.partition("/")
+    annotations = {SEQUENCE_ANNOTATION: str(notice.sequence)}
+    if notice.reason == "FailedScheduling" and notice.pod.failure:
+        annotations[REASON_ANNOTATION] = notice.pod.failure.reason
+        if notice.pod.nominated:
+            annotations[NOMINATED_ANNOTATION] = notice.pod.nominated
+    event = Event(
+        Metadata(namespace, f"{name}.{notice.sequence:x}", annotations=annotations),
+        Reference("Pod", namespace, name, notice.pod.uid),
+        notice.reason,
+        notice.message,
+        "Warning" if notice.reason in _WARNINGS else "Normal",
+        datetime.fromtimestamp(int(notice.time), UTC),
+    )
+    return names.events + namespace, encode(event)

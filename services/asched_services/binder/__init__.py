@@ -1,0 +1,49 @@
+"""Rechecks proposals, writes their outcomes to LOG and then publishes them. It also evicts, checkpoints and trims.
+
+A standby keeps its snapshot and the unpublished outputs as well, so that taking over costs nothing.
+"""
+
+import anyio
+
+from asched.bus.follower import load, running
+from asched.bus.messages import decision_message, notice_message
+from asched.bus.outbox import Outbox
+from asched.bus.writer import Writer
+from asched.cluster.pods import Change
+from asched.cluster.records import BINDER, Entry
+from asched.commit.binder import Binder
+from asched_services.binder.checkpointing import keep_checkpointing
+from asched_services.binder.committing import Committer
+from asched_services.runtime import metrics
+from asched_services.runtime.service import Context
+
+__all__ = ["serve"]
+
+
+async def serve(context: Context) -> None:
+    store, names = context.store, context.names
+    log = await load(store, keep_outputs=True)
+    binder, outputs = Binder(log.state, context.settings.configuration), log.state.outputs
+    decisions = Outbox(store, log, names.decision_stream, outputs.decisions, lambda: outputs.decided, decision_message)
+    notices = Outbox(store, log, names.event_stream, outputs.notices, lambda: outputs.noticed, notice_message)
+
+    def wake_outboxes(_: Entry, changes: list[Change]) -> None:
+        if outputs.decisions:
+            decisions.wake.set()
+        if outputs.notices:
+            notices.wake.set()
+
+    log.observers += [binder.observe, wake_outboxes]
+    metrics.LOG_POSITION.set_function(lambda: log.state.position)
+    metrics.UNPUBLISHED.set_function(lambda: len(outputs.decisions))
+    async with running(log), context.leading():
+        committer = Committer(context, log, binder, decisions, notices)
+        # Listen first: the queue lends again as soon as it sees a new binder's first entry.
+        async with context.listening(names.proposals, committer.on_proposal):
+            writer = await Writer.open(store, BINDER)
+            await log.reach(writer.position)
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(decisions.run)
+                tasks.start_soon(notices.run)
+                tasks.start_soon(keep_checkpointing, context, log, decisions, notices)
+                await committer.run(writer)

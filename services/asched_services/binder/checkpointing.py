@@ -1,0 +1,53 @@
+"""When the active binder saves a checkpoint."""
+
+import logging
+
+import anyio
+
+from asched.bus.checkpoints import Checkpoint
+from asched.bus.follower import Follower
+from asched.bus.jetstream.errors import ApiError, DamagedError, FullError, UnavailableError
+from asched.bus.jetstream.streams import info
+from asched.bus.outbox import Outbox
+from asched.cluster.outputs import Decision, Notice
+from asched_services.runtime import metrics
+from asched_services.runtime.service import Context
+
+logger = logging.getLogger("asched.binder")
+
+_CHECK_INTERVAL_S = 1
+_MAX_AGE_S = 3600
+
+
+async def keep_checkpointing(
+    context: Context, log: Follower, decisions: Outbox[Decision], notices: Outbox[Notice]
+) -> None:
+    """Once LOG has grown by as much as the last checkpoint took, so that saving costs a fixed share of the work."""
+    saved_at_bytes, saved_at, size_bytes = 0, anyio.current_time(), 0
+    while True:
+        await anyio.sleep(_CHECK_INTERVAL_S)
+        try:
+            if (
+                log.read_bytes - saved_at_bytes < max(context.settings.checkpoint_bytes, size_bytes)
+                and anyio.current_time() < saved_at + _MAX_AGE_S
+                and (log.read_bytes == saved_at_bytes or not await _is_filling(context))
+            ):
+                continue
+            checkpoint, read_bytes = Checkpoint(log.state), log.read_bytes
+            head = checkpoint.head
+            # A binder that starts from it would not know the outputs before it.
+            while decisions.published < head.decided or notices.published < head.noticed:
+                await anyio.sleep(0.05)
+            await checkpoint.save(context.store)
+        except (UnavailableError, DamagedError, FullError, ApiError) as error:
+            logger.warning("Checkpoint not saved: %s", error)
+            continue
+        saved_at_bytes, saved_at, size_bytes = read_bytes, anyio.current_time(), checkpoint.size_bytes
+        metrics.CHECKPOINT_POSITION.set(head.position)
+        logger.info("Checkpoint saved", extra={"position": head.position, "bytes": size_bytes})
+        del checkpoint  # It keeps alive every object that has changed since.
+
+
+async def _is_filling(context: Context) -> bool:
+    log = await info(context.connection, context.names.log_stream)
+    return 0 < log.max_bytes < 2 * log.bytes

@@ -1,0 +1,48 @@
+"""The options of every command that talks to NATS."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from asched.bus.jetstream.access import Access
+from asched.bus.names import DEFAULT_PREFIX, Names
+
+__all__ = ["DEFAULT_URL", "connection_options"]
+
+DEFAULT_URL = "nats://127.0.0.1:4222"
+_FILE = click.Path(exists=True, dir_okay=False)
+
+
+def connection_options(default_url: str | None = DEFAULT_URL) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Gives the command `access` and `names`. With no default and no `--nats`, the URL is empty."""
+    options = [
+        click.option("--nats", default=default_url, show_default=True, metavar="URL", help="Servers, with commas."),
+        click.option("--prefix", default=DEFAULT_PREFIX, show_default=True, help="Of every subject and stream."),
+        click.option("--user", help="The NATS user."),
+        click.option("--password", help="Its password. Prefer the variable: others can see a command line."),
+        click.option("--token", help="A NATS token."),
+        click.option("--credentials", type=_FILE, help="A .creds file, or one with an nkey seed."),
+        click.option("--tls-ca", type=_FILE, help="The authority that signed the server's certificate."),
+        click.option("--tls-cert", type=_FILE, help="A client certificate."),
+        click.option("--tls-key", type=_FILE, help="Its key."),
+        click.option("--inbox-prefix", default="_INBOX", help="Where replies go, if permissions confine them."),
+    ]
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(command)
+        def with_access(*, nats: str | None, prefix: str, **others: Any) -> Any:
+            try:
+                names = Names(prefix)
+            except ValueError as error:
+                raise click.BadParameter(str(error), param_hint="--prefix") from None
+            login = {name: others.pop(name) for name in Access.__struct_fields__[1:]}
+            return command(access=Access(nats or "", **login), names=names, **others)
+
+        decorated: Callable[..., Any] = with_access
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate

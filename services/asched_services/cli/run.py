@@ -1,0 +1,74 @@
+"""`asched run`."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from asched.bus.jetstream.access import Access
+from asched.bus.names import Names
+from asched.bus.store import Storage
+from asched_services.cli.common import config_option, read_configuration
+from asched_services.cli.connection import connection_options
+from asched_services.runtime import logs, service
+from asched_services.runtime.settings import Settings
+
+_MIB = 1 << 20
+_SECONDS = {"type": click.FloatRange(0, 10 * 365 * 86400, min_open=True), "metavar": "SECONDS", "show_default": True}
+_COUNT = {"type": click.IntRange(1), "metavar": "N", "show_default": True}
+_LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "--metrics-host": {"default": "127.0.0.1", "show_default": True, "help": "Serves /metrics, /healthz and /readyz."},
+    "--metrics-port": {"default": 0, "type": click.IntRange(0, 65535), "help": "0, the default, picks a free one."},
+    "--log-level": {"default": "info", "type": _LEVELS, "show_default": True},
+    "--log-format": {"default": "auto", "type": click.Choice(["auto", "json", "text"]), "help": "auto: JSON if piped."},
+    "--replicas": {"default": 1, "type": click.IntRange(1, 5), "help": "Of each new stream, in a NATS cluster."},
+    "--storage-mb": {**_COUNT, "default": 4096, "type": click.IntRange(64), "help": "What new streams reserve in all."},
+    "--retention": {**_SECONDS, "default": 7 * 86400, "help": "How long new streams keep outputs."},
+    "--heartbeat-grace": {**_SECONDS, "default": 40, "help": "nodes: the silence after which a node is tainted."},
+    "--max-pending": {**_COUNT, "default": 1_000_000, "help": "queue: past this many pending pods, refuse more."},
+    "--max-pending-mb": {**_COUNT, "default": 1024, "help": "queue: the same for their size."},
+    "--node-lost-after": {**_SECONDS, "default": 300, "help": "binder: how long pods stay on a node that is down."},
+    "--evict/--no-evict": {"default": True, "help": "binder: evict for taints and lost nodes. Off beside Kubernetes."},
+    "--keep-finished": {**_SECONDS, "default": 3600, "help": "binder: how long a finished pod can be queried."},
+    "--remember-uids": {**_SECONDS, "default": 600, "help": "binder: how long a uid that went stays dead."},
+    "--checkpoint-mb": {**_COUNT, "default": 32, "help": "binder: the least growth of LOG between checkpoints."},
+}  # fmt: skip
+
+
+def _service_options(command: Any) -> Any:
+    for name, details in reversed(_OPTIONS.items()):
+        command = click.option(name, **details)(command)
+    return command
+
+
+@click.command()
+@click.argument("name", metavar="SERVICE", type=click.Choice(["intake", "nodes", "queue", "worker", "binder"]))
+@connection_options()
+@config_option
+@_service_options
+def command(name: str, access: Access, names: Names, config: str | None, **options: Any) -> None:
+    """Run one service: intake, nodes, queue, worker or binder.
+
+    They start in any order, before NATS too, and create what they need. A second intake, nodes, queue or binder stands
+    by; more workers share the work.
+    """
+    settings = Settings(
+        access=access,
+        names=names,
+        storage=Storage(options["storage_mb"] * _MIB, options["retention"], options["replicas"]),
+        configuration=read_configuration(config),
+        metrics_host=options["metrics_host"],
+        metrics_port=options["metrics_port"],
+        heartbeat_grace_s=options["heartbeat_grace"],
+        node_lost_after_s=options["node_lost_after"],
+        evict=options["evict"],
+        keep_finished_s=options["keep_finished"],
+        remember_uids_s=options["remember_uids"],
+        checkpoint_bytes=options["checkpoint_mb"] * _MIB,
+        max_pending=options["max_pending"],
+        max_pending_bytes=options["max_pending_mb"] * _MIB,
+    )
+    logs.configure(name, options["log_level"], options["log_format"])
+    raise SystemExit(service.run(name, import_module(f"asched_services.{name}").serve, settings))

@@ -1,0 +1,61 @@
+"""Validates pods and the other objects of their inbox, and appends them to LOG."""
+
+import time
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import count
+from uuid import uuid4
+
+from msgspec.structs import replace
+
+from asched.bus.inbox import Inbox
+from asched.bus.jetstream.connection import retrying
+from asched.bus.jetstream.streams import Message, info
+from asched.bus.store import Store
+from asched.bus.writer import Writer
+from asched.cluster.records import INTAKE
+from asched.objects.base import Object
+from asched.objects.parse import Refusal, parse_message
+from asched.objects.pod import Pod
+from asched_services.runtime import metrics
+from asched_services.runtime.service import Context
+
+
+def _uids() -> Iterator[str]:
+    """One random UUID and those after it: drawing each anew would cost as much as parsing the pod."""
+    stem = str(uuid4())[:-12]
+    return (f"{stem}{number:012x}" for number in count(1))
+
+
+class _PodInbox(Inbox):
+    def __init__(self, store: Store, writer: Writer) -> None:
+        super().__init__(store, store.names.pod_inbox, writer)
+        self._uids = _uids()
+        self._saw_pending = False
+
+    def parse(self, message: Message) -> Iterable[Object | Refusal]:
+        items = parse_message(message.data, nodes=False)
+        for index, item in enumerate(items):
+            if isinstance(item, Pod):
+                items[index] = replace(item, uid=item.uid or next(self._uids), arrived=time.time())
+                self._saw_pending = self._saw_pending or not item.node
+        return items
+
+    async def positions(self, *, whole: bool) -> dict[str, int]:
+        """Any node stored before these pods is in its inbox by now, so they wait until LOG covers that."""
+        if not self._saw_pending:
+            return {}
+        self._saw_pending = not whole
+        nodes = await retrying(partial(info, self._store.connection, self._store.names.node_inbox))
+        return {"after_nodes": nodes.last}
+
+    def counted(self, accepted: int, rejected: int) -> None:
+        metrics.RECORDS.inc(accepted)
+        metrics.REJECTED.inc(rejected)
+
+
+async def serve(context: Context) -> None:
+    async with context.leading():
+        writer = await Writer.open(context.store, INTAKE)
+        metrics.LOG_POSITION.set_function(lambda: writer.position)
+        await _PodInbox(context.store, writer).run()

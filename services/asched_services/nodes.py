@@ -1,0 +1,87 @@
+"""Appends to LOG what changed about nodes, what they report of their pods, and which of them fell silent.
+
+No other writer changes a node. So this one reads them from LOG once, as it takes over, and then folds its own records.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import anyio
+
+from asched.bus.follower import load
+from asched.bus.inbox import Inbox
+from asched.bus.jetstream.connection import Msg
+from asched.bus.jetstream.errors import UnavailableError
+from asched.bus.jetstream.streams import Message
+from asched.bus.writer import Writer
+from asched.cluster.records import NODES
+from asched.cluster.state import State
+from asched.commit.heartbeats import Heartbeats
+from asched.objects.base import Deletion, Object
+from asched.objects.node import Node
+from asched.objects.parse import Refusal, parse_message, parse_report
+from asched.objects.reports import NodeReport
+from asched_services.runtime import metrics
+from asched_services.runtime.service import Context
+
+_TICK_S = 0.25
+_RECORDS_PER_ENTRY = 1024
+
+
+class _NodeInbox(Inbox):
+    def __init__(self, context: Context, writer: Writer, state: State) -> None:
+        super().__init__(context.store, context.names.node_inbox, writer)
+        self._state, self._names = state, context.names
+        grace_s, now = context.settings.heartbeat_grace_s, anyio.current_time()
+        self._heartbeats = Heartbeats(state, grace_s, now)
+        self._deaf_after_s = max(grace_s / 4, 2 * _TICK_S)
+        self._next_tick, self._listened = now, (now, context.connection.reconnects)
+        self._heard_any = bool(state.heartbeats)
+
+    def parse(self, message: Message) -> Iterable[Object | Refusal]:
+        if message.subject == self._names.nodes:
+            return parse_message(message.data, nodes=True)
+        return [parse_report(message.data, message.subject.removeprefix(self._names.reports))]
+
+    def is_news(self, record: Object) -> bool:
+        return bool(self._state.fold([record])) if isinstance(record, Node | NodeReport | Deletion) else True
+
+    def counted(self, accepted: int, rejected: int) -> None:
+        metrics.RECORDS.inc(accepted)
+        metrics.REJECTED.inc(rejected)
+
+    def on_heartbeat(self, message: Msg) -> None:
+        self._heard_any = True
+        self._heartbeats.heard(message.subject.removeprefix(self._names.heartbeats), anyio.current_time())
+
+    async def tick(self) -> float:
+        now = anyio.current_time()
+        if now >= self._next_tick:
+            self._next_tick = now + _TICK_S
+            if self._heard_any:
+                with suppress(UnavailableError):
+                    await self._call_roll(now)
+        return self._next_tick
+
+    async def _call_roll(self, now: float) -> None:
+        connection = self._store.connection
+        await connection.flush()  # Now we have every heartbeat that the server had at `now`.
+        last, reconnects = self._listened
+        self._listened = now, connection.reconnects
+        if anyio.current_time() > last + self._deaf_after_s or reconnects != connection.reconnects:
+            self._heartbeats.was_deaf(anyio.current_time())
+        records = self._heartbeats.due(now)
+        self._state.fold(records)
+        for start in range(0, len(records), _RECORDS_PER_ENTRY):
+            await self._writer.append(records[start : start + _RECORDS_PER_ENTRY])
+
+
+async def serve(context: Context) -> None:
+    async with context.leading():
+        writer = await Writer.open(context.store, NODES)
+        state = (await load(context.store, nodes_only=True)).state
+        metrics.LOG_POSITION.set_function(lambda: writer.position)
+        metrics.SILENT_NODES.set_function(lambda: sum(list(state.heartbeats.values())))
+        inbox = _NodeInbox(context, writer, state)
+        async with context.listening(f"{context.names.heartbeats}>", inbox.on_heartbeat):
+            await inbox.run()

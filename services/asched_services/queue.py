@@ -1,0 +1,70 @@
+"""Lends pending pods to workers, and closes the inbox when too many are pending.
+
+A standby keeps a queue as well, so that taking over costs nothing. It hears no worker, and so lends nothing.
+"""
+
+from contextlib import suppress
+
+import anyio
+
+from asched.bus.door import Door
+from asched.bus.follower import Follower, load, running
+from asched.bus.formats import Format, encode
+from asched.bus.jetstream.connection import Msg
+from asched.bus.jetstream.errors import UnavailableError
+from asched.bus.signal import Signal
+from asched.cluster.pods import Change
+from asched.cluster.records import Entry, Hello
+from asched.queue.queue import Queue
+from asched_services.runtime import metrics
+from asched_services.runtime.service import Context
+
+_HELLO = Format(Hello, "a worker's hello")
+
+
+class _Lender:
+    def __init__(self, context: Context, log: Follower) -> None:
+        self.queue = Queue(log.state, context.settings.configuration, context.name, anyio.current_time())
+        self._context, self._wake = context, Signal()
+        log.observers.append(self._observe)
+
+    def _observe(self, entry: Entry, changes: list[Change]) -> None:
+        self.queue.observe(entry, changes, anyio.current_time())
+        self._wake.set()
+
+    def on_hello(self, message: Msg) -> None:
+        self.queue.hello(_HELLO.decode(message.data), anyio.current_time())
+        self._wake.set()
+
+    async def run(self) -> None:
+        connection, names = self._context.connection, self._context.names
+        while True:
+            for loan in self.queue.lend(anyio.current_time()):
+                with suppress(UnavailableError):  # A loan that is lost runs out.
+                    await connection.publish(names.loans + loan.worker, encode(loan))
+            await self._wake.wait(self.queue.deadline())
+
+
+async def serve(context: Context) -> None:
+    log, settings = await load(context.store), context.settings
+    lender = _Lender(context, log)
+    queue = lender.queue
+    door = Door(
+        context.store, lambda: max(len(queue) / settings.max_pending, queue.pending_bytes / settings.max_pending_bytes)
+    )
+    _export(log, queue, door)
+    async with running(log), anyio.create_task_group() as tasks:
+        tasks.start_soon(lender.run)
+        async with context.leading(), context.listening(context.names.hellos, lender.on_hello):
+            for name in queue.sizes():  # Only the active queue knows them, and a sum must not count them twice.
+                metrics.PENDING.labels(name).set_function(lambda name=name: queue.sizes()[name])  # type: ignore[misc]
+            try:
+                await door.run()
+            finally:
+                metrics.PENDING.clear()
+
+
+def _export(log: Follower, queue: Queue, door: Door) -> None:
+    metrics.LOG_POSITION.set_function(lambda: log.state.position)
+    metrics.WORKERS.set_function(lambda: len(queue.workers))
+    metrics.DOOR_CLOSED.set_function(lambda: door.closed)

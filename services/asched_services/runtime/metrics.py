@@ -1,0 +1,68 @@
+"""Every metric, under kube-scheduler's name where it has one. Only that service which sets a metric exports it."""
+
+from collections.abc import Sequence
+
+from prometheus_client import REGISTRY, Counter, Gauge, Histogram, disable_created_metrics
+from prometheus_client.metrics import MetricWrapperBase
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+ACTIVE = Gauge("asched_active", "1 while this process does its service's work, 0 while it stands by or starts.")
+RESTARTS = Counter("asched_restarts", "Times that this process lost its lease or fell behind LOG, and began again.")
+LOG_POSITION = Gauge("asched_log_position", "The last entry of LOG that this process has read or written.")
+
+RECORDS = Counter("asched_inbox_records", "Objects and reports appended to LOG.", registry=None)
+REJECTED = Counter("asched_inbox_rejected", "Items refused as invalid.", registry=None)
+SILENT_NODES = Gauge("asched_silent_nodes", "Nodes that have stopped sending heartbeats.", registry=None)
+
+PENDING = Gauge("scheduler_pending_pods", "Pending pods, by queue.", ["queue"], registry=None)
+WORKERS = Gauge("asched_workers", "Workers that are taking loans.", registry=None)
+DOOR_CLOSED = Gauge("asched_inbox_closed", "1 while new pods are refused because too many are pending.", registry=None)
+
+ATTEMPTS = Counter("scheduler_schedule_attempts", "Attempts, by result.", ["result", "profile"], registry=None)
+ALGORITHM = Histogram(
+    "scheduler_scheduling_algorithm_duration_seconds",
+    "The time that one attempt takes.",
+    buckets=[0.00005 * 2**power for power in range(15)],
+    registry=None,
+)
+
+BINDINGS = Counter("asched_bindings", "Bindings committed.", registry=None)
+PROPOSED = Counter("asched_proposed", "Steps that workers proposed.", registry=None)
+CONFLICTS = Counter("asched_conflicts", "Proposed steps that were refused, and tried again at once.", registry=None)
+MISMATCHES = Counter("asched_configuration_mismatches", "Proposals made under another configuration.", registry=None)
+PREEMPTIONS = Counter("scheduler_preemption_attempts", "Preemptions committed.", registry=None)
+VICTIMS = Histogram(
+    "scheduler_preemption_victims", "Victims per preemption.", buckets=[1, 2, 4, 8, 16, 32, 64], registry=None
+)
+LATENCY = Histogram(
+    "scheduler_pod_scheduling_sli_duration_seconds",
+    "From intake to the commit of the binding.",
+    buckets=[0.0025 * 2**power for power in range(20)],
+    registry=None,
+)
+UNPUBLISHED = Gauge("asched_unpublished_decisions", "Bindings and evictions not yet stored.", registry=None)
+CHECKPOINT_POSITION = Gauge("asched_checkpoint_position", "That of the last checkpoint saved.", registry=None)
+
+_OF_SERVICE: dict[str, Sequence[MetricWrapperBase]] = {
+    "intake": (RECORDS, REJECTED),
+    "nodes": (RECORDS, REJECTED, SILENT_NODES),
+    "queue": (PENDING, WORKERS, DOOR_CLOSED),
+    "worker": (ATTEMPTS, ALGORITHM),
+    "binder": (
+        BINDINGS,
+        PROPOSED,
+        CONFLICTS,
+        MISMATCHES,
+        PREEMPTIONS,
+        VICTIMS,
+        LATENCY,
+        UNPUBLISHED,
+        CHECKPOINT_POSITION,
+    ),
+}
+
+
+def export(service: str) -> None:
+    for metric in _OF_SERVICE.get(service, ()):
+        REGISTRY.register(metric)

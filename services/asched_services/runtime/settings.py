@@ -1,0 +1,26 @@
+"""What `asched run` can be told. Each service reads its own part."""
+
+from dataclasses import dataclass
+
+from asched.bus.jetstream.access import Access
+from asched.bus.names import Names
+from asched.bus.store import Storage
+from asched.engine.configuration import Configuration
+
+
+@dataclass(frozen=True)
+class Settings:
+    access: Access
+    names: Names
+    storage: Storage
+    configuration: Configuration
+    metrics_host: str
+    metrics_port: int
+    heartbeat_grace_s: float
+    node_lost_after_s: float
+    evict: bool
+    keep_finished_s: float
+    remember_uids_s: float
+    checkpoint_bytes: int
+    max_pending: int
+    max_pending_bytes: int

@@ -1,0 +1,105 @@
+"""Follows LOG into a snapshot, tries the pods that it is lent, and proposes the outcomes to the binder."""
+
+import logging
+from collections import Counter, deque
+from contextlib import suppress
+from time import perf_counter
+
+import anyio
+
+from asched.bus.follower import Follower, load, running
+from asched.bus.formats import Format, encode
+from asched.bus.jetstream.connection import Msg
+from asched.bus.jetstream.errors import BusError, UnavailableError
+from asched.bus.signal import Signal
+from asched.cluster.records import Bind, Hello, Loan, Proposal
+from asched.commit.worker import Worker
+from asched.objects.pod import SCHEDULER_ERROR
+from asched.queue.borrowers import HELLO_INTERVAL_S, MAX_OPEN
+from asched_services.runtime import metrics
+from asched_services.runtime.service import Context
+
+logger = logging.getLogger("asched.worker")
+
+_LOAN = Format(Loan, "a loan")
+_BUDGET_S = 0.02
+
+
+class _Stopwatch:
+    """Times each attempt, and says when the loan's time is up."""
+
+    def __init__(self) -> None:
+        self._started = self._lapped = perf_counter()
+
+    def lap(self) -> bool:
+        now = perf_counter()
+        metrics.ALGORITHM.observe(now - self._lapped)
+        self._lapped = now
+        return now >= self._started + _BUDGET_S
+
+
+class _Borrower:
+    def __init__(self, context: Context, log: Follower) -> None:
+        self.worker = Worker(log.state, context.settings.configuration, context.name)
+        self._context, self._log = context, log
+        self._loans, self._wake = deque[Loan](maxlen=MAX_OPEN), Signal()  # Any older one has run out.
+        log.observers.append(self.worker.observe)
+
+    def on_loan(self, message: Msg) -> None:
+        self._loans.append(_LOAN.decode(message.data))
+        self._wake.set()
+
+    async def say_hello(self) -> None:
+        connection, names = self._context.connection, self._context.names
+        try:
+            while True:
+                with suppress(UnavailableError):
+                    await connection.publish(names.hellos, encode(Hello(self.worker.name)))
+                await anyio.sleep(HELLO_INTERVAL_S)
+        finally:
+            with anyio.move_on_after(1, shield=True), suppress(BusError):
+                await connection.publish(names.hellos, encode(Hello(self.worker.name, leaving=True)))
+
+    async def run(self) -> None:
+        connection = self._context.connection
+        while True:
+            if not self._loans:
+                await self._wake.wait()
+                continue
+            loan = self._loans.popleft()
+            await self._log.reach(loan.position)
+            proposal = self.worker.propose(loan, _Stopwatch().lap)
+            self._count(proposal)
+            with suppress(UnavailableError):  # A loan whose proposal is lost runs out.
+                await connection.publish(self._context.names.proposals, encode(proposal))
+                if self._loans:  # Send it, and read what others committed meanwhile, before the next takes the loop.
+                    await connection.flush()
+
+    def _count(self, proposal: Proposal) -> None:
+        results, pods = Counter[tuple[str, str]](), self.worker.state.pods
+        for step in proposal.steps:
+            result = "scheduled" if isinstance(step, Bind) else "unschedulable"
+            if not isinstance(step, Bind) and step.failure.reason == SCHEDULER_ERROR:
+                result = "error"
+                logger.error("Attempt failed", extra={"pod": step.key, "cause": step.failure.message})
+            results[result, pods[step.key].shape.spec.scheduler_name] += 1
+        profiles = self.worker.engine.configuration.profiles
+        for (result, name), count in results.items():  # A name that a user made up must not become a label.
+            metrics.ATTEMPTS.labels(result, profiles[name].name if name in profiles else "").inc(count)
+
+
+async def serve(context: Context) -> None:
+    log = await load(context.store)
+    borrower = _Borrower(context, log)
+    metrics.LOG_POSITION.set_function(lambda: log.state.position)
+    async with (
+        running(log),
+        context.listening(context.names.loans + context.name, borrower.on_loan),
+        anyio.create_task_group() as tasks,
+    ):
+        await log.reach(await log.end())  # Building the snapshot took a while.
+        context.ready = True
+        metrics.ACTIVE.set(1)
+        logger.info("Active", extra={"process_name": context.name})
+        tasks.start_soon(borrower.say_hello)
+        await borrower.run()
