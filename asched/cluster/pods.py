@@ -53,7 +53,7 @@ class Pods:
         if old is not None:
             if new is None:
                 del self.by_key[old.key]
-            if old.phase:
+            if old.phase and not (new and new.finished):  # One that stays finished keeps its place in the order.
                 self._finished.pop(old.key, None)
             if old.missing:
                 del self._unadmitted[old.key]
@@ -74,9 +74,9 @@ class Pods:
     # What producers say
 
     def put(self, sent: Pod) -> None:
-        if sent.uid in self.departed:
-            return
         old = self.by_key.get(sent.key)
+        if sent.uid in self.departed and not (old and old.uid == sent.uid):
+            return
         if old is not None:
             if old.uid == sent.uid or not sent.named_uid:
                 self._update(old, sent)
@@ -108,11 +108,13 @@ class Pods:
         if sent.node and sent.node != old.node:
             self._tell_node(old, "Replaced")
             new = replace(new, node=sent.node, binding=0, evicted=False, nominated="", failure=None, message="")
-            new = replace(new, since=self.now, volumes=(), rationale=b"")
+            new = replace(new, since=self.now, reason="", volumes=(), rationale=b"")
         elif new.finished or new.deleting != old.deleting:
             new = replace(new, evicted=self._tell_node(old, "Deleted"))
             if not new.finished:
                 self._outputs.notice(new, "Cancelled", f"Asked to stop on {new.node}", self.now)
+            elif not old.node:
+                new = replace(new, message="")
         if new != old:
             self._enter_phase(old, new)
 
@@ -126,7 +128,7 @@ class Pods:
         for key in sorted(self._unadmitted):
             old = self.by_key[key]
             if (new := admitted(old, self._catalog)) != old:
-                self.store(old, new)
+                self.store(old, new if new.node else replace(new, attempts=0, message=""))
 
     # What nodes say
 
@@ -175,7 +177,8 @@ class Pods:
             return
         failure = _shared(fail.failure)
         new = replace(old, failure=failure, attempts=old.attempts + 1, nominated=fail.nominated)
-        if not old.message or (failure.message != old.message and self.now >= old.since + EVENT_INTERVAL_S):
+        is_due = failure.message != old.message and self.now >= old.since + EVENT_INTERVAL_S
+        if is_due or not old.message or new.nominated != old.nominated:
             new = replace(new, message=failure.message, since=self.now)
             self._outputs.notice(new, "FailedScheduling", failure.message, self.now)
         self.store(old, new)
@@ -249,6 +252,7 @@ class Pods:
         self._tell_node(old, cause)
         if not old.finished and (old.binding or not old.node):
             self._outputs.notice(old, cause, message, self.now)
+        self.departed.pop(old.uid, None)  # Two names may have shared it, and the order must stay that of time.
         self.departed[old.uid] = self.now
         self.store(old, None)
 

@@ -237,10 +237,10 @@ class Snapshot:
 
     def _index(self, pod: Pod, row: Row, sign: int) -> None:
         shape = pod.shape
-        if count := self.priorities[shape.priority] + sign:
-            self.priorities[shape.priority] = count
+        if count := self.priorities[shape.victim_priority] + sign:
+            self.priorities[shape.victim_priority] = count
         else:
-            del self.priorities[shape.priority]
+            del self.priorities[shape.victim_priority]
         if shape.spec.pod_affinity:
             self.terms.count(shape.spec.pod_affinity, row, sign)
         for port in shape.spec.ports:

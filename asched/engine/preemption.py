@@ -27,7 +27,7 @@ class _LowestPriority(Rule, frozen=True):
     reads: ClassVar[Reads] = Reads.PODS
 
     def one(self, row: Row, snapshot: Snapshot) -> float:
-        return min([pod.shape.priority for pod in row.pods.values()], default=np.inf)
+        return min([pod.shape.victim_priority for pod in row.pods.values()], default=np.inf)
 
 
 class _LatestStart(Rule, frozen=True):
@@ -37,7 +37,9 @@ class _LatestStart(Rule, frozen=True):
     below: int
 
     def one(self, row: Row, snapshot: Snapshot) -> float:
-        return max([start_of(pod) for pod in row.pods.values() if pod.shape.priority < self.below], default=-np.inf)
+        return max(
+            [start_of(pod) for pod in row.pods.values() if pod.shape.victim_priority < self.below], default=-np.inf
+        )
 
 
 def resolvable(found: list[Refusal], snapshot: Snapshot) -> Mask:

@@ -38,7 +38,7 @@ class Candidate(NamedTuple):
 
 def select_victims(filters: Filters, row: Row, snapshot: Snapshot, budgets: Budgets) -> Candidate | list[str]:
     """Take every pod of lower priority away, then put back all that can stay. Or why even that makes no room."""
-    lower = sorted((pod for pod in row.pods.values() if pod.shape.priority < filters.priority), key=importance)
+    lower = sorted((pod for pod in row.pods.values() if pod.shape.victim_priority < filters.priority), key=importance)
     protected = budgets.protected(lower)
     victims = []
     with snapshot.trial():

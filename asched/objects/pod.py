@@ -13,6 +13,7 @@ from asched.objects.taints import Toleration
 
 DEFAULT_SCHEDULER = "default-scheduler"
 PAYLOAD_ANNOTATION = "asched.io/payload"
+PREEMPTIBLE_ANNOTATION = "asched.io/preemptible"
 FINISHED = ("Succeeded", "Failed")
 
 Owner = tuple[str, str]
@@ -88,6 +89,7 @@ class Spec(Value, frozen=True):
     unsupported: str = ""
     """The field that asks for something asched cannot do."""
     has_pod_resources: bool = False
+    preemptible: bool = True
 
 
 _encode = msgpack.Encoder().encode
@@ -98,7 +100,18 @@ _load_parts = msgpack.Decoder(tuple[str, dict[str, str], Owner | None, bytes]).d
 class Shape:
     """What pods that are equal for placement share. There is one instance per value, so `is` compares them."""
 
-    __slots__ = ("__weakref__", "labels", "labels_key", "namespace", "owner", "priority", "spec", "spec_key", "stored")
+    __slots__ = (
+        "__weakref__",
+        "labels",
+        "labels_key",
+        "namespace",
+        "owner",
+        "priority",
+        "spec",
+        "spec_key",
+        "stored",
+        "victim_priority",
+    )
     _instances: ClassVar[WeakValueDictionary[bytes, "Shape"]] = WeakValueDictionary()
 
     def __init__(
@@ -112,6 +125,7 @@ class Shape:
         self.spec_key = spec_key
         self.labels_key = stored[: -len(spec_key)]  # Shapes with the same key look alike to any selector.
         self.priority = spec.priority or 0
+        self.victim_priority = self.priority if spec.preemptible else 2**31  # Only a pod above this may evict it.
         self._instances[stored] = self
 
     @classmethod

@@ -23,7 +23,7 @@ class Freeable(Rule, frozen=True):
 
     def one(self, row: Row, snapshot: Snapshot) -> int:
         resource = self.resource
-        freed = sum([_request(pod, resource) for pod in row.pods.values() if pod.shape.priority <= self.up_to])
+        freed = sum([_request(pod, resource) for pod in row.pods.values() if pod.shape.victim_priority <= self.up_to])
         claimed = sum([_request(pod, resource) for pod in snapshot.nominees_over(row, self.priority)])
         return row.free.get(resource, 0) + freed - claimed
 

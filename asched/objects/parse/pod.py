@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 from msgspec import Meta, field, msgpack
+from msgspec.structs import replace
 
 from asched.objects import limits
 from asched.objects.errors import InvalidError
@@ -22,7 +23,16 @@ from asched.objects.parse.schema import (
 )
 from asched.objects.parse.selectors import TolerationSchema, equality_selector
 from asched.objects.parse.storage import PodVolume
-from asched.objects.pod import DEFAULT_SCHEDULER, PAYLOAD_ANNOTATION, HostPort, Owner, Pod, Shape, Spec
+from asched.objects.pod import (
+    DEFAULT_SCHEDULER,
+    PAYLOAD_ANNOTATION,
+    PREEMPTIBLE_ANNOTATION,
+    HostPort,
+    Owner,
+    Pod,
+    Shape,
+    Spec,
+)
 from asched.objects.storage import Disk
 
 PHASES = ("", "Pending", "Running", "Succeeded", "Failed", "Unknown")
@@ -179,6 +189,11 @@ def _payload(metadata: Metadata) -> str:
     return payload
 
 
+def _is_preemptible(metadata: Metadata) -> bool:
+    value = metadata.annotation(PREEMPTIBLE_ANNOTATION) or "true"
+    return check_choice(value, ("true", "false"), f"metadata.annotations[{PREEMPTIBLE_ANNOTATION}]") == "true"
+
+
 def _owner(metadata: Metadata) -> Owner | None:
     for owner in metadata.owner_references:
         if owner.controller and owner.api_version in ("", _OWNER_VERSIONS.get(owner.kind, owner.api_version)):
@@ -193,14 +208,16 @@ _RECENT_SHAPES, _RECENT_KEY_BYTES = 4096, 4096
 
 def _shape(namespace: str, metadata: Metadata, spec: PodSpec, disks: tuple[Disk, ...]) -> Shape:
     labels, owner = metadata.labels, _owner(metadata) if metadata.owner_references else None
+    preemptible = not metadata.annotations or _is_preemptible(metadata)
     try:
-        fingerprint = _encode((namespace, labels, owner, spec, disks))
+        fingerprint = _encode((namespace, labels, owner, spec, disks, preemptible))
     except OverflowError:  # A bare quantity beyond 64 bits.
         fingerprint = b""
     if shape := _recent.get(fingerprint):
         return shape
     check_labels(labels, "metadata.labels")
-    shape = Shape.of(namespace, labels, owner, spec.parse(namespace, labels, disks))
+    parsed = spec.parse(namespace, labels, disks)
+    shape = Shape.of(namespace, labels, owner, parsed if preemptible else replace(parsed, preemptible=False))
     if 0 < len(fingerprint) <= _RECENT_KEY_BYTES:
         if len(_recent) >= _RECENT_SHAPES:
             _recent.clear()
