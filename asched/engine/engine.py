@@ -1,5 +1,6 @@
 """One attempt at placing one pod. Workers, the binder, `simulate` and `Scheduler` all decide through this class."""
 
+from contextlib import suppress
 from traceback import walk_tb
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from asched.engine.selection import RoundRobin, wide_totals
 from asched.engine.victims import Candidate
 from asched.objects import limits
 from asched.objects.pod import GATED, MISSING_OBJECT, SCHEDULER_ERROR, UNSCHEDULABLE, UNSUPPORTED, Failure, Pod, Shape
+from asched.plugins.base import Plugin
 
 _MAX_PLANS = 4096
 
@@ -95,7 +97,7 @@ class Engine:
         """Decide, and assume the outcome. A plugin's exception fails this pod alone."""
         if failure := self.obstacle(pod):
             return Fail(pod.key, pod.uid, failure)
-        if pod.nominated:
+        if self.snapshot.nominees:
             self.snapshot.denominate(pod.key)  # It need not leave room for itself.
         try:
             step = self._decide(pod)
@@ -128,7 +130,7 @@ class Engine:
     def assume(self, pod: Pod, step: Bind | Fail) -> None:
         """Count a step before LOG has it. `Snapshot.set_pod` forgets it again, pod by pod."""
         snapshot = self.snapshot
-        if pod.nominated:
+        if snapshot.nominees:
             snapshot.denominate(pod.key)
         if isinstance(step, Bind):
             snapshot.place(replace(pod, volumes=step.volumes) if step.volumes else pod, step.node)
@@ -170,12 +172,16 @@ class Engine:
         return Diagnosis(failure, candidate=outcome)
 
     def blame(self, pod: Pod, error: Exception) -> Failure:
-        """Names the plugin through whose module the exception passed first."""
+        """Names the first plugin through whose methods, or whose rules' methods, the exception passed."""
         profile = self.configuration.profiles[pod.shape.spec.scheduler_name]
         plugins = (*profile.filters, *(plugin for plugin, _ in profile.scorers))
-        names = {type(plugin).__module__: f"plugin {plugin.name}" for plugin in plugins}
-        modules = (frame.f_globals.get("__name__") for frame, _ in walk_tb(error.__traceback__))
-        culprit = next((names[module] for module in modules if module in names), "the scheduler")
+        owners: list[tuple[Plugin, object]] = [(plugin, plugin) for plugin in plugins]
+        with suppress(Exception):  # If planning itself raises, no rule was asked.
+            owners += [(plugin, check) for plugin, checks in self.filters(pod).stages for check in checks]
+            owners += [(plugin, rating) for plugin, rating, _ in self.plan(pod).ratings]
+        selves = (frame.f_locals.get("self") for frame, _ in walk_tb(error.__traceback__))
+        names = (plugin.name for it in selves for plugin, owned in owners if type(it) is type(owned) and it == owned)
+        culprit = next((f"plugin {name}" for name in names), "the scheduler")
         return Failure(SCHEDULER_ERROR, f"{culprit} failed: {error!a}"[: limits.TEXT])
 
 

@@ -65,12 +65,14 @@ class Scheduler:
 
     def explain(self, pod: Manifest) -> Explanation:
         """What `schedule` would find if the pod were not placed yet, and whom it could preempt. It changes nothing."""
-        parsed = self._pod(pod)
-        self._snapshot.set_pod(parsed.key, None)
+        parsed, snapshot = self._pod(pod), self._snapshot
+        row = snapshot.row_of_pod.get(parsed.key)
+        placed = row.pods[parsed.key] if row else None  # Not the state's, which still has the ports that were freed.
+        snapshot.set_pod(parsed.key, None)
         try:
             return explain(self._engine, parsed)
         finally:
-            self._snapshot.set_pod(parsed.key, self._state.pods.get(parsed.key))
+            snapshot.set_pod(parsed.key, placed)
 
     def _pod(self, manifest: Manifest) -> Pod:
         if (kind := _kind(manifest)) not in ("Pod", None):

@@ -15,7 +15,7 @@ from asched.objects.pod import Pod
 from asched.objects.storage import MIGRATED, CSINode, Disk, PersistentVolume, PersistentVolumeClaim, StorageClass
 from asched.plugins.base import Check, Plugin
 from asched.plugins.hints import node_joins, pod_leaves
-from asched.plugins.volumes import bears_on_claims, claims_of
+from asched.plugins.volumes import claims_of
 
 
 def _disk_of(claim: PersistentVolumeClaim, catalog: Catalog) -> Disk | None:
@@ -105,5 +105,4 @@ class NodeVolumeLimits(Plugin):
             return arrived is not None and not set(_disks_of(pod, catalog)).isdisjoint(_disks_of(arrived, catalog))
         if isinstance(old or new, Node):
             return node_joins(old, new)
-        # Any claim or volume that goes may be one that a full node has attached.
-        return new is None or isinstance(new, CSINode) or bears_on_claims(pod, new, catalog)
+        return True  # Other pods' claims, volumes and classes decide what a full node has attached.

@@ -202,10 +202,11 @@ class PodTopologySpread(Plugin):
 
     def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
         shape = pod.shape
-        if isinstance(old, Node) and isinstance(new, Node) and old.all_taints != new.all_taints:
-            return not shape.spec.spread or any(spread.honors_taints for spread in shape.spec.spread)
-        if isinstance(old or new, Node):
-            return node_relabelled(old, new)
+        if node_relabelled(old, new):
+            return True
+        if isinstance(old, Node) and isinstance(new, Node):
+            constraints = shape.spec.spread or self._defaults[True]
+            return any(spread.honors_taints for spread in constraints) and old.all_taints != new.all_taints
         if not isinstance(old or new, Pod):
             return not shape.spec.spread  # A Service or controller decides what the default constraints select.
 

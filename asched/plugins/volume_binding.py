@@ -214,4 +214,6 @@ class VolumeBinding(Plugin):
         if isinstance(old or new, Pod):
             left = pod_leaves(old, new)
             return left is not None and bool(left.volumes)
+        if isinstance(old, PersistentVolume) and old.claim in pod.claims:
+            return True  # While it was meant for that claim, it excluded all other volumes.
         return isinstance(old or new, CSINode) or node_relabelled(old, new) or bears_on_claims(pod, new, catalog)

@@ -1,0 +1,46 @@
+"""Affinity costs nothing where it is not used."""
+
+import pytest
+
+from asched.cluster.topology import Counts
+from tests.support.clusters import Simulation
+from tests.support.manifests import affinity, anti_affinity, node, pod, pod_term
+
+WEB = {"app": "web"}
+TERM = pod_term(WEB)
+
+
+def tracked(simulation):
+    return {row.name: count for row, count in simulation.worker.snapshot.terms.rows.items()}
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        affinity(TERM),
+        anti_affinity(TERM),
+        {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "podAffinityTerm": TERM}]}},
+    ],
+)
+def test_the_snapshot_tracks_the_nodes_that_hold_pods_with_terms(terms):
+    one, two = (pod(name, node="a", affinity=terms) for name in ("one", "two"))
+    simulation = Simulation(node("a"), node("b"), one, two, pod("plain", node="b"))
+    assert tracked(simulation) == {"a": 2}
+    simulation.delete(one)
+    assert tracked(simulation) == {"a": 1}
+    simulation.delete(node("a"))
+    assert tracked(simulation) == {}
+    simulation.send(node("a"))
+    assert tracked(simulation) == {"a": 1}
+    simulation.send(two | {"status": {"phase": "Succeeded"}})
+    assert tracked(simulation) == {}
+
+
+@pytest.mark.parametrize(("labels", "is_visited"), [({"app": "db"}, False), (WEB, True)])
+def test_only_a_pod_that_some_term_selects_pays_for_a_pass_over_the_nodes(labels, is_visited, monkeypatch):
+    simulation = Simulation(node("a"), node("b"), pod("loner", node="b", affinity=anti_affinity(TERM)))
+    passes, per_domain = [], Counts.per_domain
+    monkeypatch.setattr(Counts, "per_domain", lambda *arguments: passes.append(1) or per_domain(*arguments))
+    simulation.send(pod("new", labels=labels))
+    assert simulation.bound == {"new": "a"}
+    assert bool(passes) == is_visited
