@@ -128,7 +128,7 @@ class Pods:
         for key in sorted(self._unadmitted):
             old = self.by_key[key]
             if (new := admitted(old, self._catalog)) != old:
-                self.store(old, new if new.node else replace(new, attempts=0, message=""))
+                self.store(old, new if new.node else replace(new, attempts=0, failure=None, message=""))
 
     # What nodes say
 

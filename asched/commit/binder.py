@@ -24,13 +24,19 @@ class Binder:
     def __init__(self, state: State, configuration: Configuration) -> None:
         self.state, self.snapshot = state, Snapshot.of(state)
         self.engine = Engine(configuration, self.snapshot)
-        self._assumed: list[Bind | Fail] = []
+        self._assumed: dict[str, Bind | Fail] = {}
         self._misled: dict[str, float] = {}
         """By worker: until it has read this far, it assumes a step that was refused."""
+        self._changed_at = state.position
+        self._excused: set[str] = set()
+        """The pods refused since then that only a misled worker explains. It serves as an excuse once."""
 
     def observe(self, entry: Entry, changes: list[Change]) -> None:
         """Call it after the state has applied the entry."""
         self.snapshot.apply(changes)
+        if changes:
+            self._changed_at = self.state.position
+            self._excused.clear()
         if entry.writer == BINDER:
             for worker, position in self._misled.items():
                 self._misled[worker] = min(position, self.state.position)
@@ -44,7 +50,7 @@ class Binder:
         return [self._judge(proposal) for proposal in proposals]
 
     def reset(self) -> None:
-        forget(self._assumed, self.snapshot, self.state)
+        forget(self._assumed.values(), self.snapshot, self.state)
         self._assumed.clear()
         if len(self._misled) > _REMEMBERED_WORKERS:
             self._misled.clear()
@@ -52,7 +58,8 @@ class Binder:
     def _judge(self, proposal: Proposal) -> Outcome:
         state, steps = self.state, []
         assert state.position >= proposal.position
-        same_view = proposal.position == state.position and not self._assumed
+        same_view = proposal.position >= self._changed_at and not self._assumed
+        mismatched = proposal.configuration != self.engine.configuration.digest
         misled = proposal.position < self._misled.get(proposal.worker, 0)
         for proposed in proposal.steps:
             step = None
@@ -60,22 +67,27 @@ class Binder:
             # A misled worker's pod may have failed for room that is not taken after all.
             if pod and self._is_open(pod, proposed) and not (misled and isinstance(proposed, Fail)):
                 verdict = self._recheck(pod, proposed)
+                if mismatched and isinstance(verdict, Fail) and not verdict.nominated:
+                    verdict = verdict.failure.message  # Our plugins cannot tell which changes would help it.
                 if not isinstance(verdict, str):
                     step = verdict
-                elif proposal.configuration != self.engine.configuration.digest:
+                elif mismatched:
                     step = _refusal(pod, f"{verdict}; the worker has another configuration")
-                elif same_view and not misled:  # Nothing explains it, so trying again at once would only repeat it.
-                    step = _refusal(pod, verdict)
+                elif same_view and (not misled or pod.key in self._excused):
+                    step = _refusal(pod, verdict)  # Nothing explains it, so trying again at once would only repeat it.
+                elif same_view:
+                    self._excused.add(pod.key)
                 if step is not None:
                     self.engine.assume(pod, step)
-                    self._assumed.append(step)
+                    self._assumed[pod.key] = step
                     steps.append(step)
             if step is not proposed and _takes_room(proposed):
                 misled, self._misled[proposal.worker] = True, inf  # Until the entry has its position.
         return Outcome(proposal.token, proposal.position, state.position, steps, len(proposal.steps))
 
     def _is_open(self, pod: Pod, step: Bind | Fail) -> bool:
-        return pod.uid == step.uid and pod.pending and pod.key not in self.snapshot.row_of_pod
+        """One step per pod and entry: a second would be checked against a pod that the first has changed."""
+        return pod.uid == step.uid and pod.pending and pod.key not in self._assumed
 
     def _recheck(self, pod: Pod, step: Bind | Fail) -> Bind | Fail | str:
         """The step to commit, or why there is none."""

@@ -38,7 +38,7 @@ class Heartbeats:
             return records
         while self._heard and next(iter(self._heard.values())) + self._grace_s <= now:
             node, _ = self._heard.popitem(last=False)
-            if node in self._state.heartbeats:
+            if node in self._state.nodes:
                 records.append(Liveness(node, silent=True))
                 self._silent.add(node)
         if self._silent and now >= self._roll_called_at + _ROLL_CALL_INTERVAL_S:

@@ -1,11 +1,13 @@
 """A worker tries the pods that it is lent, and assumes each outcome until LOG says how the loan ended."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
+from itertools import takewhile
 
 from msgspec import msgpack
 
 from asched.cluster.pods import Change
-from asched.cluster.records import BINDER, Bind, Entry, Fail, Loan, Outcome, Proposal
+from asched.cluster.records import BINDER, INTAKE, NODES, Bind, Entry, Fail, Loan, Outcome, Proposal
 from asched.cluster.snapshot import Snapshot
 from asched.cluster.state import State
 from asched.engine.configuration import Configuration
@@ -32,10 +34,18 @@ class Worker:
         self.name, self.state, self.snapshot = name, state, Snapshot.of(state)
         self.engine = Engine(configuration, self.snapshot)
         self._assumed: dict[str, list[Bind | Fail]] = {}
+        self._first_position = state.position
+        self._ahead = deque[tuple[int, int, list[Change]]]()
+        """Intake's entries that wait for nodes: the position of each, how far it needs the node inbox, its changes."""
 
     def observe(self, entry: Entry, changes: list[Change]) -> None:
         """Call it after the state has applied the entry."""
         self.snapshot.apply(changes)
+        state = self.state
+        if entry.writer == INTAKE and state.after_nodes > state.cursors[NODES]:
+            self._ahead.append((state.position, state.after_nodes, changes))
+        while self._ahead and self._ahead[0][1] <= state.cursors[NODES]:
+            self._ahead.popleft()
         if self._assumed and entry.writer == BINDER:
             for record in entry.records:
                 if isinstance(record, Outcome):
@@ -49,10 +59,10 @@ class Worker:
         self.engine.round_robin.seat = loan.seat
         steps: list[Bind | Fail] = []
         size_bytes = 0
-        for key in loan.pods:
+        for key in self._in_order(loan):
             if (pod := self.state.pods.get(key)) is None or not pod.pending:
                 continue
-            if key in self.snapshot.row_of_pod:  # It changed while an earlier loan had it.
+            if key in self.snapshot.row_of_pod or self.snapshot.nomination(key):  # An earlier loan may have had it.
                 self.snapshot.set_pod(key, pod)
             step = self.engine.attempt(pod)
             if isinstance(step, Bind) and not step.volumes:
@@ -67,6 +77,16 @@ class Worker:
                 break
         self._assumed[loan.token] = steps
         return Proposal(loan.token, self.name, self.state.position, self.engine.configuration.digest, steps)
+
+    def _in_order(self, loan: Loan) -> list[str]:
+        """Without the pods that were changed or replaced since the loan, and now wait for nodes stored before them."""
+        if self.state.after_nodes <= self.state.cursors[NODES]:
+            return loan.pods
+        if loan.position < self._first_position:  # What changed before then is not known.
+            return []
+        later = takewhile(lambda ahead: ahead[0] > loan.position, reversed(self._ahead))
+        changed = {new.key for _, _, changes in later for _, new in changes if new}
+        return [key for key in loan.pods if key not in changed]
 
     def _forget(self, token: str) -> None:
         forget(self._assumed.pop(token, ()), self.snapshot, self.state)

@@ -5,6 +5,7 @@ one worker at a time.
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from heapq import heapify, heappop, heappush, heapreplace
 from itertools import count
 
@@ -38,6 +39,9 @@ class Active:
 
     def __len__(self) -> int:
         return len(self._ready)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._ready)
 
     def add(self, pod: Pod, arrival: int) -> None:
         shape = pod.shape

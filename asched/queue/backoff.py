@@ -20,6 +20,9 @@ class Backoff:
     def __len__(self) -> int:
         return len(self._until)
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._until)
+
     def add(self, key: str, until: float) -> None:
         self._until[key] = until
         heappush(self._heap, (until, key))

@@ -19,7 +19,7 @@ class OpenLoan:
         self.token, self.borrower, self.pods, self.position = token, borrower, pods, position
         self.size, self.deadline = len(pods), now + LOAN_DEADLINE_S
         self.doubtful = False
-        """The worker may have assumed a pod that then went, so its failures may be mistaken."""
+        """The worker may have assumed what did not come about, so its failures may be mistaken."""
 
 
 class Borrower:
@@ -33,6 +33,10 @@ class Borrower:
 
     def deadline(self) -> float:
         return min([self.heard + SILENCE_S, *(loan.deadline for loan in self.loans.values())])
+
+    def doubt(self) -> None:
+        for loan in self.loans.values():
+            loan.doubtful = True
 
     def resize(self, loan: OpenLoan, outcome: Outcome) -> None:
         """Large loans save round trips. Small ones keep the worker's view fresh, so conflicts shrink them."""

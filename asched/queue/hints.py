@@ -10,6 +10,7 @@ from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import UNSCHEDULABLE, Failure, Pod
 from asched.plugins.base import Plugin
+from asched.plugins.hints import pod_leaves
 
 ARRIVAL, VACATED_NOMINATION = "arrival", "vacated nomination"
 
@@ -53,6 +54,8 @@ class Interest:
         self._any_node = failure.reason == UNSCHEDULABLE and not failure.plugins  # There were no nodes.
         if self._any_node or pod.nominated:
             self.topics.setdefault(Node, [])
+        if pod.nominated:
+            self.topics.setdefault(Pod, [])
         if failure.crowded:
             self.topics[VACATED_NOMINATION] = []
 
@@ -66,10 +69,15 @@ class Interest:
             return False
         if topic == VACATED_NOMINATION:
             return isinstance(old, Pod) and old.shape.priority >= self._pod.shape.priority
-        # A change to its nominated node may mean that the nomination can no longer come true.
-        if topic is Node and (self._any_node or (old and old.key == self._pod.nominated)):
+        if (topic is Node and self._any_node) or (self._pod.nominated and self._bears_on_nomination(old, new)):
             return True
         try:
             return any(plugin.could_help(self._pod, old, new, catalog) for plugin in plugins)
         except Exception:  # A needless attempt is safe, and a user's plugin must not stop the queue.
             return True
+
+    def _bears_on_nomination(self, old: Object | None, new: Object | None) -> bool:
+        """Then it may no longer come true, and only an attempt clears it."""
+        if isinstance(old, Pod):
+            return old.node == self._pod.nominated and pod_leaves(old, new) is not None
+        return isinstance(old, Node) and old.key == self._pod.nominated

@@ -9,7 +9,7 @@ gives up on it. Nothing here is stored: a new queue starts from the pending pods
 """
 
 from collections import OrderedDict, deque
-from itertools import count
+from itertools import count, takewhile
 
 from asched.cluster.pods import Change
 from asched.cluster.records import BINDER, NODES, Entry, Fail, Hello, Loan, Outcome
@@ -64,6 +64,14 @@ class Queue:
         workers = (borrower.deadline() for borrower in self._borrowers.values())
         return min(self._backoff.deadline(), self._unschedulable.deadline(), *workers)
 
+    def check_invariants(self) -> None:
+        """For tests: it visits every pod."""
+        pending = {key: pod for key, pod in self._state.pods.items() if pod.pending}
+        places = [*self._held, *self._active, *self._in_flight, *self._backoff, *self._unschedulable, *self._gated]
+        assert sorted(places) == sorted(pending) == sorted(self._arrivals), "a pending pod is not in exactly one place"
+        assert self._in_flight == {key: loan for loan in self._loans.values() for key in loan.pods}
+        assert self.pending_bytes == sum(len(pod.shape.stored) + len(pod.payload) for pod in pending.values())
+
     # Events
 
     def hello(self, hello: Hello, now: float) -> None:
@@ -95,7 +103,7 @@ class Queue:
                 for loan in list(self._loans.values()):
                     self._close(loan)
         while self._held and next(iter(self._held.values())) <= self._state.cursors[NODES]:
-            self._activate(self._held.popitem(last=False)[0])
+            self._admit(self._state.pods[self._held.popitem(last=False)[0]], now)
 
     def lend(self, now: float) -> list[Loan]:
         for borrower in [each for each in self._borrowers.values() if each.deadline() <= now]:
@@ -134,18 +142,21 @@ class Queue:
                 self._arrivals[stays.key] = next(self._serial)
             if self._held or self._state.after_nodes > self._state.cursors[NODES]:
                 self._held[stays.key] = self._state.after_nodes
-            elif stays.attempts and not was:  # Its node handed it back, or it failed under an earlier queue.
-                self._backoff.add(stays.key, now + self._delay_s(stays))
             else:
-                self._active.add(stays, self._arrivals[stays.key])
+                self._admit(stays, now)
+
+    def _admit(self, pod: Pod, now: float) -> None:
+        if pod.attempts:  # Its node handed it back, or it failed under an earlier queue.
+            self._backoff.add(pod.key, now + self._delay_s(pod))
+        else:
+            self._active.add(pod, self._arrivals[pod.key])
 
     def _withdraw(self, key: str, *, as_assumed: bool = True) -> None:
         """Take a pod out of whichever place it is in."""
         if loan := self._in_flight.pop(key, None):
             self._active.returned(loan.pods.pop(key))
             if not as_assumed:
-                for each in loan.borrower.loans.values():
-                    each.doubtful = True
+                loan.borrower.doubt()
         elif not (self._active.discard(key) or self._backoff.discard(key)):
             self._held.pop(key, None)
             self._gated.discard(key)
@@ -175,7 +186,11 @@ class Queue:
         return Loan(loan.token, borrower.name, position, list(pods), earlier, borrower.seat)
 
     def _settle(self, outcome: Outcome, now: float) -> None:
-        loan = self._loans.get(outcome.token)
+        if loan := self._loans.get(outcome.token):
+            # A worker answers in order, so these were lost on the way. It may well have assumed their pods.
+            for lost in list(takewhile(lambda each: each is not loan, loan.borrower.loans.values())):
+                loan.borrower.doubt()
+                self._close(lost)
         missed: dict[tuple[object, ...], bool] = {}
         for step in outcome.steps:
             if not isinstance(step, Fail) or step.key not in self._arrivals or step.key in self._held:
@@ -183,7 +198,7 @@ class Queue:
             if (pod := self._state.pods[step.key]).uid != step.uid:
                 continue
             trusted = loan is not None and step.key in loan.pods and not loan.doubtful
-            self._withdraw(step.key)
+            self._withdraw(step.key, as_assumed=self._in_flight.get(step.key) is loan)
             if trusted and step.failure.reason == GATED:
                 self._gated.add(step.key)
                 continue

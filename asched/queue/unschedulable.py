@@ -1,6 +1,7 @@
 """The pods that wait for the cluster to change."""
 
 from collections import OrderedDict
+from collections.abc import Iterator
 from math import inf
 
 from asched.cluster.catalog import Catalog
@@ -33,6 +34,9 @@ class Unschedulable:
 
     def __len__(self) -> int:
         return len(self._parked)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._parked)
 
     def add(self, pod: Pod, failure: Failure, now: float) -> None:
         if (group := self._groups.get(key := Interest.key(pod, failure))) is None:

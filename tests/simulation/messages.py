@@ -1,0 +1,110 @@
+"""What producers and nodes send: plain facts for the audit, and the JSON that the services get."""
+
+from typing import NamedTuple
+
+from tests.support import manifests as m
+
+TAINT = "maintenance"
+
+
+class Term(NamedTuple):
+    app: str
+    topology: str
+
+
+class PodSent(NamedTuple):
+    name: str
+    uid: str
+    cpu_milli: int = 0
+    memory_mb: int = 0
+    app: str = ""
+    priority: int = 0
+    port: int = 0
+    attracts: Term | None = None
+    repels: Term | None = None
+    spreads: Term | None = None
+    gated: bool = False
+    tolerant: bool = False
+    node: str = ""
+    deleting: bool = False
+
+    reporter = ""
+
+    @property
+    def body(self):
+        affinity = {}
+        for term, build in ((self.attracts, m.affinity), (self.repels, m.anti_affinity)):
+            if term:
+                affinity |= build(m.pod_term({"app": term.app}, term.topology))
+        return m.pod(
+            self.name,
+            uid=self.uid,
+            cpu=f"{self.cpu_milli}m" if self.cpu_milli else None,
+            memory=f"{self.memory_mb}Mi" if self.memory_mb else None,
+            host_port=self.port,
+            node=self.node or None,
+            labels={"app": self.app} if self.app else None,
+            metadata={"deletionTimestamp": "2025-01-01T00:00:00Z"} if self.deleting else None,
+            priority=self.priority,
+            affinity=affinity,
+            topologySpreadConstraints=[m.spread({"app": term.app}, term.topology) for term in [self.spreads] if term],
+            schedulingGates=[{"name": "wait"}] * self.gated,
+            tolerations=[{"key": TAINT, "operator": "Exists"}] * self.tolerant,
+        )
+
+
+class NodeSent(NamedTuple):
+    name: str
+    cpu_milli: int
+    memory_mb: int = 1 << 20
+    zone: str = ""
+    effect: str = ""
+    """Of its taint, if it has one."""
+    cordoned: bool = False
+
+    reporter = ""
+
+    @property
+    def body(self):
+        return m.node(
+            self.name,
+            cpu=f"{self.cpu_milli}m",
+            memory=f"{self.memory_mb}Mi",
+            zone=self.zone,
+            taints=[m.taint(TAINT, self.effect)] if self.effect else [],
+            unschedulable=self.cordoned,
+        )
+
+
+class Deleted(NamedTuple):
+    kind: str
+    name: str
+    uid: str | None = None
+
+    reporter = ""
+
+    @property
+    def body(self):
+        return {"type": "DELETED", "object": m.manifest(self.kind, self.name, uid=self.uid)}
+
+
+class Finished(NamedTuple):
+    name: str
+    uid: str
+    reporter: str
+
+    @property
+    def body(self):
+        return {"type": "STATUS", "object": m.manifest("Pod", self.name, uid=self.uid, status={"phase": "Succeeded"})}
+
+
+class Released(NamedTuple):
+    name: str
+    uid: str
+    reporter: str
+    sequence: int
+
+    @property
+    def body(self):
+        metadata = {"annotations": {"asched.io/sequence": str(self.sequence)}}
+        return {"type": "RELEASED", "object": m.manifest("Pod", self.name, uid=self.uid, metadata=metadata)}

@@ -1,0 +1,162 @@
+"""One seed: a storm of changes and faults over a small, crowded cluster, then calm until all is settled."""
+
+from asched.cluster.records import BINDER, INTAKE, NODES
+from asched.engine.configuration import load_configuration
+from tests.simulation.audit import Audit, require
+from tests.simulation.messages import Deleted, Finished, NodeSent, PodSent, Released, Term
+from tests.simulation.processes import start_services
+from tests.simulation.world import LEASE_S, Weather, World
+from tests.support.manifests import HOSTNAME, ZONE, configuration
+
+STORM_S, CALM_S, REST_S = 10, 60, 2.5
+# With the flush out of reach, a missed wake-up leaves its pod pending.
+CONFIGURATION = load_configuration(configuration(podMaxBackoffSeconds=2, podMaxInUnschedulablePodsSeconds=86400))
+APPS = ("red", "green", "blue")
+
+
+class Scenario:
+    def __init__(self, seed):
+        self.audit = Audit()
+        self.world = World(seed, CONFIGURATION, self.audit)
+        self.random = self.world.random
+        self._pods = []
+        self._node_names = [f"node-{number}" for number in range(self.random.randint(2, 5))]
+
+    def run(self):
+        world, random = self.world, self.random
+        start_services(world, workers=random.randint(2, 4), copies=2)
+        for name in self._node_names:
+            self._send(NODES, self._node(name))
+        world.run(1)
+        world.weather = Weather(
+            lag_s=random.choice((0.002, 0.05, 0.3)),
+            late=random.choice((0, 0.05, 0.3)),
+            late_s=random.choice((0.05, 0.5, 3)),
+            dropped=random.choice((0, 0.02, 0.2)),
+            doubled=random.choice((0, 0.02, 0.2)),
+        )
+        for _ in range(8):  # Changes and faults come in bursts, where they can race.
+            start_s, span_s = random.uniform(0, STORM_S), random.choice((0.005, 0.05, 0.5))
+            for action in (self._arrive, *random.choices(self._actions(), k=8)):
+                world.after(start_s + random.uniform(0, span_s), action)
+        world.run(STORM_S + 0.5)
+        world.weather = Weather()
+        self._settle()
+        return self.audit.seen
+
+    def _actions(self):
+        pods = (self._arrive, self._change, self._change, self._resend, self._delete, self._report, self._report)
+        return (*pods, self._change_node, self._fault, self._stop_terminating)
+
+    def _settle(self):
+        world, quiet_s = self.world, 0
+        for _ in range(2 * CALM_S):
+            self._stop_terminating()
+            before = len(world.log)
+            world.run(0.5)
+            owed = self.audit.unfinished_business()
+            quiet_s = 0 if owed or len(world.log) > before else quiet_s + 0.5
+            if quiet_s >= REST_S:
+                return
+        require(False, "it settles", owed or "LOG keeps growing")
+
+    def _send(self, inbox, message):
+        self.audit.stored(inbox, message)
+        self.world.store(inbox, message)
+
+    def _send_pod(self, pod):
+        self._pods.append(pod)
+        self._send(INTAKE, pod)
+
+    def _sometimes(self, share, value, otherwise=None):
+        return value if self.random.random() < share else otherwise
+
+    def _node(self, name):
+        choice = self.random.choice
+        return NodeSent(
+            name,
+            cpu_milli=choice((2000, 4000, 4000, 8000)),
+            zone=choice(("east", "east", "west", "west", "")),
+            effect=self._sometimes(0.2, choice(("NoSchedule", "NoExecute")), ""),
+            cordoned=self._sometimes(0.05, True, False),
+        )
+
+    def _pod(self, name, uid):
+        choice = self.random.choice
+        terms = [self._sometimes(0.2, Term(choice(APPS), choice((ZONE, HOSTNAME)))) for _ in range(3)]
+        return PodSent(
+            name,
+            uid,
+            cpu_milli=choice((0, 500, 1000, 1000, 2000, 3000)),
+            app=choice(APPS),
+            priority=choice((0, 0, 0, 10, 100)),
+            port=self._sometimes(0.15, 80, 0),
+            attracts=terms[0],
+            repels=terms[1],
+            spreads=terms[2],
+            gated=self._sometimes(0.07, True, False),
+            tolerant=self._sometimes(0.3, True, False),
+        )
+
+    def _arrive(self):
+        """Names come from a small pool, so some of these replace a pod."""
+        like = self._pod("", "")
+        for _ in range(self.random.choice((1, 1, 2, 3))):
+            self._send_pod(like._replace(name=f"pod-{self.random.randrange(24)}", uid=f"uid-{len(self._pods)}"))
+
+    def _recent_pod(self):
+        return self.random.choice(self._pods[-self.random.choice((3, 100)) :] or [self._pod("pod-0", "first")])
+
+    def _change(self):
+        pod = self._recent_pod()
+        changes = (
+            pod._replace(gated=False),
+            pod._replace(app=self.random.choice(APPS)),
+            pod._replace(deleting=True),
+            pod._replace(node=self.random.choice(self._node_names)),
+            self._pod(pod.name, pod.uid),
+            self._pod(pod.name, f"uid-{len(self._pods)}"),
+        )
+        self._send_pod(self.random.choice(changes))
+
+    def _resend(self):
+        self._send_pod(self._recent_pod())
+
+    def _delete(self):
+        pod = self._recent_pod()
+        self._send(INTAKE, Deleted("Pod", pod.name, self._sometimes(0.7, pod.uid)))
+
+    def _report(self):
+        """A node's word on any binding that it ever got, so it is often stale."""
+        decisions = enumerate(self.audit.model.decisions[: self.world.published], 1)
+        if bindings := [(sequence, uid, node) for sequence, (uid, node, cause) in decisions if not cause]:
+            sequence, uid, node = self.random.choice(bindings[-8:])
+            name = next(pod.name for pod in self._pods if pod.uid == uid)
+            self._send(NODES, self.random.choice((Finished(name, uid, node), Released(name, uid, node, sequence))))
+
+    def _stop_terminating(self):
+        for name, live in self.audit.model.pods.items():
+            if live.terminating and self.random.random() < 0.7:
+                self._send(NODES, Finished(name, live.sent.uid, live.node))
+
+    def _change_node(self):
+        name = self.random.choice(self._node_names)
+        self._send(NODES, self._sometimes(0.25, Deleted("Node", name), self._node(name)))
+
+    def _fault(self):
+        world, random = self.world, self.random
+        busy = [each for each in world.processes if getattr(each, "waiting", False) or each.mail]
+        binders = [each for each in world.processes if each.address == BINDER]
+        if not (suspects := random.choice((busy, busy, binders, world.processes)) or world.processes):
+            return
+        process = random.choice(suspects)
+        if random.random() < 0.5:
+            process.busy_until = world.now + random.choice((0.1, 1, LEASE_S + 1, LEASE_S + 3))
+            return
+        for crashed in self._sometimes(0.05, list(world.processes), [process]):
+            world.processes.remove(crashed)
+            world.after(random.uniform(0, 2), self._restart, type(crashed))
+
+    def _restart(self, kind):
+        self.audit.seen["restart"] += 1
+        kind(self.world, from_checkpoint=self.random.random() < 0.7)
