@@ -1,5 +1,24 @@
-"""The services' own state machines in one process, with no broker and a virtual clock."""
+"""The services' own state machines in one process, with no broker and a virtual clock, and what to ask of them."""
 
+from asched.simulation.arrival_order import Arrivals, arrivals
+from asched.simulation.headroom import Capacity, capacity
+from asched.simulation.measures import Figures, figures, zone_of
 from asched.simulation.simulator import Simulator
+from asched.simulation.what_if import Drained, drain, equip, reschedule
+from asched.simulation.witness import Witness
 
-__all__ = ["Simulator"]
+__all__ = [
+    "Arrivals",
+    "Capacity",
+    "Drained",
+    "Figures",
+    "Simulator",
+    "Witness",
+    "arrivals",
+    "capacity",
+    "drain",
+    "equip",
+    "figures",
+    "reschedule",
+    "zone_of",
+]

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterable
 from itertools import count
+from typing import cast
 
 from msgspec.structs import replace
 
 from asched.cluster.outputs import Decision
-from asched.cluster.records import BINDER, INTAKE, Entry, Hello, Record
+from asched.cluster.records import BINDER, INTAKE, Entry, Fail, Hello, Outcome, Record
 from asched.cluster.state import State
 from asched.commit.binder import Binder
 from asched.commit.worker import Worker
 from asched.engine.configuration import Configuration
-from asched.objects.base import Deletion
+from asched.objects.base import Deletion, Object
 from asched.objects.pod import SCHEDULER_ERROR, Pod
 from asched.queue.queue import Queue
 
@@ -29,10 +30,10 @@ class Simulator:
         self._queue = Queue(self.state, configuration, "queue", self.now)
         self._uids = (f"simulated-{number}" for number in count(1))
 
-    def apply(self, records: Iterable[Record]) -> None:
+    def apply(self, records: Iterable[Object]) -> None:
         """Objects and deletions as `asched.objects.parse` gives them. Nothing is scheduled until `settle`."""
         named = [replace(r, uid=next(self._uids)) if isinstance(r, Pod) and not r.uid else r for r in records]
-        self._append(INTAKE, named)
+        self._append(INTAKE, cast(list[Record], named))
 
     def pending(self) -> list[Pod]:
         return [pod for pod in self.state.pods.values() if pod.pending]
@@ -61,9 +62,11 @@ class Simulator:
         self._binder.observe(entry, changes)
         self._queue.observe(entry, changes, self.now)
         outputs = self.state.outputs
-        victims = [each for each in outputs.decisions if each.cause == "Preempted"]
         self.bindings += [each.pod for each in outputs.decisions if not each.cause]
-        self.evictions += victims
         outputs.forget(outputs.decided, outputs.noticed)
-        if victims:
-            self._append(INTAKE, [Deletion(each.pod.key, each.pod.uid, "Pod") for each in victims])
+        # Not from the decisions: a victim that was already terminating gets no eviction, but must leave too.
+        steps = (step for record in records if isinstance(record, Outcome) for step in record.steps)
+        keys = dict.fromkeys(key for step in steps if isinstance(step, Fail) for key, _ in step.victims)
+        if victims := [self.state.pods[key] for key in keys]:
+            self.evictions += [Decision(outputs.decided, victim, "Preempted") for victim in victims]
+            self._append(INTAKE, [Deletion(victim.key, victim.uid, "Pod") for victim in victims])

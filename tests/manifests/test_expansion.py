@@ -281,14 +281,14 @@ def test_pods_point_at_their_workloads_line():
 @pytest.mark.parametrize(
     ("manifest", "message"),
     [
-        (workload("Deployment", replicas="3"), "spec.replicas: Expected `int`, got `str`"),
-        (workload("Deployment", replicas=-1), "spec.replicas: Expected `int` >= 0"),
-        (workload("Deployment", replicas=10**9), "spec.replicas: Expected `int` <= 150000"),
+        (workload("Deployment", replicas="3"), "spec.replicas: expected int, got str"),
+        (workload("Deployment", replicas=-1), "spec.replicas: expected int >= 0"),
+        (workload("Deployment", replicas=10**9), "spec.replicas: expected int <= 150000"),
         (workload("Deployment", name=""), "metadata.name: is required"),
-        (workload("Deployment", template={}), "spec.template: Object missing required field `spec`"),
+        (workload("Deployment", template={}), "spec.template.spec: is required"),
         (workload("Deployment", selector={"matchLabels": {"app": "db"}}), "spec.selector: does not match"),
-        (workload("Deployment", selector={"matchLabels": "app"}), "spec.selector: Expected `object`, got `str`"),
-        (workload("DaemonSet", pod_spec={"tolerations": {}}), "spec.template.spec.tolerations: Expected `array`"),
+        (workload("Deployment", selector={"matchLabels": "app"}), "spec.selector: expected object, got str"),
+        (workload("DaemonSet", pod_spec={"tolerations": {}}), "spec.template.spec.tolerations: expected array"),
         (workload("Job", completionMode="Indexed"), "spec.completions: is required"),
         (workload("StatefulSet", volumeClaimTemplates=[{"spec": {}}]), "spec.volumeClaimTemplates[0].metadata.name"),
     ],
@@ -296,4 +296,5 @@ def test_pods_point_at_their_workloads_line():
 def test_a_bad_workload_is_refused_with_its_line_and_field(manifest, message):
     with pytest.raises(InputError) as caught:
         expanded(node("a"), manifest)
-    assert str(caught.value).startswith(f"in.yaml:2: {manifest['kind']}: {message}")
+    subject = f"{manifest['kind']} {manifest['metadata']['name']}".strip()
+    assert str(caught.value).startswith(f"in.yaml:2: {subject}: {message}")

@@ -165,16 +165,16 @@ def test_watch_events_and_unrelated_kinds_pass_through(save):
     ],
 )
 def test_a_bare_scalar_is_what_kubernetes_would_see(save, written, seen):
-    value = read_one(save(f"value: {written}"))["value"]
+    value = read_one(save(f"value: {written}")).manifest["value"]
     assert (value, type(value)) == (seen, type(seen))
 
 
 def test_whole_numbers_in_json_are_integers_however_they_are_spelled(save):
-    assert repr(read_one(save('{"a": [2.0, 129e6, 0.5]}'))) == "{'a': [2, 129000000, 0.5]}"
+    assert repr(read_one(save('{"a": [2.0, 129e6, 0.5]}')).manifest) == "{'a': [2, 129000000, 0.5]}"
 
 
 def test_keys_are_always_text(save):
-    assert read_one(save("8080: a\non: b\n1.5: c")) == {"8080": "a", "true": "b", "1.5": "c"}
+    assert read_one(save("8080: a\non: b\n1.5: c")).manifest == {"8080": "a", "true": "b", "1.5": "c"}
 
 
 @pytest.mark.parametrize("dump", [json.dumps, yaml.safe_dump])
@@ -186,17 +186,17 @@ def test_a_null_field_is_unset_and_a_null_label_is_empty(save, dump):
 
 def test_merged_fields_give_way_to_written_ones_and_to_earlier_merges(save):
     text = "a: &a {p: 1, q: 1}\nb: &b {q: 2, r: 2}\nc: {<<: [*a, *b], p: 3}"
-    assert read_one(save(text))["c"] == {"p": 3, "q": 1, "r": 2}
+    assert read_one(save(text)).manifest["c"] == {"p": 3, "q": 1, "r": 2}
 
 
 def test_an_alias_is_a_copy(save):
-    document = read_one(save("a: &a {list: [1]}\nb: *a"))
+    document = read_one(save("a: &a {list: [1]}\nb: *a")).manifest
     document["a"]["list"].append(2)
     assert document["b"] == {"list": [1]}
 
 
 def test_a_key_may_be_repeated_with_the_same_value(save):
-    assert read_one(save("labels: {app: web, app: web}")) == {"labels": {"app": "web"}}
+    assert read_one(save("labels: {app: web, app: web}")).manifest == {"labels": {"app": "web"}}
 
 
 def bomb(first, pattern):

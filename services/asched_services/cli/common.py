@@ -1,17 +1,31 @@
 """What several commands take: a configuration, and files of manifests."""
 
+import gc
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from asched.engine.configuration import Configuration, ConfigurationError, load_configuration
+from asched.objects.base import Object
+from asched_services import manifests
 from asched_services.cli import terminal
-from asched_services.manifests import Document, InputError, daemon_fits, expand, is_relevant, read, read_one
+from asched_services.manifests import Document, InputError
 
-__all__ = ["config_option", "files_option", "load_manifests", "read_configuration"]
+__all__ = [
+    "config_option",
+    "expanded",
+    "files_option",
+    "load_manifests",
+    "read_configuration",
+    "read_manifests",
+    "validated",
+]
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+_MOST_SHOWN = 20
 
 config_option = click.option(
     "--config",
@@ -20,7 +34,7 @@ config_option = click.option(
 )
 
 
-def files_option(*, required: bool = True) -> Any:
+def files_option(*, required: bool = True) -> Callable[[_Command], _Command]:
     """Gives the command `files`, a tuple of paths."""
     return click.option(
         "-f",
@@ -35,27 +49,61 @@ def files_option(*, required: bool = True) -> Any:
 
 def read_configuration(path: str | None) -> Configuration:
     """The built-in profiles if there is no path."""
+    if path is None:
+        return load_configuration()
+    with _as_bad_input():
+        document = manifests.read_one(path)
     try:
-        with _as_bad_input():
-            return load_configuration(None if path is None else read_one(path))
+        return load_configuration(document.manifest)
     except ConfigurationError as invalid:
-        raise terminal.BadInput(*(f"{path}: {error}" for error in invalid.errors)) from None
+        errors = (InputError(document.source, error.cause, error.field) for error in invalid.errors)
+        raise terminal.BadInput(*map(str, errors)) from None
 
 
 def load_manifests(paths: Sequence[str], nodes: Iterable[dict[str, Any]] = ()) -> list[Document]:
-    """The manifests and watch events that bear on placement, with workloads expanded to pods.
+    """`read_manifests`, then `expanded`."""
+    return expanded(read_manifests(paths), nodes)
 
-    DaemonSets get pods on `nodes` as well as on the nodes in the files.
-    """
+
+def read_manifests(paths: Sequence[str]) -> list[Document]:
+    """The manifests and watch events that bear on placement. It names the other kinds, and warns of likely mistakes."""
+    with _as_bad_input(), terminal.progress("Reading"):
+        documents = manifests.read(paths)
+    gc.freeze()  # A dump is millions of containers with no cycles, which every collection would scan again.
+    if not documents:
+        raise terminal.BadInput(f"no manifests in {', '.join(paths)}")
+    for line in _first([mistake for document in documents for mistake in manifests.likely_mistakes(document)]):
+        terminal.warn(line)
+    if ignored := Counter(document.kind for document in documents if not manifests.is_relevant(document)):
+        kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(ignored.items()))
+        terminal.note(f"Ignored, since asched does not place or read them: {kinds}")
+    return list(filter(manifests.is_relevant, documents))
+
+
+def expanded(documents: Sequence[Document], nodes: Iterable[dict[str, Any]] = ()) -> list[Document]:
+    """With workloads turned into pods. DaemonSets get pods on `nodes` as well as on the nodes in the documents."""
     with _as_bad_input():
-        with terminal.progress("Reading"):
-            documents = read(paths)
-        if not documents:
-            raise terminal.BadInput(f"no manifests in {', '.join(paths)}")
-        if ignored := Counter(document.kind for document in documents if not is_relevant(document)):
-            kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(ignored.items()))
-            terminal.note(f"Ignored, since they do not bear on placement: {kinds}")
-        return expand(list(filter(is_relevant, documents)), nodes, fits=daemon_fits)
+        return manifests.expand(documents, nodes, fits=manifests.daemon_fits)
+
+
+def validated(documents: Iterable[Document]) -> list[Object]:
+    """An object or a Deletion for each expanded document. If any is invalid, all of those are listed."""
+    objects: list[Object] = []
+    errors: dict[object, InputError] = {}
+    for document in documents:
+        try:
+            objects.append(manifests.to_object(document))
+        except InputError as error:
+            # The pods of one workload share their fault.
+            errors.setdefault((error.source, error.subject, error.field), error.with_traceback(None))
+    if errors:
+        raise terminal.BadInput(*_first(list(errors.values())))
+    return objects
+
+
+def _first(faults: list[InputError]) -> list[str]:
+    more = [f"and {len(faults) - _MOST_SHOWN:,} more"] if len(faults) > _MOST_SHOWN else []
+    return [*map(str, faults[:_MOST_SHOWN]), *more]
 
 
 @contextmanager

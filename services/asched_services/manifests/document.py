@@ -1,7 +1,9 @@
 """A manifest, the place it came from, and the error that names such a place."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+from .lines import line_of
 
 Manifest = dict[str, Any]
 
@@ -12,9 +14,27 @@ class Source:
 
     file: str
     line: int | None = None
+    utf8: bytes = field(default=b"", compare=False, repr=False)
+    """The file's text, since a pipe cannot be read again."""
 
     def __str__(self) -> str:
         return printable(self.file if self.line is None else f"{self.file}:{self.line}")
+
+    def of_field(self, path: str) -> "Source":
+        """The place of a field, such as `spec.containers[0].image`, of the manifest that starts here."""
+        return Source(self.file, line_of(self.utf8, self.line, path)) if self.line and path else self
+
+
+class InputError(ValueError):
+    """Input that cannot be used. Prints as `file:line: subject: field: cause`, with the field's own line."""
+
+    def __init__(self, source: Source, cause: str, field: str = "", subject: str = "") -> None:
+        super().__init__(source, cause, field, subject)
+        self.source, self.cause, self.field, self.subject = source, cause, field, subject
+
+    def __str__(self) -> str:
+        parts = (str(self.source.of_field(self.field)), self.subject, self.field, self.cause)
+        return printable(": ".join(filter(None, parts)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,28 +43,48 @@ class Document:
 
     manifest: Manifest
     source: Source
+    workload: "Document | None" = field(default=None, compare=False)
+    """What it was expanded from."""
 
     @property
     def object(self) -> Manifest:
         """The manifest, or the one in the watch event."""
-        inner = None if "kind" in self.manifest else self.manifest.get("object")
+        inner = self.manifest.get("object") if self.is_event else None
         return inner if isinstance(inner, dict) else self.manifest
 
     @property
     def kind(self) -> str:
         return str(self.object.get("kind", ""))
 
+    @property
+    def is_event(self) -> bool:
+        return "kind" not in self.manifest
 
-class InputError(ValueError):
-    """Input that cannot be used. Prints as `file:line: cause`."""
+    @property
+    def is_deletion(self) -> bool:
+        return self.is_event and self.manifest.get("type") == "DELETED"
 
-    def __init__(self, source: Source, cause: str) -> None:
-        super().__init__(source, cause)
-        self.source = source
-        self.cause = cause
+    @property
+    def is_custom(self) -> bool:
+        """Operators reuse the names of kinds: Longhorn has a Node, and Knative a Service."""
+        group = str(self.object.get("apiVersion", "")).rpartition("/")[0]
+        return "." in group and not group.endswith(".k8s.io")
 
-    def __str__(self) -> str:
-        return f"{self.source}: {printable(self.cause)}"
+    def error(self, path: str, cause: str) -> InputError:
+        """About a field of the object. If a workload made the object, about the field there."""
+        if self.workload:
+            return self.workload.error(self._path_in_workload(path), cause)
+        metadata = self.object.get("metadata")
+        name = metadata.get("name", "") if isinstance(metadata, dict) else ""
+        path = f"object.{path}".rstrip(".") if self.object is not self.manifest else path
+        return InputError(self.source, cause, path, f"{self.kind} {str(name)[:80]}".strip())
+
+    def _path_in_workload(self, path: str) -> str:
+        if self.kind == "PersistentVolumeClaim":
+            return f"spec.volumeClaimTemplates[].{path}"
+        if path.startswith(("metadata.name", "spec.selector")):
+            return path
+        return f"spec.template.{path}"
 
 
 def printable(text: str) -> str:

@@ -46,7 +46,9 @@ def expand(documents: Sequence[Document], nodes: Iterable[Manifest] = (), *, fit
         if (latest[key] is not document and key[2]) or _is_settled(document.manifest, held):
             continue
         created = _create(parse_workload(document), held, new_nodes, fits)
-        result += [Document(manifest, document.source) for manifest in created if _key(manifest) not in held.keys]
+        result += [
+            Document(manifest, document.source, document) for manifest in created if _key(manifest) not in held.keys
+        ]
     return result
 
 
@@ -56,11 +58,10 @@ class _Held:
     def __init__(self, documents: Sequence[Document]) -> None:
         objects: dict[_Key, Manifest] = {}
         for document in documents:
-            manifest = document.manifest if "kind" in document.manifest else document.manifest.get("object")
-            if document.manifest.get("type") == "DELETED":
-                objects.pop(_key(manifest), None)
-            elif isinstance(manifest, dict):
-                objects[_key(manifest)] = manifest
+            if document.is_deletion:
+                objects.pop(_key(document.object), None)
+            else:
+                objects[_key(document.object)] = document.object
         self.keys = objects.keys()
         self.nodes = {name: node for (kind, _, name), node in objects.items() if kind == "Node" and name}
         self.owned: defaultdict[_Key, list[Manifest]] = defaultdict(list)

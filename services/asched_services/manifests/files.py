@@ -7,9 +7,13 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
+from asched.objects.parse import KINDS
+
+from . import workload
 from .document import Document, InputError, Manifest, Source
 from .json_parser import parse_json
 from .values import Parsed, settle_nulls
@@ -20,13 +24,7 @@ _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _SUFFIXES = (".yaml", ".yml", *_JSON_SUFFIXES)
 _KIND = re.compile(r"[A-Z][A-Za-z0-9-]*")
 _KIND_SPELLINGS = {
-    spelling.lower(): spelling
-    for kind in (
-        *("", "Pod", "Node", "Namespace", "Service", "PriorityClass", "RuntimeClass", "PodDisruptionBudget"),
-        *("PersistentVolume", "PersistentVolumeClaim", "StorageClass", "CSINode"),
-        *("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "Job", "DaemonSet"),
-    )
-    for spelling in (kind, f"{kind}List")
+    spelling.lower(): spelling for kind in ("", *KINDS, *workload.KINDS) for spelling in (kind, f"{kind}List")
 }
 _STARTS_LIKE_JSON = re.compile(r"\s*[\[{]")
 _BOM_OF_A_JOINED_FILE = re.compile(r"(?<=[\n}])\ufeff")
@@ -44,19 +42,21 @@ def read(paths: Sequence[str]) -> list[Document]:
             for file in _files(path):
                 parsed = _parse(file)
                 for value, line in parsed.documents:
-                    documents += _flatten(value, Source(_name(file), line), parsed.item_lines)
+                    documents += _flatten(value, Source(_name(file), line, parsed.utf8), parsed.item_lines)
     return documents
 
 
-def read_one(path: str) -> Manifest:
+def read_one(path: str) -> Document:
     """The one mapping in a file, such as a configuration. Raises InputError."""
-    documents = _parse(path).documents
+    parsed = _parse(path)
+    documents = parsed.documents
     if not documents:
         raise InputError(Source(_name(path)), "the file is empty")
     if len(documents) > 1:
         raise InputError(Source(_name(path), documents[1][1]), "expected one document, but a second starts here")
     value, line = documents[0]
-    return _mapping(value, Source(_name(path), line))
+    source = Source(_name(path), line, parsed.utf8)
+    return Document(_mapping(value, source), source)
 
 
 @contextmanager
@@ -175,7 +175,7 @@ def _flatten(value: Any, source: Source, item_lines: dict[int, int]) -> Iterator
             item["kind"] = kind.removesuffix("List")
             if "apiVersion" in manifest:
                 item.setdefault("apiVersion", manifest["apiVersion"])
-        yield from _flatten(item, Source(source.file, item_lines.get(id(item), source.line)), item_lines)
+        yield from _flatten(item, replace(source, line=item_lines.get(id(item), source.line)), item_lines)
 
 
 def _is_list(manifest: Manifest) -> bool:

@@ -43,6 +43,7 @@ class _Scanner:
             line = self.line()
             value = self._manifest() if first == "{" else self._items()
             self._parsed.documents.append((value, line))
+        self._parsed.utf8 = self._text.encode(errors="replace")
         return self._parsed
 
     def line(self) -> int:

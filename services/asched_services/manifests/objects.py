@@ -1,22 +1,38 @@
 """From documents to the objects that asched keeps."""
 
-from asched.objects.errors import InvalidError
+import re
+
+from asched.objects.base import Object
+from asched.objects.errors import InvalidError, quote
 from asched.objects.node import Node
-from asched.objects.parse import KINDS, parse_manifest
+from asched.objects.parse import KINDS, parse_deletion, parse_manifest
 from asched.objects.pod import Pod
 from asched.objects.selectors import matches, selects_node
 from asched.objects.taints import admit
 
-from .document import Document, Manifest
+from .document import Document, InputError, Manifest
 from .workload import is_workload
+
+_EVENTS = ("ADDED", "MODIFIED", "DELETED")
+_NEEDS_QUOTES = re.compile(r"expected str, got (int|float|bool)")
 
 
 def is_relevant(document: Document) -> bool:
-    """Whether it bears on placement. Operators reuse the names of kinds: Longhorn has a Node, and Knative a Service."""
-    group = str(document.object.get("apiVersion", "")).rpartition("/")[0]
-    if "." in group and not group.endswith(".k8s.io"):
-        return False
-    return document.kind in KINDS or not document.kind or is_workload(document.manifest)
+    """Whether it bears on placement. A watch event without a kind passes, to be refused by `to_object`."""
+    return not document.is_custom and (document.kind in KINDS or not document.kind or is_workload(document.manifest))
+
+
+def to_object(document: Document) -> Object:
+    """As the services would store it, or the Deletion that it asks for. Raises InputError."""
+    if document.is_event and (event := document.manifest.get("type")) not in _EVENTS:
+        raise InputError(document.source, f"{quote(event)} is not one of {', '.join(_EVENTS)}", "type")
+    try:
+        if document.is_deletion:
+            return parse_deletion(document.kind, document.object)
+        return parse_manifest(document.kind, document.object, as_kubelet=True)
+    except InvalidError as error:
+        hint = "; put it in quotes" if _NEEDS_QUOTES.fullmatch(error.cause) else ""
+        raise document.error(error.field, error.cause + hint) from None
 
 
 def daemon_fits(pod_manifest: Manifest, node_manifest: Manifest) -> bool:

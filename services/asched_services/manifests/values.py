@@ -16,6 +16,7 @@ class Parsed:
 
     documents: list[tuple[Any, int]] = field(default_factory=list)  # Each with its first line.
     item_lines: dict[int, int] = field(default_factory=dict)  # By the id() of a list's item.
+    utf8: bytes = b""
 
 
 def number(text: str) -> int | float:

@@ -4,15 +4,18 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from .document import Document, InputError, Manifest
+from asched.objects.errors import InvalidError
+from asched.objects.parse.schema import from_validation
+
+from .document import Document, Manifest
 
 MAX_REPLICAS = 150_000  # The most pods that a Kubernetes cluster supports. More is a typing error.
 Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_REPLICAS)]
 Natural = Annotated[int, msgspec.Meta(ge=0)]
 _T = TypeVar("_T")
 
-# Other groups reuse these names for kinds with other fields, such as Volcano's Job.
-_GROUPS = {
+# Each with its API groups. Others reuse these names for kinds with other fields, such as Volcano's Job.
+KINDS = {
     "Deployment": ("apps", "extensions"),
     "ReplicaSet": ("apps", "extensions"),
     "DaemonSet": ("apps", "extensions"),
@@ -105,18 +108,18 @@ class _EditedFields(msgspec.Struct):
 
 def is_workload(manifest: Manifest) -> bool:
     group = str(manifest.get("apiVersion", "")).rpartition("/")[0]
-    return manifest.get("kind") in _GROUPS and (not group or group in _GROUPS[manifest["kind"]])
+    return manifest.get("kind") in KINDS and (not group or group in KINDS[manifest["kind"]])
 
 
 def parse_workload(document: Document) -> Workload:
     """Raises InputError, which names the field."""
     try:
         workload = _convert(document.manifest, Workload, "")
-        _convert(workload.spec.template.spec, _EditedFields, ".spec.template.spec")
-        _convert(workload.match_labels, dict[str, str], ".spec.selector")
+        _convert(workload.spec.template.spec, _EditedFields, "spec.template.spec")
+        _convert(workload.match_labels, dict[str, str], "spec.selector")
         _check(workload)
-    except ValueError as error:
-        raise InputError(document.source, f"{document.manifest['kind']}: {error}") from None
+    except InvalidError as error:
+        raise document.error(error.field, error.cause) from None
     return workload
 
 
@@ -124,18 +127,17 @@ def _convert(value: Any, shape: type[_T], path: str) -> _T:
     try:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
-        cause, _, inner = str(error).partition(" - at `$")
-        field = (path + inner.rstrip("`")).lstrip(".")
-        raise ValueError(f"{field}: {cause}" if field else cause) from None
+        invalid = from_validation(error)
+        raise (invalid.under(path) if path else invalid) from None
 
 
 def _check(workload: Workload) -> None:
     if not workload.name:
-        raise ValueError("metadata.name: is required")
+        raise InvalidError("metadata.name", "is required")
     if not workload.match_labels.items() <= workload.spec.template.metadata.labels.items():
-        raise ValueError("spec.selector: does not match spec.template.metadata.labels")
+        raise InvalidError("spec.selector", "does not match spec.template.metadata.labels")
     if workload.spec.completion_mode == "Indexed" and workload.spec.completions is None:
-        raise ValueError("spec.completions: is required when completionMode is Indexed")
+        raise InvalidError("spec.completions", "is required when completionMode is Indexed")
     for index, claim in enumerate(workload.spec.volume_claim_templates):
         if not claim.metadata.name:
-            raise ValueError(f"spec.volumeClaimTemplates[{index}].metadata.name: is required")
+            raise InvalidError(f"spec.volumeClaimTemplates[{index}].metadata.name", "is required")

@@ -40,13 +40,14 @@ def parse_yaml(utf8: bytes, file: str) -> Parsed:
 class _Builder:
     def __init__(self, utf8: bytes) -> None:
         self.line = 1  # Where building failed.
+        self._utf8 = utf8
         self._parser = yaml.CBaseLoader(io.BytesIO(utf8))
         self._anchors: dict[str, Any] = {}
         self._aliased_values_left = _FREE_ALIASED_VALUES + 2 * len(utf8)
 
     def build(self) -> Parsed:
         """One loop over local variables, since it runs tens of millions of times."""
-        parsed = Parsed()
+        parsed = Parsed(utf8=self._utf8)
         # Equal scalars are resolved once and share one object, which saves most of a dump's memory.
         plain: dict[str, Any] = {}
         quoted: dict[str, str] = {}

@@ -1,0 +1,42 @@
+"""How many more of a pod a cluster would take."""
+
+import dataclasses
+from collections import Counter
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from asched.cluster.admission import admitted
+from asched.cluster.records import Bind
+from asched.cluster.snapshot import Snapshot
+from asched.cluster.state import State
+from asched.engine.configuration import Configuration
+from asched.engine.engine import Engine
+from asched.objects.pod import Pod
+from asched.simulation.what_if import anew
+
+MOST_COPIES = 1_000_000
+
+
+class Capacity(Struct):
+    pod: str
+    count: int
+    nodes: dict[str, int]
+    """How many go to each."""
+    limit: str
+    """Why the next one does not fit."""
+
+
+def capacity(state: State, configuration: Configuration, pod: Pod) -> Capacity:
+    """Place copies one by one, without preempting, in a snapshot of their own."""
+    profiles = {name: dataclasses.replace(profile, preempts=False) for name, profile in configuration.profiles.items()}
+    engine = Engine(dataclasses.replace(configuration, profiles=profiles), Snapshot.of(state))
+    model, nodes = admitted(anew(pod, pod.key), state.catalog), Counter[str]()
+    limit = f"counting stops at {MOST_COPIES:,}"
+    for count in range(MOST_COPIES):
+        step = engine.attempt(replace(model, key=f"{pod.key}#{count}"))  # No real pod has such a name.
+        if not isinstance(step, Bind):
+            limit = step.failure.message
+            break
+        nodes[step.node] += 1
+    return Capacity(pod.key, nodes.total(), dict(sorted(nodes.items())), limit)

@@ -1,0 +1,50 @@
+"""What `simulate` and `explain` share: from documents to a simulation that has run."""
+
+from collections.abc import Iterable, Sequence
+
+from asched.engine.strict import suggestion
+from asched.objects.base import Object
+from asched.simulation import Arrivals, Simulator, arrivals
+from asched_services.cli import terminal
+from asched_services.cli.common import validated
+from asched_services.manifests import Document
+
+__all__ = ["arrivals_of", "not_found", "pod_key", "settle"]
+
+_MOST_WARNINGS = 5
+
+
+def arrivals_of(documents: Sequence[Document]) -> Arrivals:
+    """For expanded documents."""
+    objects = validated(documents)
+    pairs = list(zip(documents, objects, strict=True))
+    _warn_of_repeats((document, each) for document, each in pairs if not document.is_event)
+    stamps = ((each.key, d.object["metadata"].get("creationTimestamp")) for d, each in pairs if d.kind == "Pod")
+    return arrivals(objects, {key: time for key, time in stamps if isinstance(time, str)})
+
+
+def _warn_of_repeats(pairs: Iterable[tuple[Document, Object]]) -> None:
+    """Only here does the order of the input matter."""
+    first: dict[tuple[str, str], tuple[Document, Object]] = {}
+    warnings = []
+    for document, each in pairs:
+        earlier, other = first.setdefault((document.kind, each.key), (document, each))
+        if other != each:
+            warnings.append(document.error("", f"differs from the one at {earlier.source}, and updates it"))
+    for warning in warnings[:_MOST_WARNINGS]:
+        terminal.warn(str(warning))
+
+
+def settle(simulator: Simulator) -> None:
+    total = len(simulator.pending())
+    with terminal.progress("Scheduling", total) as advance:
+        simulator.settle(lambda undecided: advance(total - undecided))
+
+
+def pod_key(name: str, namespace: str = "default") -> str:
+    return name if "/" in name else f"{namespace}/{name}"
+
+
+def not_found(what: str, name: str, known: Iterable[str]) -> terminal.BadInput:
+    hint = suggestion(name, known)
+    return terminal.BadInput(f"the files have no {what} {name}{hint if len(hint) < 300 else ''}")

@@ -1,0 +1,160 @@
+"""What a simulation came to, as JSON and for people."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from asched.engine import wording
+from asched.objects.pod import UNSCHEDULABLE, Pod
+from asched.simulation import Capacity, Figures, figures
+from asched_services.cli.scenario import Run
+from asched_services.cli.terminal import counted, heading, say, table
+
+__all__ = ["Result", "result_of", "show_result"]
+
+_ROWS, _REASONS = 30, 10
+
+
+class Placement(Struct):
+    pod: str
+    node: str
+
+
+class Pending(Struct):
+    pod: str
+    reason: str
+    message: str
+
+
+class Result(Struct, rename="camel", omit_defaults=True):
+    bindings: list[Placement]
+    pending: list[Pending]
+    evictions: list[Placement]
+    configuration: str
+    figures: Figures
+    added_nodes: list[str] = []
+    drained_nodes: list[str] = []
+    drained_pods: list[Placement] = []
+    """Each with the node that it left."""
+    capacity: Capacity | None = None
+    compared: "Result | None" = None
+
+
+def result_of(run: Run, configuration: str, added_nodes: list[str]) -> Result:
+    simulator = run.simulator
+    return Result(
+        bindings=_placements(simulator.bindings),
+        pending=[
+            Pending(pod.key, *((pod.failure.reason, pod.failure.message) if pod.failure else (UNSCHEDULABLE, "")))
+            for pod in simulator.pending()
+        ],
+        evictions=_placements([each.pod for each in simulator.evictions]),
+        configuration=configuration,
+        figures=figures(simulator),
+        added_nodes=added_nodes,
+        drained_nodes=run.drained_nodes,
+        drained_pods=_placements(run.drained.pods),
+    )
+
+
+def _placements(pods: list[Pod]) -> list[Placement]:
+    return [Placement(pod.key, pod.node) for pod in pods]
+
+
+def show_result(result: Result, *, wide: bool) -> None:
+    """Unless `wide`, long lists are cut short."""
+    most = None if wide else _ROWS
+    if result.added_nodes:
+        say(f"Added {counted(len(result.added_nodes), 'node')}: {wording.some(result.added_nodes)}")
+    if result.drained_nodes:
+        pods = counted(len(result.drained_pods), "pod")
+        say(f"Drained {pods} from {counted(len(result.drained_nodes), 'node')}: {wording.some(result.drained_nodes)}")
+    if result.added_nodes or result.drained_nodes:
+        say()
+    if result.compared:
+        _show_figures([result, result.compared])
+        return
+    _show_bindings(result, most)
+    _show_list("Preempted", ("POD", "NODE"), [(each.pod, each.node) for each in result.evictions], most)
+    _show_pending(result.pending, wide)
+    _show_figures([result])
+    if result.capacity:
+        _show_capacity(result.capacity)
+
+
+def _show_list(title: str, header: tuple[str, ...], rows: list[tuple[str, ...]], most: int | None) -> None:
+    if rows:
+        heading(title)
+        table(header, rows[:most], indent=2)
+        _end_list(len(rows), most)
+
+
+def _end_list(length: int, most: int | None) -> None:
+    if most and length > most:
+        say(f"  and {length - most:,} more; -o wide lists all")
+    say()
+
+
+def _show_bindings(result: Result, most: int | None) -> None:
+    if left := {each.pod: each.node for each in result.drained_pods}:
+        rows: list[tuple[str, ...]] = [(each.pod, each.node, left.get(each.pod, "")) for each in result.bindings]
+        _show_list("Bound", ("POD", "NODE", "DRAINED FROM"), rows, most)
+    else:
+        _show_list("Bound", ("POD", "NODE"), [(each.pod, each.node) for each in result.bindings], most)
+
+
+def _show_pending(pending: list[Pending], wide: bool) -> None:
+    groups = defaultdict[tuple[str, str], list[str]](list)
+    for each in pending:
+        groups[each.reason, each.message if wide else each.message.partition(" preemption: ")[0]].append(each.pod)
+    if not groups:
+        return
+    most = None if wide else _REASONS
+    heading("Pending (asched explain says more of each)")
+    for (reason, message), pods in sorted(groups.items(), key=lambda group: -len(group[1]))[:most]:
+        say(f"  {wording.some(pods, 3 if most else len(pods))}")
+        say(f"    {reason}: {message}")
+    _end_list(len(groups), most)
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def _to_pull(figures: Figures) -> str:
+    known, unknown = figures.image_bytes_to_pull, figures.pulls_of_unknown_size
+    parts = (known and wording.size(known), unknown and f"{unknown:,} of unknown size")
+    return " and ".join(str(part) for part in parts if part) or "none"
+
+
+def _show_figures(results: list[Result]) -> None:
+    def row(name: str, cell: Callable[[Figures], object]) -> tuple[object, ...]:
+        return name, *(cell(each.figures) for each in results)
+
+    resources = dict.fromkeys(resource for each in results for resource in each.figures.utilisation)
+    rows = [
+        row("Pods bound", lambda each: f"{each.pods_bound:,}"),
+        row("Pods pending", lambda each: f"{each.pods_pending:,}"),
+        row("Pods preempted", lambda each: f"{each.pods_preempted:,}"),
+        row("Nodes used", lambda each: f"{each.nodes_used:,} of {each.nodes:,}"),
+        *[
+            (f"Utilisation of {name}", *(_percent(each.figures.utilisation.get(name)) for each in results))
+            for name in resources
+        ],
+        row("CPU imbalance", lambda each: _percent(each.cpu_imbalance)),
+        row("Spread over nodes", lambda each: _percent(each.node_spread)),
+        row("Spread over zones", lambda each: _percent(each.zone_spread)),
+        row("Images to pull", _to_pull),
+    ]
+    if len(results) > 1 and (first := results[0].capacity):
+        counts = (f"{each.capacity.count:,}" for each in results if each.capacity)
+        rows.append((f"More like {first.pod}", *counts))
+    table(("Configuration", *(each.configuration for each in results)), rows)
+
+
+def _show_capacity(capacity: Capacity) -> None:
+    say()
+    where = f", on {counted(len(capacity.nodes), 'node')}" if capacity.nodes else ""
+    heading(f"Room for {capacity.count:,} more like {capacity.pod}{where}")
+    say(f"  Then: {capacity.limit}")

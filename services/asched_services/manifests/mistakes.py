@@ -1,0 +1,146 @@
+"""What is valid, or would be passed over in silence, but is probably not what its author meant.
+
+asched skips the fields that it does not use, so it cannot call every unknown key a mistake. It points out those that
+look like a field that it does use, or that are one in another place.
+"""
+
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+from functools import cache, lru_cache
+from typing import Any, get_args
+
+from msgspec import Struct
+from msgspec.structs import fields
+
+from asched.objects.parse import KINDS
+from asched.objects.parse.pod import PodSpec
+from asched.objects.parse.selectors import LabelSelector
+from asched.objects.parse.storage import ClaimSpec
+from asched.objects.quantity import CPU, MEMORY, STORAGE
+
+from . import workload
+from .document import Document, InputError
+
+_Found = list[tuple[str, str]]
+"""Fields, each with what is odd about it."""
+
+_POD_FIELDS = (
+    *("nodeSelector", "nodeName", "affinity", "tolerations", "topologySpreadConstraints", "priorityClassName"),
+    *("runtimeClassName", "schedulerName", "schedulingGates", "containers", "initContainers", "hostNetwork"),
+)
+_HOMES = {
+    **dict.fromkeys(_POD_FIELDS, "in a pod's spec"),
+    **dict.fromkeys(("nodeAffinity", "podAffinity", "podAntiAffinity"), "under affinity"),
+    **dict.fromkeys(("requests", "limits"), "under a container's resources"),
+    **dict.fromkeys((CPU, MEMORY), "under requests, limits or allocatable"),
+    **dict.fromkeys(("labels", "namespace"), "under metadata"),
+    **dict.fromkeys(("taints", "unschedulable"), "in a node's spec"),
+    **dict.fromkeys(("allocatable", "capacity"), "in a node's status"),
+    **dict.fromkeys(("matchLabels", "matchExpressions"), "in a selector"),
+    "resources": "in a container",
+    "replicas": "in a workload's spec",
+    "hostPort": "under a container's ports",
+}
+_REAL_FIELDS = frozenset({"ClaimResources.limits", "Container.restartPolicyRules", "Metadata.creationTimestamp"})
+"""Kubernetes' own, which only look like a mistake."""
+
+_QUANTITY_MAPS = frozenset({"requests", "limits", "allocatable", "capacity", "overhead", "podFixed"})
+_AMOUNT = re.compile(r"([0-9.]+)([A-Za-z]*)")
+_FEW_BYTES = 100_000
+
+
+class _PodTemplate(Struct):
+    metadata: workload.Metadata
+    spec: PodSpec
+
+
+class _ClaimTemplate(Struct):
+    metadata: workload.Metadata
+    spec: ClaimSpec
+
+
+def likely_mistakes(document: Document) -> Iterator[InputError]:
+    """For a document as it was read, of any kind."""
+    manifest, kind, found = document.object, document.kind, _Found()
+    if workload.is_workload(manifest):
+        _walk(manifest, workload.Workload, kind, "", found)
+    elif kind in KINDS and not document.is_custom:
+        _walk(manifest, KINDS[kind].schema, kind, "", found)
+        status = manifest.get("status", {})
+        is_bare = isinstance(status, dict) and not (status.get("allocatable") or status.get("capacity"))
+        if kind == "Node" and is_bare and not document.is_deletion:
+            found.append(("status.allocatable", "is missing, so only pods that request nothing will fit"))
+    elif not document.is_custom and (meant := _nearest(kind, (*KINDS, *workload.KINDS), 0.85)):
+        found.append(("kind", f"is not known, so this is ignored; did you mean {meant}?"))
+    return (document.error(field, cause) for field, cause in found)
+
+
+def _walk(value: Any, schema: type, kind: str, path: str, found: _Found) -> None:
+    if type(value) is list:
+        for index, item in enumerate(value):
+            _walk(item, schema, kind, f"{path}[{index}]", found)
+    elif type(value) is dict:
+        members, prefix = _members(schema, kind), path and f"{path}."
+        for key, item in value.items():
+            if key not in members:
+                if cause := _odd_key(key, schema, kind):
+                    found.append((prefix + key, cause))
+            elif inner := members[key]:
+                _walk(item, inner, kind, prefix + key, found)
+            elif key in _QUANTITY_MAPS and type(item) is dict:
+                causes = ((name, _odd_amount(name, str(amount), kind == "Node")) for name, amount in item.items())
+                found += [(f"{prefix}{key}[{name}]", cause) for name, cause in causes if cause]
+
+
+@cache
+def _members(schema: type, kind: str) -> dict[str, type | None]:
+    """The keys that are read, each with the schema of what it holds, if that is to be looked into."""
+    members = {member.encode_name: _struct_in(member.type) for member in fields(schema)}
+    if schema is workload.Spec:
+        selector = None if kind == "ReplicationController" else LabelSelector
+        members |= {"template": _PodTemplate, "volumeClaimTemplates": _ClaimTemplate, "selector": selector}
+    if "status" in members and kind != "Node":
+        members["status"] = None  # People do not write it.
+    return members
+
+
+def _struct_in(annotation: Any) -> type | None:
+    if isinstance(annotation, type) and issubclass(annotation, Struct):
+        return annotation
+    return next(filter(None, map(_struct_in, get_args(annotation))), None)
+
+
+@lru_cache(maxsize=4096)
+def _odd_key(key: str, schema: type, kind: str) -> str | None:
+    if f"{schema.__name__}.{key}" in _REAL_FIELDS:
+        return None
+    if meant := _nearest(key, tuple(_members(schema, kind)), 0.8):
+        return f"is not a field, so it is ignored; did you mean {meant}?"
+    if schema is LabelSelector:
+        return "is ignored here; a selector's labels go under matchLabels"
+    return f"is ignored here; it belongs {_HOMES[key]}" if key in _HOMES else None
+
+
+@lru_cache(maxsize=4096)
+def _nearest(word: str, known: tuple[str, ...], likeness: float) -> str | None:
+    by_lower_case = {each.lower(): each for each in known}
+    matches = get_close_matches(word[:100].lower(), by_lower_case, n=1, cutoff=likeness)
+    return by_lower_case[matches[0]] if matches else None
+
+
+@lru_cache(maxsize=4096)
+def _odd_amount(resource: str, text: str, of_node: bool) -> str | None:
+    if resource not in (CPU, MEMORY, STORAGE, "storage", "pods"):
+        meant = "/" not in resource and _nearest(resource, (CPU, MEMORY, STORAGE, "pods"), 0.75)
+        return f"is not a known resource; did you mean {meant}?" if meant and of_node else None  # Pods refuse it.
+    if resource == "pods" or not (match := _AMOUNT.fullmatch(text)) or match[1].count(".") > 1 or match[1] == ".":
+        return None
+    digits, unit, amount = match[1], match[2], float(match[1])
+    if resource == CPU:
+        # Large machines are real. A round hundred cores for one container seldom is.
+        is_huge = unit[:1] in tuple("kKMG") or (not unit and not of_node and amount >= 100 and amount % 50 == 0)
+        return f"{text} is a very large number of cores; did you mean {digits}m?" if is_huge and amount else None
+    if unit in ("", "m") and 0 < amount < _FEW_BYTES:
+        return f"{text} is {amount / 1000 if unit else amount:g} bytes; did you mean {digits}Mi?"
+    return None
