@@ -79,7 +79,7 @@ _seeds = st.integers(0, 2**32)
 
 def for_histories(examples, *, sizes):
     """Runs a test on histories: the arguments of `World`, and a list of events for `World.play`."""
-    features = st.sets(st.sampled_from(FEATURES), min_size=1, max_size=4).map(sorted)
+    features = st.sets(st.sampled_from(FEATURES), min_size=1, max_size=5).map(sorted)
     events = st.lists(st.tuples(st.sampled_from(_EVENTS), _seeds), max_size=15)
     # Hypothesis keeps a list short. Several in a row make a long history that can still shrink to nothing.
     long = st.tuples(*[events] * 4).map(lambda parts: [event for part in parts for event in part])
@@ -111,11 +111,11 @@ def and_each_feature(rounds, *, size):
 
 
 class World:
-    def __init__(self, seed, features, size):
+    def __init__(self, seed, features, size, probes=5):
         self.state = State()
         self.snapshot = Snapshot(self.state.catalog)
         self.engine = Engine(CONFIGURATION, self.snapshot)
-        self.random = Random(seed)
+        self.random, self._seed = Random(seed), seed
         self._nodes = [f"n{number}" for number in range(size + 1)]
         self._pods = [f"p{number}" for number in range(3 * size + 2)]
         self._make = make = Objects(self.random, features, self._nodes)
@@ -136,7 +136,7 @@ class World:
 
         # Probes are asked about again and again, and pods to be placed are their equals, so caches get used.
         profiles = list(CONFIGURATION.profiles)
-        self._templates = [make.pod() | {"schedulerName": make.pick(*profiles)} for _ in range(5)]
+        self._templates = [make.pod() | {"schedulerName": make.pick(*profiles)} for _ in range(probes)]
         self.probes = [self.parsed_pod("probe", **template) for template in self._templates]
         for name in self._nodes[:size]:
             self._put("Node", m.node, make.node, name)
@@ -148,7 +148,7 @@ class World:
 
     def parsed_pod(self, name, **arguments):
         manifest = m.pod(name, **arguments)
-        note(manifest)
+        note(str(manifest))
         return replace(parse_manifest("Pod", manifest), uid=f"uid-{next(self._uids)}")
 
     def afresh(self):
@@ -160,7 +160,7 @@ class World:
     def play(self, kind, seed):
         """Returns what the event changed."""
         note(f"-- {kind}")
-        self.random.seed(seed)
+        self.random.seed(f"{self._seed} {kind} {seed}")  # Hypothesis favours a few numbers.
         self._changes = []
         getattr(self, f"_{kind}")()
         return self._changes
@@ -183,7 +183,7 @@ class World:
 
     def _put(self, kind, build, arguments, name):
         manifest = build(name, **self._varied((kind, name), arguments()))
-        note(manifest)
+        note(str(manifest))
         self._fold(parse_manifest(kind, manifest))
 
     def _remove(self, kind, name, namespace=None):
@@ -225,7 +225,7 @@ class World:
         return self.state.pods[pod.key]
 
     def _commit(self, step):
-        note(step)
+        note(str(step))
         self._fold(Outcome("", 0, 0, [step], 1))
 
     def _nominate(self):

@@ -11,6 +11,7 @@ from asched.cluster.census import Census
 from asched.cluster.records import Bind
 from asched.cluster.rules import Cache, Journal, Reads, Rule
 from asched.cluster.topology import Counts
+from asched.commit.worker import forget
 from asched.engine import rationale
 from asched.engine.budgets import Budgets
 from asched.engine.explanation import explain
@@ -110,10 +111,10 @@ class CheckedWorld(World):
             self.exercised.add(("DefaultPreemption", "preempt"))
 
     def attempt(self, pod):
-        expected = None if pod.nominated else explain(self.afresh(), pod)
-        fresh_step = self.afresh().attempt(pod)
+        fresh = self.afresh()
+        expected = None if pod.nominated else explain(fresh, pod)
         step = self.engine.attempt(pod)
-        assert step == fresh_step
+        assert step == fresh.attempt(pod)
         assert isinstance(step, Bind) or step.failure.reason != SCHEDULER_ERROR
         if expected is not None:
             assert expected.node == (step.node if isinstance(step, Bind) else None)
@@ -144,6 +145,8 @@ def play_checked(history, exercised):
         # One is asked every time, and its leaders are patched. The others' columns fall behind by varying amounts.
         for pod in [probes[0], *world.random.sample(probes, world.random.choice([0, 0, 1, 2]))]:
             world.check(pod, fresh)
+        if world.random.random() < 0.3:  # A failure is remembered, and must not outlive its cause.
+            forget([world.attempt(world.random.choice(probes[:2]))], world.snapshot, world.state)
 
 
 @pytest.fixture(autouse=True)
@@ -155,7 +158,7 @@ def no_invalid_arithmetic():
 def test_cached_one_row_and_fresh_answers_agree_for_every_plugin():
     exercised = set()
 
-    @for_histories(60, sizes=[2, 3, 4, 8, 8, 16])  # A snapshot widens at the ninth and the seventeenth node.
+    @for_histories(50, sizes=[2, 3, 4, 8, 8, 16])  # A snapshot widens at the ninth and the seventeenth node.
     @and_each_feature(4, size=3)
     def play(history):
         play_checked(history, exercised)
@@ -164,7 +167,7 @@ def test_cached_one_row_and_fresh_answers_agree_for_every_plugin():
     assert set(duties()) - exercised == set()
 
 
-@for_histories(30, sizes=[3, 8])
+@for_histories(25, sizes=[3, 8])
 def test_answers_agree_when_every_cache_overflows(history):
     with (
         patch.object(Cache, "MAX_COLUMNS", 6),
@@ -175,7 +178,7 @@ def test_answers_agree_when_every_cache_overflows(history):
         play_checked(history, set())
 
 
-@for_histories(120, sizes=[3, 6])
+@for_histories(100, sizes=[3, 6])
 def test_bounded_search_for_victims_equals_trying_every_node(history):
     (seed, features, size), events = history
     world = CheckedWorld(set(), seed, [*features[:2], "priorities"], size)
