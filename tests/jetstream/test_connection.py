@@ -108,8 +108,13 @@ async def test_publishing_to_a_frozen_server_waits_and_can_be_cancelled_and_clos
     assert not connection.connected
 
 
-async def test_answer_that_came_while_the_loop_was_blocked_is_no_timeout(connection):
-    asyncio.get_running_loop().call_soon(time.sleep, 0.5)
+async def test_answer_that_came_while_the_loop_was_blocked_is_no_timeout(nats_server, connection):
+    def block():
+        nats_server.thaw()
+        time.sleep(0.5)
+
+    nats_server.freeze()
+    asyncio.get_running_loop().call_soon(block)
     assert b'"seq"' in await connection.request("s.a", b"", timeout_s=0.01)
 
 

@@ -25,6 +25,13 @@ async def test_successor_resumes_and_fences_its_predecessor_out(connection):
     assert (old.last, (await streams.info(connection, "S")).last) == (3, 4)
 
 
+async def test_entry_carries_an_id_that_its_rivals_would_share(connection):
+    fence = Fence(connection, "S", "s.a")
+    await fence.append(b"first")
+    await fence.append(b"second")
+    assert (await fence.open()).headers["Nats-Msg-Id"] == "s.a:1"
+
+
 async def test_exactly_one_rival_wins_each_race(nats_server, connection):
     async with connect(Access(nats_server.url), name="rival") as other:
         fences = [Fence(connection, "S", "s.a"), Fence(other, "S", "s.a")]

@@ -30,6 +30,7 @@ __all__ = [
 ]
 
 SLOW_TIMEOUT_S = 10  # For requests that make the server create or rewrite files.
+_NO_PEERS = 10005
 _NO_STORAGE = frozenset({10002, 10023, 10047})
 
 
@@ -192,7 +193,7 @@ async def _create(connection: Connection, config: dict[str, Any]) -> dict[str, A
         # Losing a race shows as a name in use, overlapping subjects or a lack of storage.
         if existing := await _config(connection, name):
             return existing
-        if "offline" in error.description:
+        if error.code == _NO_PEERS and "storage" not in error.description:
             raise UnavailableError(f"stream {name} waits for servers: {error.description}") from None
         raise _refusal(config, error) from None
 
