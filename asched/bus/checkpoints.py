@@ -1,20 +1,25 @@
 """The state at one position of LOG, saved so that LOG can be trimmed and a process starts without all of history.
 
-A checkpoint is a blob named by its position. Its first chunk is the head. Each other chunk is a compressed run of
-objects, pods last, or of departed uids.
+A checkpoint is a blob named by its position. Its first chunk is the head. Each other chunk is a run of heartbeat
+marks, of objects (pods last) or of departed uids. Each is compressed, which also gives it a checksum of its own.
 """
 
 import logging
 import zlib
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import aclosing
+from functools import partial
 from itertools import islice
+from typing import TypeVar
 
+import anyio
 from msgspec import Raw
+from msgspec.structs import replace
 
 from asched.bus.formats import Format, encode, pack
-from asched.bus.jetstream.errors import DamagedError
-from asched.bus.jetstream.streams import trim
+from asched.bus.jetstream.connection import retrying
+from asched.bus.jetstream.errors import DamagedError, RewoundError
+from asched.bus.jetstream.streams import info, last_message, trim
 from asched.bus.store import Store
 from asched.cluster.records import WRITERS, Stored
 from asched.cluster.state import Head, State
@@ -22,13 +27,16 @@ from asched.objects.base import Value
 from asched.objects.pod import Pod
 
 logger = logging.getLogger("asched.checkpoints")
+T = TypeVar("T")
 
 KEPT = 2
 """So that a damaged one has a predecessor to fall back on."""
-_RUN_BYTES, _UIDS_PER_RUN = 192 << 10, 1024
+_RUN_BYTES, _PAIRS_PER_RUN = 192 << 10, 1024
+_NEW_LEADER_S = 0.2
 
 
 class _Run(Value, frozen=True):
+    heartbeats: list[tuple[str, bool]]
     objects: list[Stored]
     departed: list[tuple[str, float]]
 
@@ -46,28 +54,35 @@ class Checkpoint:
 
     async def save(self, store: Store) -> None:
         """Then drop the checkpoints before the last few, and the part of LOG that none of those needs."""
+        await store.checkpoints.sweep()  # First, because what failed attempts left may be why there is no room.
         await store.checkpoints.put(f"{self.head.position:020}", self._chunks())
         names = await store.checkpoints.names()
         for name in names[:-KEPT]:
             await store.checkpoints.delete(name)
-        await store.checkpoints.sweep()
         if len(names) >= KEPT:
             log, keep = store.names.log_stream, [store.names.log + writer for writer in WRITERS]
             await trim(store.connection, log, int(names[-KEPT]), store.names.everything, keep=keep)
 
     async def _chunks(self) -> AsyncIterator[bytes]:
-        yield encode(self.head)
         self.size_bytes = 0
         for run in self._runs():
             self.size_bytes += len(run)
             yield zlib.compress(run, 1)
 
     def _runs(self) -> Iterator[bytes]:
+        yield encode(replace(self.head, heartbeats={}))  # A large fleet's would not fit one message.
+        for heartbeats in _pairs(self.head.heartbeats):
+            yield encode((heartbeats, (), ()))
         for objects in _batches(map(pack, self._objects)):
-            yield encode((objects, ()))
-        departed = iter(self._departed.items())
-        while uids := list(islice(departed, _UIDS_PER_RUN)):
-            yield encode(((), uids))
+            yield encode(((), objects, ()))
+        for departed in _pairs(self._departed):
+            yield encode(((), (), departed))
+
+
+def _pairs(mapping: dict[str, T]) -> Iterator[list[tuple[str, T]]]:
+    items = iter(mapping.items())
+    while pairs := list(islice(items, _PAIRS_PER_RUN)):
+        yield pairs
 
 
 def _batches(packed: Iterable[bytes]) -> Iterator[list[Raw]]:
@@ -79,6 +94,29 @@ def _batches(packed: Iterable[bytes]) -> Iterator[list[Raw]]:
             batch, size = [], 0
     if batch:
         yield batch
+
+
+async def positions(store: Store) -> list[int]:
+    """Those of the checkpoints, oldest first."""
+    return [int(name) for name in await retrying(store.checkpoints.names)]
+
+
+async def would_trim(store: Store) -> bool:
+    """Whether one more checkpoint lets go of any of LOG. It does not while a writer that is down holds it back."""
+    trimmed_to = (await positions(store))[-KEPT:-1]
+    ends = [await last_message(store.connection, store.names.log_stream, store.names.log + each) for each in WRITERS]
+    return all(end.sequence > position for end in ends if end for position in trimmed_to)
+
+
+async def check_log_reaches(store: Store) -> None:
+    """Entries appended to a LOG that has lost its tail would soon hide that from followers."""
+    newest = max(await positions(store), default=0)
+    for _ in range(2):
+        last = (await retrying(partial(info, store.connection, store.names.log_stream))).last
+        if last >= newest:
+            return
+        await anyio.sleep(_NEW_LEADER_S)
+    raise RewoundError(f"stream {store.names.log_stream} ends at {last}, but a checkpoint was taken at {newest}")
 
 
 async def restore(store: Store, *, keep_outputs: bool = False, with_pods: bool = True) -> State:
@@ -93,19 +131,14 @@ async def restore(store: Store, *, keep_outputs: bool = False, with_pods: bool =
 
 async def _load(store: Store, name: str, state: State, with_pods: bool) -> State:
     async with aclosing(store.checkpoints.read(name)) as chunks:
-        first = await anext(chunks, b"")
-        try:
-            head = _HEAD.decode(first)
-        except Exception:
-            async for _ in chunks:  # Only the digest can tell a newer format from a damaged version byte.
-                pass
-            raise
+        head = _HEAD.decode(zlib.decompress(await anext(chunks, b"")))
         objects: list[Stored] = []
         departed: list[tuple[str, float]] = []
         async for chunk in chunks:
             run = _RUN.decode(zlib.decompress(chunk))
-            if not with_pods and (run.departed or isinstance(run.objects[0], Pod)):
+            if not with_pods and (run.departed or (run.objects and isinstance(run.objects[0], Pod))):
                 break
+            head.heartbeats.update(run.heartbeats)
             objects += run.objects if with_pods else [each for each in run.objects if not isinstance(each, Pod)]
             departed += run.departed
     state.restore(head, objects, departed)

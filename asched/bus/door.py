@@ -16,7 +16,7 @@ from msgspec import json
 from asched.bus.jetstream.connection import Msg, retrying
 from asched.bus.jetstream.errors import UnavailableError
 from asched.bus.jetstream.streams import Stream, info, update
-from asched.bus.signal import Signal
+from asched.bus.signal import Breather, Signal
 from asched.bus.store import Store
 from asched.objects.parse import parse_message
 from asched.objects.pod import Pod
@@ -24,7 +24,7 @@ from asched.objects.pod import Pod
 logger = logging.getLogger("asched.door")
 
 REOPEN_AT = 0.9
-_CHECK_INTERVAL_S = 0.25
+_CHECK_INTERVAL_S, _VERIFY_INTERVAL_S = 0.25, 2
 _WAITING_BYTES = 64 << 20
 # JetStream's own answer for a full stream, so that any client understands it.
 _FULL = json.encode({"error": {"code": 503, "err_code": 10077, "description": "too many pods are pending"}})
@@ -35,6 +35,7 @@ class Door:
         """`load` is 1 at the limit."""
         self.closed = False
         self._store, self._load = store, load
+        self._verify_at = 0.0
         self._knocks, self._waiting_bytes, self._knocked = deque[Msg](), 0, Signal()
 
     async def run(self) -> None:
@@ -42,6 +43,7 @@ class Door:
         while True:
             while not self.closed and self._load() < 1:
                 await anyio.sleep(_CHECK_INTERVAL_S)
+                await self._verify()
             await self._set(closed=True)
             logger.warning("Refusing new pods: too many are pending")
             subscription = await self._store.connection.subscribe(self._store.names.pods, self._knock)
@@ -49,6 +51,7 @@ class Door:
                 while self._load() >= REOPEN_AT:
                     await self._knocked.wait(anyio.current_time() + _CHECK_INTERVAL_S)
                     await self._answer()
+                    await self._verify()
             finally:
                 await subscription.close()
             await self._answer()
@@ -62,8 +65,8 @@ class Door:
             self._knocked.set()
 
     async def _answer(self) -> None:
-        connection = self._store.connection
-        while self._knocks:
+        connection, breather = self._store.connection, Breather()
+        for _ in range(len(self._knocks)):  # Only these, or a flood of them would keep the door from opening.
             message = self._knocks.popleft()
             self._waiting_bytes -= len(message.data)
             with suppress(UnavailableError, ValueError):
@@ -71,7 +74,12 @@ class Door:
                     await connection.publish(self._store.names.side_door, message.data, reply=message.reply)
                 elif message.reply:
                     await connection.publish(message.reply, _FULL)
-            await anyio.lowlevel.checkpoint()
+            await breather.breathe()
+
+    async def _verify(self) -> None:
+        """Nothing fences a queue that has lost its lease, so it may have moved the door."""
+        if anyio.current_time() >= self._verify_at:
+            await self._set(closed=self.closed)
 
     async def _set(self, *, closed: bool) -> None:
         connection, names = self._store.connection, self._store.names
@@ -79,4 +87,4 @@ class Door:
         inbox = await retrying(partial(info, connection, names.pod_inbox))
         if inbox.subjects != subjects:
             await retrying(partial(update, connection, Stream(names.pod_inbox, subjects, inbox.max_bytes)))
-        self.closed = closed
+        self.closed, self._verify_at = closed, anyio.current_time() + _VERIFY_INTERVAL_S

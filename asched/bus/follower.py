@@ -1,5 +1,6 @@
 """Keeps a state up to date with LOG."""
 
+import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
@@ -7,7 +8,7 @@ from functools import partial
 import anyio
 
 from asched.bus.checkpoints import restore
-from asched.bus.formats import Format
+from asched.bus.formats import MARK, Format
 from asched.bus.jetstream.connection import retrying
 from asched.bus.jetstream.errors import BusError, DamagedError, GapError
 from asched.bus.jetstream.reader import Reader
@@ -17,9 +18,12 @@ from asched.cluster.pods import Change
 from asched.cluster.records import NODES, Entry
 from asched.cluster.state import State
 
+logger = logging.getLogger("asched.log")
+
 ENTRY = Format(Entry, "an entry of LOG")
 _BATCH = 32
 _YIELD_INTERVAL_S = 0.02
+_TRUST_S = 0.05
 
 Observer = Callable[[Entry, list[Change]], None]
 
@@ -42,6 +46,16 @@ class Follower:
         while self.state.position < position:
             await self._advanced.wait()
 
+    async def reach_if_real(self, position: int) -> bool:
+        """For a position that a message names: one past LOG's end would never come."""
+        if self.state.position < position:
+            with anyio.move_on_after(_TRUST_S):
+                await self.reach(position)
+            if self.state.position < position and await self.end() < position:
+                return False
+            await self.reach(position)
+        return True
+
     async def end(self) -> int:
         """LOG's last position now."""
         return (await retrying(partial(info, self._store.connection, self._store.names.log_stream))).last
@@ -63,7 +77,9 @@ class Follower:
 
     def _apply(self, message: Message) -> None:
         self.read_bytes += len(message.data)
-        if self._subject not in (None, message.subject):
+        if not (ours := message.data.startswith(MARK)):
+            logger.error("Passing over message %d of LOG: it is not from asched", message.sequence)
+        if not ours or self._subject not in (None, message.subject):
             self.state.position = message.sequence
             return
         try:

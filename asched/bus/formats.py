@@ -1,4 +1,4 @@
-"""How entries, checkpoints and the services' own messages are encoded: one byte of version, then MessagePack."""
+"""How entries, checkpoints and the services' own messages are encoded: a mark, a version byte, MessagePack."""
 
 from typing import Generic, TypeVar
 
@@ -11,7 +11,9 @@ from asched.cluster.records import load_shape, store_shape
 T = TypeVar("T")
 
 VERSION = 1
-_MARK = bytes([VERSION])
+MARK = b"\xa5ASC"
+"""Tells a stranger's message, which is passed over, from one of a later release, which must not be."""
+_HEAD = MARK + bytes([VERSION])
 
 pack = msgpack.Encoder(enc_hook=store_shape).encode
 """Without the version, for parts that are then embedded as `msgspec.Raw`."""
@@ -22,7 +24,7 @@ class NewerFormatError(BusError):
 
 
 def encode(value: object) -> bytes:
-    return _MARK + pack(value)
+    return _HEAD + pack(value)
 
 
 class Format(Generic[T]):
@@ -30,11 +32,14 @@ class Format(Generic[T]):
         self._decode, self._what = msgpack.Decoder(schema, dec_hook=load_shape).decode, what
 
     def decode(self, data: bytes) -> T:
-        if data[:1] > _MARK:
+        if not data.startswith(_HEAD):
+            if not data.startswith(MARK) or data < _HEAD:
+                raise DamagedError(f"{self._what} is not from asched")
             raise NewerFormatError(
-                f"{self._what} has format {data[0]}, and this release reads up to format {VERSION}: upgrade asched"
+                f"{self._what} has format {data[len(MARK)]}, and this release reads up to format {VERSION}: "
+                "upgrade asched"
             )
         try:
-            return self._decode(memoryview(data)[1:])
-        except msgspec.DecodeError as error:
+            return self._decode(memoryview(data)[len(_HEAD) :])
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise DamagedError(f"{self._what} is damaged: {error}") from None

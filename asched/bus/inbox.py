@@ -13,6 +13,7 @@ from asched.bus.jetstream.errors import GapError, UnavailableError
 from asched.bus.jetstream.reader import Reader
 from asched.bus.jetstream.streams import Message, trim
 from asched.bus.messages import Reference, Rejection, encode
+from asched.bus.signal import Breather
 from asched.bus.store import Store
 from asched.bus.writer import Writer
 from asched.objects import limits
@@ -24,7 +25,6 @@ logger = logging.getLogger("asched.inbox")
 
 _ENTRY_BYTES = 256 << 10  # An entry ends with the object that takes it past this.
 _REJECTIONS_AT_ONCE = 1024
-_YIELD_INTERVAL_S = 0.05
 _TRIM_INTERVAL_S = 5
 
 
@@ -62,8 +62,8 @@ class Inbox:
                 try:
                     await self._read()
                 except GapError as gap:
+                    await self._flush(gap.found - 1, 0)  # It is refused if a successor has read and trimmed them.
                     logger.critical("Acknowledged input was lost, and producers must send it again: %s", gap)
-                    await self._flush(gap.found - 1, 0)
 
     async def _read(self) -> None:
         writer = self._writer
@@ -78,8 +78,7 @@ class Inbox:
                     await writer.append(())
 
     async def _take(self, messages: list[Message]) -> None:
-        skip = self._writer.last.skip
-        yield_at = anyio.current_time() + _YIELD_INTERVAL_S
+        skip, breather = self._writer.last.skip, Breather()
         for message in messages:
             for index, item in enumerate(self._parsed(message)):
                 if index >= skip:
@@ -87,9 +86,8 @@ class Inbox:
                     if self._size_bytes >= _ENTRY_BYTES or len(self._rejections) >= _REJECTIONS_AT_ONCE:
                         await self._flush(message.sequence - 1, index + 1)
             skip = 0
-            if len(message.data) > 4096 and anyio.current_time() >= yield_at:
-                await anyio.lowlevel.checkpoint()  # The lease must be renewed.
-                yield_at = anyio.current_time() + _YIELD_INTERVAL_S
+            if len(message.data) > 4096:
+                await breather.breathe()
         await self._flush(messages[-1].sequence, 0)
 
     def _parsed(self, message: Message) -> Iterable[Object | Refusal]:
@@ -110,7 +108,9 @@ class Inbox:
             identity = {"kind": type(item).__name__, "namespace": item.namespace, "name": item.name}
             item = Refusal(InvalidError("", cause), identity)
         field, cause = item.error.field[: limits.TEXT], item.error.cause
-        rejection = Rejection(message.subject, message.sequence, index, Reference(**item.object), field, cause)
+        names = self._store.names
+        subject = names.pods if message.subject == names.side_door else message.subject
+        rejection = Rejection(subject, message.sequence, index, Reference(**item.object), field, cause)
         self._rejections.append(encode(rejection))
 
     async def _flush(self, cursor: int, skip: int) -> None:

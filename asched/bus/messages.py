@@ -15,6 +15,7 @@ VOLUMES_ANNOTATION = "asched.io/volumes"
 REASON_ANNOTATION, NOMINATED_ANNOTATION = "asched.io/reason", "asched.io/nominated-node"
 """On a FailedScheduling event."""
 
+_MESSAGE_CHARACTERS = 64 << 10  # So that an event fits a NATS message, however it is escaped.
 _WARNINGS = ("FailedScheduling", "Failed", "NodeLost", "Tainted", "Released")
 
 
@@ -131,7 +132,7 @@ def notice_message(notice: Notice, names: Names) -> tuple[str, bytes]:
         Metadata(namespace, f"{name}.{notice.sequence:x}", annotations=annotations),
         Reference("Pod", namespace, name, notice.pod.uid),
         notice.reason,
-        notice.message,
+        notice.message[:_MESSAGE_CHARACTERS],
         "Warning" if notice.reason in _WARNINGS else "Normal",
         datetime.fromtimestamp(int(notice.time), UTC),
     )

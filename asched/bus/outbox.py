@@ -8,6 +8,7 @@ import logging
 from collections import deque
 from collections.abc import Callable
 from itertools import islice
+from math import inf
 from typing import Generic, TypeVar
 
 import anyio
@@ -28,6 +29,7 @@ logger = logging.getLogger("asched.outbox")
 T = TypeVar("T", Decision, Notice)
 
 _BATCH = 512
+_IDLE_S = 0.5
 _decode = msgspec.json.Decoder(Output).decode
 
 
@@ -56,29 +58,39 @@ class Outbox(Generic[T]):
     async def run(self) -> None:
         while True:
             try:
-                await self._publish_after(await self._resume())
+                await self._publish_after(*await self._resume())
             except (UnavailableError, FencedError) as error:
                 logger.info("Resuming %s: %s", self._stream, error)
                 await anyio.sleep(RETRY_PAUSE_S)
 
-    async def _publish_after(self, end: int) -> None:
+    async def _publish_after(self, end: int, published: int) -> None:
+        """The stream's message `end` is output `published`."""
+        sent_at = -inf
         while True:
-            if not (batch := list(islice(self._unpublished, _BATCH))):
+            # If a stranger's message came meanwhile, only the first of a chain is refused. Alone, it is sent again.
+            size = _BATCH if anyio.current_time() < sent_at + _IDLE_S else 1
+            if not (batch := list(islice(self._unpublished, size))):
                 await self.wake.wait()
                 continue
+            if batch[0].sequence != published + 1:  # Chained to `end`, its tail could land behind a successor's.
+                raise FencedError("another binder has published meanwhile")
             messages = [self._render(each, self._store.names) for each in batch]
             end = await publish_chain(self._store.connection, self._stream, end, messages)
-            self._drop_through(batch[-1].sequence)
+            published, sent_at = batch[-1].sequence, anyio.current_time()
+            self._drop_through(published)
 
-    async def _resume(self) -> int:
-        """Drop what the stream already has, and return its last sequence."""
+    async def _resume(self) -> tuple[int, int]:
+        """Drop what the stream already has. Returns its last sequence, and that of the last output published."""
+        known = self.published
         end = (await info(self._store.connection, self._stream)).last
         stored = await self._last_stored(end)
         await self._log.reach(await self._log.end())
         if stored > self._derived():
             raise RewoundError(f"{self._stream} holds output {stored}, but LOG accounts only for {self._derived()}")
+        if 0 < stored < known:
+            logger.critical("%s has lost outputs %d to %d, which were stored", self._stream, stored + 1, known)
         self._drop_through(stored)
-        return end
+        return end, max(stored, known)
 
     async def _last_stored(self, end: int) -> int:
         """It looks past the messages of strangers, which permissions should have kept out."""

@@ -1,11 +1,17 @@
-"""Wakes one task from callbacks."""
+"""How tasks take turns on the event loop."""
 
 import asyncio
 from math import inf
+from time import monotonic
+
+_BUSY_S, _BREATH_S = 0.05, 0.003
 
 
 class Signal:
-    """A `set` with nobody waiting ends the next `wait`. It is on every hot path, and an anyio scope costs more."""
+    """Wakes one task from callbacks.
+
+    A `set` with nobody waiting ends the next `wait`. It is on every hot path, and an anyio scope costs more.
+    """
 
     def __init__(self) -> None:
         self._event = asyncio.Event()
@@ -22,3 +28,15 @@ class Signal:
             if timer:
                 timer.cancel()
         self._event.clear()
+
+
+class Breather:
+    """For long work under a lease. Renewing takes round trips, which a single turn of the loop has no time for."""
+
+    def __init__(self) -> None:
+        self._due = monotonic() + _BUSY_S
+
+    async def breathe(self) -> None:
+        if monotonic() >= self._due:
+            await asyncio.sleep(_BREATH_S)
+            self._due = monotonic() + _BUSY_S

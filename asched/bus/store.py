@@ -4,9 +4,11 @@ from msgspec import Struct
 
 from asched.bus.jetstream.blobs import Blobs
 from asched.bus.jetstream.connection import Connection, retrying
+from asched.bus.jetstream.errors import RefusedError
 from asched.bus.jetstream.lease import Leases
 from asched.bus.jetstream.streams import Stream, ensure
 from asched.bus.names import Names
+from asched.objects.limits import MESSAGE_BYTES
 
 
 class Storage(Struct, frozen=True):
@@ -29,6 +31,8 @@ class Store:
 
     async def _ensure(self) -> None:
         names, storage = self.names, self._storage
+        if (max_payload := self.connection.link().max_payload) < MESSAGE_BYTES:
+            raise RefusedError(f"NATS has a max_payload of {max_payload:,}; entries of LOG need {MESSAGE_BYTES:,}")
 
         def stream(name: str, subjects: tuple[str, ...], share: float, *, output: bool = False) -> Stream:
             # An input must never drop what it has acknowledged. An output must never stop the scheduler.

@@ -6,18 +6,20 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import count
 from typing import Self
 
 import anyio
 from msgspec import Raw
 from msgspec.structs import replace
 
+from asched.bus import checkpoints
 from asched.bus.follower import ENTRY
-from asched.bus.formats import encode
+from asched.bus.formats import MARK, encode
 from asched.bus.jetstream.connection import retrying
 from asched.bus.jetstream.errors import FencedError, FullError
 from asched.bus.jetstream.fence import Fence
-from asched.bus.jetstream.streams import info
+from asched.bus.jetstream.streams import Message, info, message_at
 from asched.bus.store import Store
 from asched.cluster.records import BINDER, Entry, Record
 
@@ -28,7 +30,7 @@ IDLE_S = 10
 # The rest is kept for empty entries, without which trimming could not go on. Outcomes get more room than input, so that
 # what was accepted can still be decided.
 _INPUT_SHARE, _OUTCOME_SHARE = 0.8, 0.9
-_FULL_PAUSE_S = 1
+_FULL_PAUSE_S, _PAUSES_PER_WARNING = 0.5, 60
 
 
 class Writer:
@@ -47,12 +49,22 @@ class Writer:
     async def open(cls, store: Store, role: str) -> Self:
         """Fence out the predecessor, and take over its positions."""
         self = cls(store, role)
+        await checkpoints.check_log_reaches(store)
         while True:
-            if message := await self._fence.open():
+            if message := await self._last_entry(await self._fence.open()):
                 self.last = replace(ENTRY.decode(message.data), author=self.last.author, records=[])
             with suppress(FencedError):  # The predecessor got one more in.
                 await self._append(self.last, ())
                 return self
+
+    async def _last_entry(self, end: Message | None) -> Message | None:
+        """`end` is the subject's last message, which a stranger may have published."""
+        message, store = end, self._store
+        while end and message and not (message.subject == end.subject and message.data.startswith(MARK)):
+            message = await retrying(
+                partial(message_at, store.connection, store.names.log_stream, message.sequence - 1)
+            )
+        return message
 
     @property
     def position(self) -> int:
@@ -64,7 +76,7 @@ class Writer:
 
     async def append(self, records: Sequence[Record | Raw], **positions: int) -> int:
         """`positions` are fields of the entry. Those not given stay as they were. It waits while LOG is too full."""
-        if records and self._allowance_bytes <= 0:
+        if self._allowance_bytes <= 0:
             await self._wait_for_room()
         await self._append(replace(self.last, **positions), records)
         return self.position
@@ -84,11 +96,14 @@ class Writer:
         self._allowance_bytes -= len(data)
 
     async def _wait_for_room(self) -> None:
-        while True:
+        for pauses in count():
             log = await retrying(partial(info, self._store.connection, self._store.names.log_stream))
             if log.max_bytes <= 0 or log.bytes < self._share * log.max_bytes:
                 self._allowance_bytes = log.max_bytes / 64 if log.max_bytes > 0 else float("inf")
                 return
-            logger.warning("Pausing until LOG is trimmed: it holds %d of %d bytes", log.bytes, log.max_bytes)
+            if pauses % _PAUSES_PER_WARNING == 0:
+                logger.warning("Pausing until LOG is trimmed: it holds %d of %d bytes", log.bytes, log.max_bytes)
             await anyio.sleep(_FULL_PAUSE_S)
-            await self._append(self.last, ())
+            # Only when it lets trimming go on: a long pause must not use up the room that a returning writer needs.
+            if self.position <= max(await checkpoints.positions(self._store), default=0):
+                await self._append(self.last, ())

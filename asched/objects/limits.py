@@ -5,6 +5,7 @@ from collections.abc import Sized
 from asched.objects.errors import InvalidError
 
 MESSAGE_BYTES = 1 << 20
+LIST_ITEMS = 16384
 NESTING = 100
 OBJECT_BYTES = 256 << 10  # Of what is kept of one object, so that any object fits a LOG entry.
 PAYLOAD_BYTES = 16 << 10

@@ -57,10 +57,10 @@ class _NodeInbox(Inbox):
     async def tick(self) -> float:
         now = anyio.current_time()
         if now >= self._next_tick:
-            self._next_tick = now + _TICK_S
             if self._heard_any:
                 with suppress(UnavailableError):
                     await self._call_roll(now)
+            self._next_tick = anyio.current_time() + _TICK_S  # From its end, so that a slow one leaves time to read.
         return self._next_tick
 
     async def _call_roll(self, now: float) -> None:

@@ -3,6 +3,7 @@
 A standby keeps a queue as well, so that taking over costs nothing. It hears no worker, and so lends nothing.
 """
 
+import re
 from contextlib import suppress
 
 import anyio
@@ -10,16 +11,17 @@ import anyio
 from asched.bus.door import Door
 from asched.bus.follower import Follower, load, running
 from asched.bus.formats import Format, encode
-from asched.bus.jetstream.connection import Msg
 from asched.bus.jetstream.errors import UnavailableError
 from asched.bus.signal import Signal
 from asched.cluster.pods import Change
 from asched.cluster.records import Entry, Hello
 from asched.queue.queue import Queue
+from asched_services.queries import answer_queries
 from asched_services.runtime import metrics
 from asched_services.runtime.service import Context
 
 _HELLO = Format(Hello, "a worker's hello")
+_WORKER_NAME = re.compile(r"[A-Za-z0-9-]{1,64}")
 
 
 class _Lender:
@@ -32,8 +34,10 @@ class _Lender:
         self.queue.observe(entry, changes, anyio.current_time())
         self._wake.set()
 
-    def on_hello(self, message: Msg) -> None:
-        self.queue.hello(_HELLO.decode(message.data), anyio.current_time())
+    def on_hello(self, hello: Hello, _: int) -> None:
+        if not _WORKER_NAME.fullmatch(hello.worker):  # It becomes part of a subject.
+            raise ValueError("the worker's name is invalid")
+        self.queue.hello(hello, anyio.current_time())
         self._wake.set()
 
     async def run(self) -> None:
@@ -55,11 +59,13 @@ async def serve(context: Context) -> None:
     _export(log, queue, door)
     async with running(log), anyio.create_task_group() as tasks:
         tasks.start_soon(lender.run)
-        async with context.leading(), context.listening(context.names.hellos, lender.on_hello):
+        async with context.leading(), context.receiving(context.names.hellos, _HELLO, lender.on_hello):
             for name in queue.sizes():  # Only the active queue knows them, and a sum must not count them twice.
                 metrics.PENDING.labels(name).set_function(lambda name=name: queue.sizes()[name])  # type: ignore[misc]
             try:
-                await door.run()
+                async with anyio.create_task_group() as duties:
+                    duties.start_soon(answer_queries, context, log, queue, door)
+                    await door.run()
             finally:
                 metrics.PENDING.clear()
 

@@ -9,19 +9,20 @@ import anyio
 
 from asched.bus.follower import Follower, load, running
 from asched.bus.formats import Format, encode
-from asched.bus.jetstream.connection import Msg
 from asched.bus.jetstream.errors import BusError, UnavailableError
 from asched.bus.signal import Signal
 from asched.cluster.records import Bind, Hello, Loan, Proposal
 from asched.commit.worker import Worker
 from asched.objects.pod import SCHEDULER_ERROR
 from asched.queue.borrowers import HELLO_INTERVAL_S, MAX_OPEN
+from asched_services.queries import answer_explanations
 from asched_services.runtime import metrics
 from asched_services.runtime.service import Context
 
 logger = logging.getLogger("asched.worker")
 
 _LOAN = Format(Loan, "a loan")
+_LOAN_BYTES = 256 << 10
 _BUDGET_S = 0.02
 
 
@@ -45,8 +46,10 @@ class _Borrower:
         self._loans, self._wake = deque[Loan](maxlen=MAX_OPEN), Signal()  # Any older one has run out.
         log.observers.append(self.worker.observe)
 
-    def on_loan(self, message: Msg) -> None:
-        self._loans.append(_LOAN.decode(message.data))
+    def on_loan(self, loan: Loan, size_bytes: int) -> None:
+        if size_bytes > _LOAN_BYTES:
+            raise ValueError("the loan is larger than any that a queue makes")
+        self._loans.append(loan)
         self._wake.set()
 
     async def say_hello(self) -> None:
@@ -67,7 +70,8 @@ class _Borrower:
                 await self._wake.wait()
                 continue
             loan = self._loans.popleft()
-            await self._log.reach(loan.position)
+            if not await self._log.reach_if_real(loan.position):
+                continue
             proposal = self.worker.propose(loan, _Stopwatch().lap)
             self._count(proposal)
             with suppress(UnavailableError):  # A loan whose proposal is lost runs out.
@@ -94,7 +98,7 @@ async def serve(context: Context) -> None:
     metrics.LOG_POSITION.set_function(lambda: log.state.position)
     async with (
         running(log),
-        context.listening(context.names.loans + context.name, borrower.on_loan),
+        context.receiving(context.names.loans + context.name, _LOAN, borrower.on_loan),
         anyio.create_task_group() as tasks,
     ):
         await log.reach(await log.end())  # Building the snapshot took a while.
@@ -102,4 +106,5 @@ async def serve(context: Context) -> None:
         metrics.ACTIVE.set(1)
         logger.info("Active", extra={"process_name": context.name})
         tasks.start_soon(borrower.say_hello)
+        tasks.start_soon(answer_explanations, context, log, borrower.worker.engine)
         await borrower.run()

@@ -87,6 +87,15 @@ def test_too_many_resources_are_refused_before_they_are_summed(monkeypatch):
     assert error_of(source).field == "spec.containers[].resources"
 
 
+def test_a_list_with_too_many_items_is_refused_as_one():
+    assert (
+        len(parse_message(encode({"kind": "List", "items": [0] * limits.LIST_ITEMS}), nodes=False)) == limits.LIST_ITEMS
+    )
+    [refusal] = parse_message(encode({"kind": "List", "items": [0] * (limits.LIST_ITEMS + 1)}), nodes=False)
+    assert refusal.error.field == "items"
+    assert f"the limit is {limits.LIST_ITEMS}" in refusal.error.cause
+
+
 def test_a_message_that_is_too_large_is_refused_unread():
     assert parse_message(padded(pod(), limits.MESSAGE_BYTES), nodes=False) == [parse(pod())]
     too_large = b"?" * (limits.MESSAGE_BYTES + 1)

@@ -48,7 +48,12 @@ def parse_message(data: bytes, *, nodes: bool) -> list[Object | Refusal]:
         return [_parse_item(data, envelope, "", nodes)]
     if envelope.items is UNSET:
         return [Refusal(InvalidError("items", "is required"), _identify(data))]
-    return [_parse_item(item, None, kind.removesuffix("List"), nodes) for item in envelope.items or ()]
+    items = envelope.items or ()
+    try:
+        limits.check_count(items, limits.LIST_ITEMS, "items")
+    except InvalidError as error:
+        return [Refusal(error, {"kind": kind[:253]})]
+    return [_parse_item(item, None, kind.removesuffix("List"), nodes) for item in items]
 
 
 def _parse_item(item: bytes | Raw, envelope: _Envelope | None, kind: str, nodes: bool) -> Object | Refusal:

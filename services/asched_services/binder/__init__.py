@@ -13,7 +13,7 @@ from asched.cluster.pods import Change
 from asched.cluster.records import BINDER, Entry
 from asched.commit.binder import Binder
 from asched_services.binder.checkpointing import keep_checkpointing
-from asched_services.binder.committing import Committer
+from asched_services.binder.committing import PROPOSAL, Committer
 from asched_services.runtime import metrics
 from asched_services.runtime.service import Context
 
@@ -39,7 +39,7 @@ async def serve(context: Context) -> None:
     async with running(log), context.leading():
         committer = Committer(context, log, binder, decisions, notices)
         # Listen first: the queue lends again as soon as it sees a new binder's first entry.
-        async with context.listening(names.proposals, committer.on_proposal):
+        async with context.receiving(names.proposals, PROPOSAL, committer.on_proposal):
             writer = await Writer.open(store, BINDER)
             await log.reach(writer.position)
             async with anyio.create_task_group() as tasks:

@@ -4,7 +4,7 @@ import logging
 
 import anyio
 
-from asched.bus.checkpoints import Checkpoint
+from asched.bus.checkpoints import Checkpoint, would_trim
 from asched.bus.follower import Follower
 from asched.bus.jetstream.errors import ApiError, DamagedError, FullError, UnavailableError
 from asched.bus.jetstream.streams import info
@@ -17,6 +17,8 @@ logger = logging.getLogger("asched.binder")
 
 _CHECK_INTERVAL_S = 1
 _MAX_AGE_S = 3600
+_FILLING = 0.5
+"""Past this share of LOG's limit, any checkpoint that lets LOG be trimmed is due."""
 
 
 async def keep_checkpointing(
@@ -27,10 +29,12 @@ async def keep_checkpointing(
     while True:
         await anyio.sleep(_CHECK_INTERVAL_S)
         try:
+            fill, growth_bytes = await _fill(context), log.read_bytes - saved_at_bytes
+            metrics.LOG_FILL.set(fill)
             if (
-                log.read_bytes - saved_at_bytes < max(context.settings.checkpoint_bytes, size_bytes)
+                growth_bytes < max(context.settings.checkpoint_bytes, size_bytes)
                 and anyio.current_time() < saved_at + _MAX_AGE_S
-                and (log.read_bytes == saved_at_bytes or not await _is_filling(context))
+                and not (growth_bytes and fill > _FILLING and await would_trim(context.store))
             ):
                 continue
             checkpoint, read_bytes = Checkpoint(log.state), log.read_bytes
@@ -48,6 +52,6 @@ async def keep_checkpointing(
         del checkpoint  # It keeps alive every object that has changed since.
 
 
-async def _is_filling(context: Context) -> bool:
+async def _fill(context: Context) -> float:
     log = await info(context.connection, context.names.log_stream)
-    return 0 < log.max_bytes < 2 * log.bytes
+    return log.bytes / log.max_bytes if log.max_bytes > 0 else 0

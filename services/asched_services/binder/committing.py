@@ -10,7 +10,6 @@ import anyio
 
 from asched.bus.follower import Follower
 from asched.bus.formats import Format
-from asched.bus.jetstream.connection import Msg
 from asched.bus.outbox import Outbox
 from asched.bus.signal import Signal
 from asched.bus.writer import Writer
@@ -24,8 +23,9 @@ from asched_services.runtime.service import Context
 
 logger = logging.getLogger("asched.binder")
 
-_PROPOSAL = Format(Proposal, "a proposal")
+PROPOSAL = Format(Proposal, "a proposal")
 _ENTRY_BYTES, _ENTRY_STEPS = 384 << 10, 1024
+_PROPOSAL_BYTES = 640 << 10
 _WAITING_PROPOSALS = 1024
 _UNPUBLISHED = 50_000
 """Past this, commits wait for the outbox."""
@@ -47,8 +47,10 @@ class Committer:
             self._evictor = Evictor(log.state, binder.snapshot, self._settings.node_lost_after_s, now)
             log.observers.append(self._observe)
 
-    def on_proposal(self, message: Msg) -> None:
-        self._proposals.append((_PROPOSAL.decode(message.data), len(message.data)))
+    def on_proposal(self, proposal: Proposal, size_bytes: int) -> None:
+        if size_bytes > _PROPOSAL_BYTES or len(proposal.steps) > _ENTRY_STEPS:  # Its outcome might not fit an entry.
+            raise ValueError("the proposal is larger than any that a worker makes")
+        self._proposals.append((proposal, size_bytes))
         self._wake.set()
 
     def _observe(self, entry: Entry, changes: list[Change]) -> None:
@@ -89,10 +91,7 @@ class Committer:
             if batch and (size_bytes > _ENTRY_BYTES or steps > _ENTRY_STEPS):
                 break
             self._proposals.popleft()
-            if proposal.position > self._log.state.position:
-                with anyio.move_on_after(2):  # One that names a position that never comes must not hold up the rest.
-                    await self._log.reach(proposal.position)
-            if proposal.position <= self._log.state.position:
+            if await self._log.reach_if_real(proposal.position):
                 self._check_configuration(proposal)
                 batch.append(proposal)
         outcomes = self._binder.judge(batch)

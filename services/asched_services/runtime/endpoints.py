@@ -4,7 +4,7 @@ import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from http.server import ThreadingHTTPServer
+from socketserver import ThreadingTCPServer
 from typing import Any
 
 from prometheus_client import MetricsHandler
@@ -30,15 +30,16 @@ def serving(host: str, port: int, checks: dict[str, Callable[[], bool]]) -> Iter
             else:
                 self.send_error(503)
 
-    class Server(ThreadingHTTPServer):
+    class Server(ThreadingTCPServer):  # Not an HTTPServer, which waits for DNS to name the host.
+        allow_reuse_address = daemon_threads = True
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
 
         def handle_error(self, *_: Any) -> None:
             """A client that hangs up is not worth a traceback."""
 
     with Server((host, port), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.25], daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
         try:
-            yield server.server_port
+            yield server.server_address[1]
         finally:
             server.shutdown()

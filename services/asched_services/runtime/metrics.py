@@ -42,13 +42,22 @@ LATENCY = Histogram(
     registry=None,
 )
 UNPUBLISHED = Gauge("asched_unpublished_decisions", "Bindings and evictions not yet stored.", registry=None)
+LOG_FILL = Gauge("asched_log_fill_ratio", "How full LOG is. Input pauses at 0.8.", registry=None)
 CHECKPOINT_POSITION = Gauge("asched_checkpoint_position", "That of the last checkpoint saved.", registry=None)
+
+API_REQUESTS = Counter("rest_client_requests", "Requests to the API server.", ["code", "method"], registry=None)
+LISTS = Counter("asched_bridge_lists", "Whole lists read from the API server.", ["kind"], registry=None)
+BINDS = Counter("asched_bridge_binds", "Bindings taken to the API server, by result.", ["result"], registry=None)
+ERRANDS = Gauge("asched_bridge_backlog", "Pods with a decision or a status still to write.", ["kind"], registry=None)
+UNREADABLE = Counter("asched_bridge_unreadable", "Objects seen that asched would refuse.", ["kind"], registry=None)
+DROPPED_EVENTS = Counter("asched_bridge_dropped_events", "Events that were never written.", registry=None)
 
 _OF_SERVICE: dict[str, Sequence[MetricWrapperBase]] = {
     "intake": (RECORDS, REJECTED),
     "nodes": (RECORDS, REJECTED, SILENT_NODES),
     "queue": (PENDING, WORKERS, DOOR_CLOSED),
     "worker": (ATTEMPTS, ALGORITHM),
+    "bridge": (API_REQUESTS, LISTS, BINDS, ERRANDS, UNREADABLE, DROPPED_EVENTS),
     "binder": (
         BINDINGS,
         PROPOSED,
@@ -58,9 +67,19 @@ _OF_SERVICE: dict[str, Sequence[MetricWrapperBase]] = {
         VICTIMS,
         LATENCY,
         UNPUBLISHED,
+        LOG_FILL,
         CHECKPOINT_POSITION,
     ),
 }
+
+
+def reset() -> None:
+    """When a service starts again. A gauge's function would keep the old state alive beside the new one."""
+    RESTARTS.inc()
+    ACTIVE.set(0)
+    LOG_FILL.set(0)
+    for gauge in (LOG_POSITION, SILENT_NODES, WORKERS, DOOR_CLOSED, UNPUBLISHED):
+        gauge.set_function(lambda: 0)
 
 
 def export(service: str) -> None:

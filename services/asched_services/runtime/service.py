@@ -12,11 +12,13 @@ import signal
 import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from importlib.util import find_spec
+from typing import TypeVar
 
 import anyio
 
+from asched.bus.formats import Format
 from asched.bus.jetstream.connection import Msg, connect
 from asched.bus.jetstream.errors import BusError, FencedError, GapError, LeaseLostError, UnavailableError
 from asched.bus.store import Store
@@ -24,9 +26,11 @@ from asched_services.runtime import endpoints, metrics
 from asched_services.runtime.settings import Settings
 
 logger = logging.getLogger("asched.service")
+T = TypeVar("T")
 
 _STALLED_AFTER_S = 60
 _RESTART_PAUSE_S = 0.3
+_WARNING_INTERVAL_S = 10
 
 
 class Context:
@@ -57,6 +61,23 @@ class Context:
             yield
         finally:
             await subscription.close()
+
+    def receiving(
+        self, subject: str, form: Format[T], callback: Callable[[T, int], None]
+    ) -> AbstractAsyncContextManager[None]:
+        """For the services' own messages. `callback` gets each with its size, and may refuse it with a ValueError."""
+        quiet_until = 0.0
+
+        def decode(message: Msg) -> None:
+            nonlocal quiet_until
+            try:
+                callback(form.decode(message.data), len(message.data))
+            except (BusError, ValueError) as error:
+                if time.monotonic() >= quiet_until:
+                    quiet_until = time.monotonic() + _WARNING_INTERVAL_S
+                    logger.warning("Ignoring a message on %s: %s", subject, error)
+
+        return self.listening(subject, decode)
 
 
 Body = Callable[[Context], Awaitable[None]]
@@ -129,7 +150,6 @@ class _Runner:
                 except* (LeaseLostError, FencedError, GapError, UnavailableError) as errors:
                     logger.warning("Starting again: %s", next(_leaves(errors)))
                 self._context = None
-                metrics.ACTIVE.set(0)
-                metrics.RESTARTS.inc()
+                metrics.reset()
                 await anyio.sleep(_RESTART_PAUSE_S)
                 gc.collect()  # The old state, before a new one is loaded beside it.

@@ -9,6 +9,14 @@ from asched.engine.configuration import Configuration
 
 
 @dataclass(frozen=True)
+class BridgeSettings:
+    kubeconfig: str | None
+    schedulers: frozenset[str]
+    preempt_others: bool
+    dry_run: bool
+
+
+@dataclass(frozen=True)
 class Settings:
     access: Access
     names: Names
@@ -24,3 +32,4 @@ class Settings:
     checkpoint_bytes: int
     max_pending: int
     max_pending_bytes: int
+    bridge: BridgeSettings
