@@ -1,6 +1,6 @@
 """A pod's manifest. Equal pods are validated and summed once, then share the resulting shape."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, field, msgpack
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from asched.objects import limits
 from asched.objects.errors import InvalidError
 from asched.objects.names import check_choice, check_free_name, check_key, check_labels, check_name
 from asched.objects.parse.affinity import AffinitySchema, SpreadSchema, spread_constraints
-from asched.objects.parse.requests import InitRequest, Milli, Resources, demand
+from asched.objects.parse.requests import Demand, InitRequest, Milli, Resources, demand
 from asched.objects.parse.schema import (
     Int32,
     Manifest,
@@ -39,6 +39,7 @@ PHASES = ("", "Pending", "Running", "Succeeded", "Failed", "Unknown")
 PREEMPTION_POLICIES = ("", "PreemptLowerPriority", "Never")
 _OWNER_VERSIONS = {"ReplicationController": "v1", "ReplicaSet": "apps/v1", "StatefulSet": "apps/v1"}
 
+T = TypeVar("T")
 PortNumber = Annotated[int, Meta(ge=0, le=65535)]
 
 
@@ -99,16 +100,19 @@ class PodSpec(Schema):
     scheduling_gates: tuple[Named, ...] = ()
     resource_claims: tuple[Named, ...] = ()
 
-    def parse(self, namespace: str, labels: dict[str, str], disks: tuple[Disk, ...]) -> Spec:
-        if not self.containers:
-            raise InvalidError("spec.containers", "must have at least one container")
+    def demand(self) -> Demand:
         apps = each(self.containers, "spec.containers", Container.requests, limits.CONTAINERS)
         inits = each(self.init_containers, "spec.initContainers", Container.init_request, limits.CONTAINERS)
         overhead = milli_amounts(self.overhead, "spec.overhead") if self.overhead else {}
+        return demand(apps, inits, self.resources, overhead)
+
+    def parse(self, namespace: str, labels: dict[str, str], disks: tuple[Disk, ...]) -> Spec:
+        if not self.containers:
+            raise InvalidError("spec.containers", "must have at least one container")
         affinity = self.affinity
         required, preferred = affinity.node_affinity.parse("spec.affinity.nodeAffinity") if affinity else ((), ())
         return Spec(
-            *demand(apps, inits, self.resources, overhead),
+            *self.demand(),
             images=each(self.containers, "spec.containers", Container.image_name, limits.CONTAINERS),
             scheduler_name=check_free_name(self.scheduler_name or DEFAULT_SCHEDULER, "spec.schedulerName"),
             priority=self.priority,
@@ -124,7 +128,7 @@ class PodSpec(Schema):
             ports=self._host_ports(),
             disks=disks,
             runtime_class=_optional_name(self.runtime_class_name, "spec.runtimeClassName"),
-            has_overhead=bool(overhead),
+            has_overhead=bool(self.overhead),
             has_pod_resources=bool(self.resources and (self.resources.requests or self.resources.limits)),
             gates=each(self.scheduling_gates, "spec.schedulingGates", lambda gate: check_key(gate.name, "name")),
             unsupported="spec.resourceClaims" if self.resource_claims else "",
@@ -202,24 +206,45 @@ def _owner(metadata: Metadata) -> Owner | None:
 
 
 _encode = msgpack.Encoder().encode
-_recent: dict[bytes, Shape] = {}
-_RECENT_SHAPES, _RECENT_KEY_BYTES = 4096, 4096
+_recent_shapes: dict[bytes, Shape] = {}
+_recent_specs: dict[bytes, Spec] = {}
+"""By all but the containers' resources, which is often the only thing in which a batch of jobs differs."""
+_RECENT, _RECENT_KEY_BYTES = 4096, 4096
 
 
 def _shape(namespace: str, metadata: Metadata, spec: PodSpec, disks: tuple[Disk, ...]) -> Shape:
     labels, owner = metadata.labels, _owner(metadata) if metadata.owner_references else None
     preemptible = not metadata.annotations or _is_preemptible(metadata)
-    try:
-        fingerprint = _encode((namespace, labels, owner, spec, disks, preemptible))
-    except OverflowError:  # A bare quantity beyond 64 bits.
-        fingerprint = b""
-    if shape := _recent.get(fingerprint):
+    fingerprint = _fingerprint((namespace, labels, owner, spec, disks, preemptible))
+    if shape := _recent_shapes.get(fingerprint):
         return shape
-    check_labels(labels, "metadata.labels")
-    parsed = spec.parse(namespace, labels, disks)
-    shape = Shape.of(namespace, labels, owner, parsed if preemptible else replace(parsed, preemptible=False))
+    sizes = [container.resources for container in spec.containers]
+    for container in spec.containers:
+        container.resources = None
+    unsized = _fingerprint((namespace, labels, spec, disks, preemptible))
+    for container, size in zip(spec.containers, sizes, strict=True):
+        container.resources = size
+    if alike := _recent_specs.get(unsized):
+        requests, held, asked = spec.demand()
+        parsed = replace(alike, requests=requests, held_estimate=held, asked_estimate=asked)
+    else:
+        check_labels(labels, "metadata.labels")
+        parsed = _remember(
+            _recent_specs, unsized, replace(spec.parse(namespace, labels, disks), preemptible=preemptible)
+        )
+    return _remember(_recent_shapes, fingerprint, Shape.of(namespace, labels, owner, parsed))
+
+
+def _fingerprint(parts: tuple[object, ...]) -> bytes:
+    try:
+        return _encode(parts)
+    except OverflowError:  # A bare quantity beyond 64 bits.
+        return b""
+
+
+def _remember(recent: dict[bytes, T], fingerprint: bytes, value: T) -> T:
     if 0 < len(fingerprint) <= _RECENT_KEY_BYTES:
-        if len(_recent) >= _RECENT_SHAPES:
-            _recent.clear()
-        _recent[fingerprint] = shape
-    return shape
+        if len(recent) >= _RECENT:
+            recent.clear()
+        recent[fingerprint] = value
+    return value

@@ -109,7 +109,15 @@ def _estimate(amounts: Milli) -> tuple[int, int]:
     return to_amount(CPU, amounts.get(CPU, 0)), to_amount(MEMORY, amounts.get(MEMORY, 0))
 
 
+def _whole_units(amounts: Milli) -> dict[str, int]:
+    return {resource: to_amount(resource, amount) for resource, amount in sorted(amounts.items()) if amount}
+
+
 def demand(apps: Sequence[Milli], inits: Sequence[InitRequest], whole: Resources | None, overhead: Milli) -> Demand:
+    if len(apps) == 1 and not (inits or whole or overhead):  # Most pods, and there is nothing to sum.
+        estimate = _estimate(_STAND_INS | apps[0])
+        limits.check_count(apps[0], limits.RESOURCES, "spec.containers[].resources")
+        return Demand(_whole_units(apps[0]), estimate, estimate)
     # First, because the sums cost the number of resources times the number of containers.
     named = set(overhead).union(*apps, *[init.amounts for init in inits])
     limits.check_count(named, limits.RESOURCES, "spec.containers[].resources")
@@ -119,6 +127,4 @@ def demand(apps: Sequence[Milli], inits: Sequence[InitRequest], whole: Resources
         real = real | pod_level
         unrequested = {resource: amount for resource, amount in _STAND_INS.items() if resource not in overhead}
         held = _estimate(_plus(_peak(apps, inits, unrequested) | real, overhead))
-    real = _plus(real, overhead)
-    requests = {resource: to_amount(resource, amount) for resource, amount in sorted(real.items()) if amount}
-    return Demand(requests, held, asked)
+    return Demand(_whole_units(_plus(real, overhead)), held, asked)
