@@ -1,0 +1,341 @@
+"""The typed client of running services."""
+
+import zlib
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from contextlib import AsyncExitStack, aclosing, suppress
+from math import inf
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import anyio
+import msgspec
+from msgspec.structs import replace
+
+from asched.bus import queries
+from asched.bus.client import following
+from asched.bus.client.batches import Batch, Manifest, batches, deletion, flattened, object_of
+from asched.bus.client.errors import ExpiredError, NotFoundError
+from asched.bus.client.following import Start
+from asched.bus.client.refusals import Refusals
+from asched.bus.client.results import Eviction, Outcome, Receipt, Rejection
+from asched.bus.client.session import Session, to_json
+from asched.bus.jetstream.access import Access
+from asched.bus.jetstream.connection import connect
+from asched.bus.jetstream.errors import RefusedError, UnavailableError
+from asched.bus.jetstream.lease import Leases
+from asched.bus.messages import Binding, Event
+from asched.bus.names import DEFAULT_PREFIX, Names
+from asched.bus.queries import ExplainQuery, Explanation, List, NodeQuery, NodeView, PodQuery, PodView, Stored, Summary
+from asched.objects.names import check_choice, check_name, check_namespace
+from asched.objects.reports import SEQUENCE_ANNOTATION
+
+T = TypeVar("T")
+
+_POLL_S = 2
+_LEAST_S = 0.5  # For the last question, once a call's time is up.
+_FRESH_STARTS = 3
+_LEASED = ("intake", "nodes", "queue", "binder")
+_PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
+
+
+class Client:
+    """Use it as `async with Client(url) as client`. Any number of tasks may share one, and it reconnects by itself.
+
+    A call keeps trying for `timeout` seconds while NATS or the services are away. Besides ValueError for a bad
+    argument, it raises a BusError:
+
+    - UnavailableError: no answer in time. What was sent may have been stored, and sending it again is safe.
+    - FullError: an inbox stayed full or closed all that time.
+    - RefusedError: the login, TLS or permissions are wrong, or the client is closed.
+    - ExpiredError: what follows a position is no longer kept.
+    - NotFoundError: there is no such pod.
+    """
+
+    def __init__(
+        self,
+        url: str | Access = "nats://127.0.0.1:4222",
+        *,
+        prefix: str = DEFAULT_PREFIX,
+        timeout: float = 30,
+        user: str | None = None,
+        password: str | None = None,
+        token: str | None = None,
+        credentials: str | Path | None = None,
+        tls_ca: str | Path | None = None,
+        tls_cert: str | Path | None = None,
+        tls_key: str | Path | None = None,
+        inbox_prefix: str = "_INBOX",
+    ) -> None:
+        """`url` lists servers, with commas. An `Access` in its place stands for the login arguments too."""
+        login = (user, password, token, credentials, tls_ca, tls_cert, tls_key, inbox_prefix)
+        self._access = url if isinstance(url, Access) else Access(url, *login)
+        self._names, self._timeout_s = Names(prefix), timeout
+        self._stack = AsyncExitStack()
+        self._open: Session | None = None
+
+    async def __aenter__(self) -> Self:
+        connecting = connect(self._access, name="asched-client", patience_s=self._timeout_s)
+        self._open = Session(await self._stack.enter_async_context(connecting), self._names, self._timeout_s)
+        self._refusals = Refusals(self._open)
+        self._max_payload = self._open.connection.link().max_payload
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._open = None
+        await self._stack.aclose()
+
+    @property
+    def _session(self) -> Session:
+        if self._open is None:
+            raise RefusedError("the client is not open: use it in `async with`")
+        return self._open
+
+    # Producers
+
+    async def apply(
+        self,
+        manifests: Manifest | Iterable[Manifest],
+        *,
+        confirm: bool = False,
+        progress: Callable[[int], None] | None = None,
+    ) -> Receipt:
+        """Store manifests, watch events or Lists of any kind, in order. It returns once all are acknowledged.
+
+        With `confirm` it also waits until they have taken effect, and the receipt has those that were rejected.
+        `progress` is told how many items are stored so far. After an error, those stay stored.
+        """
+        session = self._session
+        messages = batches(flattened(manifests), self._max_payload)
+        if not confirm:
+            return (await self._store(messages, progress))[0]
+        async with self._refusals.expecting():
+            receipt, sent = await self._store(messages, progress)
+            await session.ask(queries.PODS, PodQuery(after=_stored(receipt), position_only=True), List[PodView])
+            return replace(receipt, rejections=await self._refusals.of(sent))
+
+    async def delete(
+        self,
+        manifests: Manifest | Iterable[Manifest],
+        *,
+        confirm: bool = False,
+        progress: Callable[[int], None] | None = None,
+    ) -> Receipt:
+        """Like `apply`, but each object goes. It needs only `kind` and `metadata`; with a uid, only that one goes."""
+        return await self.apply(map(deletion, flattened(manifests)), confirm=confirm, progress=progress)
+
+    async def submit(self, pod: Manifest, *, timeout: float | None = None) -> Outcome:
+        """Apply a pod and wait for the first attempt to place it.
+
+        A pending pod stays queued. Its reason is `Queued` if no worker had tried it when the time was up.
+        """
+        session = self._session
+        if not isinstance(pod, Mapping) or pod.get("kind") != "Pod":
+            raise ValueError("submit takes one manifest of kind Pod")
+        deadline = anyio.current_time() + (self._timeout_s if timeout is None else timeout)
+        [batch] = batches([pod], self._max_payload)
+        async with self._refusals.expecting(_left(deadline)):
+            sequence = await session.store(self._names.pods, batch.data, _left(deadline))
+            query = replace(_query_for(pod), after=Stored(pods=sequence), until="Decided")
+            try:
+                found = await self._watch(query, deadline, lambda each: each.scheduled.reason != queries.QUEUED)
+            except UnavailableError as error:
+                raise UnavailableError(f"the pod is stored, but there was {error}") from None
+            if rejection := (await self._refusals.of({(False, sequence): 0})).get(0):
+                return Outcome("rejected", field=rejection.field, error=rejection.error)
+        return Outcome.of(found)
+
+    async def wait(self, pod: str | PodView, *, timeout: float | None = None, after: Receipt | None = None) -> PodView:
+        """Wait until a pod, given as `namespace/name` or by `Outcome.pod`, has succeeded or failed.
+
+        Raises NotFoundError if it is gone, and TimeoutError after `timeout`. With none, it outwaits any outage.
+        """
+        key, uid = (pod, "") if isinstance(pod, str) else (pod.key, pod.metadata.uid)
+        namespace, _, name = key.rpartition("/")
+        query = PodQuery(after=_stored(after), namespace=namespace, name=name, uid=uid, until="Finished")
+        deadline = inf if timeout is None else anyio.current_time() + timeout
+        if (found := await self._watch(query, deadline, lambda each: each.finished)) is None:
+            raise NotFoundError(f"pod {key!a} not found")
+        if not found.finished:
+            raise TimeoutError(f"pod {found.key} is still {found.status.phase} after {timeout:g} s")
+        return found
+
+    # Queries. With `after`, the answer includes the input of that receipt.
+
+    async def pods(
+        self,
+        *,
+        namespace: str = "",
+        name: str = "",
+        node: str = "",
+        labels: str = "",
+        phase: queries.Phase | None = None,
+        pending: bool | None = None,
+        after: Receipt | None = None,
+    ) -> List[PodView]:
+        """The pods that pass every filter, as `items`, and the `sequence` after which to follow decisions.
+
+        `labels` is a selector as kubectl takes it. With `node`, it asks on that node's own subject.
+        """
+        query = PodQuery(_stored(after), namespace=namespace, name=name, labels=labels, phase=phase, pending=pending)
+        return await self._list(_pods_topic(node), query, List[PodView])
+
+    async def nodes(self, *, name: str = "", labels: str = "", after: Receipt | None = None) -> List[NodeView]:
+        """The nodes that pass every filter, as `items`, each with what its pods request."""
+        return await self._list(queries.NODES, NodeQuery(_stored(after), name=name, labels=labels), List[NodeView])
+
+    async def status(self, *, after: Receipt | None = None) -> Summary:
+        """Queue sizes, workers, positions, counts of pods and nodes, and the pending pods grouped by cause."""
+        return await self._session.ask(queries.STATUS, queries.Request(_stored(after)), Summary)
+
+    async def leaders(self) -> dict[str, str | None]:
+        """Which process is the active intake, nodes, queue and binder. It needs no service, only NATS."""
+        leases = Leases(self._session.connection, self._names.lease_bucket)
+        holders = await self._session.patiently(lambda: leases.holders(_LEASED), "asched's leases were not found")
+        return {service: holders.get(service) for service in _LEASED}
+
+    async def explain(self, pod: str | Manifest, *, after: Receipt | None = None) -> dict[str, Any]:
+        """Why a pod waits, where it would go or why it went there: for `namespace/name`, or for a manifest."""
+        query = ExplainQuery(_stored(after), pod=pod if isinstance(pod, str) else dict(pod))
+        reply = await self._session.ask(queries.EXPLAIN, query, Explanation[dict[str, Any]])
+        if reply.report is not None:
+            return reply.report
+        packed = reply.part
+        while reply.continue_:
+            topic, query = f"{queries.EXPLAIN}.{reply.worker}", ExplainQuery(continue_=reply.continue_)
+            reply = await self._session.ask(topic, query, Explanation[dict[str, Any]])
+            packed += reply.part
+        return msgspec.json.decode(zlib.decompress(packed), type=dict[str, Any])
+
+    # Following. `after` is a sequence, "now", or None for all that is kept. These go on through any outage.
+
+    def decisions(self, *, node: str = "", after: Start = None) -> AsyncGenerator[Binding | Eviction, None]:
+        """Bindings and evictions in commit order, each once. Raises ExpiredError rather than skip any."""
+        names, topic = self._names, _pods_topic(node)
+
+        async def made() -> int:
+            return (await self._session.ask(topic, PodQuery(position_only=True), List[PodView])).sequence
+
+        subject = node and f"{names.prefix}.*.{node}"
+        return following.outputs(self._session, names.decision_stream, subject, after, following.read_decision, made)
+
+    def bindings(self, *, node: str = "", after: Start = None) -> AsyncGenerator[Binding, None]:
+        """`decisions`, without the evictions."""
+        return _only(Binding, self.decisions(node=node, after=after))
+
+    def evictions(self, *, node: str = "", after: Start = None) -> AsyncGenerator[Eviction, None]:
+        """`decisions`, without the bindings."""
+        return _only(Eviction, self.decisions(node=node, after=after))
+
+    def events(self, *, namespace: str = "", after: Start = None) -> AsyncGenerator[Event, None]:
+        """The steps in pods' lives, each once. They have a count of their own: a list's `metadata.event_sequence`."""
+
+        async def made() -> int:
+            page = await self._session.ask(queries.PODS, PodQuery(position_only=True), List[PodView])
+            return page.metadata.event_sequence
+
+        subject = namespace and self._names.events + check_namespace(namespace, "namespace")
+        return following.outputs(self._session, self._names.event_stream, subject, after, following.read_event, made)
+
+    def rejections(self, *, after: Start = None) -> AsyncGenerator[Rejection, None]:
+        """Every producer's and node's refused input. Here `after` is a rejection's `position`."""
+        return following.rejections(self._session, after)
+
+    # A node's side
+
+    async def report_node(self, node: Manifest) -> Receipt:
+        """Report the `status` in a Node manifest. It creates the node, with its labels, only if there is none."""
+        return await self._report(_query_for(node).name, "STATUS", {**node, "kind": "Node"})
+
+    async def report_pod(
+        self, pod: Binding | PodView, phase: queries.Phase, *, reason: str = "", message: str = ""
+    ) -> Receipt:
+        """Report a pod's phase as its node. It counts only while that binding lasts."""
+        status = {"phase": check_choice(phase, _PHASES, "phase"), "reason": reason, "message": message}
+        return await self._report(pod.node, "STATUS", _quoting(pod, status))
+
+    async def release(self, pod: Binding | PodView, message: str = "") -> Receipt:
+        """Hand a pod back as its node, to be scheduled again after a backoff. A second time does nothing."""
+        if not pod.sequence:
+            raise ValueError("only a pod that asched bound can be released")
+        return await self._report(pod.node, "RELEASED", _quoting(pod, {"message": message}))
+
+    async def heartbeat(self, node: str) -> None:
+        """Say that a node is alive. While NATS is away it does nothing: no node is lost to an outage."""
+        with suppress(UnavailableError):
+            await self._session.connection.publish(self._names.heartbeats + check_name(node, "node"), b"")
+            await self._session.connection.flush()
+
+    async def _store(
+        self, messages: list[Batch], progress: Callable[[int], None] | None
+    ) -> tuple[Receipt, dict[tuple[bool, int], int]]:
+        """One at a time: a message that is sent again must not land behind a later one."""
+        last, sent, count = {False: 0, True: 0}, {}, 0
+        for batch in messages:
+            subject = self._names.nodes if batch.for_nodes else self._names.pods
+            last[batch.for_nodes] = sequence = await self._session.store(subject, batch.data)
+            sent[batch.for_nodes, sequence] = count
+            count += len(batch.items)
+            if progress:
+                progress(count)
+        return Receipt(pods=last[False], nodes=last[True]), sent
+
+    async def _report(self, node: str, kind: str, manifest: Manifest) -> Receipt:
+        subject = self._names.reports + check_name(node, "node")
+        return Receipt(nodes=await self._session.store(subject, to_json({"type": kind, "object": manifest})))
+
+    async def _list(self, topic: str, query: NodeQuery, reply: type[List[T]]) -> List[T]:
+        for _ in range(_FRESH_STARTS):
+            with suppress(ExpiredError):  # Another queue took over, or the listing had to make room.
+                page = await self._session.ask(topic, query, reply)
+                items = page.items
+                while token := page.metadata.continue_:
+                    page = await self._session.ask(topic, NodeQuery(continue_=token), reply)
+                    items += page.items
+                return replace(page, items=items)
+        raise UnavailableError(f"the listing expired {_FRESH_STARTS} times before its last page")
+
+    async def _watch(self, query: PodQuery, deadline: float, is_done: Callable[[PodView], bool]) -> PodView | None:
+        """The pod once it is done or the time is up, or None if there is none."""
+        while True:
+            query = replace(query, wait_seconds=min(max(deadline - anyio.current_time(), 0), _POLL_S))
+            page = await self._session.ask(queries.PODS, query, List[PodView], _left(deadline) + _LEAST_S)
+            pod = next(iter(page.items), None)
+            if pod is None or is_done(pod) or anyio.current_time() >= deadline:
+                return pod
+            query = replace(query, uid=pod.metadata.uid)  # One that replaces it is another pod.
+
+
+def _left(deadline: float) -> float:
+    return max(deadline - anyio.current_time(), _LEAST_S)
+
+
+def _stored(receipt: Receipt | None) -> Stored:
+    return Stored(receipt.pods, receipt.nodes) if receipt else Stored()
+
+
+def _pods_topic(node: str) -> str:
+    return queries.NODE + check_name(node, "node") if node else queries.PODS
+
+
+def _query_for(manifest: Manifest) -> PodQuery:
+    """The manifest is not validated yet. If it has no usable name, the query has one that nothing else has."""
+    metadata = object_of(manifest).get("metadata")
+    given = metadata if isinstance(metadata, Mapping) else {}
+    namespace, name, uid = (
+        given[key] if isinstance(given.get(key), str) else "" for key in ("namespace", "name", "uid")
+    )
+    return PodQuery(namespace=namespace, name=name or "(unnamed)", uid=uid)
+
+
+def _quoting(pod: Binding | PodView, status: dict[str, str]) -> Manifest:
+    metadata = pod.metadata
+    identity = {"namespace": metadata.namespace, "name": metadata.name, "uid": metadata.uid}
+    annotations = {SEQUENCE_ANNOTATION: str(pod.sequence)}
+    return {"kind": "Pod", "metadata": identity | {"annotations": annotations}, "status": status}
+
+
+async def _only(kind: type[T], decisions: AsyncGenerator[Binding | Eviction, None]) -> AsyncGenerator[T, None]:
+    async with aclosing(decisions):
+        async for decision in decisions:
+            if isinstance(decision, kind):
+                yield decision

@@ -1,0 +1,144 @@
+"""Reads an output stream from a position, and says so if any of it has aged out unread."""
+
+import logging
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing, suppress
+from math import inf
+from typing import Literal, TypeVar
+
+import anyio
+import msgspec
+from msgspec.structs import replace
+
+from asched.bus.client.errors import ExpiredError
+from asched.bus.client.results import Eviction, Rejection
+from asched.bus.client.session import Session
+from asched.bus.jetstream.errors import RewoundError, UnavailableError
+from asched.bus.jetstream.reader import Reader
+from asched.bus.jetstream.streams import Info, Message
+from asched.bus.messages import Binding, Event
+
+logger = logging.getLogger("asched.client")
+T = TypeVar("T", bound=Binding | Eviction | Event)
+
+Start = int | Literal["now"] | None
+"""After this sequence, after what is there now, or at the oldest that is kept."""
+
+_TICK_S, _CHECK_INTERVAL_S = 1, 60
+_REMEMBERED_REJECTIONS = 4096
+_decode_decision = msgspec.json.Decoder(Binding | Eviction).decode
+_decode_event = msgspec.json.Decoder(Event).decode
+_decode_rejection = msgspec.json.Decoder(Rejection).decode
+
+
+def read_decision(message: Message) -> Binding | Eviction:
+    decision: Binding | Eviction = _decode_decision(message.data)
+    return decision if isinstance(decision, Binding) else replace(decision, node=message.subject.split(".", 2)[2])
+
+
+def read_event(message: Message) -> Event:
+    return _decode_event(message.data)
+
+
+def read_rejection(message: Message) -> Rejection | None:
+    with suppress(ValueError):
+        return replace(_decode_rejection(message.data), position=message.sequence)
+    return None
+
+
+async def outputs(
+    session: Session,
+    stream: str,
+    subject: str,
+    after: Start,
+    read: Callable[[Message], T],
+    made: Callable[[], Awaitable[int]],
+) -> AsyncGenerator[T, None]:
+    """Each once. `made` says how many the cluster has made: a query may be ahead of what the binder has published."""
+    seen = after if isinstance(after, int) else 0
+    # A message's place in the stream is never below its own sequence, so that is a safe place to start.
+    async with aclosing(_messages(session, stream, subject, after, made)) as messages:
+        async for message in messages:
+            try:
+                sequence = (output := read(message)).sequence
+            except (ValueError, KeyError):
+                logger.warning("Message %d of %s is not from asched", message.sequence, stream)
+                continue
+            if sequence > seen:
+                seen = sequence
+                yield output
+
+
+async def rejections(session: Session, after: Start) -> AsyncGenerator[Rejection, None]:
+    """A successor may refuse again what its predecessor had not yet moved past."""
+    recent: dict[tuple[str, int, int], None] = {}
+    async with aclosing(_messages(session, session.names.rejected_stream, "", after, None)) as messages:
+        async for message in messages:
+            if (each := read_rejection(message)) and (key := (each.subject, each.sequence, each.index)) not in recent:
+                recent[key] = None
+                if len(recent) > _REMEMBERED_REJECTIONS:
+                    del recent[next(iter(recent))]
+                yield each
+
+
+async def _messages(
+    session: Session, stream: str, subject: str, after: Start, made: Callable[[], Awaitable[int]] | None
+) -> AsyncGenerator[Message, None]:
+    if not (after in (None, "now") or (isinstance(after, int) and after >= 0)):
+        raise ValueError(f"after must be a sequence, 'now' or None, not {after!r}")
+    horizon = _Horizon(session, stream, kept := await session.info(stream))
+    if isinstance(after, int) and after > kept.last and (made is None or after > await made()):
+        raise ExpiredError(f"{stream} has never reached {after}: the position is from another cluster or its past")
+    cursor = 0 if after is None else kept.last if after == "now" else min(after, kept.last)
+    if after is not None:
+        horizon.read_through = cursor
+        horizon.require(kept)
+    async with Reader(session.connection, stream, cursor, subject=subject, lossy=True) as reader:
+        while True:
+            messages: list[Message] = []
+            try:
+                with anyio.move_on_after(_TICK_S):
+                    messages = await reader.read()
+            except RewoundError as error:
+                raise ExpiredError(str(error)) from None
+            await horizon.check(behind=bool(messages and reader.pending and subject), idle=not messages)
+            for message in messages:
+                if not subject:
+                    horizon.require_from(message.sequence)
+                horizon.read_through = max(horizon.read_through or 0, message.sequence)
+                yield message
+
+
+class _Horizon:
+    """With a filter, a skipped sequence means nothing. So after any doubt this asks how far back the stream reaches."""
+
+    def __init__(self, session: Session, stream: str, kept: Info) -> None:
+        self.read_through: int | None = None
+        """Nothing up to here is still wanted. None until there is a first position."""
+        self._session, self._stream = session, stream
+        self._quiet: bool
+        """Since the last check, the link has held and no message has come."""
+        self._note(kept)
+
+    def require(self, kept: Info) -> None:
+        self.require_from(kept.last - kept.messages + 1)
+
+    def require_from(self, oldest: int) -> None:
+        if self.read_through is not None and oldest > self.read_through + 1:
+            raise ExpiredError(f"what follows {self.read_through} has aged out of {self._stream}, up to {oldest - 1}")
+
+    async def check(self, *, behind: bool, idle: bool) -> None:
+        connection = self._session.connection
+        steady = connection.connected and connection.reconnects == self._reconnects
+        self._quiet = self._quiet and idle and steady
+        if behind or not steady or anyio.current_time() >= self._due:
+            if self._quiet and self.read_through is not None:  # What was there at the last check was not for us.
+                self.read_through = max(self.read_through, self._last)
+            with suppress(UnavailableError):  # Then the next check is due as well.
+                kept = await self._session.info(self._stream, _TICK_S if idle else inf)
+                self.require(kept)
+                self._note(kept)
+
+    def _note(self, kept: Info) -> None:
+        self._last, self._reconnects = kept.last, self._session.connection.reconnects
+        self._due, self._quiet = anyio.current_time() + _CHECK_INTERVAL_S, True

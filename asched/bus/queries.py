@@ -1,0 +1,295 @@
+"""The requests on `query.>` and their replies, as JSON."""
+
+from datetime import datetime
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from msgspec import Meta, field
+
+from asched.bus.messages import Message
+from asched.objects.pod import FINISHED, PAYLOAD_ANNOTATION
+from asched.objects.reports import SEQUENCE_ANNOTATION
+
+T = TypeVar("T")
+
+PODS, NODES, NODE, STATUS, EXPLAIN = "pods", "nodes", "node.", "status", "explain"
+OBJECTS = "objects"
+"""What follows `Names.query` in a subject."""
+QUEUED = "Queued"
+"""The reason of a pending pod that has not been tried yet."""
+
+Sequence = Annotated[int, Meta(ge=0)]
+Phase = Literal["Pending", "Running", "Succeeded", "Failed", "Unknown"]
+
+
+class Sparse(Message, frozen=True, omit_defaults=True):
+    pass
+
+
+# Requests
+
+
+class Stored(Sparse, frozen=True):
+    """The sequences of acknowledgements: from `pods`, and from `nodes` or `reports`."""
+
+    pods: Sequence = 0
+    nodes: Sequence = 0
+
+
+class Request(Sparse, frozen=True):
+    """With `after`, the answer comes only once those messages have taken effect, or fails after `waitSeconds`."""
+
+    after: Stored = Stored()
+    wait_seconds: Annotated[float, Meta(ge=0, le=60)] = 1
+
+
+class NodeQuery(Request, frozen=True):
+    """`labels` is a selector as kubectl takes it. With `continue`, only `limit` counts besides."""
+
+    name: str = ""
+    labels: str = ""
+    limit: Annotated[int, Meta(ge=1)] = 1000
+    continue_: str = field(default="", name="continue")
+    position_only: bool = False
+
+
+class PodQuery(NodeQuery, frozen=True):
+    """`until` needs a `name`. It holds the answer for up to `waitSeconds`, until that pod has got so far or is gone."""
+
+    namespace: str = ""
+    uid: str = ""
+    node: str = ""
+    phase: Phase | None = None
+    pending: bool | None = None
+    until: Literal["Decided", "Finished"] | None = None
+
+
+class ObjectQuery(NodeQuery, frozen=True):
+    """The names of all objects of one `kind`, for a producer that must find what it has since dropped."""
+
+    kind: str = ""
+
+
+class ExplainQuery(Request, frozen=True):
+    """`pod` is `namespace/name` or a manifest."""
+
+    pod: str | dict[str, Any] = ""
+    continue_: str = field(default="", name="continue")
+
+
+# Pods and nodes, as far as asched keeps them
+
+
+class ObjectMeta(Sparse, frozen=True):
+    name: str
+    namespace: str = ""
+    uid: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
+    creation_timestamp: datetime | None = None
+
+
+class ObjectView(Message, frozen=True):
+    """An object of any kind, by its name and uid alone."""
+
+    kind: str
+    metadata: ObjectMeta
+
+    @property
+    def key(self) -> str:
+        return f"{self.metadata.namespace}/{self.metadata.name}".removeprefix("/")
+
+
+class Condition(Sparse, frozen=True):
+    type: str
+    status: Literal["True", "False", "Unknown"]
+    reason: str = ""
+    message: str = ""
+
+
+class Resources(Message, frozen=True):
+    """Of the whole pod: init containers, sidecars and overhead are counted in."""
+
+    requests: dict[str, str]
+
+
+class PodSpec(Sparse, frozen=True):
+    scheduler_name: str
+    priority: int
+    resources: Resources
+    node_name: str = ""
+
+
+class PodStatus(Sparse, frozen=True):
+    phase: Phase
+    conditions: list[Condition]
+    reason: str = ""
+    message: str = ""
+    nominated_node_name: str = ""
+
+
+class PodView(Message, frozen=True, tag_field="kind", tag="Pod"):
+    """A pod. Its first condition is `PodScheduled`. One that has been told to stop has `DisruptionTarget` too."""
+
+    metadata: ObjectMeta
+    spec: PodSpec
+    status: PodStatus
+    api_version: str = "v1"
+
+    @property
+    def key(self) -> str:
+        return f"{self.metadata.namespace}/{self.metadata.name}"
+
+    @property
+    def node(self) -> str:
+        return self.spec.node_name
+
+    @property
+    def payload(self) -> str:
+        return self.metadata.annotations.get(PAYLOAD_ANNOTATION, "")
+
+    @property
+    def sequence(self) -> int:
+        """That of its binding, or 0 if asched made none."""
+        return int(self.metadata.annotations.get(SEQUENCE_ANNOTATION, 0))
+
+    @property
+    def scheduled(self) -> Condition:
+        """While it is pending, this says why."""
+        return self.status.conditions[0]
+
+    @property
+    def evicted(self) -> bool:
+        return any(condition.type == "DisruptionTarget" for condition in self.status.conditions)
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in FINISHED
+
+
+class Taint(Sparse, frozen=True):
+    key: str
+    effect: str
+    value: str = ""
+
+
+class NodeSpec(Sparse, frozen=True):
+    """The taints include those that its conditions or its silence call for."""
+
+    taints: list[Taint] = field(default_factory=list)
+    unschedulable: bool = False
+
+
+class NodeStatus(Message, frozen=True):
+    """`requested` and `podCount` are of the pods that hold room there."""
+
+    allocatable: dict[str, str]
+    requested: dict[str, str]
+    pod_count: int
+    conditions: list[Condition]
+
+
+class NodeView(Message, frozen=True, tag_field="kind", tag="Node"):
+    """A node. Its one condition is `Ready`."""
+
+    metadata: ObjectMeta
+    spec: NodeSpec
+    status: NodeStatus
+    api_version: str = "v1"
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def ready(self) -> bool:
+        return self.status.conditions[0].status == "True"
+
+
+# Replies
+
+
+class ListMeta(Sparse, frozen=True):
+    """The list includes every decision up to `sequence` and every event up to `eventSequence`, and none after."""
+
+    sequence: int
+    event_sequence: int
+    continue_: str = field(default="", name="continue")
+    remaining_item_count: int = 0
+
+
+class List(Message, Generic[T], frozen=True, tag_field="kind", tag=True):
+    """One page. All pages of a listing show the same moment."""
+
+    metadata: ListMeta
+    items: list[T]
+    api_version: str = "v1"
+
+    @property
+    def sequence(self) -> int:
+        """Follow decisions after this one, and none is missed or seen twice."""
+        return self.metadata.sequence
+
+
+class Positions(Message, frozen=True):
+    """How far LOG covers the two inboxes, and how many decisions and events it has made."""
+
+    log: int
+    pods: int
+    nodes: int
+    decisions: int
+    events: int
+
+
+class PodCounts(Message, frozen=True):
+    pending: int
+    placed: int
+    succeeded: int
+    failed: int
+
+
+class NodeCounts(Message, frozen=True):
+    total: int
+    ready: int
+    cordoned: int
+
+
+class PendingGroup(Message, frozen=True):
+    """Pods that wait for the same cause, and the first few of them."""
+
+    reason: str
+    message: str
+    count: int
+    pods: list[str]
+
+
+class Summary(Message, frozen=True, tag_field="kind", tag=True):
+    """The active queue's view. `reasons` counts every pending pod; `pending` has the largest groups."""
+
+    queue: str
+    queues: dict[str, int]
+    workers: list[str]
+    accepting: bool
+    positions: Positions
+    pods: PodCounts
+    nodes: NodeCounts
+    reasons: dict[str, int]
+    pending: list[PendingGroup]
+
+
+class Explanation(Sparse, Generic[T], frozen=True, tag_field="kind", tag=True):
+    """The report or, if it is too large, a part of its JSON after zlib. The next is on `query.explain.<worker>`."""
+
+    report: T | None = None
+    part: bytes = b""
+    worker: str = ""
+    continue_: str = field(default="", name="continue")
+
+
+class Status(Message, frozen=True, tag_field="kind", tag=True):
+    """Why a request got no other answer."""
+
+    code: int
+    reason: Literal["BadRequest", "NotFound", "Expired", "TooManyRequests", "InternalError", "Timeout"]
+    message: str
+    status: Literal["Failure"] = "Failure"
+    api_version: str = "v1"

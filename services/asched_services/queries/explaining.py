@@ -1,0 +1,69 @@
+"""A worker's answers, from the engine that makes the real decisions."""
+
+import zlib
+
+import anyio
+from msgspec import Raw
+
+from asched.bus import queries
+from asched.bus.follower import Follower
+from asched.bus.jetstream.connection import Msg
+from asched.bus.messages import encode
+from asched.bus.queries import ExplainQuery, Explanation
+from asched.engine.engine import Engine
+from asched.engine.report import report
+from asched.objects.errors import InvalidError, quote
+from asched.objects.parse import parse_manifest
+from asched.objects.pod import Pod
+from asched_services.queries.desk import Desk, QueryError, parse
+from asched_services.queries.shelf import Shelf
+from asched_services.runtime.service import Context
+
+_SHELVED_BYTES = 64 << 20
+
+
+async def answer_explanations(context: Context, log: Follower, engine: Engine) -> None:
+    explainer = _Explainer(context, log, engine)
+    handlers = {queries.EXPLAIN: explainer.explain, f"{queries.EXPLAIN}.{context.name}": explainer.next_part}
+    await explainer.desk.run(handlers, explainer.shelf.tidy)
+
+
+class _Explainer:
+    def __init__(self, context: Context, log: Follower, engine: Engine) -> None:
+        self.desk, self.shelf = Desk(context, log), Shelf[bytes](_SHELVED_BYTES)
+        self._name, self._log, self._engine = context.name, log, engine
+        self._turn = anyio.Lock()
+
+    async def explain(self, message: Msg) -> Explanation[Raw]:
+        query = parse(message, ExplainQuery)
+        await self.desk.cover(query)
+        async with self._turn:  # One at a time, with a round trip between them in which loans are served.
+            await self._log.reach(await self._log.end())  # The asker may have heard of the pod from the queue.
+            data = encode(report(self._engine, self._log.state, self._pod(query)))
+            if len(data) <= self.desk.room_bytes:
+                return Explanation(Raw(data))
+            packed = await anyio.to_thread.run_sync(zlib.compress, data)
+        return self._part(self.shelf.put(queries.EXPLAIN, packed, len(packed), anyio.current_time()), packed, 0)
+
+    async def next_part(self, message: Msg) -> Explanation[Raw]:
+        token = parse(message, ExplainQuery).continue_
+        return self._part(*self.shelf.find(queries.EXPLAIN, token, anyio.current_time()))
+
+    def _part(self, name: str, packed: bytes, start: int) -> Explanation[Raw]:
+        end = start + self.desk.room_bytes * 3 // 4  # It travels as base64.
+        token = f"{name}.{end}" if end < len(packed) else ""
+        return Explanation(part=packed[start:end], worker=self._name, continue_=token)
+
+    def _pod(self, query: ExplainQuery) -> Pod:
+        if not query.pod:
+            raise InvalidError("pod", "is required: namespace/name, or a manifest")
+        if isinstance(query.pod, str):
+            key = query.pod if "/" in query.pod else f"default/{query.pod}"
+            if (known := self._log.state.pods.get(key)) is None:
+                raise QueryError("NotFound", f"pod {quote(key, 320)} not found")
+            return known
+        if (kind := query.pod.get("kind", "Pod")) != "Pod":
+            raise InvalidError("kind", f"{quote(kind)} is not Pod")
+        parsed = parse_manifest("Pod", query.pod)
+        assert isinstance(parsed, Pod)
+        return parsed

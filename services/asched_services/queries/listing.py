@@ -1,0 +1,204 @@
+"""The active queue's answers.
+
+A listing is the matching objects of one moment, with that moment's sequences. Objects are immutable, so it costs a
+pointer each, and stays true whatever happens between its pages.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+import anyio
+from msgspec import Raw
+from msgspec.structs import replace
+
+from asched.bus import queries
+from asched.bus.door import Door
+from asched.bus.follower import Follower
+from asched.bus.jetstream.connection import Msg
+from asched.bus.messages import encode
+from asched.bus.queries import List, ListMeta, NodeQuery, PodQuery, Request, Summary
+from asched.cluster.pods import Change
+from asched.cluster.records import Entry
+from asched.objects.errors import InvalidError, quote
+from asched.objects.node import Node
+from asched.objects.pod import Pod
+from asched.objects.selectors import matches
+from asched.queue.queue import Queue
+from asched_services.queries.desk import Desk, parse, slices
+from asched_services.queries.residents import Residents
+from asched_services.queries.selectors import parse_selector
+from asched_services.queries.shelf import Shelf
+from asched_services.queries.summary import summarise
+from asched_services.queries.views import node_view, phase_of, pod_view
+from asched_services.runtime.service import Context
+
+T = TypeVar("T", Pod, Node)
+
+_SHELVED_OBJECTS = 4_000_000
+_RENDERED_AT_ONCE = 100
+
+
+class _Listing(NamedTuple):
+    moment: ListMeta
+    objects: Sequence[Pod | Node]
+
+
+async def answer_queries(context: Context, log: Follower, queue: Queue, door: Door) -> None:
+    await log.reach(await log.end())  # A successor must not know less than its predecessor has told.
+    lister = _Lister(context, log, queue, door)
+    handlers = {
+        queries.PODS: lister.pods,
+        f"{queries.NODE}>": lister.pods_of_node,
+        queries.NODES: lister.nodes,
+        queries.STATUS: lister.status,
+    }
+    log.observers.append(lister.observe)
+    try:
+        await lister.desk.run(handlers, lister.tidy)
+    finally:
+        log.observers.remove(lister.observe)
+
+
+class _Lister:
+    def __init__(self, context: Context, log: Follower, queue: Queue, door: Door) -> None:
+        self.desk = Desk(context, log)
+        self._context, self._state, self._queue, self._door = context, log.state, queue, door
+        self._shelf, self._residents = Shelf[_Listing](_SHELVED_OBJECTS), Residents(log.state)
+        self._watchers: dict[str, set[anyio.Event]] = {}
+        # One slice of each a turn, however many ask.
+        self._scanning, self._rendering = anyio.Lock(), anyio.Lock()
+
+    def observe(self, _: Entry, changes: list[Change]) -> None:
+        self._residents.observe(changes)
+        if self._watchers:
+            for old, _new in changes:
+                for event in self._watchers.get(old.key, ()) if old else ():
+                    event.set()
+
+    def tidy(self, now: float) -> None:
+        self._shelf.tidy(now)
+        self._residents.tidy(now)
+
+    async def status(self, message: Msg) -> Summary:
+        await self.desk.cover(parse(message, Request))
+        async with self._scanning:
+            return await summarise(self._state, self._queue, self._context.name, accepting=not self._door.closed)
+
+    async def nodes(self, message: Msg) -> List[Raw]:
+        query = parse(message, NodeQuery)
+        if query.continue_:
+            return await self._continue(message.subject, query)
+        selector, nodes = parse_selector(query.labels), self._state.nodes
+        await self.desk.cover(query)
+        listing = await self._list(query, nodes, query.name, lambda node: matches(selector, node.labels))
+        return await self._page(message.subject, listing, query.limit)
+
+    async def pods(self, message: Msg) -> List[Raw]:
+        return await self._pods(message.subject, parse(message, PodQuery))
+
+    async def pods_of_node(self, message: Msg) -> List[Raw]:
+        query, node = parse(message, PodQuery), message.subject.removeprefix(self._context.names.query + queries.NODE)
+        if query.node not in ("", node):
+            raise InvalidError("node", f"{quote(query.node)} is not the node in the subject")
+        return await self._pods(message.subject, replace(query, node=node))
+
+    async def _pods(self, subject: str, query: PodQuery) -> List[Raw]:
+        if query.continue_:
+            return await self._continue(subject, query)
+        if query.until:
+            if not query.name:
+                raise InvalidError("until", "needs a name")
+            query = replace(query, namespace=query.namespace or "default")
+        key = f"{query.namespace}/{query.name}" if query.namespace and query.name else ""
+        wanted, deadline = _pod_filter(query), anyio.current_time() + query.wait_seconds
+        await self.desk.cover(query)
+        if query.until:
+            with anyio.CancelScope(deadline=deadline):
+                await self._watch(key, lambda pod: not wanted(pod) or _has_reached(pod, query.until))
+        if query.node and not key and not query.position_only:
+            await self._residents.prepare()
+            listing = _Listing(self._moment(), [pod for pod in self._residents.of(query.node) if wanted(pod)])
+        else:
+            listing = await self._list(query, self._state.pods, key, wanted)
+        return await self._page(subject, listing, query.limit)
+
+    async def _watch(self, key: str, is_done: Callable[[Pod], bool]) -> None:
+        while (pod := self._state.pods.get(key)) and not is_done(pod):
+            watchers = self._watchers.setdefault(key, set())
+            watchers.add(event := anyio.Event())
+            try:
+                await event.wait()
+            finally:
+                watchers.remove(event)
+                if not watchers:
+                    del self._watchers[key]
+
+    def _moment(self) -> ListMeta:
+        return ListMeta(self._state.outputs.decided, self._state.outputs.noticed)
+
+    async def _list(self, query: NodeQuery, objects: dict[str, T], key: str, wanted: Callable[[T], bool]) -> _Listing:
+        if query.position_only:
+            return _Listing(self._moment(), [])
+        if key:
+            return _Listing(self._moment(), [objects[key]] if key in objects and wanted(objects[key]) else [])
+        async with self._scanning:
+            moment, found = self._moment(), list[T]()
+            async for some in slices(list(objects.values())):
+                found += filter(wanted, some)
+        return _Listing(moment, found)
+
+    async def _continue(self, subject: str, query: NodeQuery) -> List[Raw]:
+        name, listing, start = self._shelf.find(subject, query.continue_, anyio.current_time())
+        return await self._page(subject, listing, query.limit, name, start)
+
+    async def _page(self, subject: str, listing: _Listing, limit: int, name: str = "", start: int = 0) -> List[Raw]:
+        moment, objects = listing
+        indices = range(start, min(start + limit, len(objects)))
+        if len(indices) <= 1:
+            items = await self._render(objects, indices)
+        else:
+            async with self._rendering:
+                items = await self._render(objects, indices)
+        if (end := start + len(items)) < len(objects):
+            name = name or self._shelf.put(subject, listing, len(objects), anyio.current_time())
+            moment = replace(moment, continue_=f"{name}.{end}", remaining_item_count=len(objects) - end)
+        return List(moment, items)
+
+    async def _render(self, objects: Sequence[Pod | Node], indices: range) -> list[Raw]:
+        """As many as fit one reply."""
+        items, room = list[Raw](), self.desk.room_bytes
+        for index in indices:
+            if isinstance(each := objects[index], Pod):
+                item = encode(pod_view(each))
+            else:
+                await self._residents.prepare()
+                item = encode(node_view(each, self._residents.of(each.key)))
+            if (room := room - len(item) - 1) < 0 and items:
+                break
+            items.append(Raw(item))
+            if len(items) % _RENDERED_AT_ONCE == 0:
+                await anyio.lowlevel.checkpoint()
+        return items
+
+
+def _has_reached(pod: Pod, stage: str | None) -> bool:
+    return pod.finished or (stage == "Decided" and bool(pod.node or pod.failure))
+
+
+def _pod_filter(query: PodQuery) -> Callable[[Pod], bool]:
+    selector = parse_selector(query.labels)
+    namespace, name, uid, node = query.namespace, query.name, query.uid, query.node
+    phase, pending = query.phase, query.pending
+
+    def wanted(pod: Pod) -> bool:
+        return (
+            (not node or pod.node == node)
+            and (not namespace or pod.shape.namespace == namespace)
+            and (not name or pod.name == name)
+            and (not uid or pod.uid == uid)
+            and (pending is None or pod.pending == pending)
+            and (not phase or phase_of(pod) == phase)
+            and (not selector or matches(selector, pod.shape.labels))
+        )
+
+    return wanted

@@ -1,0 +1,81 @@
+"""Stored pods and nodes in their public form."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Literal, cast
+
+from asched.bus import queries
+from asched.bus.messages import VOLUMES_ANNOTATION, encode
+from asched.bus.queries import QUEUED, Condition, NodeView, ObjectMeta, Phase, PodView
+from asched.objects.node import Node
+from asched.objects.pod import PAYLOAD_ANNOTATION, Pod
+from asched.objects.quantity import format_amount
+from asched.objects.reports import SEQUENCE_ANNOTATION
+from asched.objects.taints import NOT_READY, UNREACHABLE
+
+_SCHEDULED = Condition("PodScheduled", "True")
+_QUEUED = Condition("PodScheduled", "False", QUEUED, "waiting to be tried")
+
+
+def phase_of(pod: Pod) -> Phase:
+    """A pod that asched bound is `Pending` until its node says otherwise. One that came with a node runs there."""
+    return cast(Phase, pod.phase or ("Running" if pod.node and not pod.binding else "Pending"))
+
+
+def scheduled(pod: Pod) -> Condition:
+    if pod.node:
+        return _SCHEDULED
+    if pod.failure:
+        return Condition("PodScheduled", "False", pod.failure.reason, pod.failure.message)
+    return _QUEUED if pod.pending else Condition("PodScheduled", "False")
+
+
+def pod_view(pod: Pod) -> PodView:
+    shape, conditions = pod.shape, [scheduled(pod)]
+    if pod.terminating:
+        conditions.append(Condition("DisruptionTarget", "True", "Deleted" if pod.deleting else "Evicted"))
+    created = datetime.fromtimestamp(int(pod.arrived), UTC)
+    resources = queries.Resources(_quantities(shape.spec.requests))
+    message = "" if pod.pending else pod.message  # A pending pod's is only the last that was announced.
+    return PodView(
+        ObjectMeta(pod.name, shape.namespace, pod.uid, shape.labels, _annotations(pod), created),
+        queries.PodSpec(shape.spec.scheduler_name, shape.priority, resources, pod.node),
+        queries.PodStatus(phase_of(pod), conditions, pod.reason, message, pod.nominated),
+    )
+
+
+def readiness(node: Node) -> Literal["True", "False", "Unknown"]:
+    keys = [taint.key for taint in node.all_taints]
+    return "Unknown" if UNREACHABLE in keys else "False" if NOT_READY in keys else "True"
+
+
+def node_view(node: Node, pods: Iterable[Pod]) -> NodeView:
+    shapes, requested = Counter(pod.shape for pod in pods if pod.placed), Counter[str]()
+    for shape, count in shapes.items():
+        for resource, amount in shape.spec.requests.items():
+            requested[resource] += count * amount
+    ready = Condition("Ready", readiness(node), "NoHeartbeat" if node.silent else "")
+    taints = [queries.Taint(taint.key, taint.effect, taint.value) for taint in node.all_taints]
+    return NodeView(
+        ObjectMeta(node.key, uid=node.uid, labels=node.labels),
+        queries.NodeSpec(taints, node.unschedulable),
+        queries.NodeStatus(_quantities(node.status.allocatable), _quantities(requested), shapes.total(), [ready]),
+    )
+
+
+def _annotations(pod: Pod) -> dict[str, str]:
+    """Those of its Binding."""
+    annotations = {}
+    if pod.binding:
+        annotations[SEQUENCE_ANNOTATION] = str(pod.binding)
+    if pod.payload:
+        annotations[PAYLOAD_ANNOTATION] = pod.payload
+    if pod.volumes:
+        volumes = {key.partition("/")[2]: volume for key, volume in pod.volumes}
+        annotations[VOLUMES_ANNOTATION] = encode(volumes).decode()
+    return annotations
+
+
+def _quantities(amounts: Mapping[str, int]) -> dict[str, str]:
+    return {resource: format_amount(resource, amount) for resource, amount in amounts.items()}
