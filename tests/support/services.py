@@ -196,8 +196,13 @@ class Deployment:
         return [each for each in self.processes if each.status is None and service in (None, each.service)]
 
     def active(self, service):
-        """Waits for a process that is doing the service's work."""
-        return self.wait(f"an active {service}", lambda: next((p for p in self.running(service) if p.active), None))
+        """Waits until just one process thinks that it does the service's work. Of workers, it gives any."""
+
+        def find():
+            found = [process for process in self.running(service) if process.active]
+            return found[0] if len(found) == 1 or (found and service == "worker") else None
+
+        return self.wait(f"an active {service}", find)
 
     def metric(self, service, name, label=""):
         """The sum over the service's processes."""
@@ -222,6 +227,11 @@ class Deployment:
             if process.supervised and process.status is not None:
                 process.supervised = False
                 raise RuntimeError(f"{process.name} ended with {process.status}:\n{process.log[-_SHOWN_CHARACTERS:]}")
+
+    def forget_logs(self):
+        """What they have logged so far is not printed."""
+        for process in self.processes:
+            process.unprinted()
 
     def print_logs(self):
         """What they logged since the last call."""

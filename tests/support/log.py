@@ -1,0 +1,32 @@
+"""LOG as a test reads it."""
+
+from asched.bus.follower import ENTRY
+from asched.bus.formats import MARK
+
+
+class Log:
+    """Keeps each entry that it has seen, also once that is trimmed."""
+
+    def __init__(self, outside):
+        self.entries = []
+        """Each with its position."""
+        self.missed = 0
+        """How many were trimmed before they were seen."""
+        self._outside, self._seen = outside, 0
+
+    def read(self):
+        stored = self._outside.stored("LOG")
+        for position, _, data in stored[self._seen :]:
+            self._seen += 1
+            self.missed = position - self._seen
+            if data.startswith(MARK):
+                self.entries.append((position, ENTRY.decode(data)))
+        return self.entries
+
+    def records(self, kind):
+        return [record for _, entry in self.read() for record in entry.records if isinstance(record, kind)]
+
+    def terms(self, writer):
+        """The first entry of each run of one author's entries."""
+        entries = [entry for _, entry in self.entries if entry.writer == writer]
+        return [new for old, new in zip([None, *entries], entries, strict=False) if not old or old.author != new.author]
