@@ -33,6 +33,7 @@ class Worker:
     def __init__(self, state: State, configuration: Configuration, name: str) -> None:
         self.name, self.state, self.snapshot = name, state, Snapshot.of(state)
         self.engine = Engine(configuration, self.snapshot)
+        self.engine.prepare()
         self._assumed: dict[str, list[Bind | Fail]] = {}
         self._first_position = state.position
         self._ahead = deque[tuple[int, int, list[Change]]]()
@@ -41,6 +42,7 @@ class Worker:
     def observe(self, entry: Entry, changes: list[Change]) -> None:
         """Call it after the state has applied the entry."""
         self.snapshot.apply(changes)
+        self.engine.prepare()
         state = self.state
         if entry.writer == INTAKE and state.after_nodes > state.cursors[NODES]:
             self._ahead.append((state.position, state.after_nodes, changes))

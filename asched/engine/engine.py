@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from traceback import walk_tb
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -10,7 +10,7 @@ from asched.cluster.records import Bind, Fail
 from asched.cluster.row import Row
 from asched.cluster.rules import Column
 from asched.cluster.snapshot import Snapshot
-from asched.engine import rationale
+from asched.engine import kernel, rationale
 from asched.engine.configuration import Configuration
 from asched.engine.filtering import Refusal, objections, refusals, summary, tally
 from asched.engine.plan import Filters, Plan
@@ -21,6 +21,7 @@ from asched.objects import limits
 from asched.objects.pod import GATED, MISSING_OBJECT, SCHEDULER_ERROR, UNSCHEDULABLE, UNSUPPORTED, Failure, Pod, Shape
 from asched.plugins.base import Plugin
 
+T = TypeVar("T", bound=Filters)
 _MAX_PLANS = 4096
 
 
@@ -38,8 +39,8 @@ class Engine:
     def __init__(self, configuration: Configuration, snapshot: Snapshot) -> None:
         self.configuration, self.snapshot = configuration, snapshot
         self.round_robin = RoundRobin(snapshot)
-        self._plans: dict[Shape, Plan] = {}
-        self._filters: dict[Shape, Filters] = {}
+        self._plans: dict[Shape, Plan | None] = {}
+        self._filters: dict[Shape, Filters | None] = {}
         self._ranked: dict[int, Column] = {}
         self._epoch = snapshot.epoch
 
@@ -55,30 +56,30 @@ class Engine:
             return Failure(UNSUPPORTED, f"{spec.unsupported} is not supported")
         return Failure(MISSING_OBJECT, pod.missing) if pod.missing else None
 
+    def prepare(self) -> None:
+        """Call it as nodes arrive, so that no pod has to wait for the compiler."""
+        if self.snapshot.node_count >= kernel.MIN_NODES:
+            kernel.compiled()
+
     def plan(self, pod: Pod) -> Plan:
         """For a pod with no obstacle."""
-        self._expire()
-        alike = not (pod.claims or pod.node)
-        if not alike or (plan := self._plans.get(pod.shape)) is None:
-            plan = Plan(pod, self.configuration.profiles[pod.shape.spec.scheduler_name], self.snapshot)
-            if alike:
-                self._plans[pod.shape] = plan
-        return plan
+        return self._made(Plan, self._plans, pod)
 
     def filters(self, pod: Pod) -> Filters:
         """The plan without its scores."""
-        self._expire()
-        if pod.claims or (filters := self._filters.get(pod.shape)) is None:
-            filters = Filters(pod, self.configuration.profiles[pod.shape.spec.scheduler_name], self.snapshot)
-            if not pod.claims:
-                self._filters[pod.shape] = filters
-        return filters
+        return self._made(Filters, self._filters, pod)
 
-    def _expire(self) -> None:
-        if self._epoch != self.snapshot.epoch or len(self._plans) + len(self._filters) > _MAX_PLANS:
+    def _made(self, kind: type[T], kept: dict[Shape, T | None], pod: Pod) -> T:
+        if self._epoch != self.snapshot.epoch or len(kept) > _MAX_PLANS:
             self._plans.clear()
             self._filters.clear()
             self._epoch = self.snapshot.epoch
+        shape, alike = pod.shape, not (pod.claims or pod.node)
+        if not alike or (made := kept.get(shape)) is None:
+            made = kind(pod, self.configuration.profiles[shape.spec.scheduler_name], self.snapshot)
+            if alike:  # Only a shape's second pod keeps it: keeping one-off plans costs more than making them.
+                kept[shape] = made if shape in kept else None
+        return made
 
     def best_row(self, plan: Plan) -> Row | None:
         """Where the pod would go. It changes nothing."""

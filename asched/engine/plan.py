@@ -1,5 +1,6 @@
 """What a profile's plugins make of one pod, and the column that sums it up."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from asched.cluster.row import Row
 from asched.cluster.rules import Column, Reads, Rule
 from asched.cluster.snapshot import Snapshot
+from asched.engine import kernel
 from asched.engine.profile import Profile
 from asched.objects.pod import Failure, Pod, VolumeChoices
 from asched.plugins.base import Check, Plugin, Ranking, Score, Uniform, UnplaceableError
@@ -30,16 +32,18 @@ class Total(Rule, frozen=True):
             total += score.one(row, snapshot) * weight
         return total
 
-    def _add_all(self, total: Column, snapshot: Snapshot) -> Column:
-        passes = snapshot.live.copy()
-        for check in self.checks:
-            if (column := snapshot.answers(check)) is not None:
-                passes &= column
-        for score, weight in self.scores:
-            if (column := snapshot.answers(score)) is not None:
-                total += column if weight == 1 else column * weight
+
+def _add_all(total: Column, checks: kernel.Checks, scores: kernel.Scores, snapshot: Snapshot) -> Column:
+    passes = total > REFUSED if scores else None  # A score may be anything, even NaN, where there is no node.
+    for score, weight in scores:
+        if (column := snapshot.answers(score)) is not None:
+            total += column if weight == 1 else column * weight
+    for check in checks:
+        if (column := snapshot.answers(check)) is not None:
+            passes = column if passes is None else passes & column
+    if passes is not None:
         np.putmask(total, ~passes, REFUSED)
-        return total
+    return total
 
 
 class NodeTotal(Total, frozen=True):
@@ -51,7 +55,7 @@ class NodeTotal(Total, frozen=True):
         return self._add_one(0, row, snapshot)
 
     def all(self, snapshot: Snapshot) -> Column:
-        return self._add_all(np.zeros(snapshot.width), snapshot)
+        return _add_all(np.where(snapshot.live, 0, REFUSED), self.checks, self.scores, snapshot)
 
 
 class RowTotal(Total, frozen=True):
@@ -65,7 +69,7 @@ class RowTotal(Total, frozen=True):
         return self._add_one(snapshot.cached(self.of_node).item(row.index), row, snapshot)
 
     def all(self, snapshot: Snapshot) -> Column:
-        return self._add_all(snapshot.cached(self.of_node).copy(), snapshot)
+        return _add_all(*kernel.add(snapshot.cached(self.of_node), self.checks, self.scores, snapshot), snapshot)
 
 
 class Filters:
@@ -75,27 +79,24 @@ class Filters:
 
     def __init__(self, pod: Pod, profile: Profile, snapshot: Snapshot) -> None:
         self.priority = pod.shape.priority
-        self.stages: list[tuple[Plugin, tuple[Check, ...]]] = []
+        self.stages: list[tuple[Plugin, Sequence[Check]]] = []
         """In order. A node reports the first stage that it fails, with each of that stage's reasons."""
         self.checks: list[Check] = []
         self.unplaceable: tuple[Plugin, UnplaceableError] | None = None
-        narrowed = 0
-        for plugin in profile.filters:
-            try:
-                first, checks = plugin.narrow(pod), plugin.checks(pod, snapshot)
-            except UnplaceableError as error:
-                self.unplaceable = plugin, error.with_traceback(None)
-                return
-            if first is not None:
-                self.stages.insert(narrowed, (plugin, (first,)))
-                self.checks.append(first)
-                narrowed += 1
-            if checks:
-                self.checks += checks
-                if plugin.gives_every_reason:
-                    self.stages.append((plugin, tuple(checks)))
-                else:
-                    self.stages += [(plugin, (check,)) for check in checks]
+        try:
+            for plugin in profile.narrowers:
+                if (first := plugin.narrow(pod)) is not None:
+                    self.stages.append((plugin, (first,)))
+                    self.checks.append(first)
+            for plugin in profile.filters:
+                if checks := plugin.checks(pod, snapshot):
+                    self.checks += checks
+                    if plugin.gives_every_reason or len(checks) == 1:
+                        self.stages.append((plugin, checks))
+                    else:
+                        self.stages += [(plugin, (check,)) for check in checks]
+        except UnplaceableError as error:
+            self.unplaceable = plugin, error.with_traceback(None)
 
     def pass_on(self, row: Row, snapshot: Snapshot) -> bool:
         for check in self.checks:  # noqa: SIM110 - a generator costs more than most checks.

@@ -1,6 +1,7 @@
 """A profile: the plugins that decide for one scheduler name."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from asched.plugins.base import Plugin
 
@@ -17,3 +18,8 @@ class Profile:
     gates: bool
     """Whether scheduling gates hold a pod back."""
     preempts: bool
+
+    @cached_property
+    def narrowers(self) -> tuple[Plugin, ...]:
+        """The few filters that have a `narrow` to ask."""
+        return tuple(plugin for plugin in self.filters if type(plugin).narrow is not Plugin.narrow)

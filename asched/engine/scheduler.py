@@ -42,6 +42,7 @@ class Scheduler:
         parsed = parse_manifest(_kind(manifest), manifest)
         assert isinstance(parsed, Stored)
         self._fold(replace(parsed, uid=next(self._uids)) if isinstance(parsed, Pod) and not parsed.uid else parsed)
+        self._engine.prepare()
 
     def delete(self, manifest: Manifest) -> None:
         """It needs only `kind` and `metadata`."""

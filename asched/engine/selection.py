@@ -28,7 +28,7 @@ def wide_totals(plan: Plan, row_totals: Column, snapshot: Snapshot, ranked: dict
     totals = np.where(feasible, row_totals, REFUSED)
     for score, weight in plan.wide_scores:
         if (column := score.all(snapshot)) is not None:
-            totals += column * weight
+            totals += np.where(feasible, column * weight, 0)
     for ranking, weight in rankings:
         ranks = ranked[id(ranking)] = ranking.rank(snapshot, feasible)
         ranks *= weight
@@ -52,12 +52,12 @@ class RoundRobin:
 
     def peek(self, totals: Column) -> int | None:
         """The row that is next, or None if all refuse."""
-        best = totals.max()
+        best = totals.item(totals.argmax())  # Twice as fast as `max`.
         if best == REFUSED:
             return None
         order = self._snapshot.descending()
-        leaders = (totals == best).take(order).nonzero()[0]
-        return int(order[leaders[self._turn(len(leaders))]])
+        leaders = (totals == best).take(order, mode="wrap").nonzero()[0]
+        return order.item(leaders.item(self._turn(len(leaders))))
 
     def peek_cached(self, rule: RowTotal, totals: Column) -> int | None:
         """The same, for `totals` that are the rule's own column."""
@@ -70,7 +70,7 @@ class RoundRobin:
             self._patch(changed, totals)
         order = snapshot.descending()
         if not self._leaders:
-            self._best = float(totals.max())
+            self._best = totals.item(totals.argmax())
             if self._best == REFUSED:
                 return None
             self._leaders = (totals == self._best).take(order).nonzero()[0].tolist()

@@ -28,7 +28,7 @@ from asched.plugins.resources import (
     weight_errors,
 )
 
-_EXACT_FLOATS = 2**53
+EXACT_FLOATS = 2**53
 
 
 class HasRoom(Check, frozen=True):
@@ -45,7 +45,7 @@ class HasRoom(Check, frozen=True):
         return row.free.get(self.resource, 0) >= self.amount
 
     def all(self, snapshot: Snapshot) -> Mask | None:
-        if self.amount >= _EXACT_FLOATS:  # The column is rounded up there; the rows are not.
+        if self.amount >= EXACT_FLOATS:  # The column is rounded up there; the rows are not.
             return Check.all(self, snapshot)
         return snapshot.free(self.resource) >= float(self.amount)
 
@@ -53,12 +53,12 @@ class HasRoom(Check, frozen=True):
         return self.resource == PODS or snapshot.allocatable(self.resource) >= float(self.amount)
 
     def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
-        if self.amount >= _EXACT_FLOATS:
+        if self.amount >= EXACT_FLOATS:
             return None
         return snapshot.cached(Freeable(self.resource, priority, up_to)) >= float(self.amount)
 
     def fewest_victims(self, snapshot: Snapshot, priority: int) -> Column | None:
-        if self.amount >= _EXACT_FLOATS:
+        if self.amount >= EXACT_FLOATS:
             return None
         shortfall = self.amount - snapshot.cached(Freeable(self.resource, priority, -np.inf))
         fewest: Column = np.ceil(shortfall / np.maximum(snapshot.cached(LargestRequest(self.resource)), 1))

@@ -1,0 +1,107 @@
+"""The one compiled loop: room for, and the default scores of, CPU and memory.
+
+For a pod of a new size, numpy makes some forty passes over columns that together outgrow the processor's cache. This
+makes one. It does the same float operations in the same order, so its answers are equal and never merely close.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from math import inf
+
+import numpy as np
+
+from asched.cluster.row import ESTIMATED
+from asched.cluster.rules import Column
+from asched.cluster.snapshot import Snapshot
+from asched.objects.quantity import CPU, MEMORY, PODS
+from asched.plugins.balanced_allocation import Balance
+from asched.plugins.base import MAX_SCORE, Check, Score
+from asched.plugins.node_resources_fit import EXACT_FLOATS, Allocation, HasRoom
+
+MIN_NODES = 1000
+"""Compiling takes a second and 120 MB, which a smaller cluster would never earn back."""
+
+Checks = tuple[Check, ...]
+Scores = tuple[tuple[Score, int], ...]
+_ESTIMATED_CPU, _ESTIMATED_MEMORY = ESTIMATED[CPU], ESTIMATED[MEMORY]
+
+
+def _loop(
+    start: Column,
+    cpu: Column,
+    memory: Column,
+    free_pods: Column,
+    free_cpu: Column,
+    free_memory: Column,
+    estimated_cpu: Column,
+    estimated_memory: Column,
+    numbers: tuple[float, ...],
+    totals: Column,
+) -> None:
+    least_pods, least_cpu, least_memory = numbers[:3]
+    fit_weight, most, fit_cpu, cpu_weight, fit_memory, memory_weight = numbers[3:9]
+    balance_weight, balance_cpu, balance_memory = numbers[9:]
+    for i in range(len(start)):
+        if most:
+            cpu_part = min(cpu[i] - estimated_cpu[i] + fit_cpu, cpu[i])
+            memory_part = min(memory[i] - estimated_memory[i] + fit_memory, memory[i])
+        else:
+            cpu_part = max(estimated_cpu[i] - fit_cpu, 0.0)
+            memory_part = max(estimated_memory[i] - fit_memory, 0.0)
+        fit = np.floor(cpu_part * MAX_SCORE / cpu[i]) * cpu_weight
+        fit += np.floor(memory_part * MAX_SCORE / memory[i]) * memory_weight
+        fit = np.floor(fit / (cpu_weight + memory_weight))
+
+        cpu_share = min(cpu[i] - free_cpu[i] + balance_cpu, cpu[i]) / cpu[i]
+        memory_share = min(memory[i] - free_memory[i] + balance_memory, memory[i]) / memory[i]
+        balance = np.floor((1 - abs(cpu_share - memory_share) * 0.5) * MAX_SCORE)
+
+        # `&`, not `and`: without branches the compiler takes several rows at once.
+        has_room = (free_pods[i] >= least_pods) & (free_cpu[i] >= least_cpu) & (free_memory[i] >= least_memory)
+        total = start[i] + fit * fit_weight + balance * balance_weight
+        totals[i] = total if has_room & (start[i] > -inf) else -inf
+
+
+@cache
+def compiled() -> Callable[..., None] | None:
+    """None where numba is not installed."""
+    try:
+        import numba
+    except ImportError:
+        return None
+    column = numba.float64[::1]
+    signature = numba.void(*[column] * 8, numba.types.UniTuple(numba.float64, 12), column)
+    loop: Callable[..., None] = numba.njit(signature, error_model="numpy")(_loop)
+    return loop
+
+
+def add(start: Column, checks: Checks, scores: Scores, snapshot: Snapshot) -> tuple[Column, Checks, Scores]:
+    """A copy of `start` with those rules applied that the loop knows, and the rules that are left."""
+    usable = snapshot.node_count >= MIN_NODES and snapshot.everywhere(CPU) and snapshot.everywhere(MEMORY)
+    if not usable or (loop := compiled()) is None:
+        return start.copy(), checks, scores
+    least = {PODS: -inf, CPU: -inf, MEMORY: -inf}
+    other_checks: Checks = ()
+    for check in checks:
+        if type(check) is HasRoom and least.get(check.resource) == -inf and check.amount < EXACT_FLOATS:
+            least[check.resource] = float(check.amount)
+        else:
+            other_checks += (check,)
+    fit, balance = (0.0, 0.0, 0.0, 1.0, 0.0, 1.0), (0.0, 0.0, 0.0)
+    other_scores: Scores = ()
+    for score, weight in scores:
+        if type(score) is Allocation and not fit[0] and _are(score.demands, _ESTIMATED_CPU, _ESTIMATED_MEMORY):
+            (_, cpu, cpu_weight), (_, memory, memory_weight) = score.demands
+            fit = float(weight), float(score.most), cpu, float(cpu_weight), memory, float(memory_weight)
+        elif type(score) is Balance and not balance[0] and _are(score.demands, CPU, MEMORY):
+            balance = float(weight), score.demands[0][1], score.demands[1][1]
+        else:
+            other_scores += ((score, weight),)
+    totals, free, has = np.empty(len(start)), snapshot.free, snapshot.allocatable
+    columns = has(CPU), has(MEMORY), free(PODS), free(CPU), free(MEMORY), free(_ESTIMATED_CPU), free(_ESTIMATED_MEMORY)
+    loop(start, *columns, (*least.values(), *fit, *balance), totals)
+    return totals, other_checks, other_scores
+
+
+def _are(demands: tuple[tuple[object, ...], ...], first: str, second: str) -> bool:
+    return len(demands) == 2 and demands[0][0] == first and demands[1][0] == second

@@ -1,0 +1,74 @@
+import random
+
+import numpy as np
+import pytest
+
+from asched import Scheduler
+from asched.engine import kernel
+from tests.support.manifests import configuration, manifest, node, pod, profile, taint
+
+GPU = "nvidia.com/gpu"
+
+
+def strategy(kind, **weights):
+    resources = [{"name": name, "weight": weight} for name, weight in weights.items()]
+    return {"NodeResourcesFit": {"scoringStrategy": {"type": kind, "resources": resources}}}
+
+
+PROFILES = {
+    "default": profile(),
+    "most allocated, weighted": profile(args=strategy("MostAllocated", cpu=3, memory=7)),
+    "a device is scored too": profile(args=strategy("LeastAllocated", cpu=1, memory=2, **{GPU: 5})),
+    "plugin weights": profile(scores={"NodeResourcesFit": 4, "NodeResourcesBalancedAllocation": 9}),
+    "no room is required": profile(filter={"disabled": [{"name": "NodeResourcesFit"}]}),
+}
+
+
+def random_size(rng):
+    size = {
+        "cpu": rng.choice([None, "0", f"{rng.randint(1, 9000)}m"]),
+        "memory": rng.choice([None, rng.randint(1, 2**35), rng.randint(1, 2**35), "50E"]),
+    }
+    return size | ({"resources": {GPU: 1}} if rng.random() < 0.2 else {})
+
+
+def random_cluster(rng, config):
+    """With vacant, tainted and overcommitted rows."""
+    scheduler = Scheduler(config)
+    for index in range(80):
+        size = {"cpu": f"{rng.randint(1, 64_000)}m", "memory": rng.choice([rng.randint(1, 2**38), 2**60])}
+        extras = {"resources": {GPU: rng.randint(0, 2)}, "taints": [taint("busy")] * (index % 9 == 0)}
+        scheduler.apply(node(f"node-{index}", pods=rng.randint(1, 9), **size, **extras))
+    for index in range(150):
+        scheduler.apply(pod(f"old-{index}", nodeName=f"node-{rng.randrange(80)}", **random_size(rng)))
+    for index in rng.sample(range(80), 8):
+        scheduler.delete(manifest("Node", f"node-{index}"))
+    return scheduler
+
+
+@pytest.mark.parametrize("name", PROFILES)
+def test_the_compiled_loop_gives_exactly_the_totals_of_numpy(name, monkeypatch):
+    if (loop := kernel.compiled()) is None:
+        pytest.skip("numba is not installed")
+    calls = []
+    monkeypatch.setattr(kernel, "compiled", lambda: lambda *arguments: calls.append(loop(*arguments)))
+    rng = random.Random(name)
+    scheduler = random_cluster(rng, configuration(PROFILES[name]))
+    for index in range(300):
+        manifest = pod(f"new-{index}", **random_size(rng))
+        rule = scheduler._engine.plan(scheduler._pod(manifest)).row_total
+        monkeypatch.setattr(kernel, "MIN_NODES", 10**9)
+        plain, before = rule.all(scheduler._snapshot), len(calls)
+        monkeypatch.setattr(kernel, "MIN_NODES", 0)
+        np.testing.assert_array_equal(rule.all(scheduler._snapshot), plain)
+        assert len(calls) == before + 1
+        if index % 5 == 0:
+            scheduler.schedule(manifest)
+
+
+def test_a_node_without_memory_is_left_to_numpy(monkeypatch):
+    monkeypatch.setattr(kernel, "MIN_NODES", 0)
+    scheduler = Scheduler()
+    scheduler.apply(node("a", cpu="8", memory=None))
+    scheduler.apply(node("b", cpu="1", memory="1Gi"))
+    assert scheduler.schedule(pod("web", cpu="500m")).node == "a"
