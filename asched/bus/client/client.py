@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, aclosing, suppress
 from math import inf
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, get_args
 
 import anyio
 import msgspec
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from asched.bus import queries
 from asched.bus.client import following
-from asched.bus.client.batches import Batch, Manifest, batches, deletion, flattened, object_of
+from asched.bus.client.batches import Batch, Manifest, batches, deletion, flattened
 from asched.bus.client.errors import ExpiredError, NotFoundError
 from asched.bus.client.following import Start
 from asched.bus.client.refusals import Refusals
@@ -35,7 +35,7 @@ _POLL_S = 2
 _LEAST_S = 0.5  # For the last question, once a call's time is up.
 _FRESH_STARTS = 3
 _LEASED = ("intake", "nodes", "queue", "binder")
-_PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
+_UNNAMED = "(unnamed)"  # No pod has it, so the query only waits for the rejection.
 
 
 class Client:
@@ -77,7 +77,6 @@ class Client:
         connecting = connect(self._access, name="asched-client", patience_s=self._timeout_s)
         self._open = Session(await self._stack.enter_async_context(connecting), self._names, self._timeout_s)
         self._refusals = Refusals(self._open)
-        self._max_payload = self._open.connection.link().max_payload
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -105,7 +104,7 @@ class Client:
         `progress` is told how many items are stored so far. After an error, those stay stored.
         """
         session = self._session
-        messages = batches(flattened(manifests), self._max_payload)
+        messages = batches(flattened(manifests), session.max_payload)
         if not confirm:
             return (await self._store(messages, progress))[0]
         async with self._refusals.expecting():
@@ -132,10 +131,10 @@ class Client:
         if not isinstance(pod, Mapping) or pod.get("kind") != "Pod":
             raise ValueError("submit takes one manifest of kind Pod")
         deadline = anyio.current_time() + (self._timeout_s if timeout is None else timeout)
-        [batch] = batches([pod], self._max_payload)
+        [batch], (namespace, name, uid) = batches([pod], session.max_payload), _identity(pod)
         async with self._refusals.expecting(_left(deadline)):
             sequence = await session.store(self._names.pods, batch.data, _left(deadline))
-            query = replace(_query_for(pod), after=Stored(pods=sequence), until="Decided")
+            query = PodQuery(Stored(sequence), namespace=namespace, name=name or _UNNAMED, uid=uid, until="Decided")
             try:
                 found = await self._watch(query, deadline, lambda each: each.scheduled.reason != queries.QUEUED)
             except UnavailableError as error:
@@ -182,6 +181,11 @@ class Client:
     async def nodes(self, *, name: str = "", labels: str = "", after: Receipt | None = None) -> List[NodeView]:
         """The nodes that pass every filter, as `items`, each with what its pods request."""
         return await self._list(queries.NODES, NodeQuery(_stored(after), name=name, labels=labels), List[NodeView])
+
+    async def objects(self, kind: str, *, after: Receipt | None = None) -> List[queries.ObjectView]:
+        """The name and uid of every object of one kind."""
+        query = queries.ObjectQuery(_stored(after), kind=kind)
+        return await self._list(queries.OBJECTS, query, List[queries.ObjectView])
 
     async def status(self, *, after: Receipt | None = None) -> Summary:
         """Queue sizes, workers, positions, counts of pods and nodes, and the pending pods grouped by cause."""
@@ -244,13 +248,13 @@ class Client:
 
     async def report_node(self, node: Manifest) -> Receipt:
         """Report the `status` in a Node manifest. It creates the node, with its labels, only if there is none."""
-        return await self._report(_query_for(node).name, "STATUS", {**node, "kind": "Node"})
+        return await self._report(_identity(node)[1], "STATUS", {**node, "kind": "Node"})
 
     async def report_pod(
         self, pod: Binding | PodView, phase: queries.Phase, *, reason: str = "", message: str = ""
     ) -> Receipt:
         """Report a pod's phase as its node. It counts only while that binding lasts."""
-        status = {"phase": check_choice(phase, _PHASES, "phase"), "reason": reason, "message": message}
+        status = {"phase": check_choice(phase, get_args(queries.Phase), "phase"), "reason": reason, "message": message}
         return await self._report(pod.node, "STATUS", _quoting(pod, status))
 
     async def release(self, pod: Binding | PodView, message: str = "") -> Receipt:
@@ -317,14 +321,11 @@ def _pods_topic(node: str) -> str:
     return queries.NODE + check_name(node, "node") if node else queries.PODS
 
 
-def _query_for(manifest: Manifest) -> PodQuery:
-    """The manifest is not validated yet. If it has no usable name, the query has one that nothing else has."""
-    metadata = object_of(manifest).get("metadata")
-    given = metadata if isinstance(metadata, Mapping) else {}
-    namespace, name, uid = (
-        given[key] if isinstance(given.get(key), str) else "" for key in ("namespace", "name", "uid")
-    )
-    return PodQuery(namespace=namespace, name=name or "(unnamed)", uid=uid)
+def _identity(manifest: Manifest) -> list[str]:
+    """Namespace, name and uid, as far as they are text: the manifest is not validated yet."""
+    metadata = manifest.get("metadata")
+    values = (metadata.get(key) if isinstance(metadata, Mapping) else None for key in ("namespace", "name", "uid"))
+    return [value if isinstance(value, str) else "" for value in values]
 
 
 def _quoting(pod: Binding | PodView, status: dict[str, str]) -> Manifest:

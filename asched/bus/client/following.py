@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from asched.bus.client.errors import ExpiredError
+from asched.bus.client.interleaving import Interleaved
 from asched.bus.client.results import Eviction, Rejection
 from asched.bus.client.session import Session
 from asched.bus.jetstream.errors import RewoundError, UnavailableError
@@ -93,7 +94,7 @@ async def _messages(
     if after is not None:
         horizon.read_through = cursor
         horizon.require(kept)
-    async with Reader(session.connection, stream, cursor, subject=subject, lossy=True) as reader:
+    async with _reader(session, stream, cursor, subject) as reader:
         while True:
             messages: list[Message] = []
             try:
@@ -107,6 +108,13 @@ async def _messages(
                     horizon.require_from(message.sequence)
                 horizon.read_through = max(horizon.read_through or 0, message.sequence)
                 yield message
+
+
+def _reader(session: Session, stream: str, cursor: int, subject: str) -> Reader | Interleaved:
+    names, (_, wildcard, node) = session.names, subject.partition(".*.")
+    if wildcard and session.server_version < (2, 10):
+        return Interleaved(session.connection, stream, cursor, (names.bindings + node, names.evictions + node))
+    return Reader(session.connection, stream, cursor, subject=subject, lossy=True)
 
 
 class _Horizon:

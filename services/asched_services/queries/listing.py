@@ -5,7 +5,7 @@ pointer each, and stays true whatever happens between its pages.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import anyio
 from msgspec import Raw
@@ -16,11 +16,14 @@ from asched.bus.door import Door
 from asched.bus.follower import Follower
 from asched.bus.jetstream.connection import Msg
 from asched.bus.messages import encode
-from asched.bus.queries import List, ListMeta, NodeQuery, PodQuery, Request, Summary
+from asched.bus.queries import List, ListMeta, NodeQuery, ObjectQuery, PodQuery, Request, Summary
 from asched.cluster.pods import Change
 from asched.cluster.records import Entry
+from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
+from asched.objects.names import check_choice
 from asched.objects.node import Node
+from asched.objects.parse import KINDS
 from asched.objects.pod import Pod
 from asched.objects.selectors import matches
 from asched.queue.queue import Queue
@@ -29,10 +32,10 @@ from asched_services.queries.residents import Residents
 from asched_services.queries.selectors import parse_selector
 from asched_services.queries.shelf import Shelf
 from asched_services.queries.summary import summarise
-from asched_services.queries.views import node_view, phase_of, pod_view
+from asched_services.queries.views import node_view, object_view, phase_of, pod_view
 from asched_services.runtime.service import Context
 
-T = TypeVar("T", Pod, Node)
+T = TypeVar("T", bound=Object)
 
 _SHELVED_OBJECTS = 4_000_000
 _RENDERED_AT_ONCE = 100
@@ -40,7 +43,8 @@ _RENDERED_AT_ONCE = 100
 
 class _Listing(NamedTuple):
     moment: ListMeta
-    objects: Sequence[Pod | Node]
+    objects: Sequence[Object]
+    names_only: bool = False
 
 
 async def answer_queries(context: Context, log: Follower, queue: Queue, door: Door) -> None:
@@ -50,6 +54,7 @@ async def answer_queries(context: Context, log: Follower, queue: Queue, door: Do
         queries.PODS: lister.pods,
         f"{queries.NODE}>": lister.pods_of_node,
         queries.NODES: lister.nodes,
+        queries.OBJECTS: lister.objects,
         queries.STATUS: lister.status,
     }
     log.observers.append(lister.observe)
@@ -92,6 +97,18 @@ class _Lister:
         await self.desk.cover(query)
         listing = await self._list(query, nodes, query.name, lambda node: matches(selector, node.labels))
         return await self._page(message.subject, listing, query.limit)
+
+    async def objects(self, message: Msg) -> List[Raw]:
+        query = parse(message, ObjectQuery)
+        if query.continue_:
+            return await self._continue(message.subject, query)
+        if query.name or query.labels:
+            raise InvalidError("name" if query.name else "labels", "cannot filter this listing")
+        kind = check_choice(query.kind, tuple(KINDS), "kind")
+        await self.desk.cover(query)
+        held: dict[str, Any] = self._state.pods if kind == "Pod" else self._state.catalog.of_kind(kind)
+        listing = await self._list(query, held, "", lambda _: True)
+        return await self._page(message.subject, listing._replace(names_only=True), query.limit)
 
     async def pods(self, message: Msg) -> List[Raw]:
         return await self._pods(message.subject, parse(message, PodQuery))
@@ -152,25 +169,29 @@ class _Lister:
         return await self._page(subject, listing, query.limit, name, start)
 
     async def _page(self, subject: str, listing: _Listing, limit: int, name: str = "", start: int = 0) -> List[Raw]:
-        moment, objects = listing
+        moment, objects, _ = listing
         indices = range(start, min(start + limit, len(objects)))
         if len(indices) <= 1:
-            items = await self._render(objects, indices)
+            items = await self._render(listing, indices)
         else:
             async with self._rendering:
-                items = await self._render(objects, indices)
+                items = await self._render(listing, indices)
         if (end := start + len(items)) < len(objects):
             name = name or self._shelf.put(subject, listing, len(objects), anyio.current_time())
             moment = replace(moment, continue_=f"{name}.{end}", remaining_item_count=len(objects) - end)
         return List(moment, items)
 
-    async def _render(self, objects: Sequence[Pod | Node], indices: range) -> list[Raw]:
+    async def _render(self, listing: _Listing, indices: range) -> list[Raw]:
         """As many as fit one reply."""
         items, room = list[Raw](), self.desk.room_bytes
         for index in indices:
-            if isinstance(each := objects[index], Pod):
+            each = listing.objects[index]
+            if listing.names_only:
+                item = encode(object_view(each))
+            elif isinstance(each, Pod):
                 item = encode(pod_view(each))
             else:
+                assert isinstance(each, Node)
                 await self._residents.prepare()
                 item = encode(node_view(each, self._residents.of(each.key)))
             if (room := room - len(item) - 1) < 0 and items:

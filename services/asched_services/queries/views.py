@@ -7,7 +7,8 @@ from typing import Literal, cast
 
 from asched.bus import queries
 from asched.bus.messages import VOLUMES_ANNOTATION, encode
-from asched.bus.queries import QUEUED, Condition, NodeView, ObjectMeta, Phase, PodView
+from asched.bus.queries import QUEUED, Condition, NodeView, ObjectMeta, ObjectView, Phase, PodView
+from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import PAYLOAD_ANNOTATION, Pod
 from asched.objects.quantity import format_amount
@@ -62,6 +63,10 @@ def node_view(node: Node, pods: Iterable[Pod]) -> NodeView:
         queries.NodeSpec(taints, node.unschedulable),
         queries.NodeStatus(_quantities(node.status.allocatable), _quantities(requested), shapes.total(), [ready]),
     )
+
+
+def object_view(each: Object) -> ObjectView:
+    return ObjectView(type(each).__name__, ObjectMeta(each.name, each.namespace, each.uid))
 
 
 def _annotations(pod: Pod) -> dict[str, str]:

@@ -1,0 +1,51 @@
+import secrets
+
+import pytest
+
+from asched import Client
+from tests.support.manifests import node, pod
+from tests.support.nats import Server
+from tests.support.services import PATIENCE_S, QUICK, Deployment
+
+
+@pytest.fixture(scope="package")
+def server():
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture(scope="package")
+def shared(server):
+    with Deployment(server, config=QUICK) as deployment:
+        yield deployment.start_all()
+
+
+@pytest.fixture
+def deployment(shared):
+    yield shared
+    shared.print_logs()
+
+
+@pytest.fixture
+async def client(deployment):
+    async with Client(deployment.server.url, prefix=deployment.prefix, timeout=PATIENCE_S) as client:
+        yield client
+
+
+class Corner:
+    """A test's own namespace and nodes in a deployment that it shares."""
+
+    def __init__(self):
+        self.name = f"c{secrets.token_hex(4)}"
+        self.selector = f"corner={self.name}"
+
+    def node(self, name="a", *, labels=None, **more):
+        return node(f"{name}.{self.name}", labels={"corner": self.name} | (labels or {}), **more)
+
+    def pod(self, name, **more):
+        return pod(name, namespace=self.name, nodeSelector={"corner": self.name}, **more)
+
+
+@pytest.fixture
+def corner():
+    return Corner()
