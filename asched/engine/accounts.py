@@ -15,6 +15,7 @@ from asched.cluster.row import Row
 from asched.cluster.rules import Column, Reads
 from asched.cluster.snapshot import Snapshot
 from asched.engine import wording
+from asched.engine.owners import belongs_to_its_node
 from asched.engine.victims import importance
 from asched.objects.pod import Pod, Shape
 from asched.objects.selectors import NodeTerm, Requirement
@@ -55,33 +56,40 @@ class Account(Generic[C]):
     def effort(self) -> Column | float:
         return MOVING_PODS if self.check.evictable else CHANGING_RULES
 
-    def remedy(self, row: Row) -> str:
-        """What would make one refused row pass."""
-        leavers = self.leavers(row)
+    def remedy(self, row: Row, leavers: Sequence[str]) -> str:
+        """What would make one refused row pass. Without `leavers` it would, if there are any."""
         return f"move {wording.some(leavers)}" if leavers else f"resolve: {self.check.reason}"
 
-    def leavers(self, row: Row) -> list[str]:
-        """The row's least important pods without which it passes. Empty if emptying it would not do."""
-        if self.check.reads == Reads.NODE:
-            return []
-        snapshot, pods, leavers = self.snapshot, list(row.pods.values()), []
-        with snapshot.trial():
-            try:
-                for pod in pods:
+
+def remedies(checks: Sequence[Check], row: Row, snapshot: Snapshot) -> list[str]:
+    """One for each check that the row fails. They name the same pods to move, so that one move serves them all."""
+    failing = [check for check in checks if not check.one(row, snapshot)]
+    cured, leavers = _leavers([check for check in failing if check.reads != Reads.NODE], row, snapshot)
+    changes = (account_of(check, snapshot).remedy(row, leavers if check in cured else ()) for check in failing)
+    return list(dict.fromkeys(changes))
+
+
+def _leavers(checks: list[Check], row: Row, snapshot: Snapshot) -> tuple[list[Check], list[str]]:
+    """The checks that the row would pass if it were empty, and its least important pods that must go for that."""
+    pods, leavers = list(row.pods.values()), []
+    with snapshot.trial():
+        try:
+            for pod in pods:
+                snapshot.remove(pod.key)
+            cured = [check for check in checks if check.one(row, snapshot)]
+            for pod in sorted(pods, key=_last_to_leave):
+                snapshot.place(pod, row.name)
+                if not all(check.one(row, snapshot) for check in cured):
                     snapshot.remove(pod.key)
-                for pod in sorted(pods, key=_last_to_leave) if self.check.one(row, snapshot) else ():
-                    snapshot.place(pod, row.name)
-                    if not self.check.one(row, snapshot):
-                        snapshot.remove(pod.key)
-                        leavers.append(pod.key)
-            finally:
-                for pod in pods:
-                    snapshot.place(pod, row.name)
-        return leavers
+                    leavers.append(pod.key)
+        finally:
+            for pod in pods:
+                snapshot.place(pod, row.name)
+    return cured, leavers
 
 
 def _last_to_leave(pod: Pod) -> tuple[object, ...]:
-    return not pod.shape.owner or pod.shape.owner[0] not in ("DaemonSet", "Node"), importance(pod)
+    return not belongs_to_its_node(pod), importance(pod)
 
 
 class _Room(Account[HasRoom]):
@@ -92,8 +100,9 @@ class _Room(Account[HasRoom]):
         if not largest:
             return Finding(f"{needs}; these nodes have none")
         best = max(rows, key=lambda row: row.free.get(resource, 0))
-        detail = f"{needs}; the most free is {wording.number(resource, max(best.free.get(resource, 0), 0))}"
-        detail += f", on {best.name}"
+        free = best.free.get(resource, 0)
+        most = f"the most free is {wording.number(resource, free)}, on {best.name}" if free > 0 else "none is free"
+        detail = f"{needs}; {most}"
         if largest < amount:
             detail += f"; even empty, the largest has {wording.number(resource, largest)}"
         return Finding(detail)
@@ -104,13 +113,13 @@ class _Room(Account[HasRoom]):
         lacking: Column = np.clip(1 - self.snapshot.free(resource) / amount, 0, 1)
         return base + lacking * 0.99
 
-    def remedy(self, row: Row) -> str:
+    def remedy(self, row: Row, leavers: Sequence[str]) -> str:
         resource, amount = self.check.resource, self.check.amount
         if (whole := row.allocatable.get(resource, 0)) < amount:
             has = wording.number(resource, whole) if whole else "none"
             return f"give it {wording.quantity(resource, amount)} (it has {has})"
         lacking = wording.quantity(resource, amount - row.free.get(resource, 0))
-        return f"free {lacking}, such as by moving {wording.some(self.leavers(row))}"
+        return f"free {lacking}, such as by moving {wording.some(leavers)}"
 
 
 class _Taints(Account[ToleratesTaints]):
@@ -120,7 +129,7 @@ class _Taints(Account[ToleratesTaints]):
     def finding(self, rows: list[Row]) -> Finding:
         return Finding(taints=Counter(taint for row in rows for taint in self._barring(row)).most_common())
 
-    def remedy(self, row: Row) -> str:
+    def remedy(self, row: Row, leavers: Sequence[str]) -> str:
         return f"tolerate or remove the taint {wording.some(self._barring(row))}"
 
 
@@ -128,7 +137,7 @@ class _Cordon(Account[IsUncordoned]):
     def finding(self, rows: list[Row]) -> Finding:
         return Finding("cordoned")
 
-    def remedy(self, row: Row) -> str:
+    def remedy(self, row: Row, leavers: Sequence[str]) -> str:
         return "uncordon it"
 
 
@@ -158,7 +167,7 @@ class _Labels(Account[IsSelected]):
         unmet = (each for each in term.labels if not (snapshot.topology(each.key).accepted(each) & snapshot.live).any())
         return next(unmet, None)
 
-    def remedy(self, row: Row) -> str:
+    def remedy(self, row: Row, leavers: Sequence[str]) -> str:
         def unmet(term: NodeTerm) -> list[str]:
             return [
                 f"{wording.requirement(each)} (it has {row.labels.get(each.key, 'no such label')})"
@@ -167,7 +176,9 @@ class _Labels(Account[IsSelected]):
             ] + [wording.requirement(each) for each in term.names if not each.accepts(row.name)]
 
         fewest = min(filter(None, map(unmet, self._alternatives())), key=len, default=None)
-        return f"make it match {', '.join(fewest)}" if fewest else "fill in the pod's empty nodeSelectorTerm"
+        change = f"make it match {', '.join(fewest)}" if fewest else "fill in the empty nodeSelectorTerm"
+        is_the_pods_own = self.check.reason == IsSelected((), ()).reason  # Volumes and profiles select nodes too.
+        return change if is_the_pods_own else f"{change}; it {self.check.reason.removeprefix('node(s) ')}"
 
 
 class _Ports(Account[PortsAreFree]):
@@ -184,6 +195,9 @@ class _Ports(Account[PortsAreFree]):
     def finding(self, rows: list[Row]) -> Finding:
         return Finding(f"needs host port {', '.join(map(wording.port, self.check.ports))}", self._holders(rows))
 
+    def remedy(self, row: Row, leavers: Sequence[str]) -> str:
+        return f"move {wording.some(self._holders([row]))}, for its host port"
+
 
 class _Claims(Account[ClaimsAreFree]):
     def _users(self) -> list[str]:
@@ -192,7 +206,7 @@ class _Claims(Account[ClaimsAreFree]):
     def finding(self, rows: list[Row]) -> Finding:
         return Finding(f"needs {wording.some(self.check.claims)} to itself", self._users())
 
-    def remedy(self, row: Row) -> str:
+    def remedy(self, row: Row, leavers: Sequence[str]) -> str:
         return f"stop {wording.some(self._users())}"
 
 
@@ -206,7 +220,7 @@ class _Company(Account[HasCompany]):
         domains = sorted(filter(None, self.snapshot.census.count(self.check.questions[0]).by_domain))
         return Finding(f"{detail}; such pods are in {wording.some(domains)}" if domains else f"{detail}; there is none")
 
-    def remedy(self, row: Row) -> str:
+    def remedy(self, row: Row, leavers: Sequence[str]) -> str:
         keys = list(dict.fromkeys(question.topology_key for question in self.check.questions))
         if missing := [key for key in keys if key not in row.labels]:
             return f"give it the label {', '.join(missing)}"
@@ -229,8 +243,8 @@ class _Rivalry(Account[C]):
                     found |= {pod.key: None for pod in row.pods.values() if is_rival(pod.shape)}
         return sorted(found)
 
-    def remedy(self, row: Row) -> str:
-        return f"move {wording.some(self.rivals([row]))}"
+    def remedy(self, row: Row, leavers: Sequence[str]) -> str:
+        return f"move {wording.some(self.rivals([row]))}, for anti-affinity"
 
 
 class _Avoidance(_Rivalry[AvoidsOthers]):
@@ -275,7 +289,7 @@ class _Skew(Account[WithinSkew]):
         pods = wording.pods(question.selectors[0])
         return Finding(f"needs a {question.topology_key} that has at most {most} of the pods {pods}; {held}")
 
-    def remedy(self, row: Row) -> str:
+    def remedy(self, row: Row, leavers: Sequence[str]) -> str:
         key, (by_domain, most) = self.check.question.topology_key, self._counts()
         excess = by_domain.get(row.labels.get(key), 0) - most
         return f"raise maxSkew by {excess}, or move as many matching pods out of {key}={row.labels.get(key)}"

@@ -14,7 +14,7 @@ from asched.cluster.rules import Mask
 from asched.cluster.snapshot import Snapshot
 from asched.cluster.state import State
 from asched.engine import rationale, wording
-from asched.engine.accounts import MOVING_PODS, Finding, account_of
+from asched.engine.accounts import MOVING_PODS, Finding, account_of, remedies
 from asched.engine.budgets import Budgets
 from asched.engine.engine import Engine
 from asched.engine.explanation import Explanation, explain
@@ -208,19 +208,18 @@ def _group(refusal: Refusal, plan: Plan, snapshot: Snapshot) -> Group:
 
 def _near_misses(plan: Plan, snapshot: Snapshot) -> list[NearMiss]:
     """Every check counts here, since passing the first would be no use to a node that fails a later one."""
-    accounts = [account_of(check, snapshot) for check in plan.checks]
     effort = np.zeros(snapshot.width)
-    for account in accounts:
-        if (passes := snapshot.answers(account.check)) is not None:
-            effort += np.where(passes, 0, account.effort())
+    for check in plan.checks:
+        if (passes := snapshot.answers(check)) is not None:
+            effort += np.where(passes, 0, account_of(check, snapshot).effort())
     effort[effort == 0] = MOVING_PODS  # Only its nominees are in the way.
     order = snapshot.descending()[::-1]
     misses = []
     for index in order[np.argsort(effort[order], kind="stable")[:_NEAR_MISSES]].tolist():
         if np.isfinite(effort[index]):
             row = snapshot.row_at(index)
-            changes = [account.remedy(row) for account in accounts if not account.check.one(row, snapshot)]
+            changes = remedies(plan.checks, row, snapshot)
             if nominees := _nominees([row], plan, snapshot):
                 changes.append(f"allow for {wording.some(nominees)}, nominated there")
-            misses.append(NearMiss(row.name, list(dict.fromkeys(changes))))
+            misses.append(NearMiss(row.name, changes))
     return misses

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from asched.engine.owners import belongs_to_its_node
 from asched.objects.base import Deletion, Object
 from asched.objects.pod import Pod
-from asched.simulation.what_if import belongs_to_its_node
 
 _NUMBER = re.compile(r"[0-9]+")
 

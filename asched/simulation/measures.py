@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from asched.cluster.row import Row
 from asched.cluster.snapshot import Snapshot
+from asched.engine.owners import belongs_to_its_node
 from asched.objects.images import identities
 from asched.objects.node import BETA_ZONE, ZONE
 from asched.objects.quantity import CPU, MEMORY
 from asched.simulation.simulator import Simulator
-from asched.simulation.what_if import belongs_to_its_node
 
 
 class Figures(Struct, rename="camel"):

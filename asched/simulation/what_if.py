@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from asched.cluster.snapshot import Snapshot
 from asched.cluster.state import State
 from asched.engine.budgets import Budgets
+from asched.engine.owners import DAEMON_SET, STATIC, belongs_to_its_node
 from asched.objects.base import Deletion, Object
 from asched.objects.node import Node
 from asched.objects.pod import Pod, Shape
@@ -16,9 +17,6 @@ from asched.objects.selectors import NodeTerm, Requirement, matches
 from asched.objects.storage import CSINode
 from asched.objects.taints import admit
 from asched.simulation.simulator import Simulator
-
-DAEMON_SET, STATIC = "DaemonSet", "Node"
-"""The kinds of owner whose pods belong to their node."""
 
 
 class Drained(NamedTuple):
@@ -28,10 +26,6 @@ class Drained(NamedTuple):
     """Those that no controller would create again."""
     protected: list[str]
     """Those whose budget allows no disruption now."""
-
-
-def belongs_to_its_node(pod: Pod) -> bool:
-    return pod.shape.owner is not None and pod.shape.owner[0] in (DAEMON_SET, STATIC)
 
 
 def anew(pod: Pod, key: str) -> Pod:

@@ -22,6 +22,7 @@ __all__ = [
     "read_configuration",
     "read_manifests",
     "validated",
+    "warn_of",
 ]
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -72,8 +73,7 @@ def read_manifests(paths: Sequence[str]) -> list[Document]:
     gc.freeze()  # A dump is millions of containers with no cycles, which every collection would scan again.
     if not documents:
         raise terminal.BadInput(f"no manifests in {', '.join(paths)}")
-    for line in _first([mistake for document in documents for mistake in manifests.likely_mistakes(document)]):
-        terminal.warn(line)
+    warn_of([mistake for document in documents for mistake in manifests.likely_mistakes(document)])
     if ignored := Counter(document.kind for document in documents if not manifests.is_relevant(document)):
         kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(ignored.items()))
         terminal.note(f"Ignored, since asched does not place or read them: {kinds}")
@@ -82,8 +82,11 @@ def read_manifests(paths: Sequence[str]) -> list[Document]:
 
 def expanded(documents: Sequence[Document], nodes: Iterable[dict[str, Any]] = ()) -> list[Document]:
     """With workloads turned into pods. DaemonSets get pods on `nodes` as well as on the nodes in the documents."""
+    warnings: list[InputError] = []
     with _as_bad_input():
-        return manifests.expand(documents, nodes, fits=manifests.daemon_fits)
+        result = manifests.expand(documents, nodes, fits=manifests.daemon_fits, warn=warnings.append)
+    warn_of(warnings)
+    return result
 
 
 def validated(documents: Iterable[Document]) -> list[Object]:
@@ -99,6 +102,11 @@ def validated(documents: Iterable[Document]) -> list[Object]:
     if errors:
         raise terminal.BadInput(*_first(list(errors.values())))
     return objects
+
+
+def warn_of(faults: list[InputError]) -> None:
+    for line in _first(faults):
+        terminal.warn(line)
 
 
 def _first(faults: list[InputError]) -> list[str]:

@@ -6,12 +6,10 @@ from asched.engine.strict import suggestion
 from asched.objects.base import Object
 from asched.simulation import Arrivals, Simulator, arrivals
 from asched_services.cli import terminal
-from asched_services.cli.common import validated
+from asched_services.cli.common import validated, warn_of
 from asched_services.manifests import Document
 
 __all__ = ["arrivals_of", "not_found", "pod_key", "settle"]
-
-_MOST_WARNINGS = 5
 
 
 def arrivals_of(documents: Sequence[Document]) -> Arrivals:
@@ -31,8 +29,7 @@ def _warn_of_repeats(pairs: Iterable[tuple[Document, Object]]) -> None:
         earlier, other = first.setdefault((document.kind, each.key), (document, each))
         if other != each:
             warnings.append(document.error("", f"differs from the one at {earlier.source}, and updates it"))
-    for warning in warnings[:_MOST_WARNINGS]:
-        terminal.warn(str(warning))
+    warn_of(warnings)
 
 
 def settle(simulator: Simulator) -> None:

@@ -59,7 +59,7 @@ def command(
     scenario = Scenario(files, Changes(add_nodes, drain, drain_zone, reschedule))
     model = scenario.model_pod(how_many) if how_many else None
     result, drained = _simulate(scenario, configuration, config or "built-in", model)
-    _warn_of(drained)
+    _warn_of_drain(drained)
     if compare and rival:
         result.compared, _ = _simulate(scenario, rival, compare, model)
     if output == "json":
@@ -91,7 +91,7 @@ def _simulate(scenario: Scenario, configuration: Configuration, name: str, model
     return result, run.drained
 
 
-def _warn_of(drained: Drained) -> None:
+def _warn_of_drain(drained: Drained) -> None:
     if drained.unowned:
         terminal.warn(f"no controller would create these again after a real drain: {wording.some(drained.unowned)}")
     if drained.protected:

@@ -1,12 +1,12 @@
 """Decides which workloads still need their pods, and puts those in the workload's place."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from . import controllers
 from .controllers import Fits
-from .document import Document, Manifest
+from .document import Document, InputError, Manifest
 from .workload import Workload, is_workload, parse_workload
 
 _Key = tuple[str, str, str]  # Kind, namespace, name.
@@ -21,7 +21,13 @@ _CONTROLLERS = {
 }
 
 
-def expand(documents: Sequence[Document], nodes: Iterable[Manifest] = (), *, fits: Fits) -> list[Document]:
+def expand(
+    documents: Sequence[Document],
+    nodes: Iterable[Manifest] = (),
+    *,
+    fits: Fits,
+    warn: Callable[[InputError], object] = lambda warning: None,
+) -> list[Document]:
     """Replaces each workload with what its controller would create, unless the input holds its pods already.
 
     ReplicaSets, ReplicationControllers and StatefulSets stay in the result, as does all that is no workload.
@@ -43,6 +49,9 @@ def expand(documents: Sequence[Document], nodes: Iterable[Manifest] = (), *, fit
         if document.manifest["kind"] in _KEPT:
             result.append(document)
         key = _key(document.manifest)
+        # A dump's workloads have a uid. Whoever wrote one by hand expects it to have some effect.
+        if key in held.owned and not _text(document.manifest, "metadata", "uid"):
+            warn(document.error("", "the input already holds its pods, which stay as they are"))
         if (latest[key] is not document and key[2]) or _is_settled(document.manifest, held):
             continue
         created = _create(parse_workload(document), held, new_nodes, fits)

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 _CHUNK_BYTES = 1 << 16
+_JSON_INDENT = re.compile(rb"[ \t]*(?=\{)")  # YAML takes tabs only inside brackets.
 _STEP = re.compile(r"\[([^]]*)\]|([^.[]+)")
 _OPENS = (yaml.MappingStartEvent, yaml.SequenceStartEvent)
 _CLOSES = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
@@ -16,7 +17,9 @@ _CLOSES = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 def line_of(utf8: bytes, start: int, field: str) -> int:
     """In the manifest that starts on line `start`. If the field is absent, the line of its nearest parent."""
     text = io.BytesIO(utf8)
-    text.seek(_offset(utf8, start))
+    offset = _offset(utf8, start)
+    indent = _JSON_INDENT.match(utf8, offset)
+    text.seek(indent.end() if indent else offset)
     events = iter(yaml.CBaseLoader(text).get_event, None)  # It reads no further than it is asked to.
     lines_down = 0
     try:

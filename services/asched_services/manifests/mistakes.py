@@ -115,11 +115,13 @@ def _struct_in(annotation: Any) -> type | None:
 def _odd_key(key: str, schema: type, kind: str) -> str | None:
     if f"{schema.__name__}.{key}" in _REAL_FIELDS:
         return None
+    if key != key.strip():
+        return "is ignored, since its name starts or ends with a space; look for no-break spaces in the line"
+    if key in _HOMES and schema is not LabelSelector:
+        return f"is ignored here; it belongs {_HOMES[key]}"
     if meant := _nearest(key, tuple(_members(schema, kind)), 0.8):
         return f"is not a field, so it is ignored; did you mean {meant}?"
-    if schema is LabelSelector:
-        return "is ignored here; a selector's labels go under matchLabels"
-    return f"is ignored here; it belongs {_HOMES[key]}" if key in _HOMES else None
+    return "is ignored here; a selector's labels go under matchLabels" if schema is LabelSelector else None
 
 
 @lru_cache(maxsize=4096)
