@@ -69,8 +69,7 @@ def compiled() -> Callable[..., None] | None:
         import numba
     except ImportError:
         return None
-    column = numba.float64[::1]
-    signature = numba.void(*[column] * 8, numba.types.UniTuple(numba.float64, 12), column)
+    signature = f"void({'f8[::1], ' * 8}UniTuple(f8, 12), f8[::1])"
     loop: Callable[..., None] = numba.njit(signature, error_model="numpy")(_loop)
     return loop
 
