@@ -32,13 +32,13 @@ class Heartbeats:
 
     def due(self, now: float) -> list[Record]:
         """Fold them into the state before the next call."""
-        records: list[Record] = [Liveness(node, silent=False) for node in self._returned]
-        self._returned.clear()
+        returned, self._returned = self._returned, {}
+        records: list[Record] = [Liveness(node, silent=False) for node in returned]
         if now < self._listening_since + self._grace_s:
             return records
         while self._heard and next(iter(self._heard.values())) + self._grace_s <= now:
             node, _ = self._heard.popitem(last=False)
-            if node in self._state.nodes:
+            if node in self._state.heartbeats or node in returned:
                 records.append(Liveness(node, silent=True))
                 self._silent.add(node)
         if self._silent and now >= self._roll_called_at + _ROLL_CALL_INTERVAL_S:

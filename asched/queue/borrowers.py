@@ -10,6 +10,9 @@ LOAN_DEADLINE_S = 3.0
 MAX_OPEN = 3
 """One is being decided, one is with the binder, and one waits so that the worker never idles."""
 MIN_SIZE, FIRST_SIZE, MAX_SIZE = 4, 32, 512
+MIN_SHARED_SIZE = 16
+"""However few the nodes, a loan may be this large until conflicts shrink it."""
+_SOLO_PER_CONFLICT, _MAX_SOLO = 16, 1024
 
 
 class OpenLoan:
@@ -47,3 +50,26 @@ class Borrower:
         else:
             size = max(self.size, loan.size + loan.size // 4 + 1)
         self.size = min(max(size, MIN_SIZE), MAX_SIZE)
+
+
+class Contention:
+    """With few holes left, all workers go for the same ones, however small their loans. Then one works alone."""
+
+    def __init__(self) -> None:
+        self._solo = 0
+        """How many more pods it decides before the others join in again."""
+
+    def count(self, outcome: Outcome) -> None:
+        conflicts = outcome.tried - len(outcome.steps)
+        if 8 * conflicts > outcome.tried:
+            self._solo = min(self._solo + _SOLO_PER_CONFLICT * conflicts, _MAX_SOLO)
+        else:
+            self._solo = max(self._solo - len(outcome.steps), 0)
+
+    def choose(self, borrowers: list[Borrower]) -> list[Borrower]:
+        """Those that may be lent to."""
+        if not (self._solo and borrowers):
+            return borrowers
+        if busy := [each for each in borrowers if each.loans]:
+            return [max(busy, key=lambda each: each.last_lent)]
+        return [min(borrowers, key=lambda each: each.last_lent)]

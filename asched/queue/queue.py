@@ -18,7 +18,7 @@ from asched.engine.configuration import Configuration
 from asched.objects.pod import GATED, SCHEDULER_ERROR, Failure, Pod
 from asched.queue.active import Active
 from asched.queue.backoff import Backoff, backoff_s
-from asched.queue.borrowers import MAX_OPEN, Borrower, OpenLoan
+from asched.queue.borrowers import MAX_OPEN, MIN_SHARED_SIZE, Borrower, Contention, OpenLoan
 from asched.queue.hints import Interest, hints_of
 from asched.queue.unschedulable import Unschedulable
 
@@ -36,6 +36,7 @@ class Queue:
         self._in_flight: dict[str, OpenLoan] = {}
         self._loans: dict[str, OpenLoan] = {}
         self._borrowers: dict[str, Borrower] = {}
+        self._contention = Contention()
         self._recent = deque[tuple[int, list[Change]]]()
         """What changed since the oldest open loan."""
         self._binder = state.authors[BINDER]
@@ -113,10 +114,11 @@ class Queue:
         for key in self._backoff.due(now):
             self._activate(key)
         loans = []
-        able = [each for each in self._borrowers.values() if len(each.loans) < MAX_OPEN]
+        chosen = self._contention.choose(list(self._borrowers.values()))
+        able = [each for each in chosen if len(each.loans) < MAX_OPEN]
         while self._active and able:
             borrower = min(able, key=lambda each: (len(each.loans), each.last_lent))
-            if loan := self._lend_to(borrower, now):
+            if loan := self._lend_to(borrower, len(chosen), now):
                 loans.append(loan)
             if not loan or len(borrower.loans) == MAX_OPEN:
                 able.remove(borrower)
@@ -175,8 +177,12 @@ class Queue:
 
     # Loans
 
-    def _lend_to(self, borrower: Borrower, now: float) -> Loan | None:
-        if not (pods := self._active.take(borrower.name, borrower.size, len(self._borrowers))):
+    def _lend_to(self, borrower: Borrower, workers: int, now: float) -> Loan | None:
+        most = borrower.size
+        if len(self._loans) > len(borrower.loans):
+            # Workers do not see each other's open loans. Past a pod per node, those collide as soon as nodes fill up.
+            most = min(most, max(len(self._state.nodes) // workers, MIN_SHARED_SIZE))
+        if not (pods := self._active.take(borrower.name, most, workers)):
             return None
         borrower.last_lent = next(self._serial)
         earlier, position = list(borrower.loans), self._state.position
@@ -211,6 +217,7 @@ class Queue:
             self._backoff.add(step.key, now + self._delay_s(pod))
         if loan:
             loan.borrower.resize(loan, outcome)
+            self._contention.count(outcome)
             self._close(loan)
 
     def _was_helped_since(self, judged: int, pod: Pod, failure: Failure) -> bool:

@@ -127,22 +127,28 @@ class Audit(Observer):
         pods, nodes, _ = self._history[outcome.checked]
         checked = Model()
         checked.pods = dict(pods)
-        for earlier in (step for at, step in self._commits if at > outcome.checked):
-            _take(earlier, checked)
+        for _, live, step in (commit for commit in self._commits if commit[0] > outcome.checked):
+            if not checked.find(
+                live.sent.name, step.uid, ""
+            ):  # Only a binder that this one never saw can have seen it.
+                checked.pods[live.sent.name] = live
+            _take(step, checked)
         for step in outcome.steps:
             name = _name(step.key)
             tried = judged_pods.get(name)
             require(tried and tried.sent.uid == step.uid, "order", f"{step.uid} was not known at {outcome.judged}")
             require(tried.after_nodes <= judged_nodes, "order", f"{step.uid} was tried before a node stored earlier")
-            if isinstance(step, Bind) and (live := checked.find(name, step.uid, "")):
+            live = checked.find(name, step.uid, "")
+            require(live, "one pod, one node", f"at {position}, {step.uid} is not pending")
+            if isinstance(step, Bind):
                 rule = broken_rule(live.sent, step.node, checked.pods, nodes)
                 require(not rule, "no hard rule is broken", f"at {position}, {name} on {step.node} breaks {rule}")
             for key, uid in getattr(step, "victims", ()):
-                victim, live = checked.find(_name(key), uid, step.nominated), checked.pods[name]
+                victim = checked.find(_name(key), uid, step.nominated)
                 require(victim and victim.sent.priority < live.sent.priority, "victims rank lower", f"{uid} does not")
             _take(step, checked)
             _take(step, self.model)
-            self._commits.append((position, step))
+            self._commits.append((position, live, step))
 
 
 def _take(step, model):

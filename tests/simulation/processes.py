@@ -116,6 +116,8 @@ class Writer(Process):
     """Appends one entry at a time, and reads it back before the next."""
 
     author, active, own, waiting = "", False, 0, False
+    stall_s = 0
+    """How long it will pause between making its next entry and sending it."""
 
     def tick(self):
         world = self.world
@@ -128,7 +130,8 @@ class Writer(Process):
     def append(self, records, **fields):
         world, self.waiting = self.world, True
         stored = encode(Entry(self.address, self.author, world.now, records, **fields))
-        # A pause may come between making the entry and sending it.
+        if records and self.stall_s:
+            self.busy_until, self.stall_s = world.now + self.stall_s, 0
         world.after(world.delay_s(), world.after, 0, world.append, self, stored, self.own, process=self)
 
     def answered(self, position):

@@ -26,7 +26,7 @@ class Scenario:
         world, random = self.world, self.random
         start_services(world, workers=random.randint(2, 4), copies=2)
         for name in self._node_names:
-            self._send(NODES, self._node(name))
+            self.send(NODES, self._node(name))
         world.run(1)
         world.weather = Weather(
             lag_s=random.choice((0.002, 0.05, 0.3)),
@@ -60,13 +60,13 @@ class Scenario:
                 return
         require(False, "it settles", owed or "LOG keeps growing")
 
-    def _send(self, inbox, message):
+    def send(self, inbox, message):
         self.audit.stored(inbox, message)
         self.world.store(inbox, message)
 
     def _send_pod(self, pod):
         self._pods.append(pod)
-        self._send(INTAKE, pod)
+        self.send(INTAKE, pod)
 
     def _sometimes(self, share, value, otherwise=None):
         return value if self.random.random() < share else otherwise
@@ -124,7 +124,7 @@ class Scenario:
 
     def _delete(self):
         pod = self._recent_pod()
-        self._send(INTAKE, Deleted("Pod", pod.name, self._sometimes(0.7, pod.uid)))
+        self.send(INTAKE, Deleted("Pod", pod.name, self._sometimes(0.7, pod.uid)))
 
     def _report(self):
         """A node's word on any binding that it ever got, so it is often stale."""
@@ -132,22 +132,26 @@ class Scenario:
         if bindings := [(sequence, uid, node) for sequence, (uid, node, cause) in decisions if not cause]:
             sequence, uid, node = self.random.choice(bindings[-8:])
             name = next(pod.name for pod in self._pods if pod.uid == uid)
-            self._send(NODES, self.random.choice((Finished(name, uid, node), Released(name, uid, node, sequence))))
+            self.send(NODES, self.random.choice((Finished(name, uid, node), Released(name, uid, node, sequence))))
 
     def _stop_terminating(self):
         for name, live in self.audit.model.pods.items():
             if live.terminating and self.random.random() < 0.7:
-                self._send(NODES, Finished(name, live.sent.uid, live.node))
+                self.send(NODES, Finished(name, live.sent.uid, live.node))
 
     def _change_node(self):
         name = self.random.choice(self._node_names)
-        self._send(NODES, self._sometimes(0.25, Deleted("Node", name), self._node(name)))
+        self.send(NODES, self._sometimes(0.25, Deleted("Node", name), self._node(name)))
 
     def _fault(self):
         world, random = self.world, self.random
         busy = [each for each in world.processes if getattr(each, "waiting", False) or each.mail]
-        binders = [each for each in world.processes if each.address == BINDER]
-        if not (suspects := random.choice((busy, busy, binders, world.processes)) or world.processes):
+        writers = [each for each in world.processes if getattr(each, "active", False)]
+        if writers and random.random() < 0.3:
+            weights = [3 if each.address == BINDER else 1 for each in writers]
+            random.choices(writers, weights)[0].stall_s = random.choice((0.1, 1, LEASE_S + 1, LEASE_S + 3))
+            return
+        if not (suspects := random.choice((busy, busy, writers, world.processes)) or world.processes):
             return
         process = random.choice(suspects)
         if random.random() < 0.5:

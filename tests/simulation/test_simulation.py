@@ -1,0 +1,73 @@
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from asched.cluster.pods import Pods
+from asched.cluster.records import BINDER, Bind
+from asched.cluster.state import State
+from asched.commit.binder import Binder
+from asched.queue.hints import Interest
+from tests.simulation.audit import ViolationError
+from tests.simulation.scenario import Scenario
+
+
+def test_the_promises_hold_under_faults():
+    seen = Counter()
+    for seed in range(30):
+        print(f"python -m tests.simulation --seed {seed}")
+        seen += Scenario(seed).run()
+    assert seen.keys() == {"Bound", "Deleted", "Preempted", "Replaced", "Tainted", "conflict", "restart"}
+
+
+def test_a_seed_gives_the_same_run_in_another_process():
+    command, root = [sys.executable, "-m", "tests.simulation", "--seed=7", "--seeds=2"], Path(__file__).parents[2]
+    output = subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout
+    seen = Scenario(7).run() + Scenario(8).run()
+    assert output == f"2 of 2 seeds passed, {', '.join(f'{count} {what}' for what, count in sorted(seen.items()))}\n"
+
+
+def search(prepare=lambda world: None):
+    for seed in range(300):
+        scenario = Scenario(seed)
+        prepare(scenario.world)
+        scenario.run()
+
+
+def test_a_binder_that_does_not_recheck_is_caught(monkeypatch):
+    recheck = Binder._recheck
+    monkeypatch.setattr(
+        Binder, "_recheck", lambda self, pod, step: step if isinstance(step, Bind) else recheck(self, pod, step)
+    )
+    with pytest.raises(ViolationError, match="no hard rule is broken"):
+        search()
+
+
+def test_a_binder_with_no_fence_is_caught():
+    with pytest.raises(ViolationError, match=r"no hard rule is broken|one pod, one node"):
+        search(lambda world: world.fenced.remove(BINDER))
+
+
+def forgetful(store):
+    return lambda self, old, new: None if old is None and new.name == "pod-3" else store(self, old, new)
+
+
+def without_departed(restore):
+    return lambda self, head, objects, _: restore(self, head, objects, ())
+
+
+@pytest.mark.parametrize(
+    ("kind", "method", "broken", "promise"),
+    [
+        pytest.param(Interest, "is_helped_by", lambda *_: False, "no wake-up is missed", id="no hints"),
+        pytest.param(State, "after_nodes", property(lambda _: 0, lambda *_: None), "order", id="no waiting for nodes"),
+        pytest.param(Pods, "store", forgetful(Pods.store), "nothing is lost", id="a lost pod"),
+        pytest.param(State, "restore", without_departed(State.restore), "followers agree", id="half a checkpoint"),
+    ],
+)
+def test_other_faults_are_caught(monkeypatch, kind, method, broken, promise):
+    monkeypatch.setattr(kind, method, broken, raising=False)
+    with pytest.raises(ViolationError, match=promise):
+        search()

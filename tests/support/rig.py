@@ -1,0 +1,124 @@
+"""The state machines around one LOG, moved a step at a time, for scripting races."""
+
+import json
+
+from msgspec import msgpack
+from msgspec.structs import replace
+
+from asched.cluster.records import BINDER, INTAKE, NODES, Entry, Hello, load_shape, store_shape
+from asched.cluster.state import State
+from asched.commit.binder import Binder
+from asched.commit.worker import Worker
+from asched.engine.configuration import load_configuration
+from asched.objects.parse import Refusal, parse_message, parse_report
+from asched.objects.pod import Pod
+from asched.queue.queue import Queue
+from tests.support.manifests import configuration, manifest
+
+DEFAULTS = load_configuration()
+
+
+def deleted(kind, name, uid=None):
+    return {"type": "DELETED", "object": manifest(kind, name, uid=uid)}
+
+
+class Log:
+    """One state, and whatever observes it. Entries pass through their stored form."""
+
+    def __init__(self):
+        self.now, self.state, self.observers = 0.0, State(keep_outputs=True), []
+        self.authors = dict(self.state.authors)
+
+    def __getitem__(self, name):
+        return self.state.pods[f"default/{name}"]
+
+    def __contains__(self, name):
+        return f"default/{name}" in self.state.pods
+
+    def append(self, writer, *records, **fields):
+        fields.setdefault("cursor", self.state.cursors[writer])
+        entry = Entry(writer, self.authors[writer], self.now, list(records), **fields)
+        entry = msgpack.decode(msgpack.encode(entry, enc_hook=store_shape), type=Entry, dec_hook=load_shape)
+        changes = self.state.apply(self.state.position + 1, entry)
+        for observe in self.observers:
+            observe(entry, changes)
+
+    def send(self, *messages, **fields):
+        """An entry for each, as intake or the nodes service would write it."""
+        for message in messages:
+            nodes = message.get("object", message)["kind"] == "Node"
+            (record,) = parse_message(json.dumps(message).encode(), nodes=nodes)
+            assert not isinstance(record, Refusal), record
+            if isinstance(record, Pod) and not record.uid:
+                record = replace(record, uid=f"assigned-{self.state.position}")
+            self.append(NODES if nodes else INTAKE, record, **fields)
+
+    def report(self, node, about, kind="STATUS"):
+        record = parse_report(json.dumps({"type": kind, "object": about}).encode(), node)
+        assert not isinstance(record, Refusal), record
+        self.append(NODES, record)
+
+    def finish(self, name, phase="Succeeded"):
+        self.report(self[name].node, manifest("Pod", name, status={"phase": phase}))
+
+    def release(self, name, node=None, sequence=None):
+        metadata = {"annotations": {"asched.io/sequence": str(sequence or self[name].binding)}}
+        self.report(node or self[name].node, manifest("Pod", name, metadata=metadata), "RELEASED")
+
+    def decisions(self):
+        """The pod, the node and the cause of each, in order. A binding has no cause."""
+        return [(each.pod.name, each.pod.node, each.cause) for each in self.state.outputs.decisions]
+
+    def events(self):
+        return [(each.pod.name, each.reason) for each in self.state.outputs.notices]
+
+
+class Rig(Log):
+    """With a queue, workers and a binder. `settings` are those of a KubeSchedulerConfiguration."""
+
+    def __init__(self, *messages, workers=("w1",), **settings):
+        super().__init__()
+        self.configuration = load_configuration(configuration(**settings)) if settings else DEFAULTS
+        self.workers = {name: Worker(self.state, self.configuration, name) for name in workers}
+        self.binder = Binder(self.state, self.configuration)
+        self.queue = Queue(self.state, self.configuration, "queue", self.now)
+        self.observers.append(self._observe)
+        self.send(*messages)
+
+    def _observe(self, entry, changes):
+        for each in (*self.workers.values(), self.binder):
+            each.observe(entry, changes)
+        self.queue.observe(entry, changes, self.now)
+        self.queue.check_invariants()
+
+    def lend(self):
+        for name in self.workers:
+            self.queue.hello(Hello(name), self.now)
+        loans = self.queue.lend(self.now)
+        self.queue.check_invariants()
+        return loans
+
+    def propose(self, loan=None):
+        """By default, for the one loan that the queue has to give."""
+        if loan is None:
+            (loan,) = self.lend()
+        return self.workers[loan.worker].propose(loan)
+
+    def commit(self, *proposals):
+        outcomes = self.binder.judge(proposals)
+        self.append(BINDER, *outcomes)
+        return outcomes
+
+    def settle(self, wait_s=0):
+        """Let this much time pass, then try whatever is ready. Returns the names of the pods tried, in order."""
+        self.now += wait_s
+        tried = []
+        while loans := self.lend():
+            for loan in loans:
+                self.commit(self.propose(loan))
+                tried += [key.removeprefix("default/") for key in loan.pods]
+            assert len(tried) < 10_000, "the pods never come to rest"
+        return tried
+
+    def places(self):
+        return {place: size for place, size in self.queue.sizes().items() if size}
