@@ -1,0 +1,121 @@
+"""`asched explain`."""
+
+from collections.abc import Iterable, Sequence
+
+import anyio
+import click
+import msgspec
+
+from asched.bus.client import BusError, Client
+from asched.bus.jetstream.access import Access
+from asched.bus.names import Names
+from asched.engine.configuration import Configuration
+from asched.engine.report import Report
+from asched.objects.pod import Pod
+from asched.simulation import Simulator, Witness
+from asched_services.cli import terminal
+from asched_services.cli.common import config_option, files_option, load_manifests, read_configuration, validated
+from asched_services.cli.connection import connection_options
+from asched_services.cli.offline import arrivals_of, not_found, pod_key, settle
+from asched_services.cli.report_text import show_report
+from asched_services.manifests import Document
+
+_MOST_REPORTS = 10
+
+
+@click.command()
+@click.argument("pod", required=False)
+@files_option(required=False)
+@click.option("-n", "--namespace", default="default", help="The pod's, unless POD is NAMESPACE/NAME.")
+@config_option
+@click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", help="json names every node.")
+@click.option(
+    "--timeout", type=click.FloatRange(0, min_open=True), default=10, metavar="SECONDS", help="For a live answer."
+)
+@connection_options()
+def command(
+    pod: str | None,
+    files: tuple[str, ...],
+    namespace: str,
+    config: str | None,
+    output: str,
+    timeout: float,
+    access: Access,
+    names: Names,
+) -> None:
+    """Say why a pod is pending, where it would go, or why it went where it is. It changes nothing.
+
+    \b
+    asched explain web-0                    a pod of the running cluster
+    asched explain -f pod.yaml              a pod that might be sent to it
+    asched explain -f cluster.yaml [web-0]  offline, since the files have nodes
+    """
+    if not pod and not files:
+        raise click.UsageError("Name a pod, or give files with -f.")
+    key = pod_key(pod, namespace) if pod else None
+    documents = load_manifests(files) if files else []
+    if any(document.kind == "Node" for document in documents):
+        reports = _offline(documents, key, read_configuration(config))
+    else:
+        pods = _unsent(documents, key) if files else [str(key)]
+        reports = anyio.run(_live, pods, Client(access, prefix=names.prefix, timeout=timeout))
+    if output == "json":
+        terminal.say_json(reports[0] if key else reports)
+        return
+    for index, report in enumerate(reports):
+        if index:
+            terminal.say()
+        show_report(report)
+
+
+def _offline(documents: Sequence[Document], key: str | None, configuration: Configuration) -> list[Report]:
+    """The files are simulated, so that the answer agrees with `asched simulate`."""
+    simulator = Simulator(configuration)
+    for part in arrivals_of(documents):
+        simulator.apply(part)
+    if key and key not in simulator.state.pods:
+        raise not_found("pod", key, simulator.state.pods)
+    watched = [key] if key else _distinct(simulator.pending())
+    if not watched:
+        raise terminal.BadInput("no pod in the files is waiting for a node; name the one to explain")
+    witness = Witness(simulator, watched[:_MOST_REPORTS])
+    settle(simulator)
+    keys = [key] if key else _first(_distinct(simulator.pending()) or watched)
+    for victim in (each.pod for each in simulator.evictions):
+        if victim.key in keys:
+            terminal.warn(f"{victim.key} is later preempted from {victim.node}")
+    return [witness.report(each) for each in keys]
+
+
+def _unsent(documents: Sequence[Document], key: str | None) -> list[str | dict[str, object]]:
+    pairs = zip(validated(documents), documents, strict=True)
+    pods = {each.key: (each, document.object) for each, document in pairs if isinstance(each, Pod)}
+    if key and key not in pods:
+        raise not_found("pod", key, pods)
+    if not pods:
+        raise terminal.BadInput("the files have no pod to explain")
+    return [pods[each][1] for each in ([key] if key else _first(_distinct(pod for pod, _ in pods.values())))]
+
+
+def _distinct(pods: Iterable[Pod]) -> list[str]:
+    """One pod of each controller, or of each set of equals."""
+    first: dict[object, str] = {}
+    for pod in pods:
+        first.setdefault((pod.namespace, pod.shape.owner) if pod.shape.owner else pod.shape, pod.key)
+    return list(first.values())
+
+
+def _first(keys: list[str]) -> list[str]:
+    if len(keys) > _MOST_REPORTS:
+        terminal.note(f"These are the first {_MOST_REPORTS} of {len(keys):,} different pods. Name one to see it.")
+    return keys[:_MOST_REPORTS]
+
+
+async def _live(pods: Sequence[str | dict[str, object]], client: Client) -> list[Report]:
+    try:
+        async with client:
+            return [msgspec.convert(await client.explain(pod), Report) for pod in pods]
+    except BusError as error:
+        raise terminal.Failed(str(error)) from None
+    except ValueError as error:
+        raise terminal.BadInput(str(error)) from None
