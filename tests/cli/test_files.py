@@ -46,6 +46,16 @@ def test_a_sound_file_gets_no_remark(text):
     assert told(NODE + text) == []
 
 
+def test_real_fields_that_resemble_others_get_no_remark():
+    pod = POD.replace("name: sidecar", "restartPolicyRules: []").replace("web", "web\n  creationTimestamp: 2025-01-01")
+    claim = "kind: PersistentVolumeClaim\nmetadata: {name: c}\nspec: {resources: {limits: {storage: 1Gi}}}\n---\n"
+    assert told(NODE + claim + pod) == []
+
+
+def test_an_event_whose_kind_is_no_text_is_left_out():
+    assert told(NODE + "type: ADDED\nobject: {kind: [Pod]}\n")[-1].startswith("Ignored")
+
+
 @pytest.mark.parametrize(
     ("text", "right", "wrong", "line", "ending"),
     [
@@ -87,6 +97,7 @@ def test_a_likely_mistake_gets_a_warning_with_its_line(text, right, wrong, line,
         ("kind: List\nitems:\n- kind: Node\n  metadata:\n    name: A\n", "5: Node A: metadata.name: "),
         (json.dumps([{"kind": "Node", "metadata": {"name": "A"}}], indent="\t"), "5: Node A: metadata.name: "),
         ("type: ADDED\nobject:\n  kind: Node\n  metadata: {name: A}\n", "4: Node A: object.metadata.name: "),
+        ('\n{"kind": "Job", "metadata": {"name": "\\ud800"}}', "2: not valid Unicode"),
         ("object: {kind: Pod}\ntype: ADD\n", "2: type: 'ADD' is not one of ADDED, MODIFIED, DELETED"),
     ],
 )

@@ -14,6 +14,7 @@ from .document import InputError, Source
 from .values import TOO_DEEP, Parsed, number, repeated_key
 
 _SPACE = re.compile(r"[ \t\r\n]*")
+_ESCAPED_SURROGATE, _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]"), re.compile(r"[\ud800-\udfff]")
 
 
 def parse_json(text: str, file: str) -> Parsed:
@@ -85,7 +86,12 @@ class _Scanner:
 
     def _value(self) -> Any:
         self._peek()
-        value, self._position = self._decoder.raw_decode(self._text, self._position)
+        value, end = self._decoder.raw_decode(self._text, self._position)
+        # Python takes half of a surrogate pair for a character, and nothing else does.
+        has_escapes = _ESCAPED_SURROGATE.search(self._text, self._position, end)
+        if has_escapes and _SURROGATE.search(json.dumps(value, ensure_ascii=False)):
+            raise ValueError("not valid Unicode: a \\u escape is half of a surrogate pair")
+        self._position = end
         return value
 
     def _peek(self) -> str:

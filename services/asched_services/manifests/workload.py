@@ -108,7 +108,7 @@ class _EditedFields(msgspec.Struct):
 
 def is_workload(manifest: Manifest) -> bool:
     group = str(manifest.get("apiVersion", "")).rpartition("/")[0]
-    return manifest.get("kind") in KINDS and (not group or group in KINDS[manifest["kind"]])
+    return str(manifest.get("kind")) in KINDS and (not group or group in KINDS[manifest["kind"]])
 
 
 def parse_workload(document: Document) -> Workload:
