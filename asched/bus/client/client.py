@@ -1,8 +1,8 @@
 """The typed client of running services."""
 
 import zlib
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
-from contextlib import AsyncExitStack, aclosing, suppress
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping
+from contextlib import AsyncExitStack, aclosing, contextmanager, suppress
 from math import inf
 from pathlib import Path
 from typing import Any, Self, TypeVar, get_args
@@ -34,6 +34,7 @@ T = TypeVar("T")
 _POLL_S = 2
 _LEAST_S = 0.5  # For the last question, once a call's time is up.
 _FRESH_STARTS = 3
+_CONFIRMED_AT_ONCE = 8
 _LEASED = ("intake", "nodes", "queue", "binder")
 _UNNAMED = "(unnamed)"  # No pod has it, so the query only waits for the rejection.
 
@@ -109,7 +110,11 @@ class Client:
             return (await self._store(messages, progress))[0]
         async with self._refusals.expecting():
             receipt, sent = await self._store(messages, progress)
-            await session.ask(queries.PODS, PodQuery(after=_stored(receipt), position_only=True), List[PodView])
+            # Step by step, so that the timeout bounds a standstill and not the whole of a large input.
+            steps = [Stored(nodes=sequence) if for_nodes else Stored(sequence) for for_nodes, sequence in sent]
+            with _once_stored("the input"):
+                for step in [*steps[_CONFIRMED_AT_ONCE::_CONFIRMED_AT_ONCE], _stored(receipt)]:
+                    await session.ask(queries.PODS, PodQuery(step, position_only=True), List[PodView])
             return replace(receipt, rejections=await self._refusals.of(sent))
 
     async def delete(
@@ -135,10 +140,8 @@ class Client:
         async with self._refusals.expecting(_left(deadline)):
             sequence = await session.store(self._names.pods, batch.data, _left(deadline))
             query = PodQuery(Stored(sequence), namespace=namespace, name=name or _UNNAMED, uid=uid, until="Decided")
-            try:
+            with _once_stored("the pod"):
                 found = await self._watch(query, deadline, lambda each: each.scheduled.reason != queries.QUEUED)
-            except UnavailableError as error:
-                raise UnavailableError(f"the pod is stored, but there was {error}") from None
             if rejection := (await self._refusals.of({(False, sequence): 0})).get(0):
                 return Outcome("rejected", field=rejection.field, error=rejection.error)
         return Outcome.of(found)
@@ -307,6 +310,14 @@ class Client:
             if pod is None or is_done(pod) or anyio.current_time() >= deadline:
                 return pod
             query = replace(query, uid=pod.metadata.uid)  # One that replaces it is another pod.
+
+
+@contextmanager
+def _once_stored(what: str) -> Iterator[None]:
+    try:
+        yield
+    except UnavailableError as error:
+        raise UnavailableError(f"{what} is stored, but there was {error}") from None
 
 
 def _left(deadline: float) -> float:

@@ -1,0 +1,87 @@
+"""`asched apply`."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+import anyio
+import click
+
+from asched.bus.client import Client, PodView
+from asched.bus.queries import QUEUED
+from asched.objects.base import Deletion, Object
+from asched.objects.pod import Pod
+from asched_services.cli import terminal
+from asched_services.cli.common import files_option, read_manifests, validated
+from asched_services.cli.live import Live, live_options
+from asched_services.cli.sending import expanded_live, find_pods, send, tally
+from asched_services.manifests import Document
+
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 1
+
+
+@click.command()
+@files_option()
+@click.option("--wait", is_flag=True, help="Wait until each pod is bound or has failed to fit, and print which.")
+@live_options
+def command(files: tuple[str, ...], wait: bool, live: Live) -> None:
+    """Create or replace the objects in files. Workloads become their pods.
+
+    If any object is invalid, none is sent.
+    """
+    read = read_manifests(files)
+
+    async def work(client: Client) -> None:
+        documents = await expanded_live(client, read)
+        objects = validated(documents)
+        await send(client, _in_order(documents, objects))
+        terminal.say(f"Applied {tally(documents)}.")
+        if wait and (keys := dict.fromkeys(each.key for each in objects if isinstance(each, Pod))):
+            undecided = await _settle(client, keys, live.timeout_s)
+            _show(keys, await find_pods(client, keys))
+            if undecided:
+                raise terminal.Failed(f"{terminal.counted(undecided, 'pod')} not tried yet: see `asched status`")
+
+    live.run(work)
+
+
+def _in_order(documents: Sequence[Document], objects: Sequence[Object]) -> list[Document]:
+    """Pods that need a node go last, so that the order within a dump does not matter. A history keeps its order."""
+    if any(isinstance(each, Deletion) for each in objects):
+        return list(documents)
+    waiting = {each.key for each in objects if isinstance(each, Pod) and each.pending}
+    ranks = [(each.key in waiting) + 1 if isinstance(each, Pod) else 0 for each in objects]
+    return [documents[index] for index in sorted(range(len(documents)), key=ranks.__getitem__)]
+
+
+async def _settle(client: Client, keys: Collection[str], patience_s: float) -> int:
+    """Returns how many are left untried once nothing has moved for so long."""
+    left, pause_s, deadline = set(keys), _FIRST_PAUSE_S, anyio.current_time() + patience_s
+    with terminal.progress("Scheduling", len(keys)) as advance:
+        while True:
+            pending = await find_pods(client, left, pending=True)
+            untried = {key for key, pod in pending.items() if pod.scheduled.reason == QUEUED}
+            if len(untried) < len(left):
+                left, deadline = untried, anyio.current_time() + patience_s
+                advance(len(keys) - len(left))
+            if not left or anyio.current_time() >= deadline:
+                return len(left)
+            await anyio.sleep(pause_s)
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+
+
+def _show(keys: Collection[str], pods: dict[str, PodView]) -> None:
+    rows = [(key, *_outcome(pods.get(key))) for key in keys]
+    terminal.table(("POD", "OUTCOME", "DETAIL"), rows)
+    terminal.say(", ".join(f"{count:,} {word}" for word, count in Counter(row[1] for row in rows).items()) + ".")
+
+
+def _outcome(pod: PodView | None) -> tuple[str, str]:
+    if pod is None:
+        return "gone", "deleted, or its uid has ended"
+    if pod.finished:
+        return "finished", pod.status.phase
+    if pod.node:
+        return "bound", pod.node
+    if node := pod.status.nominated_node_name:
+        return "pending", f"waits for its victims to leave {node}"
+    return "pending", f"{pod.scheduled.reason}: {pod.scheduled.message}"

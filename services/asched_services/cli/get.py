@@ -1,0 +1,146 @@
+"""`asched get`."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+
+import click
+import msgspec
+import yaml
+
+from asched.bus.client import Client, List, NodeView, PodView
+from asched.engine import wording
+from asched.objects.quantity import CPU, MEMORY, PODS, parse_milli, to_amount
+from asched.objects.taints import Taint
+from asched_services.cli import terminal
+from asched_services.cli.live import Live, live_options
+
+_PODS, _NODES = ("pods", "pod", "po"), ("nodes", "node", "no")
+_NONE = "<none>"
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+
+
+@click.command()
+@click.argument("kind", metavar="pods|nodes", type=click.Choice([*_PODS, *_NODES], case_sensitive=False))
+@click.argument("name", default="")
+@click.option("-n", "--namespace", default="default", help="The pods', unless NAME is NAMESPACE/NAME.")
+@click.option("-A", "--all-namespaces", is_flag=True, help="Pods of every namespace.")
+@click.option("-l", "--selector", default="", help="Labels, such as 'app=web,tier in (a,b),!canary'.")
+@click.option("--node", default="", help="Only the pods of this node.")
+@click.option("--pending", is_flag=True, help="Only the pods that wait for a node.")
+@click.option("-o", "--output", type=click.Choice(["wide", "json", "yaml", "name"]))
+@live_options
+def command(
+    kind: str,
+    name: str,
+    namespace: str,
+    all_namespaces: bool,
+    selector: str,
+    node: str,
+    pending: bool,
+    output: str | None,
+    live: Live,
+) -> None:
+    """List pods or nodes, or show the one with NAME."""
+    if kind in _PODS and "/" in name:
+        namespace, name = name.split("/", 1)
+    elif all_namespaces:
+        namespace = ""
+
+    async def work(client: Client) -> None:
+        listing: List[PodView] | List[NodeView]
+        with terminal.progress("Listing"):
+            if kind in _PODS:
+                noun, where = "pod", f" in namespace {namespace}" if namespace else ""
+                listing = await client.pods(
+                    namespace=namespace, name=name, node=node, labels=selector, pending=pending or None
+                )
+            else:
+                noun, where, listing = "node", "", await client.nodes(name=name, labels=selector)
+        listing.items.sort(key=lambda each: (each.metadata.namespace, each.metadata.name))
+        if name and not listing.items:
+            raise terminal.Failed(f"{noun} {name} not found{where}")
+        if output in ("json", "yaml"):
+            _dump(listing.items[0] if name and (namespace or kind in _NODES) else listing, output)
+        elif not listing.items:
+            terminal.note(f"No {noun}s found{where}.")
+        elif output == "name":
+            click.echo("\n".join(f"{noun}/{each.metadata.name}" for each in listing.items))
+        else:
+            rows = [_row(each, wide=output == "wide", with_namespace=not namespace) for each in listing.items]
+            terminal.table(list(rows[0]), [list(row.values()) for row in rows])
+
+    live.run(work)
+
+
+def _dump(value: object, output: str) -> None:
+    if output == "json":
+        terminal.say_json(value)
+    else:
+        click.echo(yaml.dump(msgspec.to_builtins(value), Dumper=_DUMPER), nl=False)
+
+
+def _row(view: PodView | NodeView, *, wide: bool, with_namespace: bool) -> dict[str, object]:
+    if isinstance(view, NodeView):
+        return _node_row(view, wide)
+    return ({"NAMESPACE": view.metadata.namespace} if with_namespace else {}) | _pod_row(view, wide)
+
+
+def _pod_row(pod: PodView, wide: bool) -> dict[str, object]:
+    status = pod.status
+    row: dict[str, object] = {
+        "NAME": pod.metadata.name,
+        "STATUS": _state(pod),
+        "NODE": pod.node or _NONE,
+        "AGE": _age(pod.metadata.creation_timestamp),
+    }
+    if wide:
+        row["PRIORITY"], row["REQUESTS"] = pod.spec.priority, _pairs(pod.spec.resources.requests)
+        row["NOMINATED"], row["MESSAGE"] = status.nominated_node_name or _NONE, pod.scheduled.message or status.message
+    return row
+
+
+def _state(pod: PodView) -> str:
+    if pod.finished:
+        return pod.status.phase
+    if pod.evicted:
+        return "Terminating"
+    if not pod.node:
+        return pod.scheduled.reason
+    return "Bound" if pod.status.phase == "Pending" else pod.status.phase
+
+
+def _node_row(node: NodeView, wide: bool) -> dict[str, object]:
+    status = node.status
+    row: dict[str, object] = {
+        "NAME": node.name,
+        "STATUS": ("Ready" if node.ready else "NotReady") + (",SchedulingDisabled" if node.spec.unschedulable else ""),
+        "PODS": f"{status.pod_count}/{status.allocatable.get(PODS, 0)}",
+        "CPU": _use(node, CPU),
+        "MEMORY": _use(node, MEMORY),
+    }
+    if wide:
+        others = sorted((status.allocatable | status.requested).keys() - {CPU, MEMORY, PODS})
+        row["OTHER"] = _pairs({resource: _use(node, resource) for resource in others})
+        row["TAINTS"] = _joined([wording.taint(Taint(each.key, each.effect, each.value)) for each in node.spec.taints])
+        row["LABELS"] = _pairs(node.metadata.labels)
+    return row
+
+
+def _use(node: NodeView, resource: str) -> str:
+    """Requested, of allocatable."""
+    quantities = (each.get(resource, "0") for each in (node.status.requested, node.status.allocatable))
+    return "/".join(wording.number(resource, to_amount(resource, parse_milli(each))) for each in quantities)
+
+
+def _pairs(values: Mapping[str, str]) -> str:
+    return _joined([f"{key}={value}" for key, value in sorted(values.items())])
+
+
+def _joined(words: Sequence[str]) -> str:
+    return ",".join(words) or _NONE
+
+
+def _age(since: datetime | None) -> str:
+    seconds = max(int((datetime.now(UTC) - since).total_seconds()), 0) if since else 0
+    units = (("d", 86400), ("h", 3600), ("m", 60))
+    return next((f"{seconds // size}{unit}" for unit, size in units if seconds >= 2 * size), f"{seconds}s")

@@ -1,0 +1,63 @@
+"""What the commands that talk to running services share: their options, a client, and its errors in one line."""
+
+import logging
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from typing import Any
+
+import anyio
+import click
+
+from asched.bus.client import BusError, Client, UnavailableError
+from asched.bus.jetstream.access import Access
+from asched.bus.names import Names
+from asched_services.cli import terminal
+from asched_services.cli.connection import connection_options
+
+__all__ = ["Live", "live_options"]
+
+_QUIET = logging.NullHandler()
+
+
+class Live:
+    """Where the services are."""
+
+    def __init__(self, access: Access, names: Names, timeout_s: float) -> None:
+        self.timeout_s = timeout_s
+        self._access, self._names = access, names
+
+    def run(self, work: Callable[[Client], Coroutine[Any, Any, None]]) -> None:
+        logging.getLogger("asched").addHandler(_QUIET)  # The error that ends the command says it all.
+        anyio.run(self._run, work)
+
+    async def _run(self, work: Callable[[Client], Coroutine[Any, Any, None]]) -> None:
+        hint = "start it with `asched up`, or name another with --nats"
+        try:
+            async with Client(self._access, prefix=self._names.prefix, timeout=self.timeout_s) as client:
+                hint = f"are the services running with the prefix {self._names.prefix}?"
+                await work(client)
+        except UnavailableError as error:
+            raise terminal.Failed(f"{error}; {hint}") from None
+        except BusError as error:
+            raise terminal.Failed(str(error)) from None
+        except ValueError as error:
+            raise terminal.BadInput(str(error)) from None
+
+
+def live_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives the command `live`."""
+
+    @connection_options()
+    @click.option(
+        "--timeout",
+        type=click.FloatRange(0, min_open=True),
+        default=10,
+        show_default=True,
+        metavar="SECONDS",
+        help="How long to wait while nothing moves.",
+    )
+    @wraps(command)
+    def with_live(*, access: Access, names: Names, timeout: float, **others: Any) -> Any:
+        return command(live=Live(access, names, timeout), **others)
+
+    return with_live
