@@ -280,7 +280,7 @@ class _Skew(Account[WithinSkew]):
     def _counts(self) -> tuple[dict[str | None, int], int]:
         """The matching pods by domain, and how many a domain may hold and still take this one."""
         by_domain = self.snapshot.census.count(self.check.question).by_domain
-        return by_domain, self.check._most(by_domain)
+        return by_domain, self.check.most(by_domain)
 
     def finding(self, rows: list[Row]) -> Finding:
         question, (by_domain, most) = self.check.question, self._counts()

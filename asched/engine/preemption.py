@@ -86,6 +86,8 @@ def _rule_out(filters: Filters, rows: Mask, snapshot: Snapshot, reasons: Counter
             reasons[check.reason] += int(np.count_nonzero(rows & ~passes))
         for _, passes in masks:
             rows &= passes
+        if any(check.reads == Reads.CLUSTER for check, _ in masks):  # It may be the reason of more rows than it said.
+            return
 
 
 def _by_bound(filters: Filters, rows: Mask, snapshot: Snapshot) -> Iterator[tuple[Row, tuple[float, ...]]]:

@@ -47,7 +47,8 @@ class Check(Rule, frozen=True):
     def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
         """The rows that pass with their nominees of at least `priority`, and without their pods of at most `up_to`.
 
-        It only saves preemption time: with None, rows are tried one by one.
+        It only saves preemption time: with None, rows are tried one by one. A check that reads the cluster may let
+        rows through that would fail.
         """
         return None
 

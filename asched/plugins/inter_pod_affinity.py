@@ -82,6 +82,16 @@ class AvoidsOthers(_Avoids, frozen=True):
     def barred(self, snapshot: Snapshot) -> list[tuple[str, Counts]]:
         return [(question.topology_key, snapshot.census.count(question)) for question in self.questions]
 
+    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
+        """Evictions on one node cannot empty its domain of the pods that are on others."""
+        passes = None
+        for question in self.questions:
+            if (in_domain := snapshot.census.count(question)).by_domain:
+                on_node = snapshot.census.count(replace(question, topology_key="")).per_row(snapshot.topology(""))
+                rows = in_domain.per_row(snapshot.topology(question.topology_key)) <= on_node
+                passes = rows if passes is None else passes & rows
+        return passes
+
 
 class IsWelcome(_Avoids, frozen=True):
     reason: ClassVar[str] = "node(s) didn't satisfy existing pods anti-affinity rules"
@@ -90,6 +100,12 @@ class IsWelcome(_Avoids, frozen=True):
     def barred(self, snapshot: Snapshot) -> list[tuple[str, Counts]]:
         forbidding = snapshot.terms.aimed_at(self.shape).forbidding
         return [(held.term.topology_key, held.counts) for held in forbidding] if forbidding else []
+
+    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
+        """Evictions can help only on a node that holds pods with affinity terms."""
+        if (passes := self.all(snapshot)) is not None:
+            passes[[row.index for row in snapshot.terms.rows]] = True
+        return passes
 
 
 class Attraction(Ranking, frozen=True):

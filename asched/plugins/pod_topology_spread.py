@@ -69,18 +69,18 @@ class WithinSkew(Check, frozen=True):
     domains: int
     """How many are eligible, or 0 if that is below `minDomains`."""
 
-    def _most(self, by_domain: dict[str | None, int]) -> int:
+    def most(self, by_domain: dict[str | None, int]) -> int:
         # Only eligible domains are counted, so if there are fewer counts than those, one of them is empty.
         return self.room + (min(by_domain.values()) if len(by_domain) == self.domains > 0 else 0)
 
     def one(self, row: Row, snapshot: Snapshot) -> bool:
         by_domain = snapshot.census.count(self.question).by_domain
         count = by_domain.get(row.labels.get(self.question.topology_key), 0)
-        return count <= self.room or count <= self._most(by_domain)
+        return count <= self.room or count <= self.most(by_domain)
 
     def all(self, snapshot: Snapshot) -> Mask:
         counts, topology = snapshot.census.count(self.question), snapshot.topology(self.question.topology_key)
-        return (counts.per_domain(topology) <= self._most(counts.by_domain)).take(topology.of_row, mode="wrap")
+        return (counts.per_domain(topology) <= self.most(counts.by_domain)).take(topology.of_row, mode="wrap")
 
 
 def _domains_among(rows: Mask, key: str, snapshot: Snapshot) -> Mask:
