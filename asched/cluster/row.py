@@ -12,7 +12,19 @@ ESTIMATED = {CPU: "estimated cpu", MEMORY: "estimated memory"}
 class Row:
     """Pods may name a node that is not known. Its row then has no index, and they count for nothing."""
 
-    __slots__ = ("allocatable", "free", "images", "index", "labels", "name", "pods", "taints", "unschedulable")
+    __slots__ = (
+        "allocatable",
+        "annotations",
+        "free",
+        "images",
+        "index",
+        "labels",
+        "name",
+        "pods",
+        "status_fields",
+        "taints",
+        "unschedulable",
+    )
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -22,6 +34,8 @@ class Row:
         self.taints: tuple[Taint, ...] = ()
         self.unschedulable = False
         self.images: dict[str, int] = {}
+        self.annotations: tuple[tuple[str, str], ...] = ()
+        self.status_fields: tuple[tuple[str, bytes], ...] = ()
         self.allocatable: dict[str, int] = {}
         self.free: dict[str, int] = {}
         """Exact at any size, and negative where the node is overcommitted. The columns are rounded from it."""
@@ -37,6 +51,7 @@ class Row:
         self.taints = node.all_taints if node else ()
         self.unschedulable = node.unschedulable if node else False
         self.images = node.status.images if node else {}
+        self.annotations, self.status_fields = (node.annotations, node.status.fields) if node else ((), ())
 
     def domain(self, topology_key: str) -> str | None:
         """The empty key makes each node its own domain."""

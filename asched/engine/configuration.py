@@ -25,6 +25,8 @@ from asched.engine.profile import Profile
 from asched.engine.strict import Faults
 from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_free_name
+from asched.objects.parse.kept import Kept, union
+from asched.plugin.adapter import Adapter
 from asched.plugins.builtin import DefaultPreemption, SchedulingGates
 
 __all__ = ["Configuration", "ConfigurationError", "load_configuration"]
@@ -45,6 +47,8 @@ class Configuration:
     burst: int
     digest: str
     """Equal, in every process, where the same names run the same plugins with the same weights and args."""
+    kept: Kept | None
+    """What parsing must keep for the users' plugins of all profiles."""
 
 
 class ConfigurationError(ValueError):
@@ -82,6 +86,7 @@ def load_configuration(source: Mapping[str, Any] | None = None) -> Configuration
         qps=math.inf if connection.qps < 0 else connection.qps or _DEFAULT_QPS,
         burst=connection.burst or _DEFAULT_BURST,
         digest=_digest(essences),
+        kept=union(*(_kept_for(profile) for profile in profiles.values())),
     )
 
 
@@ -124,6 +129,11 @@ def _load_profile(
     }
     weights = {each.name: weight for each, weight in at["score"].items()}
     return profile, ([each.name for each in at["filter"]], weights, args, profile.gates, profile.preempts)
+
+
+def _kept_for(profile: Profile) -> Kept | None:
+    plugins = (*profile.filters, *(plugin for plugin, _ in profile.scorers))
+    return union(*(plugin.kept for plugin in plugins if isinstance(plugin, Adapter)))
 
 
 def _digest(essences: Mapping[str, object]) -> str:

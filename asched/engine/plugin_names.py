@@ -5,6 +5,8 @@ from importlib.metadata import entry_points
 
 from asched.engine.strict import Faults, suggestion
 from asched.objects.errors import InvalidError, quote
+from asched.plugin import Plugin as UsersPlugin
+from asched.plugin.adapter import adapted
 from asched.plugins.base import Args, Plugin
 from asched.plugins.registry import PLUGINS
 
@@ -74,8 +76,13 @@ class PluginNames:
 
 
 def _checked(name: str, found: object) -> type[Plugin]:
+    if isinstance(found, type) and issubclass(found, UsersPlugin):
+        try:
+            found = adapted(found)
+        except InvalidError as error:
+            raise InvalidError("", f"{quote(name)} {error.cause}") from None
     if not (isinstance(found, type) and issubclass(found, Plugin)):
-        raise InvalidError("", f"{quote(name)} is not a subclass of asched's Plugin")
+        raise InvalidError("", f"{quote(name)} is not a subclass of asched.plugin.Plugin")
     if found in PLUGINS.values():
         return found
     own_name, points = getattr(found, "name", None), getattr(found, "points", None)

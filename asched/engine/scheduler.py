@@ -35,11 +35,12 @@ class Scheduler:
         self._state = State()
         self._snapshot = Snapshot(self._state.catalog)
         self._engine = Engine(load_configuration(config), self._snapshot)
+        self._kept = self._engine.configuration.kept
         self._uids = map(str, count(1))
 
     def apply(self, manifest: Manifest) -> None:
         """Create or replace an object of any kind. A pod with `spec.nodeName` is running there."""
-        parsed = parse_manifest(_kind(manifest), manifest)
+        parsed = parse_manifest(_kind(manifest), manifest, kept=self._kept)
         assert isinstance(parsed, Stored)
         self._fold(replace(parsed, uid=next(self._uids)) if isinstance(parsed, Pod) and not parsed.uid else parsed)
         self._engine.prepare()
@@ -78,7 +79,7 @@ class Scheduler:
     def _pod(self, manifest: Manifest) -> Pod:
         if (kind := _kind(manifest)) not in ("Pod", None):
             raise InvalidError("kind", f"{quote(kind)} is not Pod")
-        pod = parse_manifest("Pod", manifest)
+        pod = parse_manifest("Pod", manifest, kept=self._kept)
         assert isinstance(pod, Pod)
         return admitted(pod, self._state.catalog)
 

@@ -9,6 +9,7 @@ LIST_ITEMS = 16384
 NESTING = 100
 OBJECT_BYTES = 256 << 10  # Of what is kept of one object, so that any object fits a LOG entry.
 PAYLOAD_BYTES = 16 << 10
+PLUGIN_VALUE_BYTES = 16 << 10  # Of each annotation or status field that a plugin reads.
 CONTAINERS = 256
 TERMS = 256  # In any one list of affinity terms, spread constraints, tolerations, taints or expressions.
 LABELS = 1024

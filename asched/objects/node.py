@@ -15,6 +15,8 @@ class NodeStatus(Value, frozen=True):
     """The size in bytes under each of an image's names."""
     taints: tuple[Taint, ...] = ()
     """Those that its conditions call for."""
+    fields: tuple[tuple[str, bytes], ...] = ()
+    """Others that plugins read, as JSON."""
 
 
 class Node(Object, frozen=True):
@@ -24,6 +26,8 @@ class Node(Object, frozen=True):
     unschedulable: bool = False
     silent: bool = False
     """It sent heartbeats, and has stopped."""
+    annotations: tuple[tuple[str, str], ...] = ()
+    """Those that plugins read."""
 
     @property
     def all_taints(self) -> tuple[Taint, ...]:

@@ -90,6 +90,8 @@ class Spec(Value, frozen=True):
     """The field that asks for something asched cannot do."""
     has_pod_resources: bool = False
     preemptible: bool = True
+    annotations: tuple[tuple[str, str], ...] = ()
+    """Those that plugins read."""
 
 
 _encode = msgpack.Encoder().encode

@@ -15,7 +15,7 @@ from asched.bus.store import Store
 from asched.bus.writer import Writer
 from asched.cluster.records import INTAKE
 from asched.objects.base import Object
-from asched.objects.parse import Refusal, parse_message
+from asched.objects.parse import Kept, Refusal, parse_message
 from asched.objects.pod import Pod
 from asched_services.runtime import metrics
 from asched_services.runtime.service import Context
@@ -28,13 +28,13 @@ def _uids() -> Iterator[str]:
 
 
 class _PodInbox(Inbox):
-    def __init__(self, store: Store, writer: Writer) -> None:
+    def __init__(self, store: Store, writer: Writer, kept: Kept | None) -> None:
         super().__init__(store, store.names.pod_inbox, writer)
-        self._uids = _uids()
+        self._uids, self._kept = _uids(), kept
         self._saw_pending = False
 
     def parse(self, message: Message) -> Iterable[Object | Refusal]:
-        items = parse_message(message.data, nodes=False)
+        items = parse_message(message.data, nodes=False, kept=self._kept)
         for index, item in enumerate(items):
             if isinstance(item, Pod):
                 items[index] = replace(item, uid=item.uid or next(self._uids), arrived=time.time())
@@ -58,4 +58,4 @@ async def serve(context: Context) -> None:
     async with context.leading():
         writer = await Writer.open(context.store, INTAKE)
         metrics.LOG_POSITION.set_function(lambda: writer.position)
-        await _PodInbox(context.store, writer).run()
+        await _PodInbox(context.store, writer, context.settings.configuration.kept).run()

@@ -32,6 +32,7 @@ class _NodeInbox(Inbox):
     def __init__(self, context: Context, writer: Writer, state: State) -> None:
         super().__init__(context.store, context.names.node_inbox, writer)
         self._state, self._names = state, context.names
+        self._kept = context.settings.configuration.kept
         grace_s, now = context.settings.heartbeat_grace_s, anyio.current_time()
         self._heartbeats = Heartbeats(state, grace_s, now)
         self._deaf_after_s = max(grace_s / 4, 2 * _TICK_S)
@@ -40,8 +41,8 @@ class _NodeInbox(Inbox):
 
     def parse(self, message: Message) -> Iterable[Object | Refusal]:
         if message.subject == self._names.nodes:
-            return parse_message(message.data, nodes=True)
-        return [parse_report(message.data, message.subject.removeprefix(self._names.reports))]
+            return parse_message(message.data, nodes=True, kept=self._kept)
+        return [parse_report(message.data, message.subject.removeprefix(self._names.reports), self._kept)]
 
     def is_news(self, record: Object) -> bool:
         return bool(self._state.fold([record])) if isinstance(record, Node | NodeReport | Deletion) else True

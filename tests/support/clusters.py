@@ -21,7 +21,8 @@ class Simulation(Simulator):
         self.send(*manifests)
 
     def send(self, *manifests):
-        self.apply([parse_manifest(each["kind"], each, as_kubelet=True) for each in manifests])
+        kept = self.worker.engine.configuration.kept
+        self.apply([parse_manifest(each["kind"], each, as_kubelet=True, kept=kept) for each in manifests])
         self.settle()
 
     def delete(self, *manifests):

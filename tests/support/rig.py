@@ -25,6 +25,8 @@ def deleted(kind, name, uid=None):
 class Log:
     """One state, and whatever observes it. Entries pass through their stored form."""
 
+    configuration = DEFAULTS
+
     def __init__(self):
         self.now, self.state, self.observers = 0.0, State(keep_outputs=True), []
         self.authors = dict(self.state.authors)
@@ -47,14 +49,14 @@ class Log:
         """An entry for each, as intake or the nodes service would write it."""
         for message in messages:
             nodes = message.get("object", message)["kind"] == "Node"
-            (record,) = parse_message(json.dumps(message).encode(), nodes=nodes)
+            (record,) = parse_message(json.dumps(message).encode(), nodes=nodes, kept=self.configuration.kept)
             assert not isinstance(record, Refusal), record
             if isinstance(record, Pod) and not record.uid:
                 record = replace(record, uid=f"assigned-{self.state.position}")
             self.append(NODES if nodes else INTAKE, record, **fields)
 
     def report(self, node, about, kind="STATUS"):
-        record = parse_report(json.dumps({"type": kind, "object": about}).encode(), node)
+        record = parse_report(json.dumps({"type": kind, "object": about}).encode(), node, self.configuration.kept)
         assert not isinstance(record, Refusal), record
         self.append(NODES, record)
 

@@ -5,11 +5,13 @@ from contextlib import suppress
 from itertools import accumulate
 
 from msgspec import UNSET, Raw, Struct, UnsetType, field
+from msgspec.structs import replace
 
 from asched.objects import limits
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_choice, check_name
+from asched.objects.parse.kept import Kept
 from asched.objects.parse.manifest import KINDS, parse_deletion, parse_manifest
 from asched.objects.parse.node import NodeManifest
 from asched.objects.parse.pod import PHASES
@@ -36,7 +38,7 @@ class _Envelope(Schema):
     items: list[Raw] | UnsetType | None = UNSET
 
 
-def parse_message(data: bytes, *, nodes: bool) -> list[Object | Refusal]:
+def parse_message(data: bytes, *, nodes: bool, kept: Kept | None = None) -> list[Object | Refusal]:
     """A result per item, in order. `nodes` says which of the two inboxes it came to."""
     try:
         data = _checked(data)
@@ -45,7 +47,7 @@ def parse_message(data: bytes, *, nodes: bool) -> list[Object | Refusal]:
         return [Refusal(error, {})]
     kind = envelope.kind or ""
     if not kind.endswith("List"):
-        return [_parse_item(data, envelope, "", nodes)]
+        return [_parse_item(data, envelope, "", nodes, kept)]
     if envelope.items is UNSET:
         return [Refusal(InvalidError("items", "is required"), _identify(data))]
     items = envelope.items or ()
@@ -53,10 +55,12 @@ def parse_message(data: bytes, *, nodes: bool) -> list[Object | Refusal]:
         limits.check_count(items, limits.LIST_ITEMS, "items")
     except InvalidError as error:
         return [Refusal(error, {"kind": kind[:253]})]
-    return [_parse_item(item, None, kind.removesuffix("List"), nodes) for item in items]
+    return [_parse_item(item, None, kind.removesuffix("List"), nodes, kept) for item in items]
 
 
-def _parse_item(item: bytes | Raw, envelope: _Envelope | None, kind: str, nodes: bool) -> Object | Refusal:
+def _parse_item(
+    item: bytes | Raw, envelope: _Envelope | None, kind: str, nodes: bool, kept: Kept | None
+) -> Object | Refusal:
     try:
         envelope = envelope or read(item, _Envelope)
         deleted = False
@@ -69,7 +73,7 @@ def _parse_item(item: bytes | Raw, envelope: _Envelope | None, kind: str, nodes:
         kind = envelope.kind or kind
         if kind in KINDS and (kind == "Node") != nodes:
             raise InvalidError("kind", f"a {kind} belongs on the {'pods' if nodes else 'nodes'} subject")
-        return parse_deletion(kind, item) if deleted else parse_manifest(kind, item, as_kubelet=True)
+        return parse_deletion(kind, item) if deleted else parse_manifest(kind, item, as_kubelet=True, kept=kept)
     except InvalidError as error:
         return Refusal(error, _identify(item))
 
@@ -90,7 +94,7 @@ class _ReportedPod(Manifest):
         return int(quoted)
 
 
-def parse_report(data: bytes, node: str) -> Object | Refusal:
+def parse_report(data: bytes, node: str, kept: Kept | None = None) -> Object | Refusal:
     """`node` is the one in the subject: the report counts for no other."""
     item: bytes | Raw = b""
     try:
@@ -102,18 +106,20 @@ def parse_report(data: bytes, node: str) -> Object | Refusal:
             raise InvalidError("object", "is required")
         kinds = ("Pod",) if released else ("Pod", "Node")
         if check_choice(read(item, _Envelope).kind or "", kinds, "object.kind") == "Node":
-            return _node_report(read(item, NodeManifest), node)
+            return _node_report(item, node, kept)
         return _pod_report(read(item, _ReportedPod), node, released)
     except InvalidError as error:
         return Refusal(error, _identify(item))
 
 
-def _node_report(manifest: NodeManifest, node: str) -> NodeReport:
+def _node_report(item: bytes | Raw, node: str, kept: Kept | None) -> NodeReport:
+    manifest = read(item, NodeManifest)
     if manifest.metadata.name not in ("", node):
         raise InvalidError("metadata.name", f"{quote(manifest.metadata.name)} is not the node in the subject")
     manifest.metadata.name = node
     parsed = manifest.parse_as_kubelet()
-    return NodeReport(node, parsed.uid, parsed.status, parsed.labels)
+    status = parsed.status if kept is None else replace(parsed.status, fields=kept.status_of(item))
+    return NodeReport(node, parsed.uid, status, parsed.labels)
 
 
 def _pod_report(manifest: _ReportedPod, node: str, released: bool) -> PodReport | Release:

@@ -7,12 +7,15 @@ from msgspec import Raw, msgpack
 from asched.objects.base import Deletion, Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.parse import policy, storage
+from asched.objects.parse.kept import Kept
 from asched.objects.parse.node import NodeManifest
 from asched.objects.parse.pod import PodManifest
-from asched.objects.parse.schema import Manifest, Source, not_unicode, read
+from asched.objects.parse.schema import Manifest, Metadata, Source, not_unicode, read
 
 
 class _Parsable(Protocol):
+    metadata: Metadata
+
     def check_group(self) -> None: ...
     def parse(self) -> Object: ...
 
@@ -49,12 +52,14 @@ def _kind(name: object) -> Kind:
     raise InvalidError("kind", f"{quote(name)} is not one of {', '.join(KINDS)}" if name else "is required")
 
 
-def parse_manifest(kind: object, source: Source, *, as_kubelet: bool = False) -> Object:
+def parse_manifest(kind: object, source: Source, *, as_kubelet: bool = False, kept: Kept | None = None) -> Object:
     """With `as_kubelet`, a node gets what a kubelet and the node controller would add."""
     manifest = read(source, _kind(kind).schema)
     manifest.check_group()
     try:
         parsed = manifest.parse_as_kubelet() if as_kubelet and isinstance(manifest, NodeManifest) else manifest.parse()
+        if kept is not None:
+            parsed = kept.onto(parsed, manifest.metadata, source)
         if not isinstance(source, bytes | Raw):
             _try_storing(parsed)
     except UnicodeEncodeError as error:

@@ -10,6 +10,7 @@ import click
 
 from asched.engine.configuration import Configuration, ConfigurationError, load_configuration
 from asched.objects.base import Object
+from asched.objects.parse import Kept
 from asched_services import manifests
 from asched_services.cli import terminal
 from asched_services.manifests import Document, InputError
@@ -89,13 +90,13 @@ def expanded(documents: Sequence[Document], nodes: Iterable[dict[str, Any]] = ()
     return result
 
 
-def validated(documents: Iterable[Document]) -> list[Object]:
+def validated(documents: Iterable[Document], kept: Kept | None = None) -> list[Object]:
     """An object or a Deletion for each expanded document. If any is invalid, all of those are listed."""
     objects: list[Object] = []
     errors: dict[object, InputError] = {}
     for document in documents:
         try:
-            objects.append(manifests.to_object(document))
+            objects.append(manifests.to_object(document, kept))
         except InputError as error:
             # The pods of one workload share their fault.
             errors.setdefault((error.source, error.subject, error.field), error.with_traceback(None))

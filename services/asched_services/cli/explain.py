@@ -71,7 +71,7 @@ def command(
 def _offline(documents: Sequence[Document], key: str | None, configuration: Configuration) -> list[Report]:
     """The files are simulated, so that the answer agrees with `asched simulate`."""
     simulator = Simulator(configuration)
-    for part in arrivals_of(documents):
+    for part in arrivals_of(documents, configuration.kept):
         simulator.apply(part)
     if key and key not in simulator.state.pods:
         raise not_found("pod", key, simulator.state.pods)

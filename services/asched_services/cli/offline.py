@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from asched.engine.strict import suggestion
 from asched.objects.base import Object
+from asched.objects.parse import Kept
 from asched.simulation import Arrivals, Simulator, arrivals
 from asched_services.cli import terminal
 from asched_services.cli.common import validated, warn_of
@@ -12,9 +13,9 @@ from asched_services.manifests import Document
 __all__ = ["arrivals_of", "not_found", "pod_key", "settle"]
 
 
-def arrivals_of(documents: Sequence[Document]) -> Arrivals:
+def arrivals_of(documents: Sequence[Document], kept: Kept | None) -> Arrivals:
     """For expanded documents."""
-    objects = validated(documents)
+    objects = validated(documents, kept)
     pairs = list(zip(documents, objects, strict=True))
     _warn_of_repeats((document, each) for document, each in pairs if not document.is_event)
     stamps = ((each.key, d.object["metadata"].get("creationTimestamp")) for d, each in pairs if d.kind == "Pod")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from asched.cluster.state import State
 from asched.engine import wording
 from asched.engine.configuration import Configuration
+from asched.objects.parse import Kept
 from asched.objects.pod import Pod
 from asched.simulation import Drained, Simulator, drain, equip, reschedule, zone_of
 from asched_services.cli import terminal
@@ -33,13 +34,13 @@ class Run(NamedTuple):
 
 
 class Scenario:
-    def __init__(self, files: Sequence[str], changes: Changes) -> None:
+    def __init__(self, files: Sequence[str], changes: Changes, kept: Kept | None) -> None:
         documents = read_manifests(files)
-        self._changes = changes
+        self._changes, self._kept = changes, kept
         self._added: list[tuple[list[str], str]] = []
         new_nodes = self._new_nodes(documents)
         self.added_nodes = [name for names, _ in self._added for name in names]
-        self._arrivals = arrivals_of(expanded(documents, [each.manifest for each in new_nodes]) + new_nodes)
+        self._arrivals = arrivals_of(expanded(documents, [each.manifest for each in new_nodes]) + new_nodes, kept)
         daemon_sets = (each.object["metadata"] for each in documents if each.kind == "DaemonSet" and not each.is_event)
         self._daemon_sets = {(each.get("namespace") or "default", each.get("name", "")) for each in daemon_sets}
 
@@ -68,7 +69,7 @@ class Scenario:
             return pods[pod_key(name)]
         if not Path(name).exists():
             raise not_found("pod", pod_key(name), pods)
-        (pod,) = validated([_only("Pod", name)])
+        (pod,) = validated([_only("Pod", name)], self._kept)
         assert isinstance(pod, Pod)
         return pod
 

@@ -8,6 +8,7 @@ import click
 from asched.engine import wording
 from asched.engine.configuration import Configuration
 from asched.engine.configuration_schema import ALIAS, DEFAULT_NAME
+from asched.objects.parse.kept import union
 from asched.objects.pod import Pod
 from asched.simulation import Drained, capacity
 from asched_services.cli import terminal
@@ -56,7 +57,8 @@ def command(
     """
     configuration = read_configuration(config)
     rival = _rival(compare, configuration) if compare else None
-    scenario = Scenario(files, Changes(add_nodes, drain, drain_zone, reschedule))
+    kept = union(configuration.kept, rival.kept if rival else None)
+    scenario = Scenario(files, Changes(add_nodes, drain, drain_zone, reschedule), kept)
     model = scenario.model_pod(how_many) if how_many else None
     result, drained = _simulate(scenario, configuration, config or "built-in", model)
     _warn_of_drain(drained)

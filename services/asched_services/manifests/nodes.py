@@ -20,7 +20,7 @@ _MAX_STEM_CHARS = 50  # With its ending, a name still fits in the hostname label
 
 
 def nodes_like(model: Manifest, how_many: int, taken: Collection[str]) -> Iterator[Manifest]:
-    """With a valid model's labels, taints and resources, but healthy, uncordoned and with no images."""
+    """With a valid model's labels, annotations, taints and resources, but healthy, uncordoned and with no images."""
     metadata, status = model["metadata"], model.get("status", {})
     own_name, labels = metadata["name"], metadata.get("labels", {})
     taints = [
@@ -30,11 +30,12 @@ def nodes_like(model: Manifest, how_many: int, taken: Collection[str]) -> Iterat
     names = (name for number in count(1) if (name := f"{stem}-new-{number}") not in taken)
     # Storage drivers repeat the name in a label, to tie local volumes to the machine.
     naming = [HOSTNAME, *(key for key, value in labels.items() if value == own_name and key.endswith(_NAME_LABELS))]
+    annotated = {"annotations": metadata["annotations"]} if "annotations" in metadata else {}
     for name in islice(names, how_many):
         yield {
             "apiVersion": "v1",
             "kind": "Node",
-            "metadata": {"name": name, "labels": labels | dict.fromkeys(naming, name)},
+            "metadata": {"name": name, "labels": labels | dict.fromkeys(naming, name)} | annotated,
             "spec": {"taints": taints},
-            "status": {field: status[field] for field in ("capacity", "allocatable") if field in status},
+            "status": {field: status[field] for field in ("capacity", "allocatable", "nodeInfo") if field in status},
         }

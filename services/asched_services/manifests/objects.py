@@ -5,7 +5,7 @@ import re
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.node import Node
-from asched.objects.parse import KINDS, parse_deletion, parse_manifest
+from asched.objects.parse import KINDS, Kept, parse_deletion, parse_manifest
 from asched.objects.pod import Pod
 from asched.objects.selectors import matches, selects_node
 from asched.objects.taints import admit
@@ -22,14 +22,14 @@ def is_relevant(document: Document) -> bool:
     return not document.is_custom and (document.kind in KINDS or not document.kind or is_workload(document.manifest))
 
 
-def to_object(document: Document) -> Object:
+def to_object(document: Document, kept: Kept | None = None) -> Object:
     """As the services would store it, or the Deletion that it asks for. Raises InputError."""
     if document.is_event and (event := document.manifest.get("type")) not in _EVENTS:
         raise InputError(document.source, f"{quote(event)} is not one of {', '.join(_EVENTS)}", "type")
     try:
         if document.is_deletion:
             return parse_deletion(document.kind, document.object)
-        return parse_manifest(document.kind, document.object, as_kubelet=True)
+        return parse_manifest(document.kind, document.object, as_kubelet=True, kept=kept)
     except InvalidError as error:
         hint = "; put it in quotes" if _NEEDS_QUOTES.fullmatch(error.cause) else ""
         raise document.error(error.field, error.cause + hint) from None

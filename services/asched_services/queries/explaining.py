@@ -64,6 +64,6 @@ class _Explainer:
             return known
         if (kind := query.pod.get("kind", "Pod")) != "Pod":
             raise InvalidError("kind", f"{quote(kind)} is not Pod")
-        parsed = parse_manifest("Pod", query.pod)
+        parsed = parse_manifest("Pod", query.pod, kept=self._engine.configuration.kept)
         assert isinstance(parsed, Pod)
         return parsed

@@ -1,0 +1,131 @@
+"""A user's plugin as a plugin of the framework. Its `Reads` decides how it is cached, and what wakes its pods."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, TypeVar, cast, get_type_hints
+
+from msgspec import defstruct
+from numpy.typing import NDArray
+
+from asched.cluster import rules
+from asched.cluster.catalog import Catalog
+from asched.cluster.row import Row
+from asched.cluster.snapshot import Snapshot
+from asched.objects import limits
+from asched.objects.base import Object
+from asched.objects.errors import InvalidError, quote
+from asched.objects.node import Node
+from asched.objects.parse import Kept
+from asched.objects.pod import Pod
+from asched.plugin import views
+from asched.plugin.asking import Asker, FilterAsker, ScoreAsker, methods_for
+from asched.plugin.base import Plugin
+from asched.plugin.reads import Reads
+from asched.plugins import base
+from asched.plugins.hints import pod_leaves
+
+R = TypeVar("R", bound=rules.Rule)
+_adapters: dict[type[Plugin], type["Adapter"]] = {}
+
+
+class _Filter(base.Check, frozen=True):
+    reads: ClassVar[rules.Reads] = rules.Reads.NODE
+    asker: Asker
+    pod: views.Pod
+    reason: str
+
+    def one(self, row: Row, snapshot: Snapshot) -> bool:
+        return bool(self.asker.one(self.pod, row))
+
+
+class _ArrayFilter(_Filter, frozen=True):
+    def all(self, snapshot: Snapshot) -> NDArray[Any]:
+        return self.asker.all(self.pod, snapshot)
+
+
+class _Score(base.Score, frozen=True):
+    reads: ClassVar[rules.Reads] = rules.Reads.NODE
+    asker: Asker
+    pod: views.Pod
+
+    def one(self, row: Row, snapshot: Snapshot) -> float:
+        return float(self.asker.one(self.pod, row))
+
+
+class _ArrayScore(_Score, frozen=True):
+    def all(self, snapshot: Snapshot) -> NDArray[Any]:
+        return self.asker.all(self.pod, snapshot)
+
+
+def _reading(reads: Reads, kind: type[R]) -> type[R]:
+    if not reads.node_pods:
+        return kind
+    of_pods = {"reads": rules.Reads.PODS, "evictable": True}
+    return cast(type[R], defstruct(f"{kind.__name__}OfPods", [], bases=(kind,), namespace=of_pods))
+
+
+class Adapter(base.Plugin):
+    adapts: ClassVar[type[Plugin]]
+
+    def __init__(self, args: base.Args) -> None:
+        plugin = self.adapts(args)
+        reads, reason = plugin.reads, plugin.reason or f"node(s) didn't pass {self.name}"
+        if not isinstance(reads, Reads):
+            raise TypeError("reads must be a Reads")
+        if not isinstance(reason, str):
+            raise TypeError("reason must be a string")
+        self._reads, self._reason = reads, reason[: limits.TEXT]
+        self.kept = Kept(tuple(reads.pod_annotations), tuple(reads.node_annotations), tuple(reads.node_status))
+        self.wakes_on = (Node, Pod) if reads.node_pods else (Node,)  # type: ignore[misc]  # Args may decide it.
+        for method in methods_for("filter", self.adapts):
+            self._filter = FilterAsker(plugin, method)
+            self._filter_rule = _reading(reads, _ArrayFilter if self._filter.over_arrays else _Filter)
+        for method in methods_for("score", self.adapts):
+            self._score = ScoreAsker(plugin, method)
+            self._score_rule = _reading(reads, _ArrayScore if self._score.over_arrays else _Score)
+
+    def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[base.Check]:
+        return (self._filter_rule(self._filter, views.Pod(pod.shape, self._reads), self._reason),)
+
+    def score(self, pod: Pod, snapshot: Snapshot) -> base.Score:
+        return self._score_rule(self._score, views.Pod(pod.shape, self._reads))
+
+    def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
+        if not isinstance(old or new, Node):
+            return old is None or pod_leaves(old, new) is not None
+        if not isinstance(new, Node) or (isinstance(old, Node) and self._seen_of(old) == self._seen_of(new)):
+            return False
+        if self._reads.node_pods:
+            return True
+        row = Row(new.key)  # Asking is worth it: a measurement changes with every report.
+        row.describe(new)
+        return bool(self._filter.one(views.Pod(pod.shape, self._reads), row))
+
+    def _seen_of(self, node: Node) -> tuple[object, ...]:
+        annotations = [each for each in node.annotations if each[0] in self._reads.node_annotations]
+        fields = [each for each in node.status.fields if each[0] in self._reads.node_status]
+        return node.labels, node.status.allocatable, node.status.images, annotations, fields
+
+
+def adapted(kind: type[Plugin]) -> type[Adapter]:
+    """Raises InvalidError, with a cause that follows the plugin's name."""
+    if kind not in _adapters:
+        _adapters[kind] = _adapter_of(kind)
+    return _adapters[kind]
+
+
+def _adapter_of(kind: type[Plugin]) -> type[Adapter]:
+    defined = {point: methods for point in ("filter", "score") if (methods := methods_for(point, kind))}
+    if not defined:
+        raise InvalidError("", "must define filter, filter_nodes, score or score_nodes")
+    for methods in defined.values():
+        if len(methods) > 1:
+            raise InvalidError("", f"defines both {' and '.join(methods)}; keep one")
+    try:
+        args_type = get_type_hints(kind)["args"]
+    except Exception as error:  # An annotation in quotes may be any expression.
+        raise InvalidError("", f"has an annotation that cannot be resolved: {quote(error, 200)}") from None
+    if not (isinstance(args_type, type) and issubclass(args_type, base.Args)):
+        raise InvalidError("", "must annotate args with a subclass of asched.plugin.Args")
+    origin = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}  # For the configuration's digest.
+    members = {"adapts": kind, "name": kind.name, "points": tuple(defined), "args_type": args_type}
+    return type(kind.__name__, (Adapter,), members | origin)

@@ -1,0 +1,106 @@
+"""Calling a user's filter or score, in either of its forms, and checking the answer before it is cached."""
+
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from asched.cluster.row import Row
+from asched.cluster.snapshot import Snapshot
+from asched.objects.errors import quote
+from asched.plugin.base import Plugin
+from asched.plugin.views import Node, Nodes, Pod
+from asched.plugins.base import MAX_SCORE
+
+
+def methods_for(point: str, kind: type[Plugin]) -> list[str]:
+    """Those of the point's two forms that the class defines."""
+    return [name for name in (point, f"{point}_nodes") if getattr(kind, name) is not getattr(Plugin, name)]
+
+
+class Asker:
+    _expected: ClassVar[str]
+    _dtype_kinds: ClassVar[str]
+    _dtype: ClassVar[type[np.generic]]
+    _tolerance: ClassVar[int]
+
+    def __init__(self, plugin: Plugin, method: str) -> None:
+        self._plugin, self._method, self._reads = plugin.name, method, plugin.reads
+        self._call = getattr(plugin, method)
+        self.over_arrays = method.endswith("_nodes")
+
+    def one(self, pod: Pod, row: Row) -> Any:
+        try:
+            if self.over_arrays:
+                return self._ask_all(pod, Nodes(row, self._reads)).item()
+            return self._checked(self._call(pod, Node(row, self._reads)), row.name)
+        except Exception as error:
+            error.add_note(f"plugin {self._plugin} failed on node {row.name}")
+            raise
+
+    def all(self, pod: Pod, snapshot: Snapshot) -> NDArray[Any]:
+        cells = np.zeros(snapshot.width, self._dtype)
+        if not snapshot.node_count:
+            return cells
+        try:
+            cells[snapshot.live] = answers = self._ask_all(pod, Nodes(snapshot, self._reads))
+            # Scaling by the best node is the likely mistake, and it shows at the extremes.
+            for index in set(snapshot.live.nonzero()[0][[answers.argmin(), answers.argmax()]].tolist()):
+                self._check_alone(pod, snapshot.row_at(index), cells.item(index))
+        except Exception as error:
+            error.add_note(f"plugin {self._plugin} failed")
+            raise
+        return cells
+
+    def _check_alone(self, pod: Pod, row: Row, among_all: float) -> None:
+        if abs((alone := self._ask_all(pod, Nodes(row, self._reads)).item()) - among_all) > self._tolerance:
+            raise ValueError(
+                f"{self._method} gave {among_all} for node {row.name} among the others and {alone} for it alone; "
+                "an answer must not depend on other nodes"
+            )
+
+    def _ask_all(self, pod: Pod, nodes: Nodes) -> NDArray[Any]:
+        answers = np.asarray(answer := self._call(pod, nodes))
+        if answers.shape != (len(nodes),):
+            given = f"shape {answers.shape}" if answers.ndim else quote(answer)
+            raise ValueError(f"{self._method} gave {given}; expected an array of length {len(nodes)}")
+        if answers.dtype.kind not in self._dtype_kinds:
+            raise TypeError(f"{self._method} gave an array of {answers.dtype}; expected {self._expected} per node")
+        return self._all_checked(answers, nodes)
+
+    def _fault(self, answer: object, node: str) -> str:
+        return f"{self._method} gave {quote(answer)} for node {node}; expected {self._expected}"
+
+    def _checked(self, answer: Any, node: str) -> Any:
+        raise NotImplementedError
+
+    def _all_checked(self, answers: NDArray[Any], nodes: Nodes) -> NDArray[Any]:
+        return answers
+
+
+class FilterAsker(Asker):
+    _expected, _dtype_kinds, _dtype, _tolerance = "True or False", "b", np.bool_, 0
+
+    def _checked(self, answer: Any, node: str) -> bool:
+        if not isinstance(answer, bool | np.bool_):
+            raise TypeError(self._fault(answer, node))
+        return bool(answer)
+
+
+class ScoreAsker(Asker):
+    _expected, _dtype_kinds, _dtype = f"a number from 0 to {MAX_SCORE}", "iuf", np.float64
+    _tolerance = 1  # A last bit may differ with an array's length, and rounding down makes a point of it.
+
+    def _checked(self, answer: Any, node: str) -> int:
+        if isinstance(answer, bool) or not isinstance(answer, Real):
+            raise TypeError(self._fault(answer, node))
+        if answer < 0 or not answer <= MAX_SCORE:
+            raise ValueError(self._fault(answer, node))
+        return int(float(answer))
+
+    def _all_checked(self, answers: NDArray[Any], nodes: Nodes) -> NDArray[Any]:
+        if not (valid := (answers >= 0) & (answers <= MAX_SCORE)).all():
+            first = int(valid.argmin())
+            raise ValueError(self._fault(answers.item(first), list(nodes)[first].name))
+        return answers.astype(np.int64)
