@@ -25,6 +25,7 @@ logger = logging.getLogger("asched.inbox")
 
 _ENTRY_BYTES = 256 << 10  # An entry ends with the object that takes it past this.
 _REJECTIONS_AT_ONCE = 1024
+_THREAD_BYTES = 64 << 10  # A larger message may take a second to read, and the lease must be renewed meanwhile.
 _TRIM_INTERVAL_S = 5
 
 
@@ -38,6 +39,7 @@ class Inbox:
         self._size_bytes = 0
 
     def parse(self, message: Message) -> Iterable[Object | Refusal]:
+        """It may be called in a thread."""
         raise NotImplementedError
 
     def is_news(self, record: Object) -> bool:
@@ -80,7 +82,11 @@ class Inbox:
     async def _take(self, messages: list[Message]) -> None:
         skip, breather = self._writer.last.skip, Breather()
         for message in messages:
-            for index, item in enumerate(self._parsed(message)):
+            if len(message.data) > _THREAD_BYTES:
+                items = await anyio.to_thread.run_sync(self._parsed, message)
+            else:
+                items = self._parsed(message)
+            for index, item in enumerate(items):
                 if index >= skip:
                     self._add(message, index, item)
                     if self._size_bytes >= _ENTRY_BYTES or len(self._rejections) >= _REJECTIONS_AT_ONCE:

@@ -16,7 +16,7 @@ import msgspec
 
 from asched.bus.follower import Follower
 from asched.bus.jetstream.chain import publish_chain
-from asched.bus.jetstream.connection import RETRY_PAUSE_S
+from asched.bus.jetstream.connection import RETRY_PAUSE_S, retrying
 from asched.bus.jetstream.errors import FencedError, RewoundError, UnavailableError
 from asched.bus.jetstream.streams import info, message_at
 from asched.bus.messages import Output
@@ -54,6 +54,10 @@ class Outbox(Generic[T]):
     @property
     def published(self) -> int:
         return self._derived() - len(self._unpublished)
+
+    async def check(self) -> None:
+        """Raises RewoundError if LOG lacks what was published. Commits made after that would hide it."""
+        await retrying(self._resume)
 
     async def run(self) -> None:
         while True:

@@ -2,7 +2,6 @@ import hashlib
 import json
 import logging
 import os
-import subprocess
 import traceback
 from base64 import b32encode, urlsafe_b64encode
 
@@ -16,7 +15,7 @@ from asched.bus.jetstream.connection import Access, connect, retrying
 from asched.bus.jetstream.errors import RefusedError
 from asched.bus.jetstream.reader import Reader
 from tests.support.jetstream import PATIENCE_S, STREAM, take
-from tests.support.nats import Server
+from tests.support.nats import Server, certificate
 
 pytestmark = [pytest.mark.anyio, pytest.mark.server]
 
@@ -160,14 +159,6 @@ async def test_only_credentials_signed_by_the_account_are_admitted(tmp_path):
     with Server(config, jetstream=False) as server:
         assert await admitted(signed_by(account))
         assert "authorization" in await refusal(signed_by(stranger))
-
-
-def certificate(directory, name, address="127.0.0.1"):
-    cert, key = directory / f"{name}.pem", directory / f"{name}.key"
-    command = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN={name}".split()
-    command += ["-addext", f"subjectAltName=IP:{address}", "-out", cert, "-keyout", key]
-    subprocess.run(command, check=True, capture_output=True)
-    return cert, key
 
 
 async def test_tls_checks_both_sides_and_outlasts_a_restart(tmp_path):

@@ -35,6 +35,14 @@ def free_ports(count):
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
+def certificate(directory, name, address="127.0.0.1"):
+    cert, key = directory / f"{name}.pem", directory / f"{name}.key"
+    command = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN={name}".split()
+    command += ["-addext", f"subjectAltName=IP:{address}", "-out", cert, "-keyout", key]
+    subprocess.run(command, check=True, capture_output=True)
+    return cert, key
+
+
 class Server:
     """One server, which keeps its port and its data across restarts. As a context manager it starts and cleans up.
 

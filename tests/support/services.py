@@ -105,12 +105,14 @@ class Process:
     def active(self):
         return self.metric("asched_active") == 1
 
-    def stop(self):
-        """SIGTERM. Returns the exit status."""
-        return self._end(signal.SIGTERM)
+    def stop(self, how=signal.SIGTERM):
+        """Returns the exit status."""
+        self._signal(how)
+        self.resume()
+        return self.wait_for_end()
 
     def kill(self):
-        self._end(signal.SIGKILL)
+        self.stop(signal.SIGKILL)
 
     def pause(self):
         self._signal(signal.SIGSTOP)
@@ -127,6 +129,12 @@ class Process:
         assert self.status is not None, f"{self.name} is still running"
         return self.status
 
+    def cause_of_end(self):
+        """Waits for it to fail by itself, with a message and no traceback."""
+        assert self.wait_for_end() == 1
+        assert "Traceback" not in self.log
+        return self.logged("Stopping")[0]["event"]
+
     def unprinted(self):
         log = self.log
         news, self._printed = log[self._printed :], len(log)
@@ -136,11 +144,6 @@ class Process:
         if self.status is None:
             with suppress(ProcessLookupError):
                 os.kill(self.pid, which)
-
-    def _end(self, how):
-        self._signal(how)
-        self.resume()
-        return self.wait_for_end()
 
 
 class Deployment:

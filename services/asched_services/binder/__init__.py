@@ -37,6 +37,7 @@ async def serve(context: Context) -> None:
     metrics.LOG_POSITION.set_function(lambda: log.state.position)
     metrics.UNPUBLISHED.set_function(lambda: len(outputs.decisions))
     async with running(log), context.leading():
+        await decisions.check()
         committer = Committer(context, log, binder, decisions, notices)
         # Listen first: the queue lends again as soon as it sees a new binder's first entry.
         async with context.receiving(names.proposals, PROPOSAL, committer.on_proposal):

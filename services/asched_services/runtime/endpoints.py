@@ -37,7 +37,11 @@ def serving(host: str, port: int, checks: dict[str, Callable[[], bool]]) -> Iter
         def handle_error(self, *_: Any) -> None:
             """A client that hangs up is not worth a traceback."""
 
-    with Server((host, port), Handler) as server:
+    try:
+        server = Server((host, port), Handler)
+    except OSError as error:
+        raise OSError(f"cannot serve metrics at {host}:{port}: {error.strerror}") from None
+    with server:
         threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
         try:
             yield server.server_address[1]
