@@ -262,6 +262,32 @@ class PendingGroup(Message, frozen=True):
     pods: list[str]
 
 
+class Work(Message, frozen=True):
+    """Of the steps `proposed` to the binder, `conflicts` were refused and their pods tried again."""
+
+    bindings: int
+    proposed: int
+    conflicts: int
+
+    def __add__(self, other: "Work") -> "Work":
+        return Work(self.bindings + other.bindings, self.proposed + other.proposed, self.conflicts + other.conflicts)
+
+
+class Latency(Message, frozen=True):
+    """Bindings by their time from intake to commit. Each count is of those up to its bound; the last has no bound."""
+
+    bounds_seconds: list[float]
+    counts: list[int]
+
+
+class Totals(Message, frozen=True):
+    """Since this queue became the active one. `work` includes that of workers that have left."""
+
+    work: Work
+    workers: dict[str, Work]
+    latency: Latency
+
+
 class Summary(Message, frozen=True, tag_field="kind", tag=True):
     """The active queue's view. `reasons` counts every pending pod; `pending` has the largest groups."""
 
@@ -274,6 +300,7 @@ class Summary(Message, frozen=True, tag_field="kind", tag=True):
     nodes: NodeCounts
     reasons: dict[str, int]
     pending: list[PendingGroup]
+    totals: Totals
 
 
 class Explanation(Sparse, Generic[T], frozen=True, tag_field="kind", tag=True):

@@ -64,7 +64,8 @@ def batches(items: Iterable[Manifest], max_payload: int) -> list[Batch]:
         if len(data) > limit:
             raise ValueError(f"{_name(index, item)}: it has {len(data):,} bytes; the limit is {limit:,}")
         for_nodes, alone = object_of(item).get("kind") == "Node", _is_deep(data)
-        if alone or len(data) >= room or for_nodes != result[-1].for_nodes:
+        fits = len(data) < room and for_nodes == result[-1].for_nodes and len(result[-1].items) < limits.LIST_ITEMS
+        if alone or not fits:
             result.append(Batch(for_nodes, []))
             room = 0 if alone else min(limit, _BATCH_BYTES)
         result[-1].items.append(data)

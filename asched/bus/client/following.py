@@ -96,13 +96,13 @@ async def _messages(
         horizon.require(kept)
     async with _reader(session, stream, cursor, subject) as reader:
         while True:
-            messages: list[Message] = []
+            messages, backlog = list[Message](), reader.pending
             try:
                 with anyio.move_on_after(_TICK_S):
                     messages = await reader.read()
             except RewoundError as error:
                 raise ExpiredError(str(error)) from None
-            await horizon.check(behind=bool(messages and reader.pending and subject), idle=not messages)
+            await horizon.check(behind=bool(messages and subject and (backlog or reader.pending)), idle=not messages)
             for message in messages:
                 if not subject:
                     horizon.require_from(message.sequence)

@@ -3,7 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 import anyio
@@ -27,7 +27,7 @@ Handler = Callable[[Msg], Awaitable[object]]
 _OPEN_REQUESTS, _OPEN_BYTES = 20_000, 64 << 20
 _REPLY_BYTES, _ENVELOPE_BYTES = 512 << 10, 1024
 _SLICE = 2000
-_TIDY_INTERVAL_S = 5
+_TURN_S, _TIDY_INTERVAL_S = 2, 5
 _CODES = {
     "BadRequest": 400,
     "NotFound": 404,
@@ -58,6 +58,19 @@ async def slices(items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
         if start:
             await anyio.lowlevel.checkpoint()
         yield items[start : start + _SLICE]
+
+
+@asynccontextmanager
+async def turn(lock: anyio.Lock) -> AsyncIterator[None]:
+    """Refuses a request before its asker gives up on it, or the line would fill with requests that nobody awaits."""
+    with anyio.move_on_after(_TURN_S) as waiting:
+        await lock.acquire()
+    if waiting.cancelled_caught:
+        raise QueryError("TooManyRequests", "too many queries are ahead of this one")
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 class Desk:

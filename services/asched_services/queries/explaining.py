@@ -15,7 +15,7 @@ from asched.engine.report import report
 from asched.objects.errors import InvalidError, quote
 from asched.objects.parse import parse_manifest
 from asched.objects.pod import Pod
-from asched_services.queries.desk import Desk, QueryError, parse
+from asched_services.queries.desk import Desk, QueryError, parse, turn
 from asched_services.queries.shelf import Shelf
 from asched_services.runtime.service import Context
 
@@ -32,12 +32,12 @@ class _Explainer:
     def __init__(self, context: Context, log: Follower, engine: Engine) -> None:
         self.desk, self.shelf = Desk(context, log), Shelf[bytes](_SHELVED_BYTES)
         self._name, self._log, self._engine = context.name, log, engine
-        self._turn = anyio.Lock()
+        self._lock = anyio.Lock()
 
     async def explain(self, message: Msg) -> Explanation[Raw]:
         query = parse(message, ExplainQuery)
         await self.desk.cover(query)
-        async with self._turn:  # One at a time, with a round trip between them in which loans are served.
+        async with turn(self._lock):  # One at a time, with a round trip between them in which loans are served.
             await self._log.reach(await self._log.end())  # The asker may have heard of the pod from the queue.
             data = encode(report(self._engine, self._log.state, self._pod(query)))
             if len(data) <= self.desk.room_bytes:

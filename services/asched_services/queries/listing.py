@@ -27,11 +27,12 @@ from asched.objects.parse import KINDS
 from asched.objects.pod import Pod
 from asched.objects.selectors import matches
 from asched.queue.queue import Queue
-from asched_services.queries.desk import Desk, parse, slices
+from asched_services.queries.desk import Desk, parse, slices, turn
 from asched_services.queries.residents import Residents
 from asched_services.queries.selectors import parse_selector
 from asched_services.queries.shelf import Shelf
 from asched_services.queries.summary import summarise
+from asched_services.queries.tally import Tally
 from asched_services.queries.views import node_view, object_view, phase_of, pod_view
 from asched_services.runtime.service import Context
 
@@ -58,15 +59,17 @@ async def answer_queries(context: Context, log: Follower, queue: Queue, door: Do
         queries.STATUS: lister.status,
     }
     log.observers.append(lister.observe)
+    log.observers.insert(0, lister.tally.observe)
     try:
         await lister.desk.run(handlers, lister.tidy)
     finally:
         log.observers.remove(lister.observe)
+        log.observers.remove(lister.tally.observe)
 
 
 class _Lister:
     def __init__(self, context: Context, log: Follower, queue: Queue, door: Door) -> None:
-        self.desk = Desk(context, log)
+        self.desk, self.tally = Desk(context, log), Tally(log.state, queue)
         self._context, self._state, self._queue, self._door = context, log.state, queue, door
         self._shelf, self._residents = Shelf[_Listing](_SHELVED_OBJECTS), Residents(log.state)
         self._watchers: dict[str, set[anyio.Event]] = {}
@@ -86,8 +89,9 @@ class _Lister:
 
     async def status(self, message: Msg) -> Summary:
         await self.desk.cover(parse(message, Request))
-        async with self._scanning:
-            return await summarise(self._state, self._queue, self._context.name, accepting=not self._door.closed)
+        async with turn(self._scanning):
+            totals, name = self.tally.totals(), self._context.name
+            return await summarise(self._state, self._queue, totals, name, accepting=not self._door.closed)
 
     async def nodes(self, message: Msg) -> List[Raw]:
         query = parse(message, NodeQuery)
@@ -158,7 +162,7 @@ class _Lister:
             return _Listing(self._moment(), [])
         if key:
             return _Listing(self._moment(), [objects[key]] if key in objects and wanted(objects[key]) else [])
-        async with self._scanning:
+        async with turn(self._scanning):
             moment, found = self._moment(), list[T]()
             async for some in slices(list(objects.values())):
                 found += filter(wanted, some)
@@ -174,7 +178,7 @@ class _Lister:
         if len(indices) <= 1:
             items = await self._render(listing, indices)
         else:
-            async with self._rendering:
+            async with turn(self._rendering):
                 items = await self._render(listing, indices)
         if (end := start + len(items)) < len(objects):
             name = name or self._shelf.put(subject, listing, len(objects), anyio.current_time())

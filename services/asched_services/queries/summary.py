@@ -3,7 +3,7 @@
 from collections import Counter
 from heapq import nlargest
 
-from asched.bus.queries import NodeCounts, PendingGroup, PodCounts, Positions, Summary
+from asched.bus.queries import NodeCounts, PendingGroup, PodCounts, Positions, Summary, Totals
 from asched.cluster.records import INTAKE, NODES
 from asched.cluster.state import State
 from asched.objects import limits
@@ -14,7 +14,7 @@ from asched_services.queries.views import readiness, scheduled
 _GROUPS, _EXAMPLES = 50, 5
 
 
-async def summarise(state: State, queue: Queue, name: str, *, accepting: bool) -> Summary:
+async def summarise(state: State, queue: Queue, totals: Totals, name: str, *, accepting: bool) -> Summary:
     # All is taken before the first yield point, so that the figures agree with each other.
     cursors, outputs = state.cursors, state.outputs
     positions = Positions(state.position, cursors[INTAKE], cursors[NODES], outputs.decided, outputs.noticed)
@@ -50,4 +50,5 @@ async def summarise(state: State, queue: Queue, name: str, *, accepting: bool) -
             PendingGroup(cause[0], cause[1][: limits.TEXT], causes[cause], examples[cause])
             for cause in nlargest(_GROUPS, causes, key=causes.__getitem__)
         ],
+        totals=totals,
     )

@@ -1,0 +1,84 @@
+"""Writes the JSON Schemas beside this file, from the structs that asched reads and writes its messages with."""
+
+import json
+from pathlib import Path
+
+import msgspec
+
+from asched.bus import messages, queries
+from asched.engine.report import Report
+from asched.objects.parse import KINDS
+from asched.objects.parse.envelope import _ReportedPod
+from asched.objects.parse.schema import Manifest
+
+FOLDER = Path(__file__).parent
+DIALECT = "https://json-schema.org/draft/2020-12/schema"
+
+MESSAGES = {
+    "binding": messages.Binding,
+    "eviction": messages.Eviction,
+    "event": messages.Event,
+    "rejection": messages.Rejection,
+    "query-pods": queries.PodQuery,
+    "query-nodes": queries.NodeQuery,
+    "query-status": queries.Request,
+    "query-explain": queries.ExplainQuery,
+    "reply-pods": queries.List[queries.PodView] | queries.Status,
+    "reply-nodes": queries.List[queries.NodeView] | queries.Status,
+    "reply-status": queries.Summary | queries.Status,
+    "reply-explain": queries.Explanation[Report] | queries.Status,
+}
+
+
+def _having(**properties):
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def _of_kind(*kinds):
+    return _having(kind={"enum": list(kinds)})
+
+
+def _inbox(kinds):
+    """A manifest, a watch event, or a list of either."""
+    (identity, *bodies), definitions = msgspec.json.schema_components([Manifest, *(KINDS[k].schema for k in kinds)])
+    named = _having(metadata={"required": ["name"]})
+    by_kind = [{"if": _of_kind(kind), "then": body} for kind, body in zip(kinds, bodies, strict=True)]
+    # In a list that names their kind, items need not.
+    definitions["Object"] = {"properties": {"kind": {"enum": kinds}}, "allOf": [identity, named]}
+    definitions["WholeObject"] = {"$ref": "#/$defs/Object", "allOf": by_kind}
+    definitions["Item"] = {
+        "anyOf": [
+            {"$ref": "#/$defs/WholeObject"},
+            _having(type={"enum": ["ADDED", "MODIFIED"]}, object={"$ref": "#/$defs/WholeObject"}),
+            _having(type={"const": "DELETED"}, object={"$ref": "#/$defs/Object"}),
+        ]
+    }
+    item = {"$ref": "#/$defs/Item"}
+    with_kind = item | {"anyOf": [_of_kind(*kinds), _having(object=_of_kind(*kinds))]}
+    lists = [
+        _having(kind={"const": "List"}, items={"type": "array", "items": with_kind}),
+        _having(kind={"enum": [f"{kind}List" for kind in kinds]}, items={"type": "array", "items": item}),
+    ]
+    return {"anyOf": [with_kind, *lists], "$defs": definitions}
+
+
+def _report():
+    (node, pod), definitions = msgspec.json.schema_components([KINDS["Node"].schema, _ReportedPod])
+    choices = [
+        _having(type={"const": "STATUS"}, object=node | _of_kind("Node")),
+        _having(type={"enum": ["STATUS", "RELEASED"]}, object=pod | _of_kind("Pod")),
+    ]
+    return {"anyOf": choices, "$defs": definitions}
+
+
+def files():
+    """The text of each, by name."""
+    schemas = {name: msgspec.json.schema(struct) for name, struct in MESSAGES.items()}
+    schemas |= {"pods": _inbox([kind for kind in KINDS if kind != "Node"]), "nodes": _inbox(["Node"])}
+    schemas["report"] = _report()
+    return {f"{name}.json": json.dumps({"$schema": DIALECT} | each, indent=2) + "\n" for name, each in schemas.items()}
+
+
+if __name__ == "__main__":
+    for name, text in files().items():
+        (FOLDER / name).write_text(text)
