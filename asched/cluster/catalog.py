@@ -21,6 +21,9 @@ class Catalog:
         """By key. The mapping stays current; do not write to it."""
         return self._kinds[kind.__name__]
 
+    def of_kind(self, kind: str) -> dict[str, Any]:
+        return self._kinds[kind]
+
     def find(self, kind: str, key: str) -> Object | None:
         return self._kinds[kind].get(key)
 
