@@ -27,7 +27,8 @@ class MeasuredLoad(Plugin):
         with np.errstate(divide="ignore", invalid="ignore"):  # A node may have none of a resource.
             loads = np.array([nodes.status("usage", name) / nodes.allocatable(name) for name in self.args.resources])
         loads[np.isnan(loads)] = self.args.assumed_load
-        return np.round(100 * (1 - loads.max(axis=0).clip(0, 1)))
+        scores: ArrayLike = np.round(100 * (1 - loads.max(axis=0).clip(0, 1)))
+        return scores
 
 
 class Dedicated(Plugin):
