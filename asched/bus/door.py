@@ -70,10 +70,12 @@ class Door:
             message = self._knocks.popleft()
             self._waiting_bytes -= len(message.data)
             with suppress(UnavailableError, ValueError):
+                answer = _FULL
                 if not any(isinstance(each, Pod) and each.pending for each in parse_message(message.data, nodes=False)):
-                    await connection.publish(self._store.names.side_door, message.data, reply=message.reply)
-                elif message.reply:
-                    await connection.publish(message.reply, _FULL)
+                    # Relayed, because the server lets nobody pass on a reply subject that came from another account.
+                    answer = await connection.request(self._store.names.side_door, message.data)
+                if message.reply:
+                    await connection.publish(message.reply, answer)
             await breather.breathe()
 
     async def _verify(self) -> None:

@@ -17,6 +17,7 @@ CONFLICTS = frozenset({WRONG_SEQUENCE, ID_IN_FLIGHT, 10164})  # The last: a riva
 _NOT_FOR_ACCOUNT = 10039
 _STORE_FAILED = 10077
 _OUT_OF_ROOM = frozenset({10002, 10023})  # The account's limit, and the server's.
+_FULL_WORDS = ("maximum", "large", "too many")  # The last is from asched's own door.
 # No quorum, not the leader, shutting down, stream offline, too many requests.
 _PASSING = frozenset({10008, 10009, 10076, 10118, 10167})
 
@@ -45,7 +46,7 @@ def acknowledgement(answer: Msg | BusError) -> Ack:
         ack = Ack()
     if ack.error:
         code, description = ack.error.err_code, ack.error.description
-        if code in _OUT_OF_ROOM or (code == _STORE_FAILED and ("maximum" in description or "large" in description)):
+        if code in _OUT_OF_ROOM or (code == _STORE_FAILED and any(words in description for words in _FULL_WORDS)):
             raise FullError(f"stream {ack.stream} is full: {description}")
         raise _error(ack.error)
     if not ack.seq:
