@@ -24,9 +24,8 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
-from asched import Client
+from asched import Client, Scheduler
 from asched.bus.client import Binding, BusError, Eviction, ExpiredError, PodView, UnavailableError
-from asched.objects.parse import parse_manifest
 
 log = logging.getLogger("agent")
 
@@ -237,7 +236,7 @@ async def main(options: argparse.Namespace) -> None:
         "metadata": {"name": options.name, "labels": dict(options.label)},
         "status": {"allocatable": {"cpu": options.cpu, "memory": options.memory}},
     }
-    parse_manifest("Node", node)  # A node cannot read the rejections, so it checks its report first.
+    Scheduler().apply(node)  # A node cannot read the rejections, so it checks its report first.
     data = options.data.resolve() / options.prefix / options.name
     data.mkdir(parents=True, exist_ok=True)
     login = {"user": options.user, "password": os.environ.get("ASCHED_PASSWORD")}
