@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 VERSION = "1.34.3"
-PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler")
+PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl")
 BUILD = Path(__file__).resolve().parent.parent / "build"
 
 
@@ -48,6 +48,7 @@ def _install(prefix: Path) -> None:
         )
     print(f"Installing Kubernetes {VERSION} and etcd into {prefix}", file=sys.stderr)
     command = [micromamba, "create", "--yes", "--quiet", "--prefix", str(prefix)]
-    command += ["--override-channels", "--channel", "conda-forge", f"kubernetes-server={VERSION}", "etcd"]
+    command += ["--override-channels", "--channel", "conda-forge", "etcd"]
+    command += [f"kubernetes-server={VERSION}", f"kubernetes-client={VERSION}"]
     if status := subprocess.run(command, stdout=sys.stderr, check=False).returncode:
         raise SetupError(f"micromamba ended with status {status}. Set KUBE_BIN to use programs that you already have.")

@@ -1,0 +1,100 @@
+"""Makes asched a scheduler of a Kubernetes cluster, as one more user of the public subjects.
+
+    API server ──watching──▶ mirror ──publishing──▶ asched ──following──▶ acting ──▶ API server
+
+The bridge stores nothing. As it takes over it lists both sides, tells asched how the cluster stands, and finishes what
+asched has decided and the cluster does not show. A standby watches nothing: if its view were behind its predecessor's,
+it would delete pods from asched that exist.
+"""
+
+import logging
+from math import inf
+
+import anyio
+from anyio.abc import TaskGroup
+
+from asched.bus.client import Client, ExpiredError, Receipt, UnavailableError
+from asched.objects.parse import KINDS
+from asched_services.bridge.acting import Actor, DryRun, Live
+from asched_services.bridge.api import Api, connect
+from asched_services.bridge.credentials import Credentials
+from asched_services.bridge.events import Recorder
+from asched_services.bridge.following import Follower
+from asched_services.bridge.mirror import Mirror
+from asched_services.bridge.publishing import Publisher
+from asched_services.bridge.stripping import Stripper
+from asched_services.bridge.watching import Watcher, wait_for_access
+from asched_services.runtime.service import Context
+
+__all__ = ["serve"]
+
+logger = logging.getLogger("asched.bridge")
+
+_COMPARE_INTERVAL_S = 300
+"""It repairs what others did to asched's copy, a bridge that woke up without its lease among them."""
+
+
+async def serve(context: Context) -> None:
+    settings, configuration = context.settings, context.settings.configuration
+    for name in sorted(settings.bridge.schedulers - configuration.profiles.keys()):
+        logger.warning("The configuration has no profile %a, so that scheduler name's pods will wait", name)
+    async with connect(Credentials(settings.bridge.kubeconfig), configuration.qps, configuration.burst) as api:
+        for kind in KINDS:  # So that ready means that the credentials and rights are good.
+            await wait_for_access(api, kind)
+        async with Client(settings.access, prefix=context.names.prefix, timeout=inf) as client, context.leading():
+            try:
+                async with anyio.create_task_group() as tasks:
+                    await _lead(context, api, client, tasks)
+            except* ExpiredError as errors:
+                raise UnavailableError(str(errors.exceptions[0])) from None  # Which starts the service again.
+
+
+async def _lead(context: Context, api: Api, client: Client, tasks: TaskGroup) -> None:
+    mirror = await _mirrored(context, api, tasks)
+    publisher = Publisher(context.connection, context.names, mirror)
+    logger.info("Listed the cluster", extra={kind: len(mirror.objects[kind]) for kind in ("Node", "Pod")})
+    stored = await publisher.barrier()
+    await _compare(client, mirror, stored)
+    pods = await client.pods(after=stored)
+    await publisher.publish()
+    follower = Follower(mirror, _actor(context, api, mirror, client, tasks))
+    for view in pods.items:
+        follower.inherit(view)
+    tasks.start_soon(publisher.run)
+    tasks.start_soon(follower.follow_decisions, client, pods.sequence)
+    tasks.start_soon(follower.follow_events, client, pods.metadata.event_sequence)
+    tasks.start_soon(_keep_comparing, client, mirror, publisher)
+    logger.info("In step with the cluster")
+
+
+async def _mirrored(context: Context, api: Api, tasks: TaskGroup) -> Mirror:
+    options, mirror = context.settings.bridge, Mirror()
+    preempts = not options.dry_run  # asched remembers its victims, and the next bridge would delete them.
+    others, kept = preempts and options.preempt_others, context.settings.configuration.kept
+    stripper = Stripper(options.schedulers, own_victims=preempts, other_victims=others, kept=kept)
+    watchers = [Watcher(api, kind, stripper, mirror) for kind in KINDS]
+    for watcher in watchers:
+        tasks.start_soon(watcher.run)
+    for watcher in watchers:
+        await watcher.listed.wait()
+    return mirror
+
+
+def _actor(context: Context, api: Api, mirror: Mirror, client: Client, tasks: TaskGroup) -> Actor:
+    if context.settings.bridge.dry_run:
+        return DryRun()
+    recorder = Recorder(api, context.name)
+    tasks.start_soon(recorder.run)
+    return Live(api, mirror, client, recorder, tasks, context.settings.configuration.bind_timeout_s)
+
+
+async def _compare(client: Client, mirror: Mirror, after: Receipt) -> None:
+    for kind in KINDS:
+        held = await client.objects(kind, after=after)
+        mirror.compare_with(kind, {each.key: each.metadata.uid for each in held.items})
+
+
+async def _keep_comparing(client: Client, mirror: Mirror, publisher: Publisher) -> None:
+    while True:
+        await anyio.sleep(_COMPARE_INTERVAL_S)
+        await _compare(client, mirror, await publisher.barrier())

@@ -1,0 +1,93 @@
+"""What becomes of asched's word: it is carried out, or in a dry run only logged."""
+
+import logging
+import time
+from functools import partial
+from typing import Protocol
+
+from anyio.abc import TaskGroup
+
+from asched.bus.client import Binding, Client, PodView
+from asched.objects.pod import SCHEDULER_ERROR
+from asched_services.bridge.api import Api
+from asched_services.bridge.binding import Bind
+from asched_services.bridge.conditions import explain
+from asched_services.bridge.errands import Errands
+from asched_services.bridge.events import Recorder
+from asched_services.bridge.mirror import Mirror
+from asched_services.bridge.preemption import preempt
+from asched_services.bridge.stripping import Seen, SeenPod
+from asched_services.bridge.volumes import UnbindableError
+from asched_services.runtime import metrics
+
+logger = logging.getLogger("asched.bridge")
+
+
+class Actor(Protocol):
+    def bind(self, pod: SeenPod, binding: Binding | PodView) -> None: ...
+    def preempt(self, pod: SeenPod, node: str) -> None: ...
+    def explain(self, pod: SeenPod, reason: str, message: str, nominated: str) -> None: ...
+
+
+class DryRun:
+    """It has no way to reach the API server."""
+
+    def bind(self, pod: SeenPod, binding: Binding | PodView) -> None:
+        logger.info("Would bind", extra={"pod": pod.key, "node": binding.node})
+
+    def preempt(self, pod: SeenPod, node: str) -> None:
+        logger.info("Would preempt", extra={"pod": pod.key, "node": node})
+
+    def explain(self, pod: SeenPod, reason: str, message: str, nominated: str) -> None:
+        logger.info("Would leave pending", extra={"pod": pod.key, "reason": reason, "why": message})
+
+
+class Live:
+    def __init__(
+        self, api: Api, mirror: Mirror, client: Client, recorder: Recorder, tasks: TaskGroup, bind_timeout_s: float
+    ) -> None:
+        self._api, self._mirror, self._client, self._recorder = api, mirror, client, recorder
+        self._bind_timeout_s = bind_timeout_s
+        # Apart, because events come in a stream of their own: a late failure must not end a bind.
+        self._decisions, self._explanations = Errands(tasks, "decision"), Errands(tasks, "status")
+        mirror.pod_observers.append(self._observe)
+
+    def bind(self, pod: SeenPod, binding: Binding | PodView) -> None:
+        if pod.pending:
+            self._explanations.cancel(pod.uid)
+            self._decisions.start(pod.uid, binding.sequence, partial(self._bind, pod, binding))
+
+    def preempt(self, pod: SeenPod, node: str) -> None:
+        work = partial(preempt, self._api, self._mirror, self._recorder, pod.key, pod.uid, node)
+        self._decisions.start(pod.uid, "preempt", work)
+
+    def explain(self, pod: SeenPod, reason: str, message: str, nominated: str) -> None:
+        aim = reason, message, nominated
+        work = partial(explain, self._api, self._mirror, self._recorder, pod.key, pod.uid, *aim)
+        self._explanations.start(pod.uid, aim, work)
+
+    def _observe(self, old: Seen | None, new: Seen | None) -> None:
+        """The requests for a deleted pod would only use up the rate limit."""
+        if isinstance(old, SeenPod) and old.pending and (new is None or new.uid != old.uid):
+            self._decisions.cancel(old.uid)
+            self._explanations.cancel(old.uid)
+
+    async def _bind(self, pod: SeenPod, binding: Binding | PodView) -> None:
+        try:
+            if isinstance(binding, PodView) and self._may_be_stale(binding):
+                raise UnbindableError("the node was chosen too long ago")
+            bound = await Bind(self._api, self._mirror, binding).run(self._bind_timeout_s)
+        except UnbindableError as error:
+            metrics.BINDS.labels("released").inc()
+            logger.warning("Releasing pod %s from %s: %s", pod.key, binding.node, error)
+            self.explain(pod, SCHEDULER_ERROR, f"Binding to {binding.node} failed: {error}", "")
+            await self._client.release(binding, str(error))
+        else:
+            metrics.BINDS.labels("bound" if bound else "needless").inc()
+            if bound:
+                self._recorder.record(bound, "Scheduled", f"Successfully assigned {pod.key} to {binding.node}")
+
+    def _may_be_stale(self, inherited: PodView) -> bool:
+        """After a long outage or a dry run, others may have taken the room. A binding is no older than its pod."""
+        arrived = inherited.metadata.creation_timestamp
+        return arrived is not None and time.time() > arrived.timestamp() + self._bind_timeout_s

@@ -1,0 +1,98 @@
+"""The cluster as the API server last showed it, and what of that asched has not been told."""
+
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+from typing import TypeVar
+
+from asched.bus.signal import Signal
+from asched.objects.base import Object
+from asched.objects.parse import KINDS, parse_manifest
+from asched_services.bridge.stripping import Seen, SeenPod
+
+T = TypeVar("T", bound=Object)
+Name = tuple[str, str]
+"""A kind and a key."""
+
+
+class Stage(IntEnum):
+    """The order of telling: what takes room, then what frees it, and only then the pods that want it."""
+
+    NODES = 0
+    PRESENT = 1
+    ABSENT = 2
+    PENDING = 3
+
+
+Backlog = dict[Stage, dict[Name, None]]
+
+
+class Mirror:
+    def __init__(self) -> None:
+        self.objects: dict[str, dict[str, Seen]] = {kind: {} for kind in KINDS}
+        self.pod_observers: list[Callable[[Seen | None, Seen | None], None]] = []
+        self.changed = Signal()
+        self._untold: Backlog = {stage: {} for stage in Stage}
+
+    def put(self, kind: str, new: Seen) -> None:
+        old = self.objects[kind].get(new.key)
+        self.objects[kind][new.key] = new
+        self._compare(kind, new.key, old, new)
+
+    def remove(self, kind: str, key: str) -> None:
+        self._compare(kind, key, self.objects[kind].pop(key, None), None)
+
+    def replace(self, kind: str, listed: Iterable[Seen]) -> None:
+        """What is not in a new list vanished while nobody was watching."""
+        vanished = set(self.objects[kind])
+        for each in listed:
+            vanished.discard(each.key)
+            self.put(kind, each)
+        for key in sorted(vanished):
+            self.remove(kind, key)
+
+    def pod(self, key: str, uid: str) -> SeenPod | None:
+        pod = self.objects["Pod"].get(key)
+        return pod if isinstance(pod, SeenPod) and pod.uid == uid else None
+
+    def parsed(self, kind: type[T], key: str) -> T | None:
+        manifest = self.manifest(kind.__name__, key)
+        parsed = parse_manifest(kind.__name__, manifest) if manifest else None
+        return parsed if isinstance(parsed, kind) else None
+
+    def manifest(self, kind: str, key: str) -> bytes:
+        seen = self.objects[kind].get(key)
+        return seen.manifest if seen else b""
+
+    def stage(self, kind: str, key: str) -> Stage:
+        seen = self.objects[kind].get(key)
+        if kind == "Node":
+            return Stage.NODES
+        if seen is None or not seen.manifest:
+            return Stage.ABSENT
+        return Stage.PENDING if isinstance(seen, SeenPod) and seen.pending else Stage.PRESENT
+
+    def retell(self, kind: str, key: str) -> None:
+        """asched will be told how it stands by then, so this is never wrong."""
+        self._untold[self.stage(kind, key)][kind, key] = None
+        self.changed.set()
+
+    def compare_with(self, kind: str, held: dict[str, str]) -> None:
+        """Retell whatever asched lacks or should not have. `held` has its uids by key."""
+        ours = {key: seen.uid for key, seen in self.objects[kind].items() if seen.manifest}
+        for key in sorted({key for key, _ in ours.items() ^ held.items()}):
+            self.retell(kind, key)
+
+    def take_backlog(self) -> Backlog:
+        backlog, self._untold = self._untold, {stage: {} for stage in Stage}
+        return backlog
+
+    def give_back(self, backlog: Backlog) -> None:
+        self._untold = {stage: backlog[stage] | self._untold[stage] for stage in Stage}
+        self.changed.set()
+
+    def _compare(self, kind: str, key: str, old: Seen | None, new: Seen | None) -> None:
+        if (old.manifest if old else b"") != (new.manifest if new else b""):
+            self.retell(kind, key)
+        if kind == "Pod":
+            for observer in self.pod_observers:
+                observer(old, new)

@@ -1,0 +1,205 @@
+"""Reduces the API server's objects to what placement reads.
+
+An object is decoded with the schema that intake will use, and encoded again, so the fields are listed nowhere else.
+It is also parsed here as intake will parse it, because what intake refuses would go uncounted.
+"""
+
+import logging
+from collections.abc import Collection
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from asched.objects import limits
+from asched.objects.errors import InvalidError
+from asched.objects.parse import KINDS
+from asched.objects.parse.kept import Kept, annotations_of
+from asched.objects.parse.node import NodeManifest
+from asched.objects.parse.pod import PodManifest, PodSpec
+from asched.objects.parse.policy import ReplicationControllerManifest, ServiceManifest
+from asched.objects.parse.schema import Schema, read
+from asched.objects.parse.storage import VolumeManifest
+from asched.objects.pod import PREEMPTIBLE_ANNOTATION
+from asched.objects.quantity import PODS
+from asched_services.runtime import metrics
+
+logger = logging.getLogger("asched.bridge")
+
+# Items of a list come without their kind. These put it back.
+_SCHEMAS: dict[str, Any] = {
+    name: msgspec.defstruct(name, [], bases=(kind.schema,), tag_field="kind", tag=name) for name, kind in KINDS.items()
+}
+_encode = msgspec.json.Encoder().encode
+
+
+class Condition(Schema):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: str | None = None
+
+
+class Seen(Struct, gc=False):
+    """An object as the API server last showed it."""
+
+    key: str
+    uid: str
+    version: str
+    manifest: bytes = b""
+    """What asched is told. Empty if it is told nothing."""
+
+
+class SeenPod(Seen):
+    node: str = ""
+    deleting: bool = False
+    preemptible: bool = False
+    pending: bool = False
+    """It waits for asched. The remaining fields are set only then."""
+    refusal: str = ""
+    scheduled: Condition | None = None
+    nominated: str = ""
+
+
+class _Identity(Schema):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+
+
+class _Head(Schema):
+    metadata: _Identity
+
+
+class _Progress(Schema):
+    conditions: tuple[Condition, ...] = ()
+    nominated_node_name: str = ""
+
+
+class _Progressing(Schema):
+    status: _Progress = field(default_factory=_Progress)
+
+
+class _Watched(dict[str, Any]):
+    """Annotations that note which of them are asked for. The others may hold anything, a whole manifest too."""
+
+    def __init__(self, annotations: dict[str, Any]) -> None:
+        super().__init__(annotations)
+        self.asked: dict[str, Any] = {}
+
+    def __contains__(self, key: Any) -> bool:
+        return self.get(key) is not None
+
+    def get(self, key: str, default: Any = None, /) -> Any:
+        if (value := super().get(key)) is None:
+            return default
+        self.asked[key] = value
+        return value
+
+
+def identify(raw: Raw) -> Seen:
+    metadata = read(raw, _Head).metadata
+    key = f"{metadata.namespace}/{metadata.name}" if metadata.namespace else metadata.name
+    return Seen(key, metadata.uid, metadata.resource_version)
+
+
+class Stripper:
+    def __init__(
+        self, schedulers: Collection[str], *, own_victims: bool, other_victims: bool, kept: Kept | None = None
+    ) -> None:
+        self._kept = kept or Kept()
+        self._schedulers, self._own_victims, self._other_victims = schedulers, own_victims, other_victims
+
+    def strip(self, kind: str, raw: Raw) -> Seen:
+        seen = identify(raw)
+        try:
+            manifest = read(raw, _SCHEMAS[kind])
+            if kind == "Pod":
+                seen = pod = SeenPod(seen.key, seen.uid, seen.version)
+                self._fill_pod(pod, manifest, raw)
+            elif kind == "Node" and any(self._kept):
+                seen.manifest = _node_for_plugins(manifest, raw, self._kept)
+            else:
+                seen.manifest = _other(manifest)
+        except InvalidError as error:
+            _complain("Leaving out", kind, seen.key, error)
+        return seen
+
+    def _fill_pod(self, pod: SeenPod, manifest: PodManifest, raw: Raw) -> None:
+        spec, own = manifest.spec, manifest.spec.scheduler_name in self._schedulers
+        pod.node, pod.deleting = spec.node_name, bool(manifest.metadata.deletion_timestamp)
+        pod.preemptible = self._own_victims if own else self._other_victims
+        pod.pending = own and not (pod.node or pod.deleting)
+        if pod.pending:
+            status = read(raw, _Progressing).status
+            pod.scheduled = next((each for each in status.conditions if each.type == "PodScheduled"), None)
+            pod.nominated = status.nominated_node_name
+        elif not pod.node:
+            return
+        # Never the pod's own: who may be a victim is not for a tenant to say.
+        ours = {} if pod.preemptible else {PREEMPTIBLE_ANNOTATION: "false"}
+        try:
+            manifest.metadata.annotations = dict(annotations_of(manifest.metadata, self._kept.pod_annotations)) | ours
+            pod.manifest = _pod(manifest)
+        except InvalidError as error:
+            if pod.pending:
+                pod.refusal = f"asched cannot read this pod: {error}"
+                raise
+            _complain("Counting only the resources, ports and labels of", "Pod", pod.key, error)
+            manifest.spec, manifest.metadata.annotations = _footprint(spec, pod.node), ours
+            pod.manifest = _pod(manifest)
+
+
+def _pod(manifest: PodManifest) -> bytes:
+    stripped = _sized(manifest)
+    manifest.parse()  # Last, since it changes the manifest.
+    return stripped
+
+
+def _footprint(spec: PodSpec, node: str) -> PodSpec:
+    return PodSpec(
+        containers=spec.containers,
+        init_containers=spec.init_containers,
+        node_name=node,
+        resources=spec.resources,
+        overhead=spec.overhead,
+        priority=spec.priority,
+        host_network=spec.host_network,
+    )
+
+
+def _other(manifest: Any) -> bytes:
+    match manifest:
+        case NodeManifest(status=status):
+            # In Kubernetes only taints bar a node, and a node that states no room has none.
+            status.conditions, status.images = (), status.images[: limits.IMAGES]
+            status.allocatable = {PODS: "0"} | (status.allocatable or status.capacity)
+        case VolumeManifest() if manifest.status.phase in ("Released", "Failed"):
+            manifest.spec.claim_ref = None  # That claim is gone. A new one of its name must not inherit the data.
+        case ReplicationControllerManifest() | ServiceManifest():
+            manifest.spec.template.metadata.annotations = {}
+    manifest.metadata.annotations = annotations = _Watched(manifest.metadata.annotations)
+    manifest.parse()
+    manifest.metadata.annotations = annotations.asked
+    return _sized(manifest)
+
+
+def _node_for_plugins(manifest: NodeManifest, raw: Raw, kept: Kept) -> bytes:
+    annotations = dict(annotations_of(manifest.metadata, kept.node_annotations))
+    node = msgspec.json.decode(_other(manifest))
+    node["metadata"]["annotations"] = annotations
+    node["status"] |= {name: Raw(value) for name, value in kept.status_of(raw)}
+    return _sized(node)
+
+
+def _sized(manifest: object) -> bytes:
+    if len(stripped := _encode(manifest)) > limits.OBJECT_BYTES:
+        raise InvalidError("", f"what placement reads has {len(stripped)} bytes; the limit is {limits.OBJECT_BYTES}")
+    return stripped
+
+
+def _complain(what: str, kind: str, key: str, error: InvalidError) -> None:
+    metrics.UNREADABLE.labels(kind).inc()
+    logger.warning("%s %s %s: %s", what, kind, key, error)

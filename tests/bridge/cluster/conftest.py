@@ -1,0 +1,64 @@
+import pytest
+
+from conformance import programs
+from conformance.control_plane import MEMORY
+from conformance.processes import Processes
+from tests.bridge.cluster.faults import Admission, Relay
+from tests.bridge.cluster.kubernetes import Kubernetes
+from tests.bridge.cluster.site import UNLIMITED, Site
+from tests.support.manifests import priority_class
+from tests.support.nats import Server
+from tests.support.services import Deployment
+
+
+def pytest_sessionstart():
+    programs.find()  # The first time it installs them, which no test's time limit allows for.
+
+
+@pytest.fixture(scope="session")
+def control_plane():
+    with Processes(MEMORY if MEMORY.is_dir() else None) as processes:
+        plane = Kubernetes(programs.find(), processes)
+        plane.start()
+        plane.create(priority_class("urgent", 1000))
+        yield plane
+
+
+@pytest.fixture(scope="session")
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def webhook(control_plane):
+    hook = Admission(control_plane)
+    yield hook
+    hook.close()
+
+
+@pytest.fixture
+def kubernetes(control_plane):
+    yield control_plane
+    control_plane.clear()
+
+
+@pytest.fixture
+def admission(kubernetes, webhook):
+    webhook.asked.clear()
+    yield webhook
+    webhook.refusal = None
+
+
+@pytest.fixture
+def relay(kubernetes):
+    path = Relay(kubernetes.port)
+    yield path
+    path.close()
+
+
+@pytest.fixture
+def site(request, kubernetes, server, tmp_path):
+    """The core services run. As a parameter it takes their options."""
+    with Deployment(server, *getattr(request, "param", ["--no-evict"]), config=UNLIMITED) as deployment:
+        yield Site(kubernetes, deployment.start_all(), tmp_path)

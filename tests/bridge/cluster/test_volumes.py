@@ -1,0 +1,56 @@
+"""Kubernetes' own controller binds the claims. The tests play the provisioner."""
+
+from tests.bridge.cluster.site import ours
+from tests.support.manifests import claim, node, storage_class, volume
+
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+
+
+def selected_node(kubernetes, manifest):
+    return kubernetes.get(manifest)["metadata"].get("annotations", {}).get(SELECTED_NODE)
+
+
+def provision(kubernetes, data, reach):
+    reference = {key: kubernetes.get(data)["metadata"][key] for key in ("namespace", "name", "uid")}
+    kubernetes.create(volume("made", storage_class="csi", nodes=[reach], claimRef=reference))
+
+
+def test_a_claim_gets_the_smallest_volume_that_fits_and_the_pod_follows_it(site, kubernetes):
+    sizes = {"tiny": "1Gi", "right": "5Gi", "huge": "50Gi"}
+    volumes = [volume(name, size=size, storage_class="local", nodes=["b"]) for name, size in sizes.items()]
+    data = claim("data", size="2Gi", storage_class="local")
+    kubernetes.create(node("a"), node("b"), storage_class("local"), *volumes, data)
+    for each in volumes:
+        site.wait("the volumes", lambda each=each: kubernetes.get(each)["status"]["phase"] == "Available")
+    site.bridge()
+    kubernetes.create(db := ours("db", claims=["data"]))
+    assert site.bound(db) == "b"
+    assert kubernetes.get(data)["spec"]["volumeName"] == "right"
+
+
+def test_a_pod_is_bound_only_once_its_claim_is_provisioned_even_across_a_kill(site, kubernetes):
+    data, db = claim("data", storage_class="csi"), ours("db", claims=["data"])
+    kubernetes.create(node("a"), storage_class("csi", provisioner="csi.example.com"), data, db)
+    bridge = site.bridge()
+    assert site.wait("the selected node", lambda: selected_node(kubernetes, data)) == "a"
+    bridge.kill()
+    site.bridge()
+    kubernetes.create(later := ours("later"))
+    site.bound(later)
+    assert kubernetes.node_of(db) is None
+    provision(kubernetes, data, "a")
+    assert site.bound(db) == "a"
+    assert site.deployment.outside.events("db", "Released") == []
+
+
+def test_a_pod_is_placed_anew_when_provisioning_fails_or_lands_out_of_reach(site, kubernetes):
+    data, db = claim("data", storage_class="csi"), ours("db", claims=["data"])
+    kubernetes.create(node("a"), storage_class("csi", provisioner="csi.example.com"), data, db)
+    site.bridge()
+    site.wait("the selected node", lambda: selected_node(kubernetes, data))
+    kubernetes.patch(data, {"metadata": {"annotations": {SELECTED_NODE: None}}})
+    assert "provisioning failed for claim default/data" in site.event(db, "FailedScheduling")
+    site.wait("the node to be selected again", lambda: selected_node(kubernetes, data))
+    kubernetes.create(node("b"))
+    provision(kubernetes, data, "b")
+    assert site.bound(db) == "b"

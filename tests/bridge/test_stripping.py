@@ -1,0 +1,104 @@
+import json
+from pathlib import Path
+
+import pytest
+from msgspec import Raw
+
+from asched.objects.parse import KINDS, parse_manifest, parse_message
+from asched_services.bridge.stripping import Stripper
+from conformance import corpus
+from tests.support.manifests import claim, container, manifest, node, pod, volume
+
+RECORDED = corpus.load(Path(__file__).parents[1] / "conformance" / "sample")
+SECRET = "hunter2"
+NOTES = {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": SECRET, "asched.io/payload": SECRET}}
+
+
+def stripped(source, *, own_victims=True, other_victims=False):
+    """Without its kind, as an item of a list."""
+    raw = Raw(json.dumps({key: value for key, value in source.items() if key != "kind"}))
+    return Stripper({"asched"}, own_victims=own_victims, other_victims=other_victims).strip(source["kind"], raw)
+
+
+def as_intake_reads(seen, kind="Pod"):
+    [parsed] = parse_message(seen.manifest, nodes=kind == "Node")
+    return parsed
+
+
+@pytest.mark.parametrize("family", RECORDED)
+def test_stripping_changes_nothing_that_placement_reads(family):
+    scenarios = RECORDED[family]["scenarios"]
+    probes = [corpus.running(step, "a") for each in scenarios for step in each["steps"] if "probe" in step]
+    for source in probes + [each for scenario in scenarios for each in scenario["objects"]]:
+        if source["kind"] != "Pod" or "nodeName" in source["spec"]:
+            kept = stripped(source, other_victims=True).manifest
+            assert parse_manifest(source["kind"], kept) == parse_manifest(source["kind"], source)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_env_argument_or_unread_annotation_is_published(kind):
+    app = container(env=[{"name": "KEY", "value": SECRET}], args=[SECRET], command=[SECRET])
+    mounts = [{"name": "key", "secret": {"secretName": SECRET}}]
+    pod_spec = {"nodeName": "a", "containers": [app], "initContainers": [app], "volumes": mounts}
+    spec = pod_spec | {"template": {"metadata": NOTES, "spec": pod_spec}}
+    source = manifest(kind, "x", metadata=NOTES, spec=spec, provisioner="p", parameters={"key": SECRET})
+    kept = stripped(source).manifest
+    assert json.loads(kept)["kind"] == kind
+    assert SECRET.encode() not in kept
+
+
+def test_the_annotations_that_placement_reads_stay():
+    read = {"pv.kubernetes.io/bind-completed": "yes", "volume.kubernetes.io/selected-node": "a"}
+    source = claim("data", volume="disk")
+    source["metadata"]["annotations"] = NOTES["annotations"] | read
+    assert json.loads(stripped(source).manifest)["metadata"]["annotations"] == read
+
+
+@pytest.mark.parametrize(
+    ("details", "published", "pending"),
+    [
+        pytest.param({"schedulerName": "asched"}, True, True, id="ours, pending"),
+        pytest.param({"schedulerName": "asched", "node": "a"}, True, False, id="ours, running"),
+        pytest.param({"schedulerName": "other"}, False, False, id="another's, pending"),
+        pytest.param({"schedulerName": "other", "node": "a"}, True, False, id="another's, running"),
+        pytest.param({"schedulerName": "asched", "metadata": {"deletionTimestamp": "t"}}, False, False, id="deleted"),
+    ],
+)
+def test_asched_is_told_of_running_pods_and_of_its_own_pending_ones(details, published, pending):
+    seen = stripped(pod("web", **details))
+    assert (bool(seen.manifest), seen.pending) == (published, pending)
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "options", "claimed", "preemptible"),
+    [
+        ("asched", {}, "false", True),
+        ("asched", {"own_victims": False}, "true", False),
+        ("other", {}, "true", False),
+        ("other", {"other_victims": True}, "false", True),
+    ],
+)
+def test_the_options_say_who_can_be_a_victim_whatever_the_pod_claims(scheduler, options, claimed, preemptible):
+    notes = {"annotations": {"asched.io/preemptible": claimed}}
+    seen = stripped(pod("web", node="a", schedulerName=scheduler, metadata=notes), **options)
+    assert as_intake_reads(seen).shape.spec.preemptible == seen.preemptible == preemptible
+
+
+def test_a_running_pod_that_asched_cannot_read_still_holds_its_room():
+    newer = [{"key": "age", "operator": "Sometime"}]
+    parsed = as_intake_reads(stripped(pod("web", node="a", cpu="2", host_port=80, tolerations=newer)))
+    assert (parsed.node, parsed.shape.spec.requests, parsed.shape.spec.ports[0].port) == ("a", {"cpu": 2000}, 80)
+
+
+def test_a_node_is_barred_by_its_taints_alone_and_has_only_the_room_that_it_states():
+    source = node("a", pods=None)
+    source["status"]["conditions"] = [{"type": "MemoryPressure", "status": "True"}]
+    parsed = as_intake_reads(stripped(source), "Node")
+    assert (list(parsed.all_taints), parsed.status.allocatable["pods"]) == ([], 0)
+
+
+@pytest.mark.parametrize(("phase", "meant_for"), [("Bound", "default/data"), ("Released", "")])
+def test_a_released_volume_is_not_meant_for_a_new_claim_of_the_same_name(phase, meant_for):
+    source = volume("disk", claimRef={"namespace": "default", "name": "data"}) | {"status": {"phase": phase}}
+    parsed = as_intake_reads(stripped(source))
+    assert (parsed.claim, parsed.available) == (meant_for, False)
