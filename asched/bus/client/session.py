@@ -21,7 +21,6 @@ T = TypeVar("T")
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 1
 _ANSWER_S = 5
 """What a service may take beyond the time that it was asked to wait."""
-_CLOSED = "pods are pending"  # The queue's refusal has the code that JetStream also gives to passing faults.
 _ERRORS: dict[str, type[Exception]] = {
     "BadRequest": ValueError,
     "NotFound": NotFoundError,
@@ -74,9 +73,7 @@ class Session:
         async def attempt() -> int:
             try:
                 return await self.connection.store(subject, data, headers=headers)
-            except (FullError, UnavailableError) as error:
-                if isinstance(error, UnavailableError) and _CLOSED not in str(error):
-                    raise
+            except FullError as error:
                 headers["Nats-Msg-Id"] = secrets.token_hex(12)  # A server may remember the id of what it refused.
                 raise FullError(f"the inbox is full: {str(error).partition(': ')[2]}") from None
 
