@@ -1,5 +1,6 @@
 """`asched run`."""
 
+import os
 from importlib import import_module
 from typing import Any
 
@@ -11,16 +12,20 @@ from asched.bus.store import Storage
 from asched_services.cli.common import config_option, read_configuration
 from asched_services.cli.connection import connection_options
 from asched_services.runtime import logs, service
-from asched_services.runtime.settings import Settings
+from asched_services.runtime.settings import BridgeSettings, DashboardSettings, Settings
 
 _MIB = 1 << 20
 _SECONDS = {"type": click.FloatRange(0, 10 * 365 * 86400, min_open=True), "metavar": "SECONDS", "show_default": True}
 _COUNT = {"type": click.IntRange(1), "metavar": "N", "show_default": True}
+_FILE = click.Path(exists=True, dir_okay=False)
+_PORT = {"type": click.IntRange(0, 65535), "metavar": "PORT"}
+_NAMES = {"multiple": True, "metavar": "NAME", "show_default": True}
+_SERVICES = click.Choice(["intake", "nodes", "queue", "worker", "binder", "bridge", "dashboard"])
 _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "--metrics-host": {"default": "127.0.0.1", "show_default": True, "help": "Serves /metrics, /healthz and /readyz."},
-    "--metrics-port": {"default": 0, "type": click.IntRange(0, 65535), "help": "0, the default, picks a free one."},
+    "--metrics-port": {**_PORT, "default": 0, "help": "0, the default, picks a free one."},
     "--log-level": {"default": "info", "type": _LEVELS, "show_default": True},
     "--log-format": {"default": "auto", "type": click.Choice(["auto", "json", "text"]), "help": "auto: JSON if piped."},
     "--replicas": {"default": 1, "type": click.IntRange(1, 5), "help": "Of each new stream, in a NATS cluster."},
@@ -34,6 +39,13 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--keep-finished": {**_SECONDS, "default": 3600, "help": "binder: how long a finished pod can be queried."},
     "--remember-uids": {**_SECONDS, "default": 600, "help": "binder: how long a uid that went stays dead."},
     "--checkpoint-mb": {**_COUNT, "default": 32, "help": "binder: the least growth of LOG between checkpoints."},
+    "--kubeconfig": {"type": _FILE, "help": "bridge: how to reach Kubernetes. In a pod, its ServiceAccount serves."},
+    "--scheduler-name": {**_NAMES, "default": ["asched"], "help": "bridge: whose pods to place; may be repeated."},
+    "--preempt-others": {"is_flag": True, "help": "bridge: let other schedulers' pods be victims too."},
+    "--dry-run": {"is_flag": True, "help": "bridge: write nothing to Kubernetes, and log where pods would go."},
+    "--dashboard-host": {"default": "127.0.0.1", "show_default": True, "help": "dashboard: it has no login."},
+    "--dashboard-port": {**_PORT, "default": 8080, "show_default": True, "help": "dashboard: 0 picks a free one."},
+    "--dashboard-allow-host": {**_NAMES, "help": "dashboard: answer only to localhost and this; may be repeated."},
 }  # fmt: skip
 
 
@@ -44,16 +56,18 @@ def _service_options(command: Any) -> Any:
 
 
 @click.command()
-@click.argument("name", metavar="SERVICE", type=click.Choice(["intake", "nodes", "queue", "worker", "binder"]))
+@click.argument("name", metavar="SERVICE", type=_SERVICES)
 @connection_options()
 @config_option
 @_service_options
 def command(name: str, access: Access, names: Names, config: str | None, **options: Any) -> None:
-    """Run one service: intake, nodes, queue, worker or binder.
+    """Run one service: intake, nodes, queue, worker, binder, the bridge to Kubernetes, or the dashboard.
 
-    They start in any order, before NATS too, and create what they need. A second intake, nodes, queue or binder stands
-    by; more workers share the work.
+    They start in any order, before NATS too, and create what they need. More workers share the work; a second of any
+    other service stands by.
     """
+    if name == "bridge" and not (options["kubeconfig"] or os.environ.get("KUBERNETES_SERVICE_HOST")):
+        raise click.UsageError("outside a Kubernetes pod, the bridge needs --kubeconfig")
     settings = Settings(
         access=access,
         names=names,
@@ -69,6 +83,13 @@ def command(name: str, access: Access, names: Names, config: str | None, **optio
         checkpoint_bytes=options["checkpoint_mb"] * _MIB,
         max_pending=options["max_pending"],
         max_pending_bytes=options["max_pending_mb"] * _MIB,
+        dashboard=DashboardSettings(
+            options["dashboard_host"], options["dashboard_port"], options["dashboard_allow_host"]
+        ),
+        bridge=BridgeSettings(
+            options["kubeconfig"], frozenset(options["scheduler_name"]), options["preempt_others"], options["dry_run"]
+        ),
     )
     logs.configure(name, options["log_level"], options["log_format"])
-    raise SystemExit(service.run(name, import_module(f"asched_services.{name}").serve, settings))
+    module = import_module(f"asched_services.{name}")
+    raise SystemExit(module.run(settings) if name == "dashboard" else service.run(name, module.serve, settings))

@@ -17,6 +17,13 @@ class BridgeSettings:
 
 
 @dataclass(frozen=True)
+class DashboardSettings:
+    host: str
+    port: int
+    allowed_hosts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Settings:
     access: Access
     names: Names
@@ -33,3 +40,4 @@ class Settings:
     max_pending: int
     max_pending_bytes: int
     bridge: BridgeSettings
+    dashboard: DashboardSettings
