@@ -1,5 +1,5 @@
 # docker compose up --build --scale worker=3
-# NATS is then at 127.0.0.1:4222, and Prometheus at http://127.0.0.1:9090.
+# NATS is then at 127.0.0.1:4222, the dashboard at http://127.0.0.1:8080, and Prometheus at http://127.0.0.1:9090.
 name: asched
 
 x-service: &service
@@ -57,12 +57,19 @@ services:
     <<: *service
     command: [run, binder]
 
+  dashboard:
+    <<: *service
+    # It must listen on the container's own address, so the check of the Host header has to be asked for.
+    command: [run, dashboard, --dashboard-host, 0.0.0.0, --dashboard-allow-host, localhost]
+    ports: ["127.0.0.1:8080:8080"]
+
   prometheus:
     image: prom/prometheus:v3.5.0
     command: [--config.file=/etc/prometheus/prometheus.yml, --storage.tsdb.path=/prometheus]
     ports: ["127.0.0.1:9090:9090"]
     volumes:
       - ./services/deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./services/deploy/alerts.yml:/etc/prometheus/alerts.yml:ro
       - prometheus:/prometheus
     healthcheck:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]

@@ -55,7 +55,7 @@ class Checkpoint:
     async def save(self, store: Store) -> None:
         """Then drop the checkpoints before the last few, and the part of LOG that none of those needs."""
         await store.checkpoints.sweep()  # First, because what failed attempts left may be why there is no room.
-        await store.checkpoints.put(f"{self.head.position:020}", self._chunks())
+        await store.checkpoints.put(f"{self.head.position:020}", self.chunks())
         names = await store.checkpoints.names()
         for name in names[:-KEPT]:
             await store.checkpoints.delete(name)
@@ -63,7 +63,7 @@ class Checkpoint:
             log, keep = store.names.log_stream, [store.names.log + writer for writer in WRITERS]
             await trim(store.connection, log, int(names[-KEPT]), store.names.everything, keep=keep)
 
-    async def _chunks(self) -> AsyncIterator[bytes]:
+    async def chunks(self) -> AsyncIterator[bytes]:
         self.size_bytes = 0
         for run in self._runs():
             self.size_bytes += len(run)

@@ -1,6 +1,7 @@
 """Checkpoints, trimming, a full LOG, and streams that are not as they were left."""
 
 import os
+import shutil
 import signal
 import zlib
 from base64 import b64decode
@@ -19,6 +20,7 @@ from asched.objects.limits import PAYLOAD_BYTES
 from asched.objects.pod import Pod
 from tests.support.log import Log
 from tests.support.manifests import MB, node, pod
+from tests.support.nats import Server
 from tests.support.services import SERVICES
 
 pytestmark = pytest.mark.server
@@ -91,6 +93,23 @@ def test_log_is_trimmed_to_two_checkpoints_and_a_follower_left_behind_loads_one(
     deployment.wait("the inbox to be trimmed", lambda: outside.state("PODS")["messages"] == 1)
     restart_all(deployment)
     assert_nothing_is_forgotten(deployment)
+
+
+def test_a_copy_of_the_stopped_servers_store_restores_on_another_server(deploy):
+    with Server() as lost, Server() as spare:
+        deployment = deploy("--checkpoint-mb", 1, server=lost).start_all()
+        deployment.outside.send(node("a"), pod("tenant", cpu="4"))
+        checkpoint(deployment)
+        deployment.outside.send(pod("just-in-time"))
+        for server in (lost, spare):
+            server.stop()
+        shutil.rmtree(spare.store)
+        shutil.copytree(lost.store, spare.store)
+        spare.start()
+
+        restored = deploy(server=spare, prefix=deployment.prefix).start_all()
+        assert restored.outside.node_of("just-in-time") == "a"
+        assert_nothing_is_forgotten(restored)
 
 
 def descriptions(deployment):

@@ -1,0 +1,84 @@
+"""What the first release stored still opens, and means the same."""
+
+import json
+import os
+from base64 import b64decode
+from contextlib import asynccontextmanager
+from typing import get_args
+
+import pytest
+
+from asched.bus.checkpoints import Checkpoint, restore
+from asched.bus.follower import ENTRY, load
+from asched.bus.jetstream.connection import Access, connect
+from asched.bus.jetstream.streams import trim
+from asched.bus.names import Names
+from asched.bus.store import Storage, Store
+from asched.cluster.records import Record
+from asched.cluster.state import State
+from tests.formats.regenerate import FOLDER, by_name
+
+SAMPLE = json.loads((FOLDER / "format-1.json").read_text())
+
+
+@asynccontextmanager
+async def empty_store(server):
+    async with connect(Access(server.url), name="test") as connection:
+        store = Store(connection, Names(), Storage(64 << 20))
+        await store.ensure()
+        yield store
+
+
+def as_far_as_known(value, known):
+    """Without the fields that later releases have added."""
+    if isinstance(value, dict) and isinstance(known, dict):
+        return {key: as_far_as_known(value.get(key), each) for key, each in known.items()}
+    if isinstance(value, list) and isinstance(known, list) and len(value) == len(known):
+        return list(map(as_far_as_known, value, known))
+    return value
+
+
+def test_the_sample_holds_every_kind_of_record():
+    records = [record for entry in SAMPLE["log"] for record in ENTRY.decode(b64decode(entry["data"])).records]
+    assert set(map(type, records)) == set(get_args(Record))
+
+
+@pytest.mark.anyio
+@pytest.mark.server
+@pytest.mark.parametrize("trimmed", [False, True], ids=["LOG alone", "the checkpoint and the rest of LOG"])
+async def test_the_sample_opens_to_its_state(nats_server, trimmed):
+    async def chunks():
+        for chunk in SAMPLE["checkpoint"]["chunks"]:
+            yield b64decode(chunk)
+
+    async with empty_store(nats_server) as store:
+        for entry in SAMPLE["log"]:
+            await store.connection.store(store.names.log + entry["writer"], b64decode(entry["data"]))
+        if trimmed:
+            position = SAMPLE["checkpoint"]["position"]
+            await store.checkpoints.put(f"{position:020}", chunks())
+            await trim(store.connection, store.names.log_stream, position + 1, store.names.everything)
+        state = (await load(store)).state
+
+    assert {pod.name: (pod.node, pod.binding, pod.phase, pod.reason, pod.nominated) for pod in state.pods.values()} == {
+        "web": ("a", 1, "", "", ""),
+        "urgent": ("", 0, "", "", "a"),
+        "done": ("a", 3, "Succeeded", "", ""),
+        "released": ("", 0, "", "", ""),
+        "victim": ("a", 5, "", "Preempted", ""),
+        "stranded": ("b", 2, "Failed", "NodeLost", ""),
+        "late": ("a", 8, "", "", ""),
+    }
+    assert {node.name: node.silent for node in state.nodes.values()} == {"a": False, "b": True}
+    assert list(state.life.departed) == ["uid-gone"]
+    assert as_far_as_known(by_name(state), SAMPLE["state"]) == SAMPLE["state"]
+
+
+@pytest.mark.anyio
+@pytest.mark.server
+async def test_a_checkpoint_holds_more_heartbeat_marks_than_one_message_could(nats_server):
+    state = State()
+    state.heartbeats = {os.urandom(32).hex(): index % 2 == 0 for index in range(50_000)}
+    async with empty_store(nats_server) as store:
+        await Checkpoint(state).save(store)
+        assert (await restore(store, with_pods=False)).heartbeats == state.heartbeats
