@@ -6,10 +6,10 @@ INSTALLED := $(VENV)/.installed
 # Debian puts nats-server in /usr/sbin, which is not on an ordinary user's PATH.
 export PATH := $(PATH):/usr/sbin:$(CURDIR)/$(BIN)
 
-.PHONY: help install demo test lint conformance bench chaos constraints
+.PHONY: help install demo test test-kubernetes test-dashboard lint conformance bench chaos constraints
 
 help: ## List the targets. ARGS="..." passes options to the command behind one
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
 
 install: $(INSTALLED) ## Create .venv, and find or install nats-server
 	@scripts/ensure-nats.sh $(BIN)
@@ -19,6 +19,15 @@ demo: install ## Schedule a sample fleet through the services
 
 test: install ## Run the tests
 	$(BIN)/pytest -n 2 $(ARGS)
+
+test-kubernetes: install ## Test the bridge against a real API server
+	$(BIN)/pytest tests/bridge/cluster $(ARGS)
+
+test-dashboard: install ## Test the dashboard in Chromium, which root gets installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[browser]'
+	@command -v "$${CHROMIUM:-chromium}" >/dev/null || [ "$$(id -u)" != 0 ] || { apt-get update -qq && \
+	  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core; }
+	$(BIN)/pytest tests/dashboard/browser $(ARGS)
 
 lint: $(INSTALLED) ## Check style, types and the direction of imports
 	$(BIN)/ruff check

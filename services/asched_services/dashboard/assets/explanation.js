@@ -1,0 +1,74 @@
+// The report of `asched explain`. Its length does not grow with the cluster.
+
+import { el, link, links, table } from "./dom.js";
+import { amount, count, counted } from "./format.js";
+
+const BEST_NODES = 4;
+const TONES = new Map([["Pending", "amber"], ["Fits", "blue"], ["Bound", "green"], ["Finished", "violet"]]);
+
+export function explanation(report) {
+  const requests = Object.entries(report.requests).map(([name, value]) => `${amount(name, value)} ${name}`);
+  return [
+    el("p", el(`span.badge.${TONES.get(report.verdict) ?? "red"}`, report.verdict), " ", el("strong", headline(report))),
+    el("p.quiet", `It requests ${requests.join(", ") || "nothing"}; priority ${report.priority}, profile ${report.profile}.`),
+    report.nominated && el("p", "It is nominated to ", link("node", report.nominated), ", where pods were preempted for it."),
+    report.message && el("p", report.message),
+    recorded(report),
+    report.feasible.length > 0 && scores(report),
+    report.refused.length > 0 && [el("h3", "Nodes that refuse it"), report.refused.map(refusal)],
+    report.nearMisses.length > 0 && nearMisses(report),
+    preemption(report),
+  ];
+}
+
+function headline({ verdict, reason, node, feasible, nodeCount }) {
+  if (verdict !== "Fits") return [reason, node && [" on ", link("node", node)]];
+  return [`on ${count(feasible.length)} of ${counted(nodeCount, "node")}, and would go to `, link("node", node)];
+}
+
+function recorded({ verdict, recorded }) {
+  if (!recorded) return verdict === "Bound" && el("p", "It came with spec.nodeName, so asched did not choose its node.");
+  const title = el("h3", "Why there, as recorded when it was decided");
+  if (!recorded.ties) return [title, el("p", "It took the node where pods were preempted for it, which is not scored.")];
+  const tie = recorded.ties > 1 ? `, tied with ${counted(recorded.ties - 1, "other node")}` : "";
+  const rows = Object.entries(recorded.scores), total = rows.reduce((sum, [, score]) => sum + score, 0);
+  return [title, el("p", `The node had the best total${tie}.`), table(["Plugin", "Score"], [...rows, ["Total", total]])];
+}
+
+function scores({ plugins, feasible }) {
+  const best = feasible.slice(0, BEST_NODES);
+  const rows = plugins.map((plugin, index) => [plugin, ...best.map((each) => each.scores[index])]);
+  return [
+    el("h3", "Best nodes, by weighted score"),
+    table(["Plugin", ...best.map((each) => link("node", each.node))], [...rows, ["Total", ...best.map((each) => each.total)]]),
+  ];
+}
+
+function refusal({ plugin, reason, detail, nodes, taints, pods, podCount }) {
+  const tainted = Object.entries(taints).slice(0, 5).map(([taint, many]) => `${taint} on ${count(many)}`);
+  return el(
+    "div.cause.amber",
+    el("p", el("strong", `${counted(nodes.length, "node")}: ${reason.replace(/^node\(s\) /, "")}`), el("span.quiet", ` · ${plugin}`)),
+    detail && el("p", detail),
+    tainted.length > 0 && el("p", "Taints: ", tainted.join(", ")),
+    pods.length > 0 && el("p", "In the way: ", links("pod", pods, podCount)),
+    el("p", "Nodes: ", links("node", nodes)),
+  );
+}
+
+function nearMisses({ nearMisses }) {
+  const rows = nearMisses.map(({ node, changes }) => [link("node", node), changes.map((change) => el("p", change))]);
+  return [el("h3", "Nearest misses"), table(["Node", "What would have to change"], rows)];
+}
+
+function preemption({ preemption, preemptionMessage }) {
+  if (!preemption) {
+    const why = preemptionMessage?.replace(/^preemption: /, "");
+    return why && [el("h3", "Preemption cannot place it now"), el("p", why)];
+  }
+  const rows = preemption.victims.map((each) => [link("pod", each.pod), each.priority, each.breaksBudget ? "yes" : "no"]);
+  return [
+    el("h3", `Preemption would evict ${counted(rows.length, "pod")} from `, link("node", preemption.node)),
+    table(["Pod", "Priority", "Breaks a budget"], rows),
+  ];
+}

@@ -1,0 +1,60 @@
+"""Rates and latencies over time, from the differences between the queue's running totals."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from asched.bus.queries import Summary
+
+_KEPT_S = 300
+_LONGEST_STEP_S = 90
+"""A browser lets a hidden tab ask once a minute. After a longer silence, nobody was looking."""
+
+
+class Sample(Struct):
+    """What happened in the `seconds` up to `time`. Bindings and conflicts are per second, and latencies in seconds."""
+
+    time: float
+    seconds: float
+    bindings: float
+    conflicts: float
+    p50: float | None
+    p99: float | None
+    queues: dict[str, int]
+
+
+class History:
+    def __init__(self) -> None:
+        self.samples = deque[Sample]()
+        self.worker_rates: dict[str, float] = {}
+        """Bindings per second, in the last sample."""
+        self._last: tuple[Summary, float] | None = None
+
+    def add(self, summary: Summary, now: float) -> None:
+        last, self._last, self.worker_rates = self._last, (summary, now), {}
+        while self.samples and self.samples[0].time < now - _KEPT_S:
+            self.samples.popleft()
+        if last is None or last[0].queue != summary.queue:  # Each queue counts from zero.
+            return
+        old, new, seconds = last[0].totals, summary.totals, now - last[1]
+        if seconds > _LONGEST_STEP_S:
+            return
+        counts = [after - before for before, after in zip(old.latency.counts, new.latency.counts, strict=True)]
+        p50, p99 = (quantile(share, new.latency.bounds_seconds, counts) for share in (0.5, 0.99))
+        bindings, conflicts = new.work.bindings - old.work.bindings, new.work.conflicts - old.work.conflicts
+        self.samples.append(Sample(now, seconds, bindings / seconds, conflicts / seconds, p50, p99, summary.queues))
+        for worker, work in new.workers.items():
+            before = old.workers[worker].bindings if worker in old.workers else 0
+            self.worker_rates[worker] = max(work.bindings - before, 0) / seconds  # One that was away starts anew.
+
+
+def quantile(share: float, bounds: Sequence[float], counts: Sequence[int]) -> float | None:
+    """Interpolated within its bucket. Past the last bound, it is that bound."""
+    if not (rank := share * sum(counts)):
+        return None
+    for lower, upper, count in zip([0, *bounds], bounds, counts, strict=False):
+        if rank <= count:
+            return lower + (upper - lower) * rank / count
+        rank -= count
+    return bounds[-1]

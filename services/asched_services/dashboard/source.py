@@ -1,0 +1,117 @@
+"""What the page shows, from the queries. Nothing is asked unless a browser asks."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+import anyio
+from msgspec.structs import replace
+
+from asched.bus.client import BusError, Client, NotFoundError, UnavailableError
+from asched.bus.jetstream.access import Access
+from asched.bus.jetstream.connection import Connection
+from asched.bus.messages import encode
+from asched.objects.names import check_name
+from asched_services.dashboard.cells import cell_of
+from asched_services.dashboard.history import History
+
+T = TypeVar("T")
+
+_TIMEOUT_S = 5
+_CHECK_INTERVAL_S = 1
+_REST_PER_WORK = 10
+
+
+class Shared(Generic[T]):
+    """One answer for all browsers. It is kept for ten times what it took, so a large cluster is asked less often."""
+
+    def __init__(self, ask: Callable[[], Awaitable[T]], least_s: float, most_s: float) -> None:
+        self._ask, self._least_s, self._most_s, self._turn = ask, least_s, most_s, anyio.Lock()
+        self._answer: T | BusError = UnavailableError()
+        self._expires = float("-inf")
+
+    async def get(self) -> T:
+        async with self._turn:
+            if (started := anyio.current_time()) >= self._expires:
+                try:
+                    self._answer = await self._ask()
+                    rest_s = min(_REST_PER_WORK * (anyio.current_time() - started), self._most_s)
+                except BusError as error:
+                    self._answer, rest_s = error, 0
+                self._expires = anyio.current_time() + max(rest_s, self._least_s)
+        if isinstance(self._answer, BusError):
+            raise self._answer
+        return self._answer
+
+
+class NoNatsError(UnavailableError):
+    """It is NATS that is away, and not the services."""
+
+
+class _Client(Client):
+    @property
+    def connection(self) -> Connection:
+        return self._session.connection
+
+
+class Source:
+    def __init__(self, access: Access, prefix: str) -> None:
+        self.overview, self.nodes = Shared(self._overview, 0.9, 3), Shared(self._nodes, 1.9, 15)
+        self._access, self._prefix, self._history = access, prefix, History()
+        self._open: _Client | None = None
+        self._trouble = f"connecting to {access.where}"
+
+    @property
+    def connected(self) -> bool:
+        return (client := self._open) is not None and client.connection.connected
+
+    async def run(self) -> None:
+        """Keeps the client open. Raises RefusedError if NATS will not have it."""
+        while True:
+            try:
+                async with _Client(self._access, prefix=self._prefix, timeout=_TIMEOUT_S) as client:
+                    await self._use(client)
+            except UnavailableError as error:
+                self._trouble = str(error)
+
+    async def node(self, name: str) -> bytes:
+        if not (found := (await self._client().nodes(name=check_name(name, "node"))).items):
+            raise NotFoundError(f"node {name} not found")
+        pods = (await self._client().pods(node=name)).items
+        # A payload is for its node alone.
+        pods = [replace(pod, metadata=replace(pod.metadata, annotations={})) for pod in pods]
+        return encode({"node": found[0], "cell": cell_of(found[0]), "pods": pods})
+
+    async def explanation(self, pod: str) -> bytes:
+        return encode(await self._client().explain(pod))
+
+    async def _use(self, client: _Client) -> None:
+        self._open = client
+        try:
+            while True:
+                with suppress(UnavailableError):
+                    client.connection.link()
+                await anyio.sleep(_CHECK_INTERVAL_S)
+        finally:
+            self._open = None
+
+    def _client(self) -> Client:
+        if self._open is None:
+            raise NoNatsError(self._trouble)
+        try:
+            self._open.connection.link()
+        except UnavailableError as error:
+            raise NoNatsError(str(error)) from None
+        return self._open
+
+    async def _overview(self) -> bytes:
+        leaders = await self._client().leaders()
+        if not leaders["queue"]:
+            raise UnavailableError(f"no queue is active under the prefix {self._prefix}")
+        summary = await self._client().status()
+        self._history.add(summary, now := anyio.current_time())
+        overview: dict[str, Any] = {"prefix": self._prefix, "now": now, "leaders": leaders, "summary": summary}
+        return encode(overview | {"history": list(self._history.samples), "workerRates": self._history.worker_rates})
+
+    async def _nodes(self) -> bytes:
+        return encode([cell_of(node) for node in (await self._client().nodes()).items])

@@ -1,0 +1,126 @@
+"""The HTTP side: the page's files, its four JSON resources, and who may have them."""
+
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from importlib.resources import files
+from ipaddress import ip_address
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from yarl import URL
+
+from asched.bus.client import BusError, NotFoundError
+from asched_services.dashboard.source import NoNatsError, Source
+from asched_services.runtime.settings import DashboardSettings
+
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_HEADERS = {
+    # With no trusted type allowed, the browser itself refuses to turn any string into markup.
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+_FAREWELL_S = 0.2
+
+
+@asynccontextmanager
+async def serving(source: Source, settings: DashboardSettings) -> AsyncIterator[str]:
+    """Gives the page's URL."""
+    host, port = settings.host, settings.port
+
+    @web.middleware
+    async def check_host(request: web.Request, handler: Handler) -> web.StreamResponse:
+        # A site that points its own name at 127.0.0.1 could otherwise read this one through a visitor's browser.
+        if not is_welcome(request.headers.get("Host", ""), settings, [address[0] for address in runner.addresses]):
+            raise web.HTTPForbidden(text="Open the dashboard as localhost, or give --dashboard-allow-host this name.\n")
+        return await handler(request)
+
+    app = web.Application(middlewares=[check_host])
+    app.on_response_prepare.append(_add_headers)
+    app.add_routes([*_assets(), *_resources(source)])
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=_FAREWELL_S)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise OSError(f"cannot listen on {host}:{port}: {cause}; see --dashboard-host, --dashboard-port") from None
+        address, port = runner.addresses[0][:2]
+        yield str(URL.build(scheme="http", host=address, port=port))
+    finally:
+        await runner.cleanup()
+
+
+def is_welcome(header: str, settings: DashboardSettings, addresses: list[str]) -> bool:
+    """Judges a Host header, for a server that listens on `addresses`. Any port will do: a tunnel may change it."""
+    if not settings.allowed_hosts and not all(map(_is_loopback, addresses)):
+        return True
+    name, colon, port = header.lower().rpartition(":")
+    if not (colon and port.isdigit()):
+        name = header.lower()
+    known = [each.lower() for each in ("localhost", settings.host, *settings.allowed_hosts)]
+    return name in known or _is_loopback(name.removeprefix("[").removesuffix("]"))
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        return ip_address(address).is_loopback
+    except ValueError:
+        return False
+
+
+async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)
+
+
+def _assets() -> list[web.RouteDef]:
+    def route(name: str, body: bytes, content_type: str) -> web.RouteDef:
+        async def handle(_: web.Request) -> web.Response:
+            return web.Response(body=body, content_type=content_type, charset="utf-8")
+
+        return web.get("/" if name == "index.html" else f"/{name}", handle)
+
+    return [
+        route(file.name, file.read_bytes(), content_type)
+        for file in files(__package__).joinpath("assets").iterdir()
+        if (content_type := _TYPES.get(file.name.rpartition(".")[2]))
+    ]
+
+
+def _resources(source: Source) -> list[web.RouteDef]:
+    return [
+        _resource("overview", lambda _: source.overview.get()),
+        _resource("nodes", lambda _: source.nodes.get()),
+        _resource("node", source.node),
+        _resource("explanation", source.explanation),
+    ]
+
+
+def _resource(path: str, answer: Callable[[str], Awaitable[bytes]]) -> web.RouteDef:
+    async def handle(request: web.Request) -> web.Response:
+        if request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
+            return _failure(403, "Another site may not put the scheduler to work", "open the dashboard itself")
+        try:
+            return web.Response(body=await answer(request.query.get("name", "")), content_type="application/json")
+        except ValueError as error:
+            return _failure(400, "That is not a valid name", error)
+        except NotFoundError as error:
+            return _failure(404, "Not found", error)
+        except NoNatsError as error:
+            return _failure(503, "NATS is away", error)
+        except BusError as error:
+            return _failure(503, "The services do not answer", error)
+
+    return web.get(f"/api/{path}", handle)
+
+
+def _failure(status: int, title: str, cause: object) -> web.Response:
+    return web.json_response({"title": title, "cause": str(cause)}, status=status)

@@ -1,0 +1,56 @@
+"""Running totals of what the binder commits, for `query.status`. Rates are the differences between two answers."""
+
+from bisect import bisect_left, bisect_right
+
+from asched.bus.queries import Latency, Totals, Work
+from asched.cluster.pods import Change
+from asched.cluster.records import BINDER, Bind, Entry, Outcome
+from asched.cluster.state import State
+from asched.queue.queue import Queue
+
+_BOUNDS_S = [round(0.001 * 2 ** (step / 2), 4) for step in range(45)]
+_NOTHING = Work(0, 0, 0)
+
+
+class Tally:
+    def __init__(self, state: State, queue: Queue) -> None:
+        self._state, self._queue = state, queue
+        self._all, self._by_worker = _NOTHING, dict[str, Work]()
+        self._latencies = [0] * (len(_BOUNDS_S) + 1)
+
+    def observe(self, entry: Entry, _: list[Change]) -> None:
+        """Call it before the queue sees the entry: an outcome ends the loan that names its worker."""
+        if entry.writer == BINDER:
+            for record in entry.records:
+                if isinstance(record, Outcome):
+                    self._count(record, entry.time)
+
+    def totals(self) -> Totals:
+        return Totals(self._all, self._of_present_workers(), Latency(_BOUNDS_S, list(self._latencies)))
+
+    def _count(self, outcome: Outcome, now: float) -> None:
+        find = self._state.pods.get
+        waits = [
+            now - pod.arrived
+            for step in outcome.steps
+            if type(step) is Bind and (pod := find(step.key)) and pod.binding  # Else the commit was void.
+        ]
+        self._count_waits(sorted(waits))
+        work = Work(len(waits), outcome.tried, outcome.tried - len(outcome.steps))
+        self._all += work
+        if loan := self._queue._loans.get(outcome.token):
+            if (worker := loan.borrower.name) not in self._by_worker:
+                self._by_worker = self._of_present_workers()
+            self._by_worker[worker] += work
+
+    def _count_waits(self, ascending: list[float]) -> None:
+        """A step for each bucket, not for each pod: those of one loan have waited about as long."""
+        start = 0
+        while start < len(ascending):
+            bucket = bisect_left(_BOUNDS_S, ascending[start])
+            end = bisect_right(ascending, _BOUNDS_S[bucket]) if bucket < len(_BOUNDS_S) else len(ascending)
+            self._latencies[bucket] += end - start
+            start = end
+
+    def _of_present_workers(self) -> dict[str, Work]:
+        return {worker: self._by_worker.get(worker, _NOTHING) for worker in self._queue.workers}

@@ -1,0 +1,1 @@
+collect_ignore = ["browser"]  # They need Chromium: `make test-dashboard` names them.
