@@ -120,6 +120,7 @@ class Agent:
                     await self.follow(sequence)
             except (ExpiredError, UnavailableError) as error:
                 log.warning("Catching up again: %s", error)
+                await anyio.sleep(1)
 
     async def catch_up(self) -> int:
         """Makes this machine agree with the list of its pods. Returns where that list ends."""
@@ -129,7 +130,9 @@ class Agent:
         for directory in set(self.data.glob("job-*")) - {self.directory_of(pod) for pod in bound}:
             self.tasks.start_soon(self.discard, Job(directory))
         for pod in bound:
-            if not pod.finished:
+            if pod.finished:  # Perhaps only for asched, which ends the pods of a node that it has lost.
+                self.tasks.start_soon(Job(self.directory_of(pod)).stop, self.grace_s)
+            else:
                 self.take(pod)
                 if pod.evicted:
                     self.evict(pod, pod.status.reason or pod.status.conditions[-1].reason)

@@ -48,6 +48,7 @@ async def test_every_job_is_accounted_for_and_none_starts_twice(deployment, clie
     fleet.kill("a")
     fleet.let_go("long-a0")
     await client.apply(cancelled(long["long-a1"]))
+    await client.apply(long["long-a3"] | {"status": {"phase": "Failed"}})
     await client.delete(long["long-a2"], confirm=True)
     fleet.wait("a binding for the absent agent", lambda: [n for _, n in deployment.outside.bindings()].count("a") > 8)
     deployment.active("binder").kill()
@@ -55,12 +56,13 @@ async def test_every_job_is_accounted_for_and_none_starts_twice(deployment, clie
     fleet.start("a", "--cpu", "8", "--memory", "8Gi")
     for name in "long-a1", "long-b0":
         await ended(name)
-    fleet.wait("deleted jobs to end", lambda: not fleet.is_alive("long-a2") and not fleet.is_alive("long-b1"))
+    fleet.wait("unwanted jobs to end", lambda: not any(map(fleet.is_alive, ["long-a2", "long-a3", "long-b1"])))
     fleet.let_go(*long)
 
     expected = dict.fromkeys([*long, *short, "urgent"], ("Succeeded", ""))
     expected |= {f"short-{index}": ("Failed", "Error") for index in range(0, 182, 10)}
     expected |= {"victim": ("Failed", "Preempted"), "long-a1": ("Failed", "Deleted"), "long-b0": ("Failed", "Deleted")}
+    expected["long-a3"] = ("Failed", "")
     gone = dict.fromkeys(["short-1", "short-2", "long-a2", "long-b1"], "Deleted")
     assert len(expected) == 200
     kept = {name: outcome for name, outcome in expected.items() if name not in gone}
@@ -78,7 +80,7 @@ async def test_every_job_is_accounted_for_and_none_starts_twice(deployment, clie
     assert fleet.wait("all events", endings) == sorted(({name: kept[name][0] for name in kept} | gone).items())
     assert dict(deployment.outside.evictions()) == {
         "victim": "Preempted",
-        **dict.fromkeys(["long-a1", "long-a2", "long-b0", "long-b1"], "Deleted"),
+        **dict.fromkeys(["long-a1", "long-a2", "long-a3", "long-b0", "long-b1"], "Deleted"),
     }
     bindings = [each["metadata"] for each in deployment.outside.outputs("DECISIONS", kind="Binding")]
     once_each = Counter((each["name"], int(each["annotations"]["asched.io/sequence"])) for each in bindings)

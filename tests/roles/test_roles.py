@@ -23,9 +23,7 @@ CREATE = "$JS.API.CONSUMER.CREATE"
 async def first(items, wanted=lambda _: True):
     with anyio.fail_after(PATIENCE_S):
         async with aclosing(items):
-            async for item in items:
-                if wanted(item):
-                    return item
+            return await anext(item async for item in items if wanted(item))
 
 
 async def until(condition):
