@@ -21,10 +21,12 @@ MESSAGES = {
     "rejection": messages.Rejection,
     "query-pods": queries.PodQuery,
     "query-nodes": queries.NodeQuery,
+    "query-objects": queries.ObjectQuery,
     "query-status": queries.Request,
     "query-explain": queries.ExplainQuery,
     "reply-pods": queries.List[queries.PodView] | queries.Status,
     "reply-nodes": queries.List[queries.NodeView] | queries.Status,
+    "reply-objects": queries.List[queries.ObjectView] | queries.Status,
     "reply-status": queries.Summary | queries.Status,
     "reply-explain": queries.Explanation[Report] | queries.Status,
 }

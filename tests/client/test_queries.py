@@ -12,7 +12,7 @@ from asched_services.queries import desk
 from asched_services.queries.desk import QueryError
 from asched_services.queries.selectors import parse_selector
 from asched_services.queries.shelf import KEPT_S, Shelf
-from tests.support.manifests import GPU
+from tests.support.manifests import GPU, service
 
 LABELS = {"app": "web", "example.com/tier": "2", "empty": ""}
 
@@ -103,6 +103,8 @@ class TestOnAServer:
             ("pods", {"after": {"pods": 10**9}, "waitSeconds": 0}, 504, "the intake service has read up to"),
             ("nodes", {"after": {"nodes": 10**9}, "waitSeconds": 0}, 504, "the nodes service has read up to"),
             ("node.a", {"node": "b"}, 400, "not the node in the subject"),
+            ("objects", {"kind": "Secret"}, 400, "kind: "),
+            ("objects", {"kind": "Pod", "labels": "app"}, 400, "labels: "),
             ("explain", b"", 400, "pod: is required"),
             ("explain", {"pod": "nobody"}, 404, "'default/nobody' not found"),
             ("explain", {"pod": {"kind": "Node"}}, 400, "kind: "),
@@ -174,3 +176,12 @@ class TestOnAServer:
         assert (report["verdict"], report["node"]) == ("Fits", name)
         with pytest.raises(NotFoundError):
             await client.explain(f"{corner.name}/new")
+
+    @pytest.mark.anyio
+    async def test_objects_of_any_kind_are_listed_by_name_and_uid(self, client, corner):
+        front = service("front", {"app": "web"}, namespace=corner.name)
+        front["metadata"]["uid"] = corner.name
+        listing = await client.objects("Service", after=await client.apply(front))
+        assert (f"{corner.name}/front", corner.name) in [(each.key, each.metadata.uid) for each in listing.items]
+        listing = await client.objects("Service", after=await client.delete(front))
+        assert f"{corner.name}/front" not in [each.key for each in listing.items]

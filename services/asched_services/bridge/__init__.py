@@ -58,8 +58,7 @@ async def _lead(context: Context, api: Api, client: Client, tasks: TaskGroup) ->
     pods = await client.pods(after=stored)
     await publisher.publish()
     follower = Follower(mirror, _actor(context, api, mirror, client, tasks))
-    for view in pods.items:
-        follower.inherit(view)
+    await follower.inherit(pods.items)
     tasks.start_soon(publisher.run)
     tasks.start_soon(follower.follow_decisions, client, pods.sequence)
     tasks.start_soon(follower.follow_events, client, pods.metadata.event_sequence)

@@ -6,6 +6,7 @@ from contextlib import aclosing
 from asched.bus.client import Binding, Client, PodView
 from asched.bus.messages import NOMINATED_ANNOTATION, REASON_ANNOTATION
 from asched.bus.queries import QUEUED
+from asched.bus.signal import Breather
 from asched.objects.pod import GATED, SCHEDULER_ERROR
 from asched_services.bridge.acting import Actor
 from asched_services.bridge.mirror import Mirror
@@ -21,8 +22,14 @@ class Follower:
             self._explain_refusal(None, pod)
         mirror.pod_observers.append(self._explain_refusal)
 
-    def inherit(self, view: PodView) -> None:
+    async def inherit(self, views: list[PodView]) -> None:
         """Whatever a predecessor left undone."""
+        breather = Breather()
+        for view in views:
+            self._inherit(view)
+            await breather.breathe()
+
+    def _inherit(self, view: PodView) -> None:
         if (pod := self._mirror.pod(view.key, view.metadata.uid)) is None:
             return
         if view.status.reason == "Preempted":

@@ -64,11 +64,13 @@ class Watcher:
     async def run(self) -> None:
         waits = pauses()
         while True:
-            began = anyio.current_time()
+            began, version = anyio.current_time(), self._version
             try:
                 if not self._version:
                     await self._list()
                 await self._api.watch(self._watch_path(), self._on_event)
+                if version not in ("", self._version):  # The server also ends a watch that is busy and falls behind.
+                    continue
             except ApiServerError as error:
                 logger.warning("Lost the watch of %s: %s", self._kind, error)
                 if error.status in _OUT_OF_STEP:

@@ -1,6 +1,6 @@
 from tests.bridge.cluster.faults import GUARDED
 from tests.bridge.cluster.site import UNLIMITED, ours
-from tests.support.manifests import node, pod, service, storage_class
+from tests.support.manifests import node, pod, storage_class
 
 UNAVAILABLE = {"code": 503, "message": "not now"}
 POD_LISTS = "asched_bridge_lists_total", 'kind="Pod"'
@@ -140,11 +140,3 @@ def test_deletions_pass_while_asched_refuses_more_pending_pods(site, kubernetes)
     site.wait("a refusal", lambda: bridge.logged("takes no more"))
     kubernetes.remove(blocker)
     assert [site.bound(each) for each in pods] == ["a"] * 3
-
-
-def test_asched_lists_the_names_of_any_kind_and_refuses_an_unknown_one(site, kubernetes):
-    site.deployment.outside.send(service("front", {"app": "web"}, namespace="shop"))
-    found = site.wait("the Service", lambda: site.ask("objects", kind="Service"))
-    assert found == [{"kind": "Service", "metadata": {"name": "front", "namespace": "shop"}}]
-    refusal = site.deployment.outside.request(f"{site.deployment.prefix}.query.objects", {"kind": "Secret"})
-    assert (refusal["code"], refusal["message"][:5]) == (400, "kind:")
