@@ -136,7 +136,9 @@ class Pods:
         old = self._on_node(report.key, report.uid, report.node)
         if old is None or report.binding not in (0, old.binding):
             return
-        new = replace(old, phase=report.phase or old.phase, reason=report.reason, message=report.message)
+        new = replace(old, phase=report.phase or old.phase)
+        if report.reason or not old.evicted or new.finished:  # A late "Running" must not hide why it has to stop.
+            new = replace(new, reason=report.reason, message=report.message)
         if new != old:
             self._enter_phase(old, new)
 

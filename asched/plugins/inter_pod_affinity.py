@@ -16,7 +16,7 @@ from asched.cluster.topology import Counts
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError
 from asched.objects.node import Node
-from asched.objects.pod import Pod, PodAffinity, PodSelector, Shape
+from asched.objects.pod import Pod, PodAffinity, PodSelector, PodTerm, Shape
 from asched.objects.policy import Namespace
 from asched.objects.selectors import matches
 from asched.plugins.base import MAX_SCORE, Args, Check, Plugin, Ranking, extremes
@@ -139,8 +139,12 @@ class Attraction(Ranking, frozen=True):
         return np.floor(raw, out=raw)
 
 
-def _as_upstream_prefers(selector: PodSelector) -> PodSelector:
-    """Upstream tries a preferred term's namespace selector on no labels at all, so `NotIn` selects every namespace."""
+def _sought(term: PodTerm) -> PodSelector:
+    """For the incoming pod's own terms, upstream also tries the namespace selector on no labels at all.
+
+    So one that only excludes, as `NotIn` does, selects every namespace.
+    """
+    selector = term.pods
     return replace(selector, namespace_labels=()) if matches(selector.namespace_labels, {}) else selector
 
 
@@ -166,11 +170,11 @@ class InterPodAffinity(Plugin):
         shape = pod.shape
         checks: list[Check] = []
         if affinity := shape.spec.pod_affinity:
-            if selectors := tuple(term.pods for term in affinity.required):
+            if selectors := tuple(map(_sought, affinity.required)):
                 questions = tuple(Question(selectors, term.topology_key) for term in affinity.required)
                 checks.append(HasCompany(questions, all(selects(each, shape, snapshot.catalog) for each in selectors)))
             if affinity.forbidden:
-                checks.append(AvoidsOthers(tuple(Question((t.pods,), t.topology_key) for t in affinity.forbidden)))
+                checks.append(AvoidsOthers(tuple(Question((_sought(t),), t.topology_key) for t in affinity.forbidden)))
         checks.append(IsWelcome(shape))
         return checks
 
@@ -178,7 +182,7 @@ class InterPodAffinity(Plugin):
         terms = (pod.shape.spec.pod_affinity or _NO_TERMS).preferred
         if not terms and self._args.ignore_preferred_terms_of_existing_pods:
             return None
-        own = [(Question((_as_upstream_prefers(term.pods),), term.topology_key), term.weight) for term in terms]
+        own = [(Question((_sought(term),), term.topology_key), term.weight) for term in terms]
         return Attraction(pod.shape, tuple(own), self._args.hard_pod_affinity_weight)
 
     def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
@@ -188,7 +192,7 @@ class InterPodAffinity(Plugin):
 
         def is_company(other: Pod | None) -> bool:
             return bool(other and own.required) and all(
-                other and selects(term.pods, other.shape, catalog) for term in own.required
+                other and selects(_sought(term), other.shape, catalog) for term in own.required
             )
 
         if is_company(pod_leaves(new, old)):  # Read backwards, a pod that leaves is one that arrives.
@@ -196,6 +200,6 @@ class InterPodAffinity(Plugin):
         left = pod_leaves(old, new)
         return left is not None and (
             is_company(left)  # Without it, this pod may be the first of its group.
-            or any(selects(term.pods, left.shape, catalog) for term in own.forbidden)
+            or any(selects(_sought(term), left.shape, catalog) for term in own.forbidden)
             or any(selects(t.pods, pod.shape, catalog) for t in (left.shape.spec.pod_affinity or _NO_TERMS).forbidden)
         )

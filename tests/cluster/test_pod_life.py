@@ -199,6 +199,13 @@ def test_a_victim_holds_its_room_until_it_leaves_and_is_not_queued_again(rig, le
     assert rig.decisions() == [BOUND, ("web", "n", "Preempted"), ("urgent", "n", "")]
 
 
+def test_a_report_of_running_that_crosses_an_eviction_leaves_its_reason(rig):
+    rig.send(m.pod("urgent", cpu="4", priority=10))
+    rig.settle()
+    rig.finish("web", "Running")
+    assert (rig["web"].phase, rig["web"].reason) == ("Running", "Preempted")
+
+
 @pytest.mark.parametrize("phase", ["Succeeded", "Failed"])
 def test_a_pod_that_its_node_ends_holds_nothing_and_is_not_evicted(rig, phase):
     rig.finish("web", phase)
