@@ -7,7 +7,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 scripts/ensure-venv.sh "$1" "$scratch/venv"
-"$scratch/venv/bin/python" -m pip install --quiet --disable-pip-version-check -e '.[dev]'
+"$scratch/venv/bin/python" -m pip install --quiet --disable-pip-version-check -e '.[dev,browser]'
 {
   sed -n '/^#/p' constraints.txt
   "$scratch/venv/bin/python" -m pip freeze --exclude-editable

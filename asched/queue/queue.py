@@ -51,6 +51,10 @@ class Queue:
     def workers(self) -> list[str]:
         return list(self._borrowers)
 
+    def worker_of(self, token: str) -> str | None:
+        """None once the loan has ended."""
+        return loan.borrower.name if (loan := self._loans.get(token)) else None
+
     def sizes(self) -> dict[str, int]:
         """Held pods and those in flight count as active."""
         return {

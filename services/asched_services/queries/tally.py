@@ -38,8 +38,8 @@ class Tally:
         self._count_waits(sorted(waits))
         work = Work(len(waits), outcome.tried, outcome.tried - len(outcome.steps))
         self._all += work
-        if loan := self._queue._loans.get(outcome.token):
-            if (worker := loan.borrower.name) not in self._by_worker:
+        if worker := self._queue.worker_of(outcome.token):
+            if worker not in self._by_worker:
                 self._by_worker = self._of_present_workers()
             self._by_worker[worker] += work
 
