@@ -15,9 +15,10 @@ LOG_TAIL_CHARACTERS = 1500
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """A closed connection lingers on it, so for a minute the kernel gives it only to a server that asks by number."""
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()):
+        server.accept()[0].close()
+        return int(server.getsockname()[1])
 
 
 def wait_for(what: str, poll: Callable[[], T | None], limit_s: float = 60, every_s: float = 0.002) -> T:

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -13,6 +12,8 @@ from functools import cache
 from pathlib import Path
 
 START_S = 30
+
+from conformance.processes import free_port
 
 
 @cache
@@ -31,8 +32,7 @@ def version():
 
 
 def free_ports(count):
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+    return [free_port() for _ in range(count)]
 
 
 def certificate(directory, name, address="127.0.0.1"):
