@@ -1,11 +1,13 @@
 """A private nats-server and one process per service, all on loopback."""
 
+import json
 import os
 import shutil
 import sysconfig
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from benchmarks import metrics, usage
 from benchmarks.manifests import Manifest, deletion, name_of, pod
@@ -44,13 +46,13 @@ def start_nats(processes: Processes) -> int:
 
 
 @contextmanager
-def deploy(cluster: list[Manifest], workers: int = 1) -> Iterator["Deployment"]:
+def deploy(cluster: list[Manifest], workers: int = 1, options: Sequence[str] = ()) -> Iterator["Deployment"]:
     """Run the services, caught up with `cluster`. An error inside carries the end of each log."""
     with Processes() as processes:
         port = start_nats(processes)
         try:
             with Outcomes(port) as outcomes:
-                deployment = Deployment(processes, port, outcomes)
+                deployment = Deployment(processes, port, outcomes, options)
                 for service in SINGLE_SERVICES:
                     deployment.start(service, service)
                 for _ in range(workers):
@@ -64,14 +66,16 @@ def deploy(cluster: list[Manifest], workers: int = 1) -> Iterator["Deployment"]:
 
 
 class Deployment:
-    def __init__(self, processes: Processes, port: int, outcomes: Outcomes) -> None:
+    def __init__(self, processes: Processes, port: int, outcomes: Outcomes, options: Sequence[str] = ()) -> None:
+        """`options` go to every service."""
+        self._options = options
         self.processes, self.port, self.outcomes = processes, port, outcomes
         self.workers: list[str] = []
         self._metrics_ports: dict[str, int] = {}
 
-    def start(self, name: str, service: str) -> None:
+    def start(self, name: str, service: str, *options: str) -> None:
         self._metrics_ports[name] = metrics_port = free_port()
-        command = [str(SCRIPTS / "asched"), "run", service]
+        command = [str(SCRIPTS / "asched"), "run", service, *self._options, *options]
         command += ["--nats", f"nats://127.0.0.1:{self.port}", "--metrics-port", str(metrics_port)]
         # The caller's own ASCHED_PREFIX or ASCHED_CONFIG would change what is measured.
         environment = {key: value for key, value in os.environ.items() if not key.startswith("ASCHED_")}
@@ -118,14 +122,22 @@ class Deployment:
     def wait_until_ready(self, name: str) -> None:
         self.wait(f"{name} to be ready", lambda: metrics.get(self._metrics_ports[name], "/readyz") is not None)
 
-    def scheduled_by_worker(self) -> dict[str, float]:
-        counts = {}
-        for name in self.workers:
-            text = metrics.get(self._metrics_ports[name], "/metrics")
-            if text is None:
-                raise RuntimeError(f"{name} does not answer on /metrics")
-            counts[name] = metrics.total(text, metrics.ATTEMPTS, metrics.SCHEDULED)
-        return counts
+    def metric(self, process: str, name: str, label: str = "") -> float:
+        text = metrics.get(self._metrics_ports[process], "/metrics")
+        if text is None:
+            raise RuntimeError(f"{process} does not answer on /metrics")
+        return metrics.total(text, name, label)
+
+    def ask(self, subject: str) -> dict[str, Any]:
+        with Wire(self.port, "_INBOX.answer", timeout_s=30) as wire:
+            wire.send(f"PUB {subject} _INBOX.answer 0\r\n\r\n".encode())
+            return json.loads(next(wire.messages())[1])
+
+    def bindings_by_worker(self) -> list[int]:
+        return [each["bindings"] for each in self.ask("asched.query.status")["totals"]["workers"].values()]
+
+    def stream_bytes(self, name: str) -> int:
+        return self.ask(f"$JS.API.STREAM.INFO.{name}")["state"]["bytes"]
 
     def cpu_seconds(self) -> dict[str, float]:
         return {name: usage.cpu_seconds(pid) for name, pid in self.processes.pids.items()}

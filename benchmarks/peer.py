@@ -40,12 +40,11 @@ class Sample:
 
 def measure(work: Workload, programs: Path, score_all: bool = False) -> PeerResult:
     with control_plane(programs) as plane:
-        for each in work.cluster() + work.pending:
-            _call(plane, "POST", collection_url(each), each)
+        create(plane, work)
         port = plane.start_scheduler({"percentageOfNodesToScore": 100} if score_all else None)
         first, last = _watch(plane, port, len(work.pending))
         peak_mb = usage.peak_mb(plane.processes.pids["kube-scheduler"])
-        bindings = _bindings(plane, work)
+        bindings = stored_bindings(plane, work)
     attempts, runs = last.attempts - first.attempts, last.algorithm_runs - first.algorithm_runs
     if not attempts or not runs:
         raise RuntimeError("kube-scheduler finished before it could be timed: use more pods")
@@ -57,6 +56,11 @@ def measure(work: Workload, programs: Path, score_all: bool = False) -> PeerResu
         peak_mb=peak_mb,
         faults=audit(work, bindings, exact_order=False),
     )
+
+
+def create(plane: ControlPlane, work: Workload) -> None:
+    for each in work.cluster() + work.pending:
+        _call(plane, "POST", collection_url(each), each)
 
 
 def _watch(plane: ControlPlane, port: int, pods: int) -> tuple[Sample, Sample]:
@@ -87,7 +91,7 @@ def _sample(plane: ControlPlane, port: int) -> Sample | None:
     return sample if sample.attempts else None
 
 
-def _bindings(plane: ControlPlane, work: Workload) -> list[tuple[str, str]]:
+def stored_bindings(plane: ControlPlane, work: Workload) -> list[tuple[str, str]]:
     """In the order stored: with no kubelet, its binding is the last write to a pod."""
 
     def all_answered() -> bool:

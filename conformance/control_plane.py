@@ -14,6 +14,7 @@ from conformance.corpus import Json, key
 from conformance.processes import Processes, free_port, wait_for
 
 MEMORY = Path("/dev/shm")  # Keeps the disk out of etcd's timing.
+CLIENT_LIMITS = {"qps": 50000, "burst": 50000}  # Far above what an API server can serve.
 
 
 def loopback_tls() -> ssl.SSLContext:
@@ -96,7 +97,7 @@ class ControlPlane:
         path = self.dir / "scheduler.json"
         path.write_text(json.dumps({
             "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
-            "clientConnection": {"kubeconfig": str(self.kubeconfig), "qps": 50000, "burst": 50000},
+            "clientConnection": {"kubeconfig": str(self.kubeconfig), **CLIENT_LIMITS},
             "leaderElection": {"leaderElect": False}, **(config or {}),
         }))  # fmt: skip
         port = free_port()

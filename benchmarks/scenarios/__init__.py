@@ -1,13 +1,14 @@
-"""Measurements of asched alone, each against a target of its own."""
+"""Measurements beside the comparison, each against a target of its own."""
 
 from collections.abc import Callable
 
-from benchmarks.scenarios import bystanders, footprint, latency, preemption, size
+from benchmarks.scenarios import bystanders, footprint, kubernetes, latency, preemption, sharing, size, turnover
 from benchmarks.scenarios.figures import Findings, Scale
 
 __all__ = ["SCENARIOS", "Findings", "Scale"]
 
 SCENARIOS: dict[str, Callable[[Scale], Findings]] = {
+    "kubernetes": kubernetes.like_for_like,
     "latency": latency.plain,
     "latency-hopeless": latency.hopeless,
     "latency-statuses": latency.statuses,
@@ -17,5 +18,8 @@ SCENARIOS: dict[str, Callable[[Scale], Findings]] = {
     "workers": size.workers,
     "preemption": preemption.preemption,
     "memory": footprint.memory,
+    "sharing": sharing.sharing,
+    "churn": turnover.churn,
+    "jobs": turnover.jobs,
     "idle": footprint.idle,
 }

@@ -55,21 +55,22 @@ async def queue_up(throttle, lanes, order):
 
 
 @pytest.mark.anyio
-async def test_reads_go_first_and_reports_get_one_turn_in_five():
+async def test_reads_go_first_conditions_get_one_turn_in_five_and_events_go_last():
     throttle, order = Throttle(inf, 1, in_flight=1), []
-    tasks = await queue_up(throttle, [Lane.REPORTS] * 3 + [Lane.DECISIONS] * 7 + [Lane.READS], order)
+    lanes = [Lane.EVENTS] + [Lane.CONDITIONS] * 3 + [Lane.DECISIONS] * 7 + [Lane.READS]
+    tasks = await queue_up(throttle, lanes, order)
     assert order == []
     throttle.release()
     await asyncio.gather(*tasks)
-    assert " ".join(order) == "rea dec dec rep dec dec dec dec rep dec rep"
+    assert " ".join(order) == "rea dec dec con dec dec dec dec con dec con eve"
 
 
 @pytest.mark.anyio
 @pytest.mark.parametrize("granted", [False, True], ids=["while it waits", "just as its turn comes"])
 async def test_a_cancelled_request_leaves_its_place_to_the_next(granted):
     throttle, order = Throttle(1000, 1000, in_flight=1), []
-    first, second = await queue_up(throttle, [Lane.DECISIONS, Lane.REPORTS], order)
+    first, second = await queue_up(throttle, [Lane.DECISIONS, Lane.EVENTS], order)
     for step in (throttle.release, first.cancel) if granted else (first.cancel, throttle.release):
         step()
     await second
-    assert order == ["rep"]
+    assert order == ["eve"]

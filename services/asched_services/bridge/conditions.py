@@ -42,7 +42,7 @@ async def explain(
         if not (pod and pod.pending and (patch := failure_patch(pod, reason, message, nominated))):
             return
         try:
-            await api.send(Lane.REPORTS, "PATCH", f"{paths.item('Pod', key)}/status", patch)
+            await api.send(Lane.CONDITIONS, "PATCH", f"{paths.item('Pod', key)}/status", patch)
         except ApiServerError as error:
             if error.transient or error.outdated:
                 await anyio.sleep(pause_s)

@@ -21,7 +21,7 @@ _KINDS = {
     "FailedScheduling": ("Warning", "Scheduling"),
     "Preempted": ("Normal", "Preempting"),
 }
-_WAITING, _IN_FLIGHT, _ATTEMPTS = 50_000, 16, 8
+_WAITING, _IN_FLIGHT, _ATTEMPTS = 50_000, 32, 8
 _NOTE_BYTES, _NAME_STEM = 1024, 236  # The API server's limits, the second less 17 characters for the time.
 
 
@@ -70,7 +70,7 @@ class Recorder:
         path, trouble = paths.collection("Event", event["metadata"]["namespace"]), ""
         for pause_s in islice(pauses(), _ATTEMPTS):
             try:
-                await self._api.send(Lane.REPORTS, "POST", path, event)
+                await self._api.send(Lane.EVENTS, "POST", path, event)
             except ApiServerError as error:
                 trouble = str(error)
                 if not error.transient:

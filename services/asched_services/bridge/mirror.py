@@ -71,10 +71,11 @@ class Mirror:
             return Stage.ABSENT
         return Stage.PENDING if isinstance(seen, SeenPod) and seen.pending else Stage.PRESENT
 
-    def retell(self, kind: str, key: str) -> None:
+    def retell(self, kind: str, key: str, *, soon: bool = True) -> None:
         """asched will be told how it stands by then, so this is never wrong."""
         self._untold[self.stage(kind, key)][kind, key] = None
-        self.changed.set()
+        if soon:
+            self.changed.set()
 
     def compare_with(self, kind: str, held: dict[str, str]) -> None:
         """Retell whatever asched lacks or should not have. `held` has its uids by key."""
@@ -92,7 +93,14 @@ class Mirror:
 
     def _compare(self, kind: str, key: str, old: Seen | None, new: Seen | None) -> None:
         if (old.manifest if old else b"") != (new.manifest if new else b""):
-            self.retell(kind, key)
+            self.retell(kind, key, soon=not _is_echo(old, new))
         if kind == "Pod":
             for observer in self.pod_observers:
                 observer(old, new)
+
+
+def _is_echo(old: Seen | None, new: Seen | None) -> bool:
+    """One of our pods was bound. It is all but certain that asched chose the node, and knows."""
+    return (
+        isinstance(old, SeenPod) and isinstance(new, SeenPod) and old.uid == new.uid and old.pending and bool(new.node)
+    )

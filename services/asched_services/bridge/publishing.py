@@ -16,7 +16,7 @@ logger = logging.getLogger("asched.bridge")
 
 MESSAGE_BYTES = 256 << 10  # A message ends with the object that takes it past this.
 _INTERVAL_S = 0.05  # A message costs far more than an object in it, so under load they gather for this long.
-_FULL_PAUSE_S = 1
+_UNHURRIED_S, _FULL_PAUSE_S = 1, 1
 _LIST = b'{"kind":"List","items":[%b]}'
 
 
@@ -46,7 +46,7 @@ class Publisher:
     async def run(self) -> None:
         while True:
             await anyio.sleep(_INTERVAL_S)
-            await self._mirror.changed.wait()
+            await self._mirror.changed.wait(anyio.current_time() + _UNHURRIED_S)
             await self.publish()
 
     async def publish(self) -> None:

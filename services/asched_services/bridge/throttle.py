@@ -8,8 +8,8 @@ from enum import IntEnum
 from math import inf
 
 IN_FLIGHT = 64
-REPORT_EVERY = 5
-"""While decisions wait, one turn in this many goes to a report, so that a backlog does not silence them."""
+CONDITION_EVERY = 5
+"""While decisions wait, one turn in this many goes to a condition: autoscalers act on those."""
 
 
 class Lane(IntEnum):
@@ -17,7 +17,8 @@ class Lane(IntEnum):
 
     READS = 0
     DECISIONS = 1
-    REPORTS = 2
+    CONDITIONS = 2
+    EVENTS = 3
 
 
 class Bucket:
@@ -80,10 +81,10 @@ class Throttle:
                 lane.popleft().set_result(None)
 
     def _next_lane(self) -> deque[asyncio.Future[None]]:
-        reads, decisions, reports = self._lanes
-        if (self._turns + 1) % REPORT_EVERY:
-            return reads or decisions or reports
-        return reads or reports or decisions
+        reads, decisions, conditions, events = self._lanes
+        if (self._turns + 1) % CONDITION_EVERY:
+            return reads or decisions or conditions or events
+        return reads or conditions or decisions or events
 
     def _wake(self) -> None:
         self._timer = None
