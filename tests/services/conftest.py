@@ -25,8 +25,11 @@ def deploy(shared_server):
 
 @pytest.fixture
 def deployment(deploy):
-    """One of each service, ready."""
-    return deploy().start_all()
+    """One of each service, ready. A binder's first entry voids all loans, which would upset counts of attempts."""
+    deployment = deploy().start_all()
+    query = {"last_by_subj": f"{deployment.prefix}.log.binder"}
+    deployment.wait("the binder's first entry", lambda: "message" in deployment.outside.api("MSG.GET", "LOG", query))
+    return deployment
 
 
 @pytest.fixture
