@@ -16,6 +16,10 @@ def peak_mb(pid: int) -> float:
     return _bytes(Path(f"/proc/{pid}/status"), "VmHWM") / 1e6
 
 
+def resident_mb(pid: int) -> float:
+    return _bytes(Path(f"/proc/{pid}/status"), "VmRSS") / 1e6
+
+
 def hardware() -> str:
     models = re.findall(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
     memory_gib = _bytes(Path("/proc/meminfo"), "MemTotal") / 2**30

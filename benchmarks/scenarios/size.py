@@ -59,9 +59,9 @@ def _large(work: Workload) -> Findings:
     return Findings([rate, at_most("a new worker is ready in", ready_s, "s", 20), *peaks], result.faults)
 
 
-def _shared(work: Workload, count: int) -> tuple[ServicesResult, list[float]]:
+def _shared(work: Workload, count: int) -> tuple[ServicesResult, list[int]]:
     with deploy(work.cluster(), count) as deployment:
-        return drive(deployment, work), list(deployment.scheduled_by_worker().values())
+        return drive(deployment, work), deployment.bindings_by_worker()
 
 
 def _workers_cpu_us(result: ServicesResult) -> float:

@@ -11,9 +11,9 @@ from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
-START_S = 30
-
 from conformance.processes import free_port
+
+START_S = 30
 
 
 @cache
