@@ -90,6 +90,10 @@ class Client:
             raise RefusedError("the client is not open: use it in `async with`")
         return self._open
 
+    def check_connection(self) -> None:
+        """Raises UnavailableError while NATS is away, and RefusedError if it refuses this client. It sends nothing."""
+        self._session.connection.link()
+
     # Producers
 
     async def apply(

@@ -11,7 +11,8 @@ from asched.bus.names import Names
 from asched.bus.store import Storage
 from asched_services.cli.common import config_option, read_configuration
 from asched_services.cli.connection import connection_options
-from asched_services.runtime import logs, service
+from asched_services.runtime import logs, process
+from asched_services.runtime.service import Service
 from asched_services.runtime.settings import BridgeSettings, DashboardSettings, Settings
 
 _MIB = 1 << 20
@@ -92,4 +93,5 @@ def command(name: str, access: Access, names: Names, config: str | None, **optio
     )
     logs.configure(name, options["log_level"], options["log_format"])
     module = import_module(f"asched_services.{name}")
-    raise SystemExit(module.run(settings) if name == "dashboard" else service.run(name, module.serve, settings))
+    program = module.Dashboard(settings) if name == "dashboard" else Service(name, module.serve, settings)
+    raise SystemExit(process.run(name, program, settings))

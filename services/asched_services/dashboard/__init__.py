@@ -1,5 +1,28 @@
 """A read-only web page of the cluster. It is a client like any other: it asks the queries, and only for a browser."""
 
-from asched_services.dashboard.process import run
+import logging
 
-__all__ = ["run"]
+from asched_services.dashboard import web
+from asched_services.dashboard.source import Source
+from asched_services.runtime import metrics
+from asched_services.runtime.settings import Settings
+
+__all__ = ["Dashboard"]
+
+logger = logging.getLogger("asched.dashboard")
+
+
+class Dashboard:
+    """A `Program`. Unlike a `Service`, it creates no stream, and is at work before NATS is there."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._source, self._settings = Source(settings.access, settings.names.prefix), settings.dashboard
+
+    def is_ready(self) -> bool:
+        return self._source.connected
+
+    async def run(self) -> None:
+        async with web.serving(self._source, self._settings) as url:
+            logger.info("Serving the dashboard", extra={"url": url})
+            metrics.ACTIVE.set(1)
+            await self._source.run()

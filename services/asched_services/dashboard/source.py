@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from asched.bus.client import BusError, Client, NotFoundError, UnavailableError
 from asched.bus.jetstream.access import Access
-from asched.bus.jetstream.connection import Connection
 from asched.bus.messages import encode
 from asched.objects.names import check_name
 from asched_services.dashboard.cells import cell_of
@@ -48,28 +47,26 @@ class NoNatsError(UnavailableError):
     """It is NATS that is away, and not the services."""
 
 
-class _Client(Client):
-    @property
-    def connection(self) -> Connection:
-        return self._session.connection
-
-
 class Source:
     def __init__(self, access: Access, prefix: str) -> None:
         self.overview, self.nodes = Shared(self._overview, 0.9, 3), Shared(self._nodes, 1.9, 15)
         self._access, self._prefix, self._history = access, prefix, History()
-        self._open: _Client | None = None
+        self._open: Client | None = None
         self._trouble = f"connecting to {access.where}"
 
     @property
     def connected(self) -> bool:
-        return (client := self._open) is not None and client.connection.connected
+        try:
+            self._client()
+        except BusError:
+            return False
+        return True
 
     async def run(self) -> None:
         """Keeps the client open. Raises RefusedError if NATS will not have it."""
         while True:
             try:
-                async with _Client(self._access, prefix=self._prefix, timeout=_TIMEOUT_S) as client:
+                async with Client(self._access, prefix=self._prefix, timeout=_TIMEOUT_S) as client:
                     await self._use(client)
             except UnavailableError as error:
                 self._trouble = str(error)
@@ -85,24 +82,24 @@ class Source:
     async def explanation(self, pod: str) -> bytes:
         return encode(await self._client().explain(pod))
 
-    async def _use(self, client: _Client) -> None:
+    async def _use(self, client: Client) -> None:
         self._open = client
         try:
             while True:
                 with suppress(UnavailableError):
-                    client.connection.link()
+                    client.check_connection()
                 await anyio.sleep(_CHECK_INTERVAL_S)
         finally:
             self._open = None
 
     def _client(self) -> Client:
-        if self._open is None:
+        if (client := self._open) is None:
             raise NoNatsError(self._trouble)
         try:
-            self._open.connection.link()
+            client.check_connection()
         except UnavailableError as error:
             raise NoNatsError(str(error)) from None
-        return self._open
+        return client
 
     async def _overview(self) -> bytes:
         leaders = await self._client().leaders()

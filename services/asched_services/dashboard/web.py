@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from importlib.resources import files
 from ipaddress import ip_address
 
+import anyio
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from yarl import URL
@@ -56,7 +57,8 @@ async def serving(source: Source, settings: DashboardSettings) -> AsyncIterator[
         address, port = runner.addresses[0][:2]
         yield str(URL.build(scheme="http", host=address, port=port))
     finally:
-        await runner.cleanup()
+        with anyio.CancelScope(shield=True):
+            await runner.cleanup()
 
 
 def is_welcome(header: str, settings: DashboardSettings, addresses: list[str]) -> bool:
