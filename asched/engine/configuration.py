@@ -123,7 +123,7 @@ def _load_profile(
         preempts=may_preempt and DefaultPreemption in at["postFilter"],
     )
     args = {
-        each.name: (each.__module__, each.__qualname__, made[each][1])
+        each.name: (each.__module__, each.__qualname__, each.essence(made[each][1]))
         for each in (*at["filter"], *at["score"])
         if each in made
     }

@@ -96,7 +96,11 @@ class NodeResourcesBalancedAllocation(Plugin):
     args_type = BalancedArgs
 
     def __init__(self, args: BalancedArgs) -> None:
-        self._resources = [resource.name for resource in args.resources or DEFAULT_RESOURCES]
+        self._resources = self.essence(args)
+
+    @classmethod
+    def essence(cls, args: BalancedArgs) -> list[str]:
+        return [resource.name for resource in args.resources or DEFAULT_RESOURCES]
 
     def score(self, pod: Pod, snapshot: Snapshot) -> Score | None:
         requests = pod.shape.spec.requests

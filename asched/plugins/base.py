@@ -6,7 +6,7 @@ to decide which rules apply, but whatever depends on placed pods belongs inside 
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from msgspec import Struct
@@ -119,6 +119,11 @@ class Plugin:
 
     def __init__(self, args: Args) -> None:
         pass
+
+    @classmethod
+    def essence(cls, args: Any) -> object:
+        """What of its args bears on decisions, with defaults filled in. Processes compare a digest of it."""
+        return args
 
     def narrow(self, pod: Pod) -> Check | None:
         """A check that comes before every plugin's others, as the result of upstream's preFilter does."""

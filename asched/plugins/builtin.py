@@ -56,6 +56,10 @@ class DynamicResources(Plugin):
     points = ("preEnqueue", "preFilter", "filter", "postFilter", "reserve", "preBind")
     args_type = DynamicResourcesArgs
 
+    @classmethod
+    def essence(cls, args: DynamicResourcesArgs) -> None:
+        """Its args change nothing."""
+
 
 class DefaultBinder(Plugin):
     name = "DefaultBinder"

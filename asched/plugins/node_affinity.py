@@ -122,6 +122,10 @@ class NodeAffinity(Plugin):
         why = "node(s) didn't match scheduler-enforced node affinity"
         self._enforced = (IsSelected((), required, why),) if required else ()
 
+    @classmethod
+    def essence(cls, args: NodeAffinityArgs) -> object:
+        return args.added()
+
     def narrow(self, pod: Pod) -> Check | None:
         return only_named(pod.shape.spec) if pod.shape.spec.node_affinity else None
 

@@ -175,6 +175,12 @@ class Strategy(Args, frozen=True):
     resources: tuple[ResourceWeight, ...] = ()
     requested_to_capacity_ratio: RatioArgs = RatioArgs()
 
+    def weights(self) -> list[tuple[str, int]]:
+        return [(each.name, each.weight or 1) for each in self.resources or DEFAULT_RESOURCES]
+
+    def curve(self) -> tuple[int, ...]:
+        return self.requested_to_capacity_ratio.curve() if self.type == "RequestedToCapacityRatio" else ()
+
 
 class FitArgs(Args, frozen=True):
     ignored_resources: tuple[str, ...] = ()
@@ -208,9 +214,12 @@ class NodeResourcesFit(Plugin):
     def __init__(self, args: FitArgs) -> None:
         strategy = args.scoring_strategy
         self._args, self._most = args, strategy.type == "MostAllocated"
-        self._weights = [(each.name, each.weight or 1) for each in strategy.resources or DEFAULT_RESOURCES]
-        is_ratio = strategy.type == "RequestedToCapacityRatio"
-        self._curve = strategy.requested_to_capacity_ratio.curve() if is_ratio else ()
+        self._weights, self._curve = strategy.weights(), strategy.curve()
+
+    @classmethod
+    def essence(cls, args: FitArgs) -> object:
+        strategy, ignored = args.scoring_strategy, (set(args.ignored_resources), set(args.ignored_resource_groups))
+        return ignored, strategy.type, strategy.weights(), strategy.curve()
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
         return self._needs(pod)

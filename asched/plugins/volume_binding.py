@@ -186,6 +186,10 @@ class VolumeBinding(Plugin):
     wakes_on = (Node, Pod, CSINode, PersistentVolumeClaim, PersistentVolume, StorageClass)
     wakes_on_arrivals = False
 
+    @classmethod
+    def essence(cls, args: VolumeBindingArgs) -> None:
+        """Its args are only checked."""
+
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
         if not pod.claims:
             return ()

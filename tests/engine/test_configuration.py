@@ -219,6 +219,10 @@ def test_settings_are_read_and_seconds_may_be_fractions():
             "InterPodAffinity", {"apiVersion": VERSION, "kind": "InterPodAffinityArgs", "hardPodAffinityWeight": 1}
         ),
         with_args("NodeLabelPriority", {"label": "not-enabled"}),
+        with_args("NodeAffinity", {"addedAffinity": {}}),
+        with_args("VolumeBinding", {"bindTimeoutSeconds": 5}),
+        # From `kube-scheduler --write-config-to`, v1.34.3.
+        yaml.safe_load(Path(__file__).with_name("written-config.yaml").read_text()),
     ],
 )
 def test_what_changes_no_decision_is_accepted_and_keeps_the_digest(source):
@@ -235,6 +239,23 @@ def test_whatever_changes_decisions_changes_the_digest():
         with_plugins(filter=on("NodePorts")),
         with_plugins(preEnqueue=on(off=["*"])),
         with_args("ImageLocality", {"literalNames": True}),
+        with_args("NodeResourcesBalancedAllocation", {"resources": [{"name": "cpu"}]}),
+        with_args("NodeResourcesFit", {"ignoredResources": ["example.com/a"]}),
+        with_args("NodeResourcesFit", {"ignoredResourceGroups": ["example.com"]}),
+        *(
+            with_args("NodeResourcesFit", {"scoringStrategy": strategy})
+            for strategy in (
+                {"type": "MostAllocated"},
+                {"resources": [{"name": "cpu", "weight": 2}, {"name": "memory"}]},
+                {"type": "RequestedToCapacityRatio", "requestedToCapacityRatio": {"shape": [{"score": 1}]}},
+                {"type": "RequestedToCapacityRatio", "requestedToCapacityRatio": {"shape": [{"score": 2}]}},
+            )
+        ),
+        *(
+            with_args("NodeAffinity", {"addedAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}})
+            for key in "ab"
+            for term in [{"weight": 1, "preference": {"matchExpressions": [{"key": key, "operator": "Exists"}]}}]
+        ),
     ]
     assert len({load_configuration(source).digest for source in sources}) == len(sources)
 
