@@ -6,9 +6,6 @@ from contextlib import closing
 
 from conformance.control_plane import loopback_tls
 
-ATTEMPTS = "scheduler_schedule_attempts_total"
-SCHEDULED = 'result="scheduled"'
-
 
 def get(port: int, path: str, tls: bool = False) -> str | None:
     """The body, or None unless the answer is 200."""

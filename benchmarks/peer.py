@@ -83,7 +83,7 @@ def _sample(plane: ControlPlane, port: int) -> Sample | None:
     text = metrics.get(port, "/metrics", tls=True) or ""
     sample = Sample(
         time_s=time.monotonic(),
-        attempts=metrics.total(text, metrics.ATTEMPTS),
+        attempts=metrics.total(text, "scheduler_schedule_attempts_total"),
         algorithm_s=metrics.total(text, "scheduler_scheduling_algorithm_duration_seconds_sum"),
         algorithm_runs=metrics.total(text, "scheduler_scheduling_algorithm_duration_seconds_count"),
         cpu_s={name: usage.cpu_seconds(pid) for name, pid in plane.processes.pids.items()},

@@ -1,4 +1,4 @@
-"""Helpers for tests of the JetStream primitives."""
+"""What the tests of the JetStream primitives share."""
 
 import inspect
 from contextlib import asynccontextmanager

@@ -44,7 +44,7 @@ class Refusals:
             await self._session.patiently(lambda: self._read_through(kept.last), f"{self._stream} could not be read")
         names, found = self._session.names, {}
         for each in self._read:
-            first = sent.get((each.subject not in (names.pods, names.side_door), each.sequence))
+            first = sent.get((each.subject != names.pods, each.sequence))
             if first is not None:
                 found[first + each.index] = each
         return found
