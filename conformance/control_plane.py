@@ -5,6 +5,7 @@ import json
 import secrets
 import ssl
 import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ from conformance.corpus import Json, key
 from conformance.processes import Processes, free_port, wait_for
 
 MEMORY = Path("/dev/shm")  # Keeps the disk out of etcd's timing.
+IDLE_S = 60  # The API server hangs up on a connection that is idle for 90 s.
 CLIENT_LIMITS = {"qps": 50000, "burst": 50000}  # Far above what an API server can serve.
 
 
@@ -54,6 +56,7 @@ class ControlPlane:
         self.url = f"https://127.0.0.1:{self.port}"
         self.kubeconfig = self.dir / "kubeconfig"
         self._connection: http.client.HTTPSConnection | None = None
+        self._used_at = 0.0
 
     def start(self) -> None:
         client, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
@@ -114,6 +117,9 @@ class ControlPlane:
     def request(
         self, method: str, path: str, body: Any = None, content_type: str = "application/json"
     ) -> tuple[int, Any]:
+        if self._connection and time.monotonic() > self._used_at + IDLE_S:
+            self._connection.close()  # The next request opens it again.
+        self._used_at = time.monotonic()
         if self._connection is None:
             self._connection = http.client.HTTPSConnection("127.0.0.1", self.port, context=loopback_tls(), timeout=120)
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content_type}
