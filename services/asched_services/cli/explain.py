@@ -1,21 +1,19 @@
 """`asched explain`."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
-import anyio
 import click
 import msgspec
 
-from asched.bus.client import BusError, Client
-from asched.bus.jetstream.access import Access
-from asched.bus.names import Names
+from asched.bus.client import Client
 from asched.engine.configuration import Configuration
 from asched.engine.report import Report
 from asched.objects.pod import Pod
 from asched.simulation import Simulator, Witness
 from asched_services.cli import terminal
 from asched_services.cli.common import config_option, files_option, load_manifests, read_configuration, validated
-from asched_services.cli.connection import connection_options
+from asched_services.cli.live import Live, live_options
 from asched_services.cli.offline import arrivals_of, not_found, pod_key, settle
 from asched_services.cli.report_text import show_report
 from asched_services.manifests import Document
@@ -29,19 +27,9 @@ _MOST_REPORTS = 10
 @click.option("-n", "--namespace", default="default", help="The pod's, unless POD is NAMESPACE/NAME.")
 @config_option
 @click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", help="json names every node.")
-@click.option(
-    "--timeout", type=click.FloatRange(0, min_open=True), default=10, metavar="SECONDS", help="For a live answer."
-)
-@connection_options()
+@live_options
 def command(
-    pod: str | None,
-    files: tuple[str, ...],
-    namespace: str,
-    config: str | None,
-    output: str,
-    timeout: float,
-    access: Access,
-    names: Names,
+    pod: str | None, files: tuple[str, ...], namespace: str, config: str | None, output: str, live: Live
 ) -> None:
     """Say why a pod is pending, where it would go, or why it went where it is. It changes nothing.
 
@@ -58,7 +46,7 @@ def command(
         reports = _offline(documents, key, read_configuration(config))
     else:
         pods = _unsent(documents, key) if files else [str(key)]
-        reports = anyio.run(_live, pods, Client(access, prefix=names.prefix, timeout=timeout))
+        reports = live.run(partial(_ask, pods))
     if output == "json":
         terminal.say_json(reports[0] if key else reports)
         return
@@ -111,11 +99,5 @@ def _first(keys: list[str]) -> list[str]:
     return keys[:_MOST_REPORTS]
 
 
-async def _live(pods: Sequence[str | dict[str, object]], client: Client) -> list[Report]:
-    try:
-        async with client:
-            return [msgspec.convert(await client.explain(pod), Report) for pod in pods]
-    except BusError as error:
-        raise terminal.Failed(str(error)) from None
-    except ValueError as error:
-        raise terminal.BadInput(str(error)) from None
+async def _ask(pods: Sequence[str | dict[str, object]], client: Client) -> list[Report]:
+    return [msgspec.convert(await client.explain(pod), Report) for pod in pods]

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Coroutine
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio
 import click
@@ -16,6 +16,8 @@ from asched_services.cli.connection import connection_options
 
 __all__ = ["Live", "live_options"]
 
+T = TypeVar("T")
+
 _QUIET = logging.NullHandler()
 
 
@@ -26,16 +28,16 @@ class Live:
         self.timeout_s = timeout_s
         self._access, self._names = access, names
 
-    def run(self, work: Callable[[Client], Coroutine[Any, Any, None]]) -> None:
+    def run(self, work: Callable[[Client], Coroutine[Any, Any, T]]) -> T:
         logging.getLogger("asched").addHandler(_QUIET)  # The error that ends the command says it all.
-        anyio.run(self._run, work)
+        return anyio.run(self._run, work)
 
-    async def _run(self, work: Callable[[Client], Coroutine[Any, Any, None]]) -> None:
+    async def _run(self, work: Callable[[Client], Coroutine[Any, Any, T]]) -> T:
         hint = "start it with `asched up`, or name another with --nats"
         try:
             async with Client(self._access, prefix=self._names.prefix, timeout=self.timeout_s) as client:
                 hint = f"are the services running with the prefix {self._names.prefix}?"
-                await work(client)
+                return await work(client)
         except UnavailableError as error:
             raise terminal.Failed(f"{error}; {hint}") from None
         except BusError as error:
