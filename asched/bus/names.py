@@ -3,6 +3,8 @@
 import re
 
 DEFAULT_PREFIX = "asched"
+SINGLETONS = ("intake", "nodes", "queue", "binder")
+"""The services that have one active process. Each holds a lease of its name."""
 
 
 class Names:

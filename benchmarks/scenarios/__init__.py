@@ -5,7 +5,7 @@ from collections.abc import Callable
 from benchmarks.scenarios import bystanders, footprint, kubernetes, latency, preemption, sharing, size, turnover
 from benchmarks.scenarios.figures import Findings, Scale
 
-__all__ = ["SCENARIOS", "Findings", "Scale"]
+__all__ = ["SCENARIOS", "Scale"]
 
 SCENARIOS: dict[str, Callable[[Scale], Findings]] = {
     "kubernetes": kubernetes.like_for_like,

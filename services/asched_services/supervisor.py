@@ -11,7 +11,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Self
 
-SINGLETONS = ("intake", "nodes", "queue", "binder")
+from asched.bus.names import SINGLETONS
+
 _MOST_CRASHES, _CRASH_WINDOW_S = 5, 60
 _STOP_S = 5
 

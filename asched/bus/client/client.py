@@ -19,12 +19,12 @@ from asched.bus.client.following import Start
 from asched.bus.client.refusals import Refusals
 from asched.bus.client.results import Eviction, Outcome, Receipt, Rejection
 from asched.bus.client.session import Session, to_json
-from asched.bus.jetstream.access import Access
+from asched.bus.jetstream.access import DEFAULT_URL, Access
 from asched.bus.jetstream.connection import connect
 from asched.bus.jetstream.errors import RefusedError, UnavailableError
 from asched.bus.jetstream.lease import Leases
 from asched.bus.messages import Binding, Event
-from asched.bus.names import DEFAULT_PREFIX, Names
+from asched.bus.names import DEFAULT_PREFIX, SINGLETONS, Names
 from asched.bus.queries import ExplainQuery, Explanation, List, NodeQuery, NodeView, PodQuery, PodView, Stored, Summary
 from asched.objects.names import check_choice, check_name, check_namespace
 from asched.objects.reports import SEQUENCE_ANNOTATION
@@ -35,7 +35,6 @@ _POLL_S = 2
 _LEAST_S = 0.5  # For the last question, once a call's time is up.
 _FRESH_STARTS = 3
 _CONFIRMED_AT_ONCE = 8
-_LEASED = ("intake", "nodes", "queue", "binder")
 _UNNAMED = "(unnamed)"  # No pod has it, so the query only waits for the rejection.
 
 
@@ -54,7 +53,7 @@ class Client:
 
     def __init__(
         self,
-        url: str | Access = "nats://127.0.0.1:4222",
+        url: str | Access = DEFAULT_URL,
         *,
         prefix: str = DEFAULT_PREFIX,
         timeout: float = 30,
@@ -201,8 +200,8 @@ class Client:
     async def leaders(self) -> dict[str, str | None]:
         """Which process is the active intake, nodes, queue and binder. It needs no service, only NATS."""
         leases = Leases(self._session.connection, self._names.lease_bucket)
-        holders = await self._session.patiently(lambda: leases.holders(_LEASED), "asched's leases were not found")
-        return {service: holders.get(service) for service in _LEASED}
+        holders = await self._session.patiently(lambda: leases.holders(SINGLETONS), "asched's leases were not found")
+        return {service: holders.get(service) for service in SINGLETONS}
 
     async def explain(self, pod: str | Manifest, *, after: Receipt | None = None) -> dict[str, Any]:
         """Why a pod waits, where it would go or why it went there: for `namespace/name`, or for a manifest."""

@@ -12,9 +12,10 @@ from msgspec import Struct
 
 from asched.bus.jetstream.errors import RefusedError
 
-__all__ = ["Access", "Endpoint", "client_options", "endpoints"]
+__all__ = ["DEFAULT_PORT", "DEFAULT_URL", "Access", "Endpoint", "client_options", "endpoints"]
 
 DEFAULT_PORT = 4222
+DEFAULT_URL = f"nats://127.0.0.1:{DEFAULT_PORT}"
 _NEXT_URL = re.compile(r",\s*(?=\w+://)")  # Any other comma may belong to a password.
 _URL = re.compile(r"(?:(?P<scheme>\w+)://)?(?:(?P<login>.*)@)?(?P<hosts>[^@]*)", re.DOTALL)
 _HOST = re.compile(r"(?P<host>[\w-]{1,63}(?:\.[\w-]{1,63})*\.?|\[[0-9a-fA-F:.]+\])(?::(?P<port>[0-9]{1,5}))?/?")

@@ -6,12 +6,11 @@ from typing import Any
 
 import click
 
-from asched.bus.jetstream.access import Access
+from asched.bus.jetstream.access import DEFAULT_URL, Access
 from asched.bus.names import DEFAULT_PREFIX, Names
 
-__all__ = ["DEFAULT_URL", "connection_options"]
+__all__ = ["connection_options"]
 
-DEFAULT_URL = "nats://127.0.0.1:4222"
 _FILE = click.Path(exists=True, dir_okay=False)
 
 
