@@ -1,11 +1,11 @@
 """Reads manifests from files as people save them, and expands workloads to their pods."""
 
-from .document import Document, InputError, Source, printable
-from .expansion import expand
-from .files import read, read_one
-from .mistakes import likely_mistakes
-from .nodes import nodes_like
-from .objects import daemon_fits, is_relevant, to_object
+from asched_services.manifests.document import Document, InputError, Source, printable
+from asched_services.manifests.expansion import expand
+from asched_services.manifests.files import read, read_one
+from asched_services.manifests.mistakes import likely_mistakes
+from asched_services.manifests.nodes import nodes_like
+from asched_services.manifests.objects import daemon_fits, is_relevant, to_object
 
 __all__ = [
     "Document",

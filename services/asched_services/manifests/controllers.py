@@ -13,8 +13,8 @@ from typing import Any
 
 import msgspec
 
-from .document import Manifest
-from .workload import Metadata, Workload
+from asched_services.manifests.document import Manifest
+from asched_services.manifests.workload import Metadata, Workload
 
 Fits = Callable[[Manifest, Manifest], bool]
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from .lines import line_of
+from asched_services.manifests.lines import line_of
 
 Manifest = dict[str, Any]
 

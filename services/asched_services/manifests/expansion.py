@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from . import controllers
-from .controllers import Fits
-from .document import Document, InputError, Manifest
-from .workload import Workload, is_workload, parse_workload
+from asched_services.manifests import controllers
+from asched_services.manifests.controllers import Fits
+from asched_services.manifests.document import Document, InputError, Manifest
+from asched_services.manifests.workload import Workload, is_workload, parse_workload
 
 _Key = tuple[str, str, str]  # Kind, namespace, name.
 

@@ -12,12 +12,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from asched.objects.parse import KINDS
-
-from . import workload
-from .document import Document, InputError, Manifest, Source
-from .json_parser import parse_json
-from .values import Parsed, settle_nulls
-from .yaml_parser import parse_yaml
+from asched_services.manifests import workload
+from asched_services.manifests.document import Document, InputError, Manifest, Source
+from asched_services.manifests.json_parser import parse_json
+from asched_services.manifests.values import Parsed, settle_nulls
+from asched_services.manifests.yaml_parser import parse_yaml
 
 _STDIN = "-"
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")

@@ -10,8 +10,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
-from .document import InputError, Source
-from .values import TOO_DEEP, Parsed, number, repeated_key
+from asched_services.manifests.document import InputError, Source
+from asched_services.manifests.values import TOO_DEEP, Parsed, number, repeated_key
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _ESCAPED_SURROGATE, _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]"), re.compile(r"[\ud800-\udfff]")

@@ -18,9 +18,8 @@ from asched.objects.parse.pod import PodSpec
 from asched.objects.parse.selectors import LabelSelector
 from asched.objects.parse.storage import ClaimSpec
 from asched.objects.quantity import CPU, MEMORY, STORAGE
-
-from . import workload
-from .document import Document, InputError
+from asched_services.manifests import workload
+from asched_services.manifests.document import Document, InputError
 
 _Found = list[tuple[str, str]]
 """Fields, each with what is odd about it."""

@@ -9,9 +9,8 @@ from asched.objects.parse import KINDS, Kept, parse_deletion, parse_manifest
 from asched.objects.pod import Pod
 from asched.objects.selectors import matches, selects_node
 from asched.objects.taints import admit
-
-from .document import Document, InputError, Manifest
-from .workload import is_workload
+from asched_services.manifests.document import Document, InputError, Manifest
+from asched_services.manifests.workload import is_workload
 
 _EVENTS = ("ADDED", "MODIFIED", "DELETED")
 _NEEDS_QUOTES = re.compile(r"expected str, got (int|float|bool)")

@@ -6,8 +6,7 @@ import msgspec
 
 from asched.objects.errors import InvalidError
 from asched.objects.parse.schema import from_validation
-
-from .document import Document, Manifest
+from asched_services.manifests.document import Document, Manifest
 
 MAX_REPLICAS = 150_000  # The most pods that a Kubernetes cluster supports. More is a typing error.
 Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_REPLICAS)]

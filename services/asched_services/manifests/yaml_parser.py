@@ -8,9 +8,9 @@ from typing import Any
 
 import yaml
 
-from . import yaml_scalars
-from .document import InputError, Source
-from .values import MAX_DEPTH, TOO_DEEP, Parsed, repeated_key
+from asched_services.manifests import yaml_scalars
+from asched_services.manifests.document import InputError, Source
+from asched_services.manifests.values import MAX_DEPTH, TOO_DEEP, Parsed, repeated_key
 
 # A file's aliases may stand for this many values, and two more for each of its bytes.
 _FREE_ALIASED_VALUES = 200_000

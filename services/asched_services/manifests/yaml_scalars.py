@@ -9,7 +9,7 @@ import json
 import re
 from typing import Any
 
-from .values import number
+from asched_services.manifests.values import number
 
 Scalar = str | int | float | bool | None
 
