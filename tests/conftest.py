@@ -1,6 +1,8 @@
 import pytest
 
+from asched import Client
 from tests.support.nats import Server
+from tests.support.services import PATIENCE_S
 
 
 @pytest.fixture
@@ -13,3 +15,16 @@ def nats_server():
     """A running server with JetStream and no streams."""
     with Server() as server:
         yield server
+
+
+@pytest.fixture
+def deployment(shared):
+    """For tests that define `shared`, a Deployment of wider scope. pytest shows its logs if one of them fails."""
+    yield shared
+    shared.print_logs()
+
+
+@pytest.fixture
+async def client(deployment):
+    async with Client(deployment.server.url, prefix=deployment.prefix, timeout=PATIENCE_S) as client:
+        yield client

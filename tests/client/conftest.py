@@ -2,10 +2,9 @@ import secrets
 
 import pytest
 
-from asched import Client
 from tests.support.manifests import node, pod
 from tests.support.nats import Server
-from tests.support.services import PATIENCE_S, QUICK, Deployment
+from tests.support.services import QUICK, Deployment
 
 
 @pytest.fixture(scope="package")
@@ -18,18 +17,6 @@ def server():
 def shared(server):
     with Deployment(server, config=QUICK) as deployment:
         yield deployment.start_all()
-
-
-@pytest.fixture
-def deployment(shared):
-    yield shared
-    shared.print_logs()
-
-
-@pytest.fixture
-async def client(deployment):
-    async with Client(deployment.server.url, prefix=deployment.prefix, timeout=PATIENCE_S) as client:
-        yield client
 
 
 class Corner:

@@ -8,17 +8,12 @@ deployment of its own, on a server that it shares:
         deployment.outside.send(node("a"), pod("web"))
         assert deployment.outside.node_of("web") == "a"
 
-Or tests can share the deployment too:
+Or tests can share the deployment too. They then take the fixture `deployment`, given this one:
 
     @pytest.fixture(scope="module")
     def shared():
         with Server() as server, Deployment(server, config=QUICK) as deployment:
             yield deployment.start_all()
-
-    @pytest.fixture
-    def deployment(shared):
-        yield shared
-        shared.print_logs()  # pytest shows them if the test failed.
 """
 
 import json
