@@ -1,4 +1,4 @@
-"""docs/operations.md and the alert rules keep up with the code."""
+"""docs/operations.md and Prometheus's configuration keep up with the code."""
 
 import re
 from pathlib import Path
@@ -48,3 +48,9 @@ def test_alerts_use_only_metrics_that_exist():
     used = {name for rule in GROUP["rules"] for name in re.findall(r"(?:asched|scheduler)_\w+", rule["expr"])}
     assert used
     assert used <= METRICS
+
+
+def test_prometheus_scrapes_each_service_of_the_compose_file():
+    services = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"]
+    [job] = yaml.safe_load((ROOT / "services/deploy/prometheus.yml").read_text())["scrape_configs"]
+    assert set(job["dns_sd_configs"][0]["names"]) == {name for name, each in services.items() if "build" in each}
