@@ -7,13 +7,13 @@ from tests.support.commands import asched
 
 DOCS = "".join((Path(__file__).parents[2] / "docs" / page).read_text() for page in ("simulate.md", "explain.md"))
 FILES = re.findall(r"```yaml\n(# (\S+)\n.*?)```", DOCS, re.DOTALL)
-SESSIONS = dict(re.findall(r"```console\n\$ asched ([^\n]*)\n(.*?)```", DOCS, re.DOTALL))
+TRANSCRIPTS = dict(re.findall(r"```console\n\$ asched ([^\n]*)\n(.*?)```", DOCS, re.DOTALL))
 
 
-@pytest.mark.parametrize("command", SESSIONS)
+@pytest.mark.parametrize("command", TRANSCRIPTS)
 def test_the_examples_print_what_the_docs_show(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for text, name in FILES:
         Path(name).write_text(text)
-    shown = SESSIONS[command]
+    shown = TRANSCRIPTS[command]
     assert asched(*command.split(), status=2 if "Error: " in shown else 0).output == shown

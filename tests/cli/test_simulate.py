@@ -117,11 +117,11 @@ def test_victims_leave_at_once(simulate, metadata):
 def test_a_pod_that_is_bound_and_later_preempted_is_in_both_lists(simulate):
     pods = [  # Each waits for the one before it, so the lowest priority is bound first.
         pod("filler", cpu="4", labels={"app": "filler"}),
-        pod("helper", labels={"app": "helper"}, priority=9, affinity=affinity(pod_term({"app": "filler"}))),
-        pod("last", cpu="4", priority=5, affinity=affinity(pod_term({"app": "helper"}))),
+        pod("buddy", labels={"app": "buddy"}, priority=9, affinity=affinity(pod_term({"app": "filler"}))),
+        pod("last", cpu="4", priority=5, affinity=affinity(pod_term({"app": "buddy"}))),
     ]
     result = simulate([node("a"), *pods])
-    assert list(placed(result["bindings"])) == ["filler", "helper", "last"]
+    assert list(placed(result["bindings"])) == ["filler", "buddy", "last"]
     assert placed(result["evictions"]) == {"filler": "a"}
 
 

@@ -18,7 +18,7 @@ EXAMPLE, MANUAL = ROOT / "examples" / "plugins", (ROOT / "docs" / "plugins.md").
 *NODES, WEB, TRAIN = yaml.safe_load_all((EXAMPLE / "cluster.yaml").read_text())
 CLUSTER, CONFIG = ("-f", EXAMPLE / "cluster.yaml"), ("--config", EXAMPLE / "config.yaml")
 DEDICATED = "node(s) were dedicated to other teams"
-SESSIONS = dict(re.findall(r"```console\n\$ asched ([^\n]*)\n(.*?)```", MANUAL, re.DOTALL))
+TRANSCRIPTS = dict(re.findall(r"```console\n\$ asched ([^\n]*)\n(.*?)```", MANUAL, re.DOTALL))
 
 
 def using(name, cpu):
@@ -49,8 +49,8 @@ def test_added_nodes_and_counted_pods_have_their_models_annotations(example, tmp
 
 def test_the_manual_shows_what_the_commands_print(example, monkeypatch):
     monkeypatch.chdir(EXAMPLE)
-    assert SESSIONS
-    for command, shown in SESSIONS.items():
+    assert TRANSCRIPTS
+    for command, shown in TRANSCRIPTS.items():
         assert asched(*command.split()).output == shown
 
 
