@@ -23,7 +23,7 @@ test: install ## Run the tests
 test-kubernetes: install ## Test the bridge against a real API server
 	$(BIN)/pytest tests/bridge/cluster $(ARGS)
 
-test-dashboard: install ## Test the dashboard in Chromium, which root gets installed
+test-dashboard: install ## Test the dashboard in Chromium; as root, install that first
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[browser]'
 	@command -v "$${CHROMIUM:-chromium}" >/dev/null || [ "$$(id -u)" != 0 ] || { apt-get update -qq && \
 	  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core; }
