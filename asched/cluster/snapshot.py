@@ -33,7 +33,7 @@ from asched.objects.storage import CSINode, Disk, PersistentVolume, PersistentVo
 from asched.objects.taints import Taint
 
 _ESTIMATED_CPU, _ESTIMATED_MEMORY = ESTIMATED[CPU], ESTIMATED[MEMORY]
-_MAX_TOPOLOGIES = 256
+_MAX_TOPOLOGIES, _MAX_RESOURCES = 256, 512
 
 
 class Snapshot:
@@ -100,11 +100,13 @@ class Snapshot:
         return self._journal.since(position), self._journal.end
 
     def allocatable(self, resource: str) -> Column:
-        return self._allocatable.get(resource, self.zeros)
+        column = self._allocatable.get(resource)
+        return self._new_columns(resource)[0] if column is None else column
 
     def free(self, resource: str) -> Column:
-        """Where no node ever had the resource, 0."""
-        return self._free.get(resource, self.zeros)
+        """Where no node has the resource, it may be 0 instead of negative."""
+        column = self._free.get(resource)
+        return self._new_columns(resource)[1] if column is None else column
 
     def everywhere(self, resource: str) -> bool:
         """Whether every node has some."""
@@ -296,9 +298,9 @@ class Snapshot:
                     del self.tainted[taint]
         if not was_live:
             self._occupy(row)
-        self._offering.subtract(resource for resource, amount in row.allocatable.items() if amount)
+        self._count_offers(row, -1)
         row.describe(node)
-        self._offering.update(resource for resource, amount in row.allocatable.items() if amount)
+        self._count_offers(row, 1)
         self.images.update(row, images)
         self._write_columns(row)
         self._touch_node(row)
@@ -317,10 +319,27 @@ class Snapshot:
         for journal in self._cache.journals:
             journal.add(row.index)
 
+    def _count_offers(self, row: Row, change: int) -> None:
+        offering = self._offering
+        for resource, amount in row.allocatable.items():
+            if amount:
+                offering[resource] += change
+                if not offering[resource]:
+                    offering.pop(resource)
+
+    def _new_columns(self, resource: str) -> tuple[Column, Column]:
+        """Allocatable and free. Made on first use, since every node may name resources of its own."""
+        if resource not in self._offering:
+            return self.zeros, self.zeros
+        if len(self._free) >= _MAX_RESOURCES:
+            self._allocatable.clear()
+            self._free.clear()
+        allocatable = np.array([row.allocatable.get(resource, 0) if row else 0 for row in self.rows], float)
+        free = np.array([row.free.get(resource, 0) if row else 0 for row in self.rows], float)
+        self._allocatable[resource], self._free[resource] = allocatable, free
+        return allocatable, free
+
     def _write_columns(self, row: Row) -> None:
-        for resource in row.allocatable.keys() - self._free.keys():
-            self._allocatable[resource] = np.zeros(self.width)
-            self._free[resource] = np.array([each.free.get(resource, 0) if each else 0 for each in self.rows], float)
         for resource, column in self._free.items():
             column[row.index] = row.free.get(resource, 0)
             self._allocatable[resource][row.index] = row.allocatable.get(resource, 0)
