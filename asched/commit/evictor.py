@@ -16,6 +16,7 @@ from asched.objects.pod import Pod
 from asched.objects.taints import NO_EXECUTE, NOT_READY, UNREACHABLE, Taint
 
 _MOST_AT_ONCE = 256
+_SPARE_TIMERS = 1024
 
 
 class Evictor:
@@ -27,6 +28,7 @@ class Evictor:
         """By tainted node: when the pods came that were not there before."""
         self._timers: tuple[list[tuple[float, str]], ...] = ([], [])
         """Heaps of deadline and pod: for evictions, and for losses. A timer only says when to look."""
+        self._most_timers = _SPARE_TIMERS
         self._roll_called_at = -inf
         for node in state.nodes.values():
             self._follow_node(node.key, None, node, now)
@@ -42,6 +44,8 @@ class Evictor:
                 self._follow_pod(old, new, now)
             elif isinstance(either := new or old, Node):
                 self._follow_node(either.key, old, new, now)
+        if sum(map(len, self._timers)) > self._most_timers:
+            self._renew_timers()
 
     def deadline(self) -> float:
         evictions, losses = self._timers
@@ -85,6 +89,15 @@ class Evictor:
     def _watch(self, pod: Pod) -> None:
         for deadline, _, lost in self._deadlines(pod):
             heappush(self._timers[lost], (deadline, pod.key))
+
+    def _renew_timers(self) -> None:
+        """Those of pods that have gone would otherwise stay for as long as the toleration."""
+        keys = sorted({key for timers in self._timers for _, key in timers})
+        self._timers = ([], [])
+        for key in keys:
+            if pod := self._state.pods.get(key):
+                self._watch(pod)
+        self._most_timers = 2 * sum(map(len, self._timers)) + _SPARE_TIMERS
 
     def _deadlines(self, pod: Pod) -> list[tuple[float, Taint, bool]]:
         found = []

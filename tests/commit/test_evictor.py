@@ -1,8 +1,9 @@
 from math import inf
 
 import pytest
+from msgspec.structs import replace
 
-from asched.cluster.records import BINDER, NODES, Liveness, RollCall
+from asched.cluster.records import BINDER, INTAKE, NODES, Liveness, RollCall
 from asched.commit.evictor import Evictor
 from tests.support import manifests as m
 from tests.support.rig import Rig, deleted
@@ -152,3 +153,13 @@ def test_a_node_that_sends_heartbeats_again_but_is_still_unreachable_has_its_pod
 def test_more_evictions_than_fit_an_entry_all_come():
     fleet = Fleet(m.node("n", taints=[DRAIN]), *(m.pod(f"pod-{number}", node="n") for number in range(300)))
     assert 0 < len(fleet.until(0)) < 300 == len(fleet.until(0))
+
+
+def test_pods_that_come_and_go_leave_no_timers_and_the_one_that_stays_is_evicted_on_time():
+    fleet = Fleet(m.node("n", taints=[DRAIN]), web("drain", seconds=1000))
+    job = fleet["web"]
+    for number in range(5000):
+        fleet.append(INTAKE, replace(job, key=f"default/job-{number}", uid=f"job-{number}"))
+        fleet.send(deleted("Pod", f"job-{number}"))
+    assert sum(map(len, fleet.evictor._timers)) < 2000
+    assert (fleet.until(999), fleet.until(1000)) == ([], TAINTED)
