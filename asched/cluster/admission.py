@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from asched.cluster.catalog import Catalog
-from asched.objects.pod import Pod, Spec
+from asched.objects.pod import Pod, Shape, Spec
 from asched.objects.policy import SYSTEM_PRIORITIES, PriorityClass, RuntimeClass
 from asched.objects.quantity import CPU, MAX_REQUEST, MEMORY
 
@@ -27,6 +27,14 @@ def admitted(pod: Pod, catalog: Catalog) -> Pod:
             missing = missing or f'runtimeclass "{spec.runtime_class}" not found'
     shape = sent if spec is sent.spec else sent.with_spec(spec)
     return replace(pod, shape=shape, sent=None if shape is sent else sent, missing=missing)
+
+
+def readmitted(pod: Pod, sent: Shape, catalog: Catalog) -> Pod:
+    """The pod with a newly sent shape. If its spec is the same, it keeps what its classes gave it back then."""
+    if pod.missing or sent.spec_key != (pod.sent or pod.shape).spec_key:
+        return admitted(replace(pod, shape=sent, sent=None, missing=""), catalog)
+    shape = sent.with_spec(pod.shape.spec) if pod.sent else sent
+    return replace(pod, shape=shape, sent=None if shape is sent else sent)
 
 
 def _with_priority(spec: Spec, classes: dict[str, PriorityClass]) -> Spec | None:

@@ -15,7 +15,7 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from asched.cluster.admission import admitted
+from asched.cluster.admission import admitted, readmitted
 from asched.cluster.catalog import Catalog
 from asched.cluster.outputs import Outputs
 from asched.cluster.records import Bind, Evict, Fail, Sweep
@@ -35,6 +35,11 @@ EVENT_INTERVAL_S = 10
 def _shared(failure: Failure) -> Failure:
     """Equal pods fail equally, and need not each keep a copy of the message."""
     return failure
+
+
+def _untried(pod: Pod) -> Pod:
+    """What was found about its old spec says nothing of this one."""
+    return replace(pod, attempts=0, failure=None, message="", nominated="")
 
 
 class Pods:
@@ -102,9 +107,9 @@ class Pods:
             started=sent.started or old.started,
         )
         if sent.shape is not (old.sent or old.shape) or sent.claims != old.claims:
-            new = admitted(replace(new, shape=sent.shape, sent=None, missing="", claims=sent.claims), self._catalog)
-            if not old.node:  # What was found about the old spec says nothing of this one.
-                new = replace(new, attempts=0, failure=None, message="", nominated="")
+            new = readmitted(replace(new, claims=sent.claims), sent.shape, self._catalog)
+            if not old.node:
+                new = _untried(new)
         if sent.node and sent.node != old.node:
             self._tell_node(old, "Replaced")
             new = replace(new, node=sent.node, binding=0, evicted=False, nominated="", failure=None, message="")
@@ -128,7 +133,7 @@ class Pods:
         for key in sorted(self._unadmitted):
             old = self.by_key[key]
             if (new := admitted(old, self._catalog)) != old:
-                self.store(old, new if new.node else replace(new, attempts=0, failure=None, message=""))
+                self.store(old, new if new.node else _untried(new))
 
     # What nodes say
 

@@ -277,6 +277,21 @@ def test_classes_supply_their_defaults():
     assert "Insufficient cpu" in rig["web"].failure.message
 
 
+@pytest.mark.parametrize(
+    "change",
+    [deleted("PriorityClass", "gold"), m.priority_class("gold", 0), deleted("RuntimeClass", "vm")],
+    ids=["priority deleted", "priority changed", "runtime deleted"],
+)
+def test_new_labels_leave_a_pod_what_its_classes_gave_it(change):
+    runtime = m.manifest("RuntimeClass", "vm", handler="vm", overhead={"podFixed": {"cpu": "1"}})
+    wishes = {"cpu": "3", "priorityClassName": "gold", "runtimeClassName": "vm"}
+    rig = Rig(m.node("n"), m.priority_class("gold", 1000), runtime, web(**wishes))
+    rig.settle()
+    rig.send(change, web(labels={"tier": "front"}, **wishes), m.pod("lesser", cpu="1", priority=1))
+    rig.settle()
+    assert (rig.decisions(), rig["web"].shape.labels) == ([BOUND], {"tier": "front"})
+
+
 def test_the_first_failure_is_always_announced_and_only_later_changes_are_limited():
     log = Log()
     log.send(web())
