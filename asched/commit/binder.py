@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from math import inf
 
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from asched.cluster.pods import Change
@@ -18,6 +19,8 @@ from asched.engine.victims import Candidate, select_victims
 from asched.objects.pod import SCHEDULER_ERROR, Failure, Pod
 
 _REMEMBERED_WORKERS = 4096
+_OWN_FAILURES_BYTES = 256 << 10
+"""Per entry. A failure that the binder words itself may be far longer than the step that it replaces."""
 
 
 class Binder:
@@ -27,6 +30,7 @@ class Binder:
         self._assumed: dict[str, Bind | Fail] = {}
         self._misled: dict[str, float] = {}
         """By worker: until it has read this far, it assumes a step that was refused."""
+        self._own_failures_bytes = 0
         self._changed_at = state.position
         self._excused: set[str] = set()
         """The pods refused since then that only a misled worker explains. It serves as an excuse once."""
@@ -52,6 +56,7 @@ class Binder:
     def reset(self) -> None:
         forget(self._assumed.values(), self.snapshot, self.state)
         self._assumed.clear()
+        self._own_failures_bytes = 0
         if len(self._misled) > _REMEMBERED_WORKERS:
             self._misled.clear()
 
@@ -77,6 +82,8 @@ class Binder:
                     step = _refusal(pod, verdict)  # Nothing explains it, so trying again at once would only repeat it.
                 elif same_view:
                     self._excused.add(pod.key)
+                if step is not proposed and isinstance(step, Fail) and not self._has_room_for(step):
+                    step = None
                 if step is not None:
                     self.engine.assume(pod, step)
                     self._assumed[pod.key] = step
@@ -84,6 +91,11 @@ class Binder:
             if step is not proposed and _takes_room(proposed):
                 misled, self._misled[proposal.worker] = True, inf  # Until the entry has its position.
         return Outcome(proposal.token, proposal.position, state.position, steps, len(proposal.steps))
+
+    def _has_room_for(self, own: Fail) -> bool:
+        has_room = self._own_failures_bytes < _OWN_FAILURES_BYTES
+        self._own_failures_bytes += len(msgpack.encode(own))
+        return has_room
 
     def _is_open(self, pod: Pod, step: Bind | Fail) -> bool:
         """One step per pod and entry: a second would be checked against a pod that the first has changed."""

@@ -1,11 +1,13 @@
 import pytest
 from msgspec.structs import replace
 
-from asched.cluster.records import BINDER, Bind
+from asched.bus.formats import encode
+from asched.cluster.records import BINDER, Bind, Proposal
 from asched.commit.binder import Binder
 from asched.commit.worker import Worker
+from asched.objects.limits import MESSAGE_BYTES
 from tests.support import manifests as m
-from tests.support.rig import Rig, deleted
+from tests.support.rig import Log, Rig, deleted
 
 TWO = ("w1", "w2")
 DB = {"app": "db"}
@@ -124,6 +126,20 @@ def test_a_nomination_and_a_binding_of_one_pod_in_one_entry_do_not_overfill_a_no
     assert [rig["high"].node, rig["rival"].node].count("b") == 1
 
 
+def test_a_nomination_that_crosses_a_change_of_class_does_not_outlast_the_binding():
+    rig = Rig(m.node("n"), m.pod("low", cpu="4", node="n"), m.pod("high", cpu="3", priority=10))
+    outcomes = rig.binder.judge([rig.propose()])
+    rig.send(m.pod("high", cpu="3", priorityClassName="gold"))
+    rig.append(BINDER, *outcomes)
+    rig.send(m.priority_class("gold", 10))
+    rig.finish("low")
+    rig.settle(20)
+    for rival in m.pod("tiny"), m.pod("rival", cpu="3", priority=20, preemptionPolicy="Never"):
+        rig.send(rival)
+        rig.settle()
+    assert (rig["high"].node, rig["rival"].node, rig["high"].nominated) == ("n", "", "")
+
+
 def test_a_new_binder_ends_the_open_loans():
     rig = Rig(m.node("n", cpu="1"), m.pod("web", cpu="1"))
     rig.propose()
@@ -176,6 +192,17 @@ def test_a_worker_with_another_configuration_fails_the_pod_with_that_reason(prof
     assert cause in rig["web"].failure.message
     assert rig["web"].failure.message.endswith("; the worker has another configuration")
     assert (rig.decisions(), rig.places()) == ([], {"backoff": 1})
+
+
+def test_refusals_that_are_longer_than_their_proposals_still_fit_an_entry():
+    gates = [{"name": f"example.com/{number:060}"} for number in range(20)]
+    log = Log()
+    log.send(m.node("n"), *[m.pod(f"p{number}", schedulingGates=gates) for number in range(1024)])
+    binder = Binder(log.state, log.configuration)
+    while steps := [Bind(pod.key, pod.uid, "n") for pod in log.state.pods.values() if not pod.failure]:
+        (outcome,) = binder.judge([Proposal("token", "w1", log.state.position, "another digest", steps)])
+        assert outcome.steps and len(encode(outcome)) < MESSAGE_BYTES // 2
+        log.append(BINDER, outcome)
 
 
 @pytest.fixture
