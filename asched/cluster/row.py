@@ -1,5 +1,7 @@
 """One node and the pods on it."""
 
+from functools import lru_cache
+
 from asched.objects.node import Node
 from asched.objects.pod import Pod
 from asched.objects.quantity import CPU, MEMORY
@@ -7,6 +9,13 @@ from asched.objects.taints import Taint
 
 # Tracked like resources: CPU and memory with the scores' stand-ins for missing requests.
 ESTIMATED = {CPU: "estimated cpu", MEMORY: "estimated memory"}
+
+
+@lru_cache(maxsize=1024)
+def _with_estimates(amounts: tuple[tuple[str, int], ...]) -> dict[str, int]:
+    """Equal nodes share the result, which then stays in the processor's cache."""
+    allocatable = dict(amounts)
+    return allocatable | {estimate: allocatable.get(real, 0) for real, estimate in ESTIMATED.items()}
 
 
 class Row:
@@ -41,8 +50,7 @@ class Row:
         """Exact at any size, and negative where the node is overcommitted. The columns are rounded from it."""
 
     def describe(self, node: Node | None) -> None:
-        allocatable = node.status.allocatable if node else {}
-        allocatable = allocatable | {estimate: allocatable.get(real, 0) for real, estimate in ESTIMATED.items()}
+        allocatable = _with_estimates(tuple(node.status.allocatable.items()) if node else ())
         for resource in self.allocatable.keys() | allocatable.keys():
             growth = allocatable.get(resource, 0) - self.allocatable.get(resource, 0)
             self.free[resource] = self.free.get(resource, 0) + growth

@@ -16,11 +16,15 @@ MAX_ALLOCATABLE = 2**62
 _SYNTAX = re.compile(r"([+-]?)([0-9]*)(?:\.([0-9]*))?(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?[0-9]{1,9}))?")
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _MAX_LENGTH = 64
+_COMMON = re.compile(r"([0-9]{1,18})(m|Ki|Mi|Gi|)")
+_MILLI = {"m": 1, "": 1000, "Ki": 1000 << 10, "Mi": 1000 << 20, "Gi": 1000 << 30}
 
 
 @lru_cache(maxsize=4096, typed=True)
 def parse_milli(quantity: Quantity) -> int:
     """Thousandths, rounded up: the precision that the API server keeps."""
+    if isinstance(quantity, str) and (common := _COMMON.fullmatch(quantity)):
+        return int(common[1]) * _MILLI[common[2]]
     text = "" if isinstance(quantity, int) and abs(quantity) >= 10**_MAX_LENGTH else str(quantity)
     match = _SYNTAX.fullmatch(text.strip()) if len(text) <= _MAX_LENGTH else None
     if match is None or not (match[2] or match[3]):

@@ -41,14 +41,14 @@ class Borrower:
         for loan in self.loans.values():
             loan.doubtful = True
 
-    def resize(self, loan: OpenLoan, outcome: Outcome) -> None:
+    def resize(self, loan: OpenLoan, outcome: Outcome, *, alone: bool) -> None:
         """Large loans save round trips. Small ones keep the worker's view fresh, so conflicts shrink them."""
         if 32 * (outcome.tried - len(outcome.steps)) > outcome.tried:
             size = min(self.size, loan.size) // 2
         elif outcome.tried < loan.size:  # It ran out of time.
             size = outcome.tried
         else:
-            size = max(self.size, loan.size + loan.size // 4 + 1)
+            size = max(self.size, 2 * loan.size if alone else loan.size + loan.size // 4 + 1)
         self.size = min(max(size, MIN_SIZE), MAX_SIZE)
 
 

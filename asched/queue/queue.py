@@ -22,6 +22,8 @@ from asched.queue.borrowers import MAX_OPEN, MIN_SHARED_SIZE, Borrower, Contenti
 from asched.queue.hints import Interest, hints_of
 from asched.queue.unschedulable import Unschedulable
 
+_MaybePod = Pod | None  # Made once: a union costs more to build than to test.
+
 
 class Queue:
     def __init__(self, state: State, configuration: Configuration, name: str, now: float) -> None:
@@ -91,7 +93,7 @@ class Queue:
     def observe(self, entry: Entry, changes: list[Change], now: float) -> None:
         """Call it after the state has applied the entry."""
         for old, new in changes:
-            if isinstance(old, Pod | None) and isinstance(new, Pod | None):
+            if isinstance(old, _MaybePod) and isinstance(new, _MaybePod):
                 self._follow(old, new, now)
         if self._unschedulable:
             for hint in hints_of(changes):
@@ -220,7 +222,7 @@ class Queue:
                     continue
             self._backoff.add(step.key, now + self._delay_s(pod))
         if loan:
-            loan.borrower.resize(loan, outcome)
+            loan.borrower.resize(loan, outcome, alone=len(self._loans) == len(loan.borrower.loans))
             self._contention.count(outcome)
             self._close(loan)
 

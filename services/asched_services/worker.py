@@ -3,7 +3,7 @@
 import logging
 from collections import Counter, deque
 from contextlib import suppress
-from time import perf_counter
+from time import perf_counter, thread_time
 
 import anyio
 
@@ -23,7 +23,7 @@ logger = logging.getLogger("asched.worker")
 
 _LOAN = Format(Loan, "a loan")
 _LOAN_BYTES = 256 << 10
-_BUDGET_S = 0.02
+_BUDGET_S, _MOST_S = 0.02, 0.2
 
 
 class _Stopwatch:
@@ -31,12 +31,16 @@ class _Stopwatch:
 
     def __init__(self) -> None:
         self._started = self._lapped = perf_counter()
+        self._cpu_at_start = thread_time()
 
     def lap(self) -> bool:
         now = perf_counter()
         metrics.ALGORITHM.observe(now - self._lapped)
         self._lapped = now
-        return now >= self._started + _BUDGET_S
+        if now < self._started + _BUDGET_S:
+            return False
+        # Time lost to other processes must not shrink the loans: small ones would make a busy machine busier.
+        return thread_time() >= self._cpu_at_start + _BUDGET_S or now >= self._started + _MOST_S
 
 
 class _Borrower:
