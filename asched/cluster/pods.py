@@ -42,6 +42,16 @@ def _untried(pod: Pod) -> Pod:
     return replace(pod, attempts=0, failure=None, message="", nominated="")
 
 
+def _classes(pod: Pod) -> set[str]:
+    return {pod.shape.spec.priority_class, pod.shape.spec.runtime_class} - {""}
+
+
+def _unfile(index: dict[str, dict[str, None]], name: str, key: str) -> None:
+    del index[name][key]
+    if not index[name]:
+        del index[name]
+
+
 class Pods:
     def __init__(self, catalog: Catalog, outputs: Outputs, changed: Callable[[Change], None]) -> None:
         self.by_key: dict[str, Pod] = {}
@@ -51,7 +61,8 @@ class Pods:
         self._catalog, self._outputs, self._changed = catalog, outputs, changed
         # Dicts serve as sets here: their order, unlike a set's, is the same in every process.
         self._finished: dict[str, None] = {}
-        self._unadmitted: dict[str, None] = {}
+        self._unadmitted: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        """By the name of each class that they name."""
         self._nominees: defaultdict[str, dict[str, None]] = defaultdict(dict)
 
     def store(self, old: Pod | None, new: Pod | None) -> None:
@@ -61,17 +72,17 @@ class Pods:
             if old.phase and not (new and new.finished):  # One that stays finished keeps its place in the order.
                 self._finished.pop(old.key, None)
             if old.missing:
-                del self._unadmitted[old.key]
+                for name in _classes(old):
+                    _unfile(self._unadmitted, name, old.key)
             if old.nominated:
-                del self._nominees[old.nominated][old.key]
-                if not self._nominees[old.nominated]:
-                    del self._nominees[old.nominated]
+                _unfile(self._nominees, old.nominated, old.key)
         if new is not None:
             self.by_key[new.key] = new
             if new.phase and new.finished:
                 self._finished[new.key] = None
             if new.missing:
-                self._unadmitted[new.key] = None
+                for name in _classes(new):
+                    self._unadmitted[name][new.key] = None
             if new.nominated:
                 self._nominees[new.nominated][new.key] = None
         self._changed((old, new))
@@ -128,9 +139,9 @@ class Pods:
         if old is not None and deletion.uid in ("", old.uid):
             self._depart(old, "Deleted", "Deleted")
 
-    def readmit(self) -> None:
+    def readmit(self, class_name: str) -> None:
         """A class arrived that some pods may have been waiting for."""
-        for key in sorted(self._unadmitted):
+        for key in sorted(self._unadmitted.get(class_name, ())):
             old = self.by_key[key]
             if (new := admitted(old, self._catalog)) != old:
                 self.store(old, new if new.node else _untried(new))

@@ -140,7 +140,7 @@ class State:
         self.catalog.put(new := _compact(new))
         self._changes.append((old, new))
         if isinstance(new, PriorityClass | RuntimeClass):
-            self.life.readmit()
+            self.life.readmit(new.key)
 
     def _delete(self, deletion: Deletion) -> None:
         old = self.catalog.find(deletion.kind, deletion.key)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from asched.cluster import pods
+from asched.cluster.admission import admitted
 from asched.cluster.records import BINDER, Bind, Fail, Outcome, Sweep
 from asched.cluster.state import State
 from asched.objects.pod import Failure
@@ -267,6 +269,15 @@ def test_a_dumped_pod_and_a_system_pod_need_no_class(wish, priority):
     rig = Rig(m.node("n"), web(**wish))
     rig.settle()
     assert (rig.decisions(), rig["web"].shape.priority) == ([BOUND], priority)
+
+
+def test_a_new_class_is_tried_only_on_the_pods_that_name_it(monkeypatch):
+    log = Log()
+    log.send(m.pod("gold", priorityClassName="gold"), m.pod("tin", priorityClassName="tin"))
+    tried = []
+    monkeypatch.setattr(pods, "admitted", lambda pod, catalog: tried.append(pod.name) or admitted(pod, catalog))
+    log.send(m.priority_class("other", 1), m.priority_class("gold", 2), m.priority_class("gold", 3))
+    assert (tried, log["gold"].shape.priority) == (["gold"], 2)
 
 
 def test_classes_supply_their_defaults():
