@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from asched.bus.jetstream.access import DEFAULT_URL, Access
+from asched.bus.jetstream.access import DEFAULT_URL, Access, endpoints
+from asched.bus.jetstream.errors import RefusedError
 from asched.bus.names import DEFAULT_PREFIX, Names
 
 __all__ = ["connection_options"]
@@ -37,7 +38,13 @@ def connection_options(default_url: str | None = DEFAULT_URL) -> Callable[[Calla
             except ValueError as error:
                 raise click.BadParameter(str(error), param_hint="--prefix") from None
             login = {name: others.pop(name) for name in Access.__struct_fields__[1:]}
-            return command(access=Access(nats or "", **login), names=names, **others)
+            access = Access(nats or "", **login)
+            try:
+                if nats:
+                    endpoints(access)
+            except RefusedError as error:
+                raise click.BadParameter(str(error), param_hint="--nats") from None
+            return command(access=access, names=names, **others)
 
         decorated: Callable[..., Any] = with_access
         for option in reversed(options):
