@@ -1,20 +1,24 @@
 """All services as child processes of this one, with a nats-server unless one is named."""
 
+import fcntl
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, Any, Self
 
 from asched.bus.names import SINGLETONS
 
 _MOST_CRASHES, _CRASH_WINDOW_S = 5, 60
 _STOP_S = 5
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class SupervisorError(Exception):
@@ -40,34 +44,53 @@ def _nats_server() -> str:
     return program
 
 
+def _ignore_signals() -> None:
+    for each in _SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
+
+
+def _interrupt(*_: object) -> None:
+    _ignore_signals()
+    raise KeyboardInterrupt
+
+
 class _Child:
-    def __init__(self, name: str, command: Sequence[str], environment: Mapping[str, str], output: IO[bytes] | None):
+    def __init__(self, name: str, command: Sequence[str], **options: Any) -> None:
+        """`options` are those of `Popen`."""
         self.name = name
         self.crashes = deque[float](maxlen=_MOST_CRASHES)
-        self._command, self._environment, self._output = command, environment, output
+        self._command, self._options = command, options
         self.start()
 
     def start(self) -> None:
         # It stays in our process group, so whatever ends the group ends it too.
-        self.process = subprocess.Popen(
-            self._command, env=self._environment, stdin=subprocess.DEVNULL, stdout=self._output, stderr=self._output
-        )
+        self.process = subprocess.Popen(self._command, stdin=subprocess.DEVNULL, **self._options)
 
 
 class Supervisor:
-    """A context manager. Its children end with it."""
+    """A context manager. Its children end with it, and within it SIGTERM and SIGHUP act as Ctrl-C does."""
 
-    def __init__(self, options: Mapping[str, object], output: IO[bytes] | None = None) -> None:
-        """`options` are those of `asched run`, by variable name less `ASCHED_`: a command line would show secrets."""
+    def __init__(self, options: Mapping[str, object], output: IO[bytes] | None = None, *, inherit: bool = True) -> None:
+        """`options` are those of `asched run`, by variable name less `ASCHED_`: a command line would show secrets.
+
+        With `inherit`, this process's variables give the others.
+        """
         given = {f"ASCHED_{name.upper()}": str(value) for name, value in options.items() if value is not None}
-        self._environment, self._output = os.environ | given, output
+        kept = {name: value for name, value in os.environ.items() if inherit or not name.startswith("ASCHED_")}
+        self._environment, self._output = kept | given, {"stdout": output, "stderr": output}
+        self._cleanup = ExitStack()
         self._servers: list[_Child] = []
         self._services: list[_Child] = []
 
     def __enter__(self) -> Self:
+        for each in _SIGNALS:
+            self._cleanup.callback(signal.signal, each, signal.getsignal(each))
+            if signal.getsignal(each) == signal.SIG_DFL:  # Under nohup, SIGHUP stays ignored.
+                signal.signal(each, _interrupt)
         return self
 
     def __exit__(self, *_: object) -> None:
+        _ignore_signals()  # Another would cut this short, and leave children behind.
         for children in (self._services, self._servers):  # Services hand back their leases while NATS is still there.
             for child in children:
                 child.process.terminate()
@@ -78,24 +101,35 @@ class Supervisor:
                 except subprocess.TimeoutExpired:
                     child.process.kill()
                     child.process.wait()
+        self._cleanup.close()
 
     def start_nats(self, data: Path, port: int) -> str:
         """On loopback. Returns its URL, which the services started from now on use."""
-        port = free_port(port)
+        try:
+            port = free_port(port)
+        except SupervisorError as error:
+            raise SupervisorError(f"{error}; use a NATS server there with --nats, or choose another --port") from None
         try:
             data.mkdir(parents=True, exist_ok=True)
             (data / "nats.log").touch()
+            # nats-server takes no lock, and two on one folder would write over each other's streams.
+            lock = self._cleanup.enter_context((data / "lock").open("ab"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SupervisorError(f"another `asched up` keeps its data in {data}; stop it, or give --data") from None
         except OSError as error:
             raise SupervisorError(f"cannot keep data in {data}: {error.strerror}") from None
         where = ["--addr", "127.0.0.1", "--port", str(port), "--store_dir", str(data), "--log", str(data / "nats.log")]
         command = [_nats_server(), "--jetstream", *where]
-        self._servers.append(_Child(f"nats-server (see {data / 'nats.log'})", command, os.environ, self._output))
+        name = f"nats-server (see {data / 'nats.log'})"
+        # The server shares the lock, since it outlives a `kill -9` of this process.
+        self._servers.append(_Child(name, command, pass_fds=[lock.fileno()], **self._output))
         self._environment["ASCHED_NATS"] = f"nats://127.0.0.1:{port}"
         return self._environment["ASCHED_NATS"]
 
     def start_service(self, service: str, *options: str) -> None:
         command = [sys.executable, "-m", "asched_services", "run", service, "--metrics-port", "0", *options]
-        self._services.append(_Child(service, command, self._environment, self._output))
+        self._services.append(_Child(service, command, env=self._environment, **self._output))
 
     def start_all(self, workers: int) -> None:
         for service in (*SINGLETONS, *["worker"] * workers):

@@ -1,6 +1,5 @@
 """`asched demo`."""
 
-import signal
 import tempfile
 from collections.abc import Sequence
 from importlib.resources import as_file, files
@@ -13,7 +12,6 @@ import msgspec
 
 from asched.bus.client import Client
 from asched.bus.jetstream.errors import BusError
-from asched.bus.names import DEFAULT_PREFIX
 from asched.bus.queries import QUEUED, PodView
 from asched.engine.report import Report
 from asched_services.cli import terminal
@@ -35,12 +33,9 @@ def command() -> None:
     It uses a nats-server of its own on a free port, and leaves nothing behind.
     """
     fleet, newcomer = _sample("fleet.yaml"), _sample("newcomer.yaml")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="asched-demo-") as folder, tempfile.TemporaryFile() as logs:
         try:
-            with Supervisor(
-                {"prefix": DEFAULT_PREFIX, "config": "", "storage_mb": 64, "replicas": 1}, logs
-            ) as services:
+            with Supervisor({"storage_mb": 64}, logs, inherit=False) as services:
                 url = services.start_nats(Path(folder), 0)
                 services.start_all(workers=2)
                 terminal.note(f"Starting intake, nodes, queue, binder and two workers on {url}")

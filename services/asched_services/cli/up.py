@@ -1,7 +1,6 @@
 """`asched up`."""
 
 import os
-import signal
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -46,8 +45,6 @@ def command(access: Access, names: Names, config: str | None, **options: Any) ->
     read_configuration(config)  # One clear error, and not one from each service.
     login = asdict(access)
     url = login.pop("url")
-    for each in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(each, signal.default_int_handler)
     try:
         with (
             suppress(KeyboardInterrupt),
