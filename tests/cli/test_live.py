@@ -79,6 +79,10 @@ def test_delete_needs_only_names_and_says_what_it_did_not_delete(run):
     assert cells(result.stdout, 2)[2:] == [["shop/web", "kept:"], ["default/nobody", "not"]]
 
 
+def test_delete_does_not_warn_of_a_node_given_by_name_alone(run):
+    assert run("delete", "-f", "-", input="{kind: Node, metadata: {name: absent}}").stderr == ""
+
+
 def test_delete_names_the_line_of_a_bad_name(run):
     error = run("delete", "-f", "-", input="kind: Pod\nmetadata:\n  name: A\n", status=2).stderr
     assert ":3: Pod A: metadata.name: 'A' must be" in error

@@ -67,14 +67,14 @@ def load_manifests(paths: Sequence[str], nodes: Iterable[dict[str, Any]] = ()) -
     return expanded(read_manifests(paths), nodes)
 
 
-def read_manifests(paths: Sequence[str]) -> list[Document]:
+def read_manifests(paths: Sequence[str], *, deleting: bool = False) -> list[Document]:
     """The manifests and watch events that bear on placement. It names the other kinds, and warns of likely mistakes."""
     with _as_bad_input(), terminal.progress("Reading"):
         documents = manifests.read(paths)
     gc.freeze()  # A dump is millions of containers with no cycles, which every collection would scan again.
     if not documents:
         raise terminal.BadInput(f"no manifests in {', '.join(paths)}")
-    warn_of([mistake for document in documents for mistake in manifests.likely_mistakes(document)])
+    warn_of([mistake for document in documents for mistake in manifests.likely_mistakes(document, deleting=deleting)])
     if ignored := Counter(document.kind for document in documents if not manifests.is_relevant(document)):
         kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(ignored.items()))
         terminal.note(f"Ignored, since asched does not place or read them: {kinds}")

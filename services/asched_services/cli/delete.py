@@ -21,7 +21,7 @@ def command(files: tuple[str, ...], wait: bool, live: Live) -> None:
 
     An object needs only `kind` and `metadata`. With a uid, it goes only if it still has that uid.
     """
-    read = read_manifests(files)
+    read = read_manifests(files, deleting=True)
 
     async def work(client: Client) -> None:
         documents = await expanded_live(client, read)

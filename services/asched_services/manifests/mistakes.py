@@ -59,7 +59,7 @@ class _ClaimTemplate(Struct):
     spec: ClaimSpec
 
 
-def likely_mistakes(document: Document) -> Iterator[InputError]:
+def likely_mistakes(document: Document, *, deleting: bool = False) -> Iterator[InputError]:
     """For a document as it was read, of any kind."""
     manifest, kind, found = document.object, document.kind, _Found()
     if workload.is_workload(manifest):
@@ -68,7 +68,7 @@ def likely_mistakes(document: Document) -> Iterator[InputError]:
         _walk(manifest, KINDS[kind].schema, kind, "", found)
         status = manifest.get("status", {})
         is_bare = isinstance(status, dict) and not (status.get("allocatable") or status.get("capacity"))
-        if kind == "Node" and is_bare and not document.is_deletion:
+        if kind == "Node" and is_bare and not (deleting or document.is_deletion):
             found.append(("status.allocatable", "is missing, so only pods that request nothing will fit"))
     elif not document.is_custom and (meant := _nearest(kind, (*KINDS, *workload.KINDS), 0.85)):
         found.append(("kind", f"is not known, so this is ignored; did you mean {meant}?"))
