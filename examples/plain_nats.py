@@ -22,7 +22,7 @@ POD = {
 
 
 async def main() -> None:
-    async with await nats.connect(URL) as connection:
+    async with await nats.connect(URL, max_reconnect_attempts=1) as connection:  # Or it tries for two minutes.
         bindings = await connection.subscribe(f"{PREFIX}.bindings.plain-1")
         # JetStream's publish returns once the message is stored.
         await connection.jetstream().publish(f"{PREFIX}.nodes", json.dumps(NODE).encode())
