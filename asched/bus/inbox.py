@@ -24,6 +24,8 @@ from asched.objects.parse import Refusal
 logger = logging.getLogger("asched.inbox")
 
 _ENTRY_BYTES = 256 << 10  # An entry ends with the object that takes it past this.
+_ENTRY_INTERVAL_S = 0.005
+"""An entry costs every service a round of work, so a steady trickle is gathered. The first message never waits."""
 _REJECTIONS_AT_ONCE = 1024
 _THREAD_BYTES = 64 << 10  # A larger message may take a second to read, and the lease must be renewed meanwhile.
 _TRIM_INTERVAL_S = 5
@@ -75,7 +77,10 @@ class Inbox:
                 with anyio.CancelScope(deadline=min(await self.tick(), writer.idle_deadline)):
                     messages = await reader.read()
                 if messages:
+                    next_at = anyio.current_time() + _ENTRY_INTERVAL_S
                     await self._take(messages)
+                    if (pause_s := next_at - anyio.current_time()) > 0 and not reader.pending:
+                        await anyio.sleep(pause_s)
                 elif anyio.current_time() >= writer.idle_deadline:
                     await writer.append(())
 

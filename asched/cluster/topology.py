@@ -8,6 +8,8 @@ from asched.cluster.row import Row
 from asched.cluster.rules import Column, Mask
 from asched.objects.selectors import Requirement
 
+_FEW_DOMAINS, _MOST_MASKS = 16, 32
+
 
 class Topology:
     """One label key: a number for each of its values, and each row's number. 0 means that the label is absent."""
@@ -16,13 +18,25 @@ class Topology:
         self.key = key
         self.numbers: dict[str, int] = {}
         self.of_row = np.zeros(width, np.intp)
+        self._masks: dict[bytes, Mask] = {}
         for row in rows:
             if row is not None:
                 self.update(row)
 
     def update(self, row: Row) -> None:
+        self._masks.clear()
         value = row.domain(self.key)
         self.of_row[row.index] = 0 if value is None else self.numbers.setdefault(value, len(self.numbers) + 1)
+
+    def rows_in(self, domains: Mask) -> Mask:
+        """Do not write to it. With a few domains, such as zones, the same few sets are asked for again and again."""
+        if len(domains) > _FEW_DOMAINS:
+            return domains.take(self.of_row)
+        if (rows := self._masks.get(key := domains.tobytes())) is None:
+            if len(self._masks) >= _MOST_MASKS:
+                self._masks.clear()
+            rows = self._masks[key] = domains.take(self.of_row)
+        return rows
 
     def accepted(self, requirement: Requirement) -> Mask:
         table = np.zeros(len(self.numbers) + 1, np.bool_)
@@ -34,7 +48,7 @@ class Topology:
             table[[self.numbers[value] for value in requirement.values if value in self.numbers]] = True
         if requirement.operator in ("NotIn", "DoesNotExist"):
             table = ~table
-        return table.take(self.of_row, mode="wrap")
+        return table.take(self.of_row)
 
 
 class Counts:
@@ -74,8 +88,8 @@ class Counts:
         return dense
 
     def per_row(self, topology: Topology) -> Column:
-        return self.per_domain(topology).take(topology.of_row, mode="wrap")
+        return self.per_domain(topology).take(topology.of_row)
 
     def occupied(self, topology: Topology) -> Mask:
-        """The rows whose domain holds any."""
-        return (self.per_domain(topology) > 0).take(topology.of_row, mode="wrap")
+        """The rows whose domain holds any. Do not write to it."""
+        return topology.rows_in(self.per_domain(topology) > 0)

@@ -9,6 +9,8 @@ from asched.cluster.snapshot import Snapshot
 from asched.engine.filtering import held_for_nominees
 from asched.engine.plan import REFUSED, Plan, RowTotal
 
+_FEW_TIES = 32  # Sorting so few costs less than putting the whole column in order.
+
 
 def wide_totals(plan: Plan, row_totals: Column, snapshot: Snapshot, ranked: dict[int, Column]) -> Column | None:
     """The totals once other rows have had their say, or None if they have nothing to say.
@@ -55,9 +57,13 @@ class RoundRobin:
         best = totals.item(totals.argmax())  # Twice as fast as `max`.
         if best == REFUSED:
             return None
-        order = self._snapshot.descending()
-        leaders = (totals == best).take(order, mode="wrap").nonzero()[0]
-        return order.item(leaders.item(self._turn(len(leaders))))
+        leading, order = totals == best, self._snapshot.descending()
+        ties = np.count_nonzero(leading)
+        turn = self._turn(int(ties))
+        if ties <= _FEW_TIES:
+            ranks = self._snapshot.ranks()
+            return order.item(sorted([ranks[index] for index in leading.nonzero()[0].tolist()])[turn])
+        return order.item(leading.take(order).nonzero()[0].item(turn))
 
     def peek_cached(self, rule: RowTotal, totals: Column) -> int | None:
         """The same, for `totals` that are the rule's own column."""

@@ -151,5 +151,5 @@ def share_of_best(raw: Column, feasible: Mask) -> Column:
 
 
 def extremes(raw: Column, among: Mask) -> tuple[float, float]:
-    values = raw[among]
-    return (float(values.min()), float(values.max())) if len(values) else (0, 0)
+    values = raw.compress(among)  # Faster than indexing by the mask, as `argmin` is than `min`.
+    return (values.item(values.argmin()), values.item(values.argmax())) if len(values) else (0, 0)

@@ -124,12 +124,17 @@ class Attraction(Ranking, frozen=True):
             yield held.term.topology_key, held.counts, held.term.weight if held.role == PREFERRED else self.hard_weight
 
     def rank(self, snapshot: Snapshot, feasible: Mask) -> Column:
-        raw = np.zeros(snapshot.width)
+        # Terms on one key are summed per domain first: there are often far fewer domains than rows.
+        tables: dict[str, Column] = {}
         for key, counts, weight in self._weighted(snapshot):
             if counts.by_domain:
-                part = counts.per_row(snapshot.topology(key))
-                part *= weight
-                raw += part
+                table = counts.per_domain(snapshot.topology(key)) * weight
+                tables[key] = tables[key] + table if key in tables else table
+        if not tables:
+            return np.zeros(snapshot.width)
+        raw, *others = [table.take(snapshot.topology(key).of_row) for key, table in tables.items()]
+        for other in others:
+            raw += other
         lowest, highest = extremes(raw, feasible)
         if lowest == highest:
             return np.zeros(snapshot.width)

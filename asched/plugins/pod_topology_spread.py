@@ -80,7 +80,7 @@ class WithinSkew(Check, frozen=True):
 
     def all(self, snapshot: Snapshot) -> Mask:
         counts, topology = snapshot.census.count(self.question), snapshot.topology(self.question.topology_key)
-        return (counts.per_domain(topology) <= self.most(counts.by_domain)).take(topology.of_row, mode="wrap")
+        return topology.rows_in(counts.per_domain(topology) <= self.most(counts.by_domain))
 
 
 def _domains_among(rows: Mask, key: str, snapshot: Snapshot) -> Mask:
