@@ -16,6 +16,7 @@ from asched.bus.messages import Reference, Rejection, encode
 from asched.bus.signal import Breather
 from asched.bus.store import Store
 from asched.bus.writer import Writer
+from asched.cluster.records import NodeChange
 from asched.objects import limits
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError
@@ -44,9 +45,9 @@ class Inbox:
         """It may be called in a thread."""
         raise NotImplementedError
 
-    def is_news(self, record: Object) -> bool:
-        """Called once for each record that is valid, in order."""
-        return True
+    def news(self, record: Object) -> Object | NodeChange | None:
+        """What to append for it, if anything. Called once for each record that is valid, in order."""
+        return record
 
     async def positions(self, *, whole: bool) -> dict[str, int]:
         """More fields for the entry that is about to be appended. `whole` if it ends with the end of a message."""
@@ -111,7 +112,8 @@ class Inbox:
     def _add(self, message: Message, index: int, item: Object | Refusal) -> None:
         if not isinstance(item, Refusal):
             if len(packed := pack(item)) <= limits.OBJECT_BYTES:
-                if self.is_news(item):
+                if (news := self.news(item)) is not None:
+                    packed = packed if news is item else pack(news)
                     self._records.append(Raw(packed))
                     self._size_bytes += len(packed)
                 return

@@ -23,7 +23,7 @@ class Images:
                     self._spellings[identity].remove(name)
                     if not self._spellings[identity]:
                         del self._spellings[identity]
-        for name, size in row.images.items():
+        for name, size in row.images.items() - before.items():
             if name not in self.sizes:
                 self.sizes[name] = {}
                 for identity in identities(name):

@@ -1,6 +1,9 @@
 """What LOG holds, and what the queue, the workers and the binder say to each other."""
 
+from sys import intern
 from typing import Any
+
+from msgspec.structs import replace
 
 from asched.objects.base import Deletion, Value
 from asched.objects.node import Node
@@ -100,6 +103,25 @@ class Evict(Tagged, frozen=True):
     """The node is silent, so no report will come and the pod ends here."""
 
 
+class NodeChange(Tagged, frozen=True):
+    """A known node as it is now. Its images, most of its size, seldom change: it lists only those that did."""
+
+    node: Node
+    images_gone: list[str]
+
+    @classmethod
+    def between(cls, old: Node, new: Node) -> "NodeChange":
+        before, after = old.status.images, new.status.images
+        changed = dict(sorted(after.items() - before.items()))
+        return cls(replace(new, status=replace(new.status, images=changed)), sorted(before.keys() - after.keys()))
+
+    def applied_to(self, old: Node) -> Node:
+        images = old.status.images | {intern(name): size for name, size in self.node.status.images.items()}
+        for name in self.images_gone:
+            images.pop(name, None)
+        return replace(self.node, status=replace(self.node.status, images=images))
+
+
 class Liveness(Tagged, frozen=True):
     """A node began or ceased to send heartbeats."""
 
@@ -134,7 +156,9 @@ Stored = (
     | StorageClass
     | CSINode
 )
-Record = Stored | Deletion | NodeReport | PodReport | Release | Outcome | Evict | Liveness | RollCall | Sweep
+Record = (
+    Stored | Deletion | NodeChange | NodeReport | PodReport | Release | Outcome | Evict | Liveness | RollCall | Sweep
+)
 
 
 class Entry(Value, frozen=True):

@@ -8,7 +8,19 @@ from msgspec.structs import replace
 from asched.cluster.catalog import Catalog
 from asched.cluster.outputs import Outputs
 from asched.cluster.pods import Change, Pods
-from asched.cluster.records import BINDER, WRITERS, Bind, Entry, Evict, Liveness, Outcome, Record, RollCall, Sweep
+from asched.cluster.records import (
+    BINDER,
+    WRITERS,
+    Bind,
+    Entry,
+    Evict,
+    Liveness,
+    NodeChange,
+    Outcome,
+    Record,
+    RollCall,
+    Sweep,
+)
 from asched.objects.base import Deletion, Object, Value
 from asched.objects.node import Node
 from asched.objects.pod import Pod
@@ -121,15 +133,18 @@ class State:
                 pass
             case Sweep():
                 self.life.sweep(record)
+            case NodeChange():
+                if node := self.nodes.get(record.node.key):
+                    self._put(record.applied_to(node))
             case NodeReport():
                 known = self.nodes.get(record.key) or Node(record.key, record.uid, record.labels, record.status)
-                self._put(replace(known, status=record.status))
+                self._put(_compact(replace(known, status=record.status)))
             case Liveness():
                 if node := self.nodes.get(record.node):
                     self.heartbeats[node.key] = record.silent
                     self._put(node)
             case _:
-                self._put(record)
+                self._put(_compact(record))
 
     def _put(self, new: Object) -> None:
         old = self.catalog.find(type(new).__name__, new.key)
@@ -137,7 +152,7 @@ class State:
             new = replace(new, silent=self.heartbeats.get(new.key, False))
         if new == (replace(old, spent=0) if isinstance(old, PodDisruptionBudget) else old):
             return
-        self.catalog.put(new := _compact(new))
+        self.catalog.put(new)
         self._changes.append((old, new))
         if isinstance(new, PriorityClass | RuntimeClass):
             self.life.readmit(new.key)

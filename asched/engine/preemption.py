@@ -68,6 +68,8 @@ def preempt(filters: Filters, among: Mask, snapshot: Snapshot) -> Candidate | st
                 reasons.update(outcome)
             elif (cost := (*outcome.cost, bound[-1])) and (best is None or cost < best[0]):
                 best = cost, outcome
+                if cost <= bound:  # No later row can beat it, and asking for one would sort them all.
+                    break
     return best[1] if best else summary(snapshot.node_count, reasons)
 
 
@@ -104,8 +106,18 @@ def _by_bound(filters: Filters, rows: Mask, snapshot: Snapshot) -> Iterator[tupl
             np.maximum(count, fewest[indexes], out=count)
     total = top + PRIORITY_OFFSET + (count - 1) * (lowest + PRIORITY_OFFSET)
     bounds = (top, total, count, -snapshot.cached(_LatestStart(filters.priority))[indexes])
-    for place in np.lexsort(bounds[::-1]).tolist():
+    for place in _ascending(bounds):
         yield snapshot.row_at(indexes[place]), (0, *[column.item(place) for column in bounds], place)
+
+
+def _ascending(keys: tuple[Column, ...]) -> Iterator[int]:
+    """Places by the first key, then the next. The first place, often the only one wanted, comes without a sort."""
+    places = np.arange(len(keys[0]))
+    for key in keys:
+        values = key.take(places)
+        places = places.compress(values == values.item(values.argmin()))
+    yield places.item(0)
+    yield from np.lexsort(keys[::-1]).tolist()[1:]
 
 
 def _least_top_priority(filters: Filters, snapshot: Snapshot) -> Column:

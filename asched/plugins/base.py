@@ -113,7 +113,7 @@ class Plugin:
     wakes_on: ClassVar[tuple[type[Object], ...]] = ()
     """The kinds of object whose changes could help a pod that this plugin refused."""
     wakes_on_arrivals: ClassVar[bool] = True
-    """False if, of pods, only one that leaves or changes could help. Every binding is an arrival."""
+    """False if, of pods, only one that leaves, or changes what it holds, could help. Every binding is an arrival."""
     gives_every_reason: ClassVar[bool] = False
     """A node reports all of this plugin's checks that fail, and not just the first."""
 

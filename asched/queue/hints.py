@@ -15,7 +15,7 @@ from asched.plugins.hints import pod_leaves
 ARRIVAL, VACATED_NOMINATION = "arrival", "vacated nomination"
 
 Topic = type[Object] | str
-"""The kind of object that changed, or one of the two above."""
+"""The kind of object that changed, or one of the two above. Any change by which a pod frees nothing is an arrival."""
 
 
 class Hint(NamedTuple):
@@ -36,7 +36,7 @@ def hints_of(changes: Iterable[Change]) -> Iterator[Hint]:
             yield Hint(VACATED_NOMINATION, old, None)
         before, after = old if old and old.placed else None, new if new and new.placed else None
         if before or after:
-            yield Hint(Pod if before else ARRIVAL, before, after)
+            yield Hint(Pod if pod_leaves(before, after) else ARRIVAL, before, after)
 
 
 class Interest:

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator
+from itertools import islice, takewhile
 from math import inf
 
 from asched.cluster.catalog import Catalog
@@ -10,7 +11,8 @@ from asched.objects.pod import Failure, Pod
 from asched.queue.hints import Hint, Interest, Topic
 
 # Pods that have waited their time go back in slices, so that they never hold up new pods for long.
-_SLICE, _SLICE_INTERVAL_S = 64, 0.02
+# Equal pods go together, since they cost one attempt.
+_SLICE_PODS, _SLICE_GROUPS, _SLICE_INTERVAL_S = 24, 3, 0.025
 # Past this rate, asking costs more than the needless attempts that it saves.
 _QUESTIONS_PER_S = 200_000
 
@@ -74,11 +76,13 @@ class Unschedulable:
         return inf
 
     def overdue(self, now: float) -> list[str]:
-        keys: list[str] = []
-        if self.deadline() <= now:
-            self._next_slice = now + _SLICE_INTERVAL_S
-            for key, (since, _) in self._parked.items():
-                if len(keys) == _SLICE or since + self._configuration.max_unschedulable_s > now:
-                    break
-                keys.append(key)
-        return keys
+        if self.deadline() > now:
+            return []
+        self._next_slice = now + _SLICE_INTERVAL_S
+
+        def is_overdue(key: str) -> bool:
+            return self._parked[key][0] + self._configuration.max_unschedulable_s <= now
+
+        groups = dict.fromkeys(group for _, group in islice(self._parked.values(), _SLICE_GROUPS))
+        keys = (key for group in groups for key in takewhile(is_overdue, group.pods))
+        return list(islice(keys, _SLICE_PODS))

@@ -14,7 +14,7 @@ from asched.bus.jetstream.connection import Msg
 from asched.bus.jetstream.errors import UnavailableError
 from asched.bus.jetstream.streams import Message
 from asched.bus.writer import Writer
-from asched.cluster.records import NODES
+from asched.cluster.records import NODES, NodeChange
 from asched.cluster.state import State
 from asched.commit.heartbeats import Heartbeats
 from asched.objects.base import Deletion, Object
@@ -44,8 +44,12 @@ class _NodeInbox(Inbox):
             return parse_message(message.data, nodes=True, kept=self._kept)
         return [parse_report(message.data, message.subject.removeprefix(self._names.reports), self._kept)]
 
-    def is_news(self, record: Object) -> bool:
-        return bool(self._state.fold([record])) if isinstance(record, Node | NodeReport | Deletion) else True
+    def news(self, record: Object) -> Object | NodeChange | None:
+        if not isinstance(record, Node | NodeReport | Deletion):
+            return record
+        for old, new in self._state.fold([record]):
+            return NodeChange.between(old, new) if isinstance(old, Node) and isinstance(new, Node) else record
+        return None
 
     def counted(self, accepted: int, rejected: int) -> None:
         metrics.RECORDS.inc(accepted)

@@ -12,7 +12,20 @@ from msgspec import Struct, structs
 
 from asched.bus.checkpoints import Checkpoint
 from asched.bus.formats import VERSION, encode
-from asched.cluster.records import BINDER, INTAKE, NODES, Bind, Entry, Evict, Fail, Liveness, Outcome, RollCall, Sweep
+from asched.cluster.records import (
+    BINDER,
+    INTAKE,
+    NODES,
+    Bind,
+    Entry,
+    Evict,
+    Fail,
+    Liveness,
+    NodeChange,
+    Outcome,
+    RollCall,
+    Sweep,
+)
 from asched.cluster.state import State
 from asched.objects.parse import Refusal, parse_message, parse_report
 from asched.objects.pod import Failure, Shape
@@ -84,6 +97,7 @@ def entries():
         reported("a", m.node("a", images={"app:1": m.MB})),
         reported("a", pod("done", status={"phase": "Succeeded"})),
         reported("a", pod("released", metadata={"annotations": {"asched.io/sequence": "4"}}), "RELEASED"),
+        NodeChange.between(*sent(m.node("b", images={"old:1": m.MB}), m.node("b", images={"new:1": m.MB}))),
         Liveness("b", silent=True),
         RollCall(),
     ]

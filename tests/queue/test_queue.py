@@ -59,7 +59,8 @@ def test_a_new_pod_does_not_wait_behind_a_whole_flush():
     rig.send(m.pod("new"))
     tried = rig.settle()
     assert "new" in tried and len(tried) < 100
-    assert len(tried + rig.settle(1) + rig.settle(1) + rig.settle(1)) == 201
+    tried += [name for _ in range(10) for name in rig.settle(0.1)]
+    assert len(tried) == len(set(tried)) == 201
 
 
 @pytest.mark.parametrize(
