@@ -25,7 +25,7 @@ from asched.objects.parse import Refusal
 logger = logging.getLogger("asched.inbox")
 
 _ENTRY_BYTES = 256 << 10  # An entry ends with the object that takes it past this.
-_ENTRY_INTERVAL_S = 0.005
+_ENTRY_INTERVAL_S = 0.008
 """An entry costs every service a round of work, so a steady trickle is gathered. The first message never waits."""
 _REJECTIONS_AT_ONCE = 1024
 _THREAD_BYTES = 64 << 10  # A larger message may take a second to read, and the lease must be renewed meanwhile.
