@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from asched import Client
@@ -28,3 +30,9 @@ def deployment(shared):
 async def client(deployment):
     async with Client(deployment.server.url, prefix=deployment.prefix, timeout=PATIENCE_S) as client:
         yield client
+
+
+def pytest_configure():
+    # A shell's background job ignores SIGINT, and so would every process that a test interrupts.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
