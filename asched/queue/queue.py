@@ -53,9 +53,10 @@ class Queue:
     def workers(self) -> list[str]:
         return list(self._borrowers)
 
-    def worker_of(self, token: str) -> str | None:
-        """None once the loan has ended."""
-        return loan.borrower.name if (loan := self._loans.get(token)) else None
+    @staticmethod
+    def worker_of(token: str) -> str:
+        """An outcome may come after its loan was taken back, so the token itself names the worker."""
+        return token.rpartition("/")[2]
 
     def sizes(self) -> dict[str, int]:
         """Held pods and those in flight count as active."""
@@ -192,7 +193,7 @@ class Queue:
             return None
         borrower.last_lent = next(self._serial)
         earlier, position = list(borrower.loans), self._state.position
-        loan = OpenLoan(f"{self._name}-{borrower.last_lent}", borrower, pods, position, now)
+        loan = OpenLoan(f"{self._name}-{borrower.last_lent}/{borrower.name}", borrower, pods, position, now)
         self._loans[loan.token] = borrower.loans[loan.token] = loan
         self._in_flight.update(dict.fromkeys(pods, loan))
         return Loan(loan.token, borrower.name, position, list(pods), earlier, borrower.seat)

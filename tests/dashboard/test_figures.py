@@ -92,15 +92,16 @@ async def test_browsers_share_an_answer_or_a_failure_while_it_is_kept(fails, kep
     assert (len(asked), heard) == (questions, ["away" if fails else "here"] * 5)
 
 
-def test_the_tally_tells_bindings_from_failures_conflicts_and_void_commits():
+@pytest.mark.parametrize("taken_back", [False, True])
+def test_the_tally_tells_bindings_from_failures_conflicts_and_void_commits(taken_back):
     state = State()
     queue = Queue(state, load_configuration(), "queue", 0)
     tally = Tally(state, queue)
 
     def append(writer, time, records):
         changes = state.apply(state.position + 1, entry := Entry(writer, "", time, records))
-        tally.observe(entry, changes)
         queue.observe(entry, changes, 0)
+        tally.observe(entry)
 
     pods = [parse_manifest("Pod", pod(name, uid=name)) for name in ("bound", "fails", "void", "refused")]
     append(INTAKE, 100, [replace(each, arrived=100) for each in pods])
@@ -112,7 +113,10 @@ def test_the_tally_tells_bindings_from_failures_conflicts_and_void_commits():
         Fail("default/fails", "fails", Failure("Unschedulable", "no room")),
         Bind("default/void", "an-earlier-uid", "a"),
     ]
+    if taken_back:
+        queue.hello(Hello("busy", leaving=True), 0)
     append(BINDER, 103, [Outcome(loan.token, 1, 1, steps, 4)])
+    queue.hello(Hello("busy"), 0)
 
     totals, work = tally.totals(), Work(bindings=1, proposed=4, conflicts=1)
     assert (totals.work, totals.workers) == (work, {"busy": work, "idle": Work(0, 0, 0)})
@@ -128,7 +132,8 @@ def test_each_binding_is_counted_in_the_bucket_of_its_wait():
     pods = [replace(parse_manifest("Pod", pod(f"p{n}", uid="u")), arrived=-wait) for n, wait in enumerate(waits)]
     state.apply(1, Entry(INTAKE, "", 0, pods))
     entry = Entry(BINDER, "", 0, [Outcome("", 1, 1, [Bind(each.key, "u", "a") for each in pods], len(pods))])
-    tally.observe(entry, state.apply(2, entry))
+    state.apply(2, entry)
+    tally.observe(entry)
     latency = tally.totals().latency
     counts = zip([*latency.bounds_seconds, None], latency.counts, strict=True)
     assert {bound: count for bound, count in counts if count} == {0.001: 2, 0.512: 1, 4.096: 2, None: 2}

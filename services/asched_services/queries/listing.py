@@ -59,24 +59,23 @@ async def answer_queries(context: Context, log: Follower, queue: Queue, door: Do
         queries.STATUS: lister.status,
     }
     log.observers.append(lister.observe)
-    log.observers.insert(0, lister.tally.observe)
     try:
         await lister.desk.run(handlers, lister.tidy)
     finally:
         log.observers.remove(lister.observe)
-        log.observers.remove(lister.tally.observe)
 
 
 class _Lister:
     def __init__(self, context: Context, log: Follower, queue: Queue, door: Door) -> None:
-        self.desk, self.tally = Desk(context, log), Tally(log.state, queue)
+        self.desk, self._tally = Desk(context, log), Tally(log.state, queue)
         self._context, self._state, self._queue, self._door = context, log.state, queue, door
         self._shelf, self._residents = Shelf[_Listing](_SHELVED_OBJECTS), Residents(log.state)
         self._watchers: dict[str, set[anyio.Event]] = {}
         # One slice of each a turn, however many ask.
         self._scanning, self._rendering = anyio.Lock(), anyio.Lock()
 
-    def observe(self, _: Entry, changes: list[Change]) -> None:
+    def observe(self, entry: Entry, changes: list[Change]) -> None:
+        self._tally.observe(entry)
         self._residents.observe(changes)
         if self._watchers:
             for old, _new in changes:
@@ -90,7 +89,7 @@ class _Lister:
     async def status(self, message: Msg) -> Summary:
         await self.desk.cover(parse(message, Request))
         async with turn(self._scanning):
-            totals, name = self.tally.totals(), self._context.name
+            totals, name = self._tally.totals(), self._context.name
             return await summarise(self._state, self._queue, totals, name, accepting=not self._door.closed)
 
     async def nodes(self, message: Msg) -> List[Raw]:

@@ -3,13 +3,13 @@
 from bisect import bisect_left, bisect_right
 
 from asched.bus.queries import Latency, Totals, Work
-from asched.cluster.pods import Change
 from asched.cluster.records import BINDER, Bind, Entry, Outcome
 from asched.cluster.state import State
 from asched.queue.queue import Queue
 
 _BOUNDS_S = [round(0.001 * 2 ** (step / 2), 4) for step in range(45)]
 _NOTHING = Work(0, 0, 0)
+_REMEMBERED_WORKERS = 4096
 
 
 class Tally:
@@ -18,8 +18,7 @@ class Tally:
         self._all, self._by_worker = _NOTHING, dict[str, Work]()
         self._latencies = [0] * (len(_BOUNDS_S) + 1)
 
-    def observe(self, entry: Entry, _: list[Change]) -> None:
-        """Call it before the queue sees the entry: an outcome ends the loan that names its worker."""
+    def observe(self, entry: Entry) -> None:
         if entry.writer == BINDER:
             for record in entry.records:
                 if isinstance(record, Outcome):
@@ -38,10 +37,10 @@ class Tally:
         self._count_waits(sorted(waits))
         work = Work(len(waits), outcome.tried, outcome.tried - len(outcome.steps))
         self._all += work
-        if worker := self._queue.worker_of(outcome.token):
-            if worker not in self._by_worker:
-                self._by_worker = self._of_present_workers()
-            self._by_worker[worker] += work
+        if len(self._by_worker) > _REMEMBERED_WORKERS:  # Not sooner: one that fell silent may be back.
+            self._by_worker = self._of_present_workers()
+        worker = self._queue.worker_of(outcome.token)
+        self._by_worker[worker] = self._by_worker.get(worker, _NOTHING) + work
 
     def _count_waits(self, ascending: list[float]) -> None:
         """A step for each bucket, not for each pod: those of one loan have waited about as long."""
