@@ -21,7 +21,7 @@ from asched.objects.reports import SEQUENCE_ANNOTATION, NodeReport, PodReport, R
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _ABSENT = Raw()
-_EVENTS = ("ADDED", "MODIFIED", "DELETED")
+EVENT_TYPES = ("ADDED", "MODIFIED", "DELETED")
 
 
 class Refusal(Struct, frozen=True):
@@ -67,8 +67,8 @@ def _parse_item(
         if envelope.object:
             item = envelope.object
             event, envelope = envelope.type or "", read(item, _Envelope)
-            deleted = check_choice(event, _EVENTS, "type") == "DELETED"
-        elif envelope.type in _EVENTS:
+            deleted = check_choice(event, EVENT_TYPES, "type") == "DELETED"
+        elif envelope.type in EVENT_TYPES:
             raise InvalidError("object", "is required")
         kind = envelope.kind or kind
         if kind in KINDS and (kind == "Node") != nodes:

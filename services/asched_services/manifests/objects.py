@@ -6,13 +6,13 @@ from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.node import Node
 from asched.objects.parse import KINDS, Kept, parse_deletion, parse_manifest
+from asched.objects.parse.envelope import EVENT_TYPES
 from asched.objects.pod import Pod
 from asched.objects.selectors import matches, selects_node
 from asched.objects.taints import admit
 from asched_services.manifests.document import Document, InputError, Manifest
 from asched_services.manifests.workload import is_workload
 
-_EVENTS = ("ADDED", "MODIFIED", "DELETED")
 _NEEDS_QUOTES = re.compile(r"expected str, got (int|float|bool)")
 
 
@@ -23,8 +23,8 @@ def is_relevant(document: Document) -> bool:
 
 def to_object(document: Document, kept: Kept | None = None) -> Object:
     """As the services would store it, or the Deletion that it asks for. Raises InputError."""
-    if document.is_event and (event := document.manifest.get("type")) not in _EVENTS:
-        raise InputError(document.source, f"{quote(event)} is not one of {', '.join(_EVENTS)}", "type")
+    if document.is_event and (event := document.manifest.get("type")) not in EVENT_TYPES:
+        raise InputError(document.source, f"{quote(event)} is not one of {', '.join(EVENT_TYPES)}", "type")
     try:
         if document.is_deletion:
             return parse_deletion(document.kind, document.object)
