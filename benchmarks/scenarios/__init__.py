@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from benchmarks.scenarios import bystanders, footprint, kubernetes, latency, preemption, sharing, size, turnover
+from benchmarks.scenarios import bystanders, dump, footprint, kubernetes, latency, preemption, sharing, size, turnover
 from benchmarks.scenarios.figures import Findings, Scale
 
 __all__ = ["SCENARIOS", "Scale"]
@@ -22,4 +22,5 @@ SCENARIOS: dict[str, Callable[[Scale], Findings]] = {
     "churn": turnover.churn,
     "jobs": turnover.jobs,
     "idle": footprint.idle,
+    "dump": dump.simulate,
 }
