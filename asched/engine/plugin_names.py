@@ -29,34 +29,44 @@ RETIRED = {
 """Plugins that kube-scheduler has dropped, with their successors. Files that disable them still work there."""
 
 
+class _UnknownError(InvalidError):
+    """No plugin that is built in, advertised or loaded has the name."""
+
+
 class PluginNames:
-    """Once a user's plugin is loaded, it also answers to its own `name`."""
+    """Once a user's plugin is loaded, it also answers to its own `name`.
+
+    One that fails to load is reported once. Its own name is then not known, so no later name is called unknown.
+    """
 
     def __init__(self, faults: Faults) -> None:
         self._faults = faults
         self._known: dict[str, type[Plugin]] = dict(PLUGINS)
+        self._broken: set[str] = set()
 
     def find(self, name: str, field: str) -> type[Plugin] | None:
-        if name not in self._known:
+        if not name or name == "*":
+            self._faults.add(field, "'*' can stand only under disabled" if name else "is required")
+        elif name not in self._known and name not in self._broken:
             try:
                 plugin = _checked(name, self._load(name))
                 if self._known.setdefault(plugin.name, plugin) is not plugin:
                     raise InvalidError("", f"{quote(name)} is named {quote(plugin.name)}, as another plugin is")
+                self._known[name] = plugin
+            except _UnknownError as error:
+                if not self._broken:
+                    self._faults.add(field, error.cause)
             except InvalidError as error:
                 self._faults.add(field, error.cause)
-                return None
-            self._known[name] = plugin
-        return self._known[name]
+                if name not in RETIRED:
+                    self._broken.add(name)
+        return self._known.get(name)
 
     def _load(self, name: str) -> object:
-        if not name:
-            raise InvalidError("", "is required")
-        if name == "*":
-            raise InvalidError("", "'*' can stand only under disabled")
         path = name if ":" in name else self._advertised_path(name)
         try:
             return pkgutil.resolve_name(path)
-        except Exception as error:  # Importing runs the user's code, which may raise anything.
+        except (Exception, SystemExit) as error:  # Importing runs the user's code, which may raise anything.
             raise InvalidError("", f"cannot load {quote(path)}: {quote(error, 200)}") from error
 
     def _advertised_path(self, name: str) -> str:
@@ -70,7 +80,7 @@ class PluginNames:
             raise InvalidError("", f"{name} is no longer part of kube-scheduler; use {RETIRED[name]}")
         if "." in name:
             raise InvalidError("", f"unknown plugin {quote(name)}; an import path reads package.module:Class")
-        raise InvalidError(
+        raise _UnknownError(
             "", f"unknown plugin {quote(name)}{suggestion(name, sorted({*self._known, *advertised.names}))}"
         )
 
