@@ -11,8 +11,7 @@ from asched.objects.reports import SEQUENCE_ANNOTATION
 
 T = TypeVar("T")
 
-PODS, NODES, NODE, STATUS, EXPLAIN = "pods", "nodes", "node.", "status", "explain"
-OBJECTS = "objects"
+PODS, NODES, NODE, OBJECTS, STATUS, EXPLAIN = "pods", "nodes", "node.", "objects", "status", "explain"
 """What follows `Names.query` in a subject."""
 QUEUED = "Queued"
 """The reason of a pending pod that has not been tried yet."""

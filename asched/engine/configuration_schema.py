@@ -14,7 +14,6 @@ __all__ = [
     "ConfigurationSchema",
     "PluginConfig",
     "PluginEntry",
-    "PluginSet",
     "PluginSets",
     "ProfileSchema",
 ]

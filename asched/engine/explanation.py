@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from asched.cluster.row import Row
 from asched.cluster.rules import Mask
 from asched.cluster.snapshot import Snapshot
 from asched.engine.engine import Engine
@@ -44,14 +45,14 @@ def explain(engine: Engine, pod: Pod) -> Explanation:
         return Explanation(reason=failure.reason, message=failure.message)
     plan, snapshot, result = engine.plan(pod), engine.snapshot, Explanation()
     if plan.unplaceable:
-        result.rejected = {name: [str(plan.unplaceable[1])] for name in _names(snapshot.live, snapshot).values()}
+        result.rejected = {row.name: [str(plan.unplaceable[1])] for row in rows_by_name(snapshot.live, snapshot)}
     else:
         found, feasible = refusals(plan, snapshot)
         for refusal in found:
-            for name in _names(refusal.rows, snapshot).values():
-                result.rejected.setdefault(name, []).append(refusal.check.reason)
-        if row := engine.best_row(plan):
-            result.node, result.feasible = row.name, list(_names(feasible, snapshot).values())
+            for row in rows_by_name(refusal.rows, snapshot):
+                result.rejected.setdefault(row.name, []).append(refusal.check.reason)
+        if best := engine.best_row(plan):
+            result.node, result.feasible = best.name, [row.name for row in rows_by_name(feasible, snapshot)]
             result.scores = _scores(plan, feasible, snapshot)
             result.totals = {name: sum(each[name] for each in result.scores.values()) for name in result.feasible}
             return result
@@ -62,19 +63,18 @@ def explain(engine: Engine, pod: Pod) -> Explanation:
     return result
 
 
-def _names(rows: Mask, snapshot: Snapshot) -> dict[int, str]:
-    """By index, in order of name."""
+def rows_by_name(mask: Mask, snapshot: Snapshot) -> list[Row]:
     order = snapshot.descending()[::-1]
-    return {index: snapshot.row_at(index).name for index in order[rows[order]].tolist()}
+    return [snapshot.row_at(index) for index in order[mask[order]].tolist()]
 
 
 def _scores(plan: Plan, feasible: Mask, snapshot: Snapshot) -> dict[str, dict[str, int]]:
-    names, scores = _names(feasible, snapshot), {}
+    rows, scores = rows_by_name(feasible, snapshot), {}
     for plugin, rating, weight in plan.ratings:
         if isinstance(rating, Ranking):
             column = rating.rank(snapshot, feasible) if rating.applies(snapshot) else None
         else:
             column = np.full(snapshot.width, rating.value) if isinstance(rating, Uniform) else snapshot.answers(rating)
         if column is not None:
-            scores[plugin.name] = {name: int(column.item(index)) * weight for index, name in names.items()}
+            scores[plugin.name] = {row.name: int(column.item(row.index)) * weight for row in rows}
     return scores

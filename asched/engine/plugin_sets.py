@@ -9,7 +9,7 @@ from asched.plugins.base import Plugin
 from asched.plugins.builtin import DefaultBinder, PrioritySort
 from asched.plugins.registry import DEFAULTS
 
-__all__ = ["Weights", "plugins_by_point"]
+__all__ = ["plugins_by_point"]
 
 Weights = dict[type[Plugin], int]
 """In order of execution."""

@@ -10,19 +10,18 @@ from msgspec.structs import replace
 
 from asched.cluster.admission import admitted
 from asched.cluster.row import Row
-from asched.cluster.rules import Mask
 from asched.cluster.snapshot import Snapshot
 from asched.cluster.state import State
 from asched.engine import rationale, wording
 from asched.engine.accounts import MOVING_PODS, Finding, account_of, remedies
 from asched.engine.budgets import Budgets
 from asched.engine.engine import Engine
-from asched.engine.explanation import Explanation, explain
+from asched.engine.explanation import Explanation, explain, rows_by_name
 from asched.engine.filtering import Refusal, refusals
 from asched.engine.plan import Plan
 from asched.objects.pod import Pod
 
-__all__ = ["Group", "NearMiss", "Preemption", "Recorded", "Report", "Scored", "Victim", "report"]
+__all__ = ["Group", "Recorded", "Report", "report"]
 
 _NEAR_MISSES = 5
 _PODS_IN_THE_WAY = 100
@@ -185,18 +184,12 @@ def _ranked(found: Explanation, chosen: str) -> list[Scored]:
     return sorted(scored, key=lambda each: (each.node != chosen, -each.total))
 
 
-def _rows(mask: Mask, snapshot: Snapshot) -> list[Row]:
-    """In order of name."""
-    order = snapshot.descending()[::-1]
-    return [snapshot.row_at(index) for index in order[mask[order]].tolist()]
-
-
 def _nominees(rows: list[Row], plan: Plan, snapshot: Snapshot) -> list[str]:
     return [pod.key for row in rows for pod in snapshot.nominees_over(row, plan.priority)]
 
 
 def _group(refusal: Refusal, plan: Plan, snapshot: Snapshot) -> Group:
-    plugin, check, rows = refusal.plugin, refusal.check, _rows(refusal.rows, snapshot)
+    plugin, check, rows = refusal.plugin, refusal.check, rows_by_name(refusal.rows, snapshot)
     if check.one(rows[0], snapshot):
         finding = Finding("the room is held for pods that preempted there", _nominees(rows, plan, snapshot))
     else:
