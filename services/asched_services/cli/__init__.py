@@ -1,7 +1,7 @@
 """The `asched` command. Each subcommand is `command` in the module of its name, imported only when it is used."""
 
+import os
 from importlib import import_module
-from pathlib import Path
 
 import click
 from click.shell_completion import CompletionItem
@@ -69,7 +69,8 @@ def _repeat_file_option(args: list[str], command: click.Command) -> list[str]:
     result: list[str] = []
     for word in args:
         follows_a_file = len(result) > 1 and result[-2] in spellings
-        if follows_a_file and not word.startswith("-") and (not has_arguments or Path(word).is_file()):
+        is_file = os.path.isfile(word)  # noqa: PTH113 (Path raises if the word is too long for a file's name)
+        if follows_a_file and not word.startswith("-") and (is_file or not has_arguments):
             result.append(result[-2])
         result.append(word)
     return result

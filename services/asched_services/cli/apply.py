@@ -11,7 +11,7 @@ from asched.bus.queries import QUEUED
 from asched.objects.base import Deletion, Object
 from asched.objects.pod import Pod
 from asched_services.cli import terminal
-from asched_services.cli.common import files_option, read_manifests, validated
+from asched_services.cli.inputs import files_option, read_manifests, validated
 from asched_services.cli.live import Live, live_options
 from asched_services.cli.sending import expanded_live, find_pods, send, tally
 from asched_services.manifests import Document

@@ -10,9 +10,9 @@ from asched.bus.jetstream.access import DEFAULT_URL, Access, endpoints
 from asched.bus.jetstream.errors import RefusedError
 from asched.bus.names import DEFAULT_PREFIX, Names
 
-__all__ = ["connection_options"]
+__all__ = ["FILE", "connection_options"]
 
-_FILE = click.Path(exists=True, dir_okay=False)
+FILE = click.Path(exists=True, dir_okay=False)
 
 
 def connection_options(default_url: str | None = DEFAULT_URL) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -23,10 +23,10 @@ def connection_options(default_url: str | None = DEFAULT_URL) -> Callable[[Calla
         click.option("--user", help="The NATS user."),
         click.option("--password", help="Its password. Prefer the variable: others can see a command line."),
         click.option("--token", help="A NATS token."),
-        click.option("--credentials", type=_FILE, help="A .creds file, or one with an nkey seed."),
-        click.option("--tls-ca", type=_FILE, help="The authority that signed the server's certificate."),
-        click.option("--tls-cert", type=_FILE, help="A client certificate."),
-        click.option("--tls-key", type=_FILE, help="Its key."),
+        click.option("--credentials", type=FILE, help="A .creds file, or one with an nkey seed."),
+        click.option("--tls-ca", type=FILE, help="The authority that signed the server's certificate."),
+        click.option("--tls-cert", type=FILE, help="A client certificate."),
+        click.option("--tls-key", type=FILE, help="Its key."),
         click.option("--inbox-prefix", default="_INBOX", help="Where replies go, if permissions confine them."),
     ]
 

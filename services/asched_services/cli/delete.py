@@ -6,7 +6,7 @@ from asched.bus.client import Client, PodView
 from asched.objects.errors import InvalidError
 from asched.objects.parse import parse_deletion
 from asched_services.cli import terminal
-from asched_services.cli.common import files_option, read_manifests
+from asched_services.cli.inputs import files_option, read_manifests
 from asched_services.cli.live import Live, live_options
 from asched_services.cli.sending import expanded_live, find_pods, send, tally
 from asched_services.manifests import Document

@@ -14,8 +14,9 @@ from asched.bus.client import Client
 from asched.bus.jetstream.errors import BusError
 from asched.bus.queries import QUEUED, PodView
 from asched.engine.report import Report
+from asched.objects.node import ZONE
 from asched_services.cli import terminal
-from asched_services.cli.common import load_manifests
+from asched_services.cli.inputs import load_manifests
 from asched_services.cli.report_text import show_report
 from asched_services.supervisor import Supervisor, SupervisorError
 
@@ -65,7 +66,7 @@ async def _tell(url: str, fleet: Manifests, newcomer: Manifests) -> None:
             [
                 (
                     node.name,
-                    node.metadata.labels["topology.kubernetes.io/zone"],
+                    node.metadata.labels[ZONE],
                     *(node.status.allocatable.get(resource, "-") for resource in ("cpu", "memory", "nvidia.com/gpu")),
                     ", ".join(taint.key for taint in node.spec.taints) or "-",
                 )

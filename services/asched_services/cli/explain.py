@@ -12,7 +12,8 @@ from asched.engine.report import Report
 from asched.objects.pod import Pod
 from asched.simulation import Simulator, Witness
 from asched_services.cli import terminal
-from asched_services.cli.common import config_option, files_option, load_manifests, read_configuration, validated
+from asched_services.cli.configuration import config_option, read_configuration
+from asched_services.cli.inputs import files_option, load_manifests, validated
 from asched_services.cli.live import Live, live_options
 from asched_services.cli.offline import arrivals_of, not_found, pod_key, settle
 from asched_services.cli.report_text import show_report

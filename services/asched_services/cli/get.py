@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 
 import click
 import msgspec
-import yaml
 
 from asched.bus.client import Client, List, NodeView, PodView
 from asched.engine import wording
@@ -13,10 +12,10 @@ from asched.objects.quantity import CPU, MEMORY, PODS, parse_milli, to_amount
 from asched.objects.taints import Taint
 from asched_services.cli import terminal
 from asched_services.cli.live import Live, live_options
+from asched_services.manifests import to_yaml
 
 _PODS, _NODES = ("pods", "pod", "po"), ("nodes", "node", "no")
 _NONE = "<none>"
-_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
 @click.command()
@@ -76,7 +75,7 @@ def _dump(value: object, output: str) -> None:
     if output == "json":
         terminal.say_json(value)
     else:
-        click.echo(yaml.dump(msgspec.to_builtins(value), Dumper=_DUMPER), nl=False)
+        click.echo(to_yaml(msgspec.to_builtins(value)), nl=False)
 
 
 def _row(view: PodView | NodeView, *, wide: bool, with_namespace: bool) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """What `simulate` and `explain` share: from documents to a simulation that has run."""
 
+import os
 from collections.abc import Iterable, Sequence
 
 from asched.engine.strict import suggestion
@@ -7,10 +8,10 @@ from asched.objects.base import Object
 from asched.objects.parse import Kept
 from asched.simulation import Arrivals, Simulator, arrivals
 from asched_services.cli import terminal
-from asched_services.cli.common import validated, warn_of
+from asched_services.cli.inputs import validated, warn_of
 from asched_services.manifests import Document
 
-__all__ = ["arrivals_of", "not_found", "pod_key", "settle"]
+__all__ = ["arrivals_of", "is_path", "not_found", "pod_key", "settle"]
 
 
 def arrivals_of(documents: Sequence[Document], kept: Kept | None) -> Arrivals:
@@ -41,6 +42,11 @@ def settle(simulator: Simulator) -> None:
 
 def pod_key(name: str, namespace: str = "default") -> str:
     return name if "/" in name else f"{namespace}/{name}"
+
+
+def is_path(word: str) -> bool:
+    """For options that take a name or a file."""
+    return os.path.exists(word)  # noqa: PTH110 (Path raises if the word is too long for a file's name)
 
 
 def not_found(what: str, name: str, known: Iterable[str]) -> terminal.BadInput:

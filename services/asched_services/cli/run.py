@@ -9,8 +9,8 @@ import click
 from asched.bus.jetstream.access import Access
 from asched.bus.names import Names
 from asched.bus.store import Storage
-from asched_services.cli.common import config_option, read_configuration
-from asched_services.cli.connection import connection_options
+from asched_services.cli.configuration import config_option, read_configuration
+from asched_services.cli.connection import FILE, connection_options
 from asched_services.runtime import logs, process
 from asched_services.runtime.service import Service
 from asched_services.runtime.settings import BridgeSettings, DashboardSettings, Settings
@@ -18,7 +18,6 @@ from asched_services.runtime.settings import BridgeSettings, DashboardSettings, 
 _MIB = 1 << 20
 _SECONDS = {"type": click.FloatRange(0, 10 * 365 * 86400, min_open=True), "metavar": "SECONDS", "show_default": True}
 _COUNT = {"type": click.IntRange(1), "metavar": "N", "show_default": True}
-_FILE = click.Path(exists=True, dir_okay=False)
 _PORT = {"type": click.IntRange(0, 65535), "metavar": "PORT"}
 _NAMES = {"multiple": True, "metavar": "NAME", "show_default": True}
 _SERVICES = click.Choice(["intake", "nodes", "queue", "worker", "binder", "bridge", "dashboard"])
@@ -40,7 +39,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--keep-finished": {**_SECONDS, "default": 3600, "help": "binder: how long a finished pod can be queried."},
     "--remember-uids": {**_SECONDS, "default": 600, "help": "binder: how long a uid that went stays dead."},
     "--checkpoint-mb": {**_COUNT, "default": 32, "help": "binder: the least growth of LOG between checkpoints."},
-    "--kubeconfig": {"type": _FILE, "help": "bridge: how to reach Kubernetes. In a pod, its ServiceAccount serves."},
+    "--kubeconfig": {"type": FILE, "help": "bridge: how to reach Kubernetes. In a pod, its ServiceAccount serves."},
     "--scheduler-name": {**_NAMES, "default": ["asched"], "help": "bridge: whose pods to place; may be repeated."},
     "--preempt-others": {"is_flag": True, "help": "bridge: let other schedulers' pods be victims too."},
     "--dry-run": {"is_flag": True, "help": "bridge: write nothing to Kubernetes, and log where pods would go."},
@@ -92,6 +91,13 @@ def command(name: str, access: Access, names: Names, config: str | None, **optio
         ),
     )
     logs.configure(name, options["log_level"], options["log_format"])
-    module = import_module(f"asched_services.{name}")
-    program = module.Dashboard(settings) if name == "dashboard" else Service(name, module.serve, settings)
-    raise SystemExit(process.run(name, program, settings))
+    raise SystemExit(process.run(name, _program(name, settings), settings))
+
+
+def _program(name: str, settings: Settings) -> process.Program:
+    """Imported late, so that a process loads only its own service."""
+    if name == "dashboard":
+        from asched_services.dashboard import Dashboard
+
+        return Dashboard(settings)
+    return Service(name, import_module(f"asched_services.{name}").serve, settings)

@@ -1,7 +1,6 @@
 """The files' cluster with the changes that `simulate` is asked to try."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from asched.cluster.state import State
@@ -11,8 +10,8 @@ from asched.objects.parse import Kept
 from asched.objects.pod import Pod
 from asched.simulation import Drained, Simulator, drain, equip, reschedule, zone_of
 from asched_services.cli import terminal
-from asched_services.cli.common import expanded, load_manifests, read_manifests, validated
-from asched_services.cli.offline import arrivals_of, not_found, pod_key, settle
+from asched_services.cli.inputs import expanded, load_manifests, read_manifests, validated
+from asched_services.cli.offline import arrivals_of, is_path, not_found, pod_key, settle
 from asched_services.manifests import Document, nodes_like
 
 __all__ = ["Changes", "Run", "Scenario"]
@@ -51,7 +50,7 @@ class Scenario:
         named = {node.key: document for node, document in zip(validated(nodes), nodes, strict=True)}
         taken, new = set(named), []
         for how_many, like in self._changes.add_nodes:
-            if like not in named and not Path(like).exists():
+            if like not in named and not is_path(like):
                 raise not_found("node", like, named)
             model = named.get(like) or _only("Node", like)
             validated([model])
@@ -67,7 +66,7 @@ class Scenario:
         pods = {each.key: each for part in self._arrivals for each in part if isinstance(each, Pod)}
         if pod_key(name) in pods:
             return pods[pod_key(name)]
-        if not Path(name).exists():
+        if not is_path(name):
             raise not_found("pod", pod_key(name), pods)
         (pod,) = validated([_only("Pod", name)], self._kept)
         assert isinstance(pod, Pod)

@@ -7,13 +7,12 @@ import msgspec
 
 from asched.bus.client import Client, PodView
 from asched_services.cli import terminal
-from asched_services.cli.common import expanded
+from asched_services.cli.inputs import expanded, listed
 from asched_services.manifests import Document
 
 __all__ = ["expanded_live", "find_pods", "send", "tally"]
 
 _ASKED_BY_NAME = 16
-_MOST_SHOWN = 20
 
 
 async def expanded_live(client: Client, documents: Sequence[Document]) -> list[Document]:
@@ -28,7 +27,7 @@ async def send(client: Client, documents: Sequence[Document], *, delete: bool = 
     with terminal.progress("Sending", len(documents)) as advance:
         receipt = await call([document.manifest for document in documents], confirm=True, progress=advance)
     if refused := sorted(receipt.rejections.items()):
-        lines = [str(documents[index].error(each.field, each.error)) for index, each in refused[:_MOST_SHOWN]]
+        lines = listed([documents[index].error(each.field, each.error) for index, each in refused])
         raise terminal.BadInput(*lines, f"asched rejected {len(refused):,} of {len(documents):,} and took the rest")
 
 
@@ -45,6 +44,5 @@ async def find_pods(client: Client, keys: Collection[str], *, pending: bool | No
 
 def tally(documents: Sequence[Document]) -> str:
     """Such as "2 Node, 10 Pod"."""
-    return (
-        ", ".join(f"{count:,} {kind}" for kind, count in Counter(each.kind for each in documents).items()) or "nothing"
-    )
+    kinds = Counter(each.kind for each in documents)
+    return ", ".join(f"{count:,} {kind}" for kind, count in kinds.items()) or "nothing"

@@ -1,7 +1,6 @@
 """`asched simulate`."""
 
 import dataclasses
-from pathlib import Path
 
 import click
 
@@ -12,7 +11,9 @@ from asched.objects.parse.kept import union
 from asched.objects.pod import Pod
 from asched.simulation import Drained, capacity
 from asched_services.cli import terminal
-from asched_services.cli.common import config_option, files_option, read_configuration
+from asched_services.cli.configuration import config_option, read_configuration
+from asched_services.cli.inputs import files_option
+from asched_services.cli.offline import is_path
 from asched_services.cli.scenario import Changes, Scenario
 from asched_services.cli.simulation_result import Result, result_of, show_result
 
@@ -79,7 +80,7 @@ def _rival(name: str, configuration: Configuration) -> Configuration:
     if profile := configuration.profiles.get(name):
         profiles = configuration.profiles | {DEFAULT_NAME: profile, ALIAS: profile}
         return dataclasses.replace(configuration, profiles=profiles)
-    if not Path(name).exists():
+    if not is_path(name):
         raise terminal.BadInput(f"--compare: {name} is neither a file nor one of {', '.join(configuration.profiles)}")
     return read_configuration(name)
 

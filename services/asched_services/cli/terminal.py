@@ -14,9 +14,21 @@ from typing import Any
 import click
 import msgspec
 
-from asched_services.manifests import printable
+from asched_services.manifests import InputError, printable
 
-__all__ = ["BadInput", "Failed", "counted", "heading", "note", "progress", "say", "say_json", "table", "warn"]
+__all__ = [
+    "BadInput",
+    "Failed",
+    "as_bad_input",
+    "counted",
+    "heading",
+    "note",
+    "progress",
+    "say",
+    "say_json",
+    "table",
+    "warn",
+]
 
 _GAP = "   "
 
@@ -32,6 +44,14 @@ class BadInput(Failed):
     """Ends the command with status 2."""
 
     exit_code = 2
+
+
+@contextmanager
+def as_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise BadInput(str(error)) from None
 
 
 def say(line: str = "", **style: Any) -> None:

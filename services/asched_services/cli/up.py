@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 from asched.bus.jetstream.access import DEFAULT_PORT, Access
 from asched.bus.names import Names
 from asched_services.cli import terminal
-from asched_services.cli.common import config_option, read_configuration
+from asched_services.cli.configuration import config_option, read_configuration
 from asched_services.cli.connection import connection_options
 from asched_services.supervisor import Supervisor, SupervisorError, free_port
 

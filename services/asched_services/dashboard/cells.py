@@ -5,9 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 from asched.bus.queries import NodeView
+from asched.objects.node import ZONE
 from asched.objects.quantity import CPU, MEMORY, PODS, parse_milli, to_amount
-
-_ZONE = "topology.kubernetes.io/zone"
 
 
 class Cell(Struct):
@@ -26,7 +25,7 @@ def cell_of(node: NodeView) -> Cell:
     pairs = {name: (requested.get(name, 0), allocatable.get(name, 0)) for name in names}
     return Cell(
         node.name,
-        node.metadata.labels.get(_ZONE, ""),
+        node.metadata.labels.get(ZONE, ""),
         "Not ready" if not node.ready else "Cordoned" if node.spec.unschedulable else "Ready",
         {name: pair for name, pair in pairs.items() if any(pair)},
     )

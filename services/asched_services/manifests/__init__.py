@@ -6,6 +6,7 @@ from asched_services.manifests.files import read, read_one
 from asched_services.manifests.mistakes import likely_mistakes
 from asched_services.manifests.nodes import nodes_like
 from asched_services.manifests.objects import daemon_fits, is_relevant, to_object
+from asched_services.manifests.yaml_writer import to_yaml
 
 __all__ = [
     "Document",
@@ -20,4 +21,5 @@ __all__ = [
     "read",
     "read_one",
     "to_object",
+    "to_yaml",
 ]

@@ -1,12 +1,10 @@
 """From paths to documents: finds the files, decodes them, picks the parser and flattens lists."""
 
-import gc
 import json
 import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -36,12 +34,11 @@ def read(paths: Sequence[str]) -> list[Document]:
     Null fields are left out. Raises InputError.
     """
     documents: list[Document] = []
-    with _collector_paused():
-        for path in paths:
-            for file in _files(path):
-                parsed = _parse(file)
-                for value, line in parsed.documents:
-                    documents += _flatten(value, Source(_name(file), line, parsed.utf8), parsed.item_lines)
+    for path in paths:
+        for file in _files(path):
+            parsed = _parse(file)
+            for value, line in parsed.documents:
+                documents += _flatten(value, Source(_name(file), line, parsed.utf8), parsed.item_lines)
     return documents
 
 
@@ -56,18 +53,6 @@ def read_one(path: str) -> Document:
     value, line = documents[0]
     source = Source(_name(path), line, parsed.utf8)
     return Document(_mapping(value, source), source)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Parsing makes millions of containers and no cycles, so the collector would only scan them again and again."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def _name(path: str) -> str:

@@ -1,4 +1,4 @@
-"""What several commands take: a configuration, and files of manifests."""
+"""The option `-f`, and the steps from its files to valid objects, each with its warnings and errors."""
 
 import gc
 from collections import Counter
@@ -8,32 +8,16 @@ from typing import Any, TypeVar
 
 import click
 
-from asched.engine.configuration import Configuration, ConfigurationError, load_configuration
 from asched.objects.base import Object
 from asched.objects.parse import Kept
 from asched_services import manifests
 from asched_services.cli import terminal
 from asched_services.manifests import Document, InputError
 
-__all__ = [
-    "config_option",
-    "expanded",
-    "files_option",
-    "load_manifests",
-    "read_configuration",
-    "read_manifests",
-    "validated",
-    "warn_of",
-]
+__all__ = ["expanded", "files_option", "listed", "load_manifests", "read_manifests", "validated", "warn_of"]
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _MOST_SHOWN = 20
-
-config_option = click.option(
-    "--config",
-    type=click.Path(dir_okay=False),
-    help="A KubeSchedulerConfiguration, as YAML or JSON.",
-)
 
 
 def files_option(*, required: bool = True) -> Callable[[_Command], _Command]:
@@ -49,29 +33,15 @@ def files_option(*, required: bool = True) -> Callable[[_Command], _Command]:
     )
 
 
-def read_configuration(path: str | None) -> Configuration:
-    """The built-in profiles if there is no path."""
-    if path is None:
-        return load_configuration()
-    with _as_bad_input():
-        document = manifests.read_one(path)
-    try:
-        return load_configuration(document.manifest)
-    except ConfigurationError as invalid:
-        errors = (InputError(document.source, error.cause, error.field) for error in invalid.errors)
-        raise terminal.BadInput(*map(str, errors)) from None
-
-
-def load_manifests(paths: Sequence[str], nodes: Iterable[dict[str, Any]] = ()) -> list[Document]:
+def load_manifests(paths: Sequence[str]) -> list[Document]:
     """`read_manifests`, then `expanded`."""
-    return expanded(read_manifests(paths), nodes)
+    return expanded(read_manifests(paths))
 
 
 def read_manifests(paths: Sequence[str], *, deleting: bool = False) -> list[Document]:
     """The manifests and watch events that bear on placement. It names the other kinds, and warns of likely mistakes."""
-    with _as_bad_input(), terminal.progress("Reading"):
+    with terminal.as_bad_input(), terminal.progress("Reading"), _unseen_by_collector():
         documents = manifests.read(paths)
-    gc.freeze()  # A dump is millions of containers with no cycles, which every collection would scan again.
     if not documents:
         raise terminal.BadInput(f"no manifests in {', '.join(paths)}")
     warn_of([mistake for document in documents for mistake in manifests.likely_mistakes(document, deleting=deleting)])
@@ -84,7 +54,7 @@ def read_manifests(paths: Sequence[str], *, deleting: bool = False) -> list[Docu
 def expanded(documents: Sequence[Document], nodes: Iterable[dict[str, Any]] = ()) -> list[Document]:
     """With workloads turned into pods. DaemonSets get pods on `nodes` as well as on the nodes in the documents."""
     warnings: list[InputError] = []
-    with _as_bad_input():
+    with terminal.as_bad_input():
         result = manifests.expand(documents, nodes, fits=manifests.daemon_fits, warn=warnings.append)
     warn_of(warnings)
     return result
@@ -101,23 +71,27 @@ def validated(documents: Iterable[Document], kept: Kept | None = None) -> list[O
             # The pods of one workload share their fault.
             errors.setdefault((error.source, error.subject, error.field), error.with_traceback(None))
     if errors:
-        raise terminal.BadInput(*_first(list(errors.values())))
+        raise terminal.BadInput(*listed(list(errors.values())))
     return objects
 
 
 def warn_of(faults: list[InputError]) -> None:
-    for line in _first(faults):
+    for line in listed(faults):
         terminal.warn(line)
 
 
-def _first(faults: list[InputError]) -> list[str]:
+def listed(faults: list[InputError]) -> list[str]:
+    """A line for each of the first few."""
     more = [f"and {len(faults) - _MOST_SHOWN:,} more"] if len(faults) > _MOST_SHOWN else []
     return [*map(str, faults[:_MOST_SHOWN]), *more]
 
 
 @contextmanager
-def _as_bad_input() -> Iterator[None]:
+def _unseen_by_collector() -> Iterator[None]:
+    """A dump is millions of containers with no cycles, which every collection would scan again."""
+    gc.disable()
     try:
         yield
-    except InputError as error:
-        raise terminal.BadInput(str(error)) from None
+    finally:
+        gc.freeze()
+        gc.enable()
