@@ -1,5 +1,6 @@
 """All services as child processes of this one, with a nats-server unless one is named."""
 
+import ctypes
 import fcntl
 import os
 import shutil
@@ -11,6 +12,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -19,6 +21,7 @@ from asched.bus.names import SINGLETONS
 _MOST_CRASHES, _CRASH_WINDOW_S = 5, 60
 _STOP_S = 5
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_PR_SET_PDEATHSIG = 1
 
 
 class SupervisorError(Exception):
@@ -39,7 +42,7 @@ def _nats_server() -> str:
     if (program := shutil.which("nats-server", path=os.pathsep.join(places))) is None:
         raise SupervisorError(
             "nats-server is not on the PATH. Install it (apt-get install nats-server, brew install nats-server, "
-            "or https://github.com/nats-io/nats-server/releases), or name a running one with --nats"
+            "or https://github.com/nats-io/nats-server/releases), or use `asched up --nats` with a running one"
         )
     return program
 
@@ -52,6 +55,13 @@ def _ignore_signals() -> None:
 def _interrupt(*_: object) -> None:
     _ignore_signals()
     raise KeyboardInterrupt
+
+
+def _tie_to_this_process() -> Callable[[], object] | None:
+    """A `preexec_fn` after which Linux ends the child when this process goes, even by `kill -9`."""
+    if sys.platform != "linux":
+        return None
+    return partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 class _Child:
@@ -129,7 +139,8 @@ class Supervisor:
 
     def start_service(self, service: str, *options: str) -> None:
         command = [sys.executable, "-m", "asched_services", "run", service, "--metrics-port", "0", *options]
-        self._services.append(_Child(service, command, env=self._environment, **self._output))
+        child = _Child(service, command, env=self._environment, preexec_fn=_tie_to_this_process(), **self._output)
+        self._services.append(child)
 
     def start_all(self, workers: int) -> None:
         for service in (*SINGLETONS, *["worker"] * workers):
