@@ -58,8 +58,7 @@ class Engine:
 
     def prepare(self) -> None:
         """Call it as nodes arrive, so that no pod has to wait for the compiler."""
-        if self.snapshot.node_count >= kernel.MIN_NODES:
-            kernel.compiled()
+        kernel.loops_for(self.snapshot)
 
     def plan(self, pod: Pod) -> Plan:
         """For a pod with no obstacle."""

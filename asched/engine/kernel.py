@@ -1,14 +1,17 @@
-"""The one compiled loop: room for, and the default scores of, CPU and memory.
+"""The compiled kernel: room for, and the default scores of, CPU and memory, and then the pick.
 
 For a pod of a new size, numpy makes some forty passes over columns that together outgrow the processor's cache. This
-makes one. It does the same float operations in the same order, so its answers are equal and never merely close.
+makes three. It does the same float operations in the same order, so its answers are equal and never merely close.
 """
 
+import gc
 from collections.abc import Callable
 from functools import cache
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from asched.cluster.row import ESTIMATED
 from asched.cluster.rules import Column
@@ -26,7 +29,7 @@ Scores = tuple[tuple[Score, int], ...]
 _ESTIMATED_CPU, _ESTIMATED_MEMORY = ESTIMATED[CPU], ESTIMATED[MEMORY]
 
 
-def _loop(
+def _totals_loop(
     start: Column,
     cpu: Column,
     memory: Column,
@@ -42,12 +45,12 @@ def _loop(
     fit_weight, most, fit_cpu, cpu_weight, fit_memory, memory_weight = numbers[3:9]
     balance_weight, balance_cpu, balance_memory = numbers[9:]
     for i in range(len(start)):
-        if most:
-            cpu_part = min(cpu[i] - estimated_cpu[i] + fit_cpu, cpu[i])
-            memory_part = min(memory[i] - estimated_memory[i] + fit_memory, memory[i])
-        else:
-            cpu_part = max(estimated_cpu[i] - fit_cpu, 0.0)
-            memory_part = max(estimated_memory[i] - fit_memory, 0.0)
+        # Both are worked out, and `&` stands for `and`: without branches the compiler takes several rows at once.
+        cpu_used = min(cpu[i] - estimated_cpu[i] + fit_cpu, cpu[i])
+        memory_used = min(memory[i] - estimated_memory[i] + fit_memory, memory[i])
+        cpu_left = max(estimated_cpu[i] - fit_cpu, 0.0)
+        memory_left = max(estimated_memory[i] - fit_memory, 0.0)
+        cpu_part, memory_part = (cpu_used, memory_used) if most else (cpu_left, memory_left)
         fit = np.floor(cpu_part * MAX_SCORE / cpu[i]) * cpu_weight
         fit += np.floor(memory_part * MAX_SCORE / memory[i]) * memory_weight
         fit = np.floor(fit / (cpu_weight + memory_weight))
@@ -56,28 +59,53 @@ def _loop(
         memory_share = min(memory[i] - free_memory[i] + balance_memory, memory[i]) / memory[i]
         balance = np.floor((1 - abs(cpu_share - memory_share) * 0.5) * MAX_SCORE)
 
-        # `&`, not `and`: without branches the compiler takes several rows at once.
         has_room = (free_pods[i] >= least_pods) & (free_cpu[i] >= least_cpu) & (free_memory[i] >= least_memory)
         total = start[i] + fit * fit_weight + balance * balance_weight
         totals[i] = total if has_room & (start[i] > -inf) else -inf
 
 
+def _leader_loop(totals: Column, order: NDArray[np.intp], best: float, picks: int, offset: float) -> tuple[int, int]:
+    ties = 0
+    for i in range(len(totals)):
+        ties += totals[i] == best
+    turn = (picks + int(offset * ties)) % ties
+    for index in order:
+        turn -= totals[index] == best
+        if turn < 0:
+            break
+    return index, ties
+
+
+class Loops(NamedTuple):
+    totals: Callable[..., None]
+    leader: Callable[[Column, NDArray[np.intp], float, int, float], tuple[int, int]]
+    """The row whose turn it is among those with the best total, and how many they are."""
+
+
 @cache
-def compiled() -> Callable[..., None] | None:
+def compiled() -> Loops | None:
     """None where numba is not installed."""
     try:
-        import numba
+        from numba import njit
     except ImportError:
         return None
-    signature = f"void({'f8[::1], ' * 8}UniTuple(f8, 12), f8[::1])"
-    loop: Callable[..., None] = numba.njit(signature, error_model="numpy")(_loop)
-    return loop
+    loops = Loops(
+        njit(f"void({'f8[::1], ' * 8}UniTuple(f8, 12), f8[::1])", error_model="numpy")(_totals_loop),
+        njit("UniTuple(intp, 2)(f8[::1], intp[::1], f8, i8, f8)")(_leader_loop),
+    )
+    # Or some pod would pay for these: the first call imports more, and the compiler's garbage makes a collection due.
+    loops.leader(np.zeros(1), np.zeros(1, np.intp), 0.0, 0, 0.0)
+    gc.collect()
+    return loops
+
+
+def loops_for(snapshot: Snapshot) -> Loops | None:
+    return compiled() if snapshot.node_count >= MIN_NODES else None
 
 
 def add(start: Column, checks: Checks, scores: Scores, snapshot: Snapshot) -> tuple[Column, Checks, Scores]:
     """A copy of `start` with those rules applied that the loop knows, and the rules that are left."""
-    usable = snapshot.node_count >= MIN_NODES and snapshot.everywhere(CPU) and snapshot.everywhere(MEMORY)
-    if not usable or (loop := compiled()) is None:
+    if not ((loops := loops_for(snapshot)) and snapshot.everywhere(CPU) and snapshot.everywhere(MEMORY)):
         return start.copy(), checks, scores
     least = {PODS: -inf, CPU: -inf, MEMORY: -inf}
     other_checks: Checks = ()
@@ -98,7 +126,7 @@ def add(start: Column, checks: Checks, scores: Scores, snapshot: Snapshot) -> tu
             other_scores += ((score, weight),)
     totals, free, has = np.empty(len(start)), snapshot.free, snapshot.allocatable
     columns = has(CPU), has(MEMORY), free(PODS), free(CPU), free(MEMORY), free(_ESTIMATED_CPU), free(_ESTIMATED_MEMORY)
-    loop(start, *columns, (*least.values(), *fit, *balance), totals)
+    loops.totals(start, *columns, (*least.values(), *fit, *balance), totals)
     return totals, other_checks, other_scores
 
 

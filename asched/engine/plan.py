@@ -1,6 +1,6 @@
 """What a profile's plugins make of one pod, and the column that sums it up."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -75,28 +75,34 @@ class RowTotal(Total, frozen=True):
 class Filters:
     """The hard rules for one pod. They hold until the snapshot's epoch changes."""
 
-    __slots__ = ("checks", "priority", "stages", "unplaceable")
+    __slots__ = ("_given", "checks", "priority", "unplaceable")
 
     def __init__(self, pod: Pod, profile: Profile, snapshot: Snapshot) -> None:
         self.priority = pod.shape.priority
-        self.stages: list[tuple[Plugin, Sequence[Check]]] = []
-        """In order. A node reports the first stage that it fails, with each of that stage's reasons."""
+        self._given: list[tuple[Plugin, Sequence[Check]]] = []
         self.checks: list[Check] = []
         self.unplaceable: tuple[Plugin, UnplaceableError] | None = None
         try:
             for plugin in profile.narrowers:
                 if (first := plugin.narrow(pod)) is not None:
-                    self.stages.append((plugin, (first,)))
+                    self._given.append((plugin, (first,)))
                     self.checks.append(first)
             for plugin in profile.filters:
                 if checks := plugin.checks(pod, snapshot):
                     self.checks += checks
-                    if plugin.gives_every_reason or len(checks) == 1:
-                        self.stages.append((plugin, checks))
-                    else:
-                        self.stages += [(plugin, (check,)) for check in checks]
+                    self._given.append((plugin, checks))
         except UnplaceableError as error:
             self.unplaceable = plugin, error.with_traceback(None)
+
+    @property
+    def stages(self) -> Iterator[tuple[Plugin, Sequence[Check]]]:
+        """In order. A node reports the first stage that it fails, with each of that stage's reasons."""
+        for plugin, checks in self._given:
+            if plugin.gives_every_reason:
+                yield plugin, checks
+            else:
+                for check in checks:
+                    yield plugin, (check,)
 
     def pass_on(self, row: Row, snapshot: Snapshot) -> bool:
         for check in self.checks:  # noqa: SIM110 - a generator costs more than most checks.
@@ -119,7 +125,7 @@ class Plan(Filters):
         self.rankings: list[tuple[Ranking, int]] = []
         self.failed: tuple[int, Failure] | None = None
         """The last failure, with the snapshot's version then."""
-        checks: tuple[list[Check], ...] = ([], [], [])
+        checks: tuple[list[Check], ...] = ([], [], [])  # Indexed by `Reads`.
         scores: tuple[list[tuple[Score, int]], ...] = ([], [], [])
         for check in self.checks:
             checks[check.reads].append(check)
@@ -130,6 +136,6 @@ class Plan(Filters):
                     self.rankings.append((rating, weight))
                 elif type(rating) is not Uniform:  # It would raise every total alike.
                     scores[rating.reads].append((rating, weight))
-        of_node = NodeTotal(tuple(checks[Reads.NODE]), tuple(scores[Reads.NODE]))
-        self.row_total = RowTotal(tuple(checks[Reads.PODS]), tuple(scores[Reads.PODS]), of_node)
-        self.wide_checks, self.wide_scores = checks[Reads.CLUSTER], scores[Reads.CLUSTER]
+        (node_checks, pod_checks, self.wide_checks), (node_scores, pod_scores, self.wide_scores) = checks, scores
+        of_node = NodeTotal(tuple(node_checks), tuple(node_scores))
+        self.row_total = RowTotal(tuple(pod_checks), tuple(pod_scores), of_node)

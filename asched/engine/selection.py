@@ -6,10 +6,11 @@ import numpy as np
 
 from asched.cluster.rules import Column, Mask
 from asched.cluster.snapshot import Snapshot
+from asched.engine import kernel
 from asched.engine.filtering import held_for_nominees
 from asched.engine.plan import REFUSED, Plan, RowTotal
 
-_FEW_TIES = 32  # Sorting so few costs less than putting the whole column in order.
+_GOLDEN = 0.6180339887  # Its multiples spread any number of seats evenly around the ties.
 
 
 def wide_totals(plan: Plan, row_totals: Column, snapshot: Snapshot, ranked: dict[int, Column]) -> Column | None:
@@ -57,13 +58,12 @@ class RoundRobin:
         best = totals.item(totals.argmax())  # Twice as fast as `max`.
         if best == REFUSED:
             return None
-        leading, order = totals == best, self._snapshot.descending()
-        ties = np.count_nonzero(leading)
-        turn = self._turn(int(ties))
-        if ties <= _FEW_TIES:
-            ranks = self._snapshot.ranks()
-            return order.item(sorted([ranks[index] for index in leading.nonzero()[0].tolist()])[turn])
-        return order.item(leading.take(order).nonzero()[0].item(turn))
+        order = self._snapshot.descending()
+        if loops := kernel.loops_for(self._snapshot):
+            index, self.ties = loops.leader(totals, order, best, self.picks, self.seat * _GOLDEN)
+            return index
+        leaders = (totals == best).take(order).nonzero()[0]
+        return order.item(leaders.item(self._turn(len(leaders))))
 
     def peek_cached(self, rule: RowTotal, totals: Column) -> int | None:
         """The same, for `totals` that are the rule's own column."""
@@ -98,5 +98,4 @@ class RoundRobin:
 
     def _turn(self, ties: int) -> int:
         self.ties = ties
-        # Multiples of the golden ratio spread any number of seats evenly around the ties.
-        return (self.picks + int(self.seat * 0.6180339887 * ties)) % ties
+        return (self.picks + int(self.seat * _GOLDEN * ties)) % ties

@@ -5,6 +5,8 @@ import pytest
 
 from asched import Scheduler
 from asched.engine import kernel
+from asched.engine.plan import REFUSED
+from asched.engine.selection import RoundRobin
 from tests.support.manifests import configuration, manifest, node, pod, profile, taint
 
 GPU = "nvidia.com/gpu"
@@ -46,12 +48,16 @@ def random_cluster(rng, config):
     return scheduler
 
 
+@pytest.fixture
+def loops():
+    return kernel.compiled() or pytest.skip("numba is not installed")
+
+
 @pytest.mark.parametrize("name", PROFILES)
-def test_the_compiled_loop_gives_exactly_the_totals_of_numpy(name, monkeypatch):
-    if (loop := kernel.compiled()) is None:
-        pytest.skip("numba is not installed")
+def test_the_compiled_loop_gives_exactly_the_totals_of_numpy(name, loops, monkeypatch):
     calls = []
-    monkeypatch.setattr(kernel, "compiled", lambda: lambda *arguments: calls.append(loop(*arguments)))
+    counting = loops._replace(totals=lambda *arguments: calls.append(loops.totals(*arguments)))
+    monkeypatch.setattr(kernel, "compiled", lambda: counting)
     rng = random.Random(name)
     scheduler = random_cluster(rng, configuration(PROFILES[name]))
     for index in range(300):
@@ -64,6 +70,20 @@ def test_the_compiled_loop_gives_exactly_the_totals_of_numpy(name, monkeypatch):
         assert len(calls) == before + 1
         if index % 5 == 0:
             scheduler.schedule(manifest)
+
+
+@pytest.mark.parametrize("levels", [1, 3, 1000])
+def test_the_compiled_loop_picks_the_row_that_numpy_picks(levels, loops, monkeypatch):
+    rng = random.Random(levels)
+    snapshot = random_cluster(rng, None)._snapshot
+    robin = RoundRobin(snapshot)
+    for _ in range(300):
+        robin.picks, robin.seat = rng.randrange(10**12), rng.randrange(100)
+        totals = np.array([rng.randrange(levels) if live and rng.random() < 0.7 else REFUSED for live in snapshot.live])
+        monkeypatch.setattr(kernel, "MIN_NODES", 10**9)
+        plain, robin.ties = (robin.peek(totals), robin.ties), 0
+        monkeypatch.setattr(kernel, "MIN_NODES", 0)
+        assert (robin.peek(totals), robin.ties) == plain
 
 
 def test_a_node_without_memory_is_left_to_numpy(monkeypatch):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-from msgspec import Raw, msgpack
+from msgspec import msgpack
 
 from asched.objects.base import Deletion, Object
 from asched.objects.errors import InvalidError, quote
@@ -10,7 +10,8 @@ from asched.objects.parse import policy, storage
 from asched.objects.parse.kept import Kept
 from asched.objects.parse.node import NodeManifest
 from asched.objects.parse.pod import PodManifest
-from asched.objects.parse.schema import Manifest, Metadata, Source, not_unicode, read
+from asched.objects.parse.schema import JSON, Manifest, Metadata, Source, not_unicode, read
+from asched.objects.pod import Pod
 
 
 class _Parsable(Protocol):
@@ -60,8 +61,8 @@ def parse_manifest(kind: object, source: Source, *, as_kubelet: bool = False, ke
         parsed = manifest.parse_as_kubelet() if as_kubelet and isinstance(manifest, NodeManifest) else manifest.parse()
         if kept is not None:
             parsed = kept.onto(parsed, manifest.metadata, source)
-        if not isinstance(source, bytes | Raw):
-            _try_storing(parsed)
+        if not isinstance(source, JSON) and (not isinstance(parsed, Pod) or parsed.claims):
+            _try_storing(parsed)  # All else of a pod has been matched against a pattern, or encoded.
     except UnicodeEncodeError as error:
         raise not_unicode(error, source) from None
     return parsed

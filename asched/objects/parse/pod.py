@@ -9,7 +9,7 @@ from asched.objects import limits
 from asched.objects.errors import InvalidError
 from asched.objects.names import check_choice, check_free_name, check_key, check_labels, check_name
 from asched.objects.parse.affinity import AffinitySchema, SpreadSchema, spread_constraints
-from asched.objects.parse.requests import Demand, InitRequest, Milli, Resources, demand
+from asched.objects.parse.requests import Demand, InitRequest, Milli, Resources, demand, lone_demand
 from asched.objects.parse.schema import (
     Int32,
     Manifest,
@@ -102,6 +102,8 @@ class PodSpec(Schema):
 
     def demand(self) -> Demand:
         apps = each(self.containers, "spec.containers", Container.requests, limits.CONTAINERS)
+        if len(apps) == 1 and not (self.init_containers or self.resources or self.overhead):
+            return lone_demand(apps[0])
         inits = each(self.init_containers, "spec.initContainers", Container.init_request, limits.CONTAINERS)
         overhead = milli_amounts(self.overhead, "spec.overhead") if self.overhead else {}
         return demand(apps, inits, self.resources, overhead)

@@ -59,12 +59,8 @@ class InitRequest(NamedTuple):
     sidecar: bool
 
 
-class Demand(NamedTuple):
-    """See the fields of `Spec`."""
-
-    requests: dict[str, int]
-    held_estimate: tuple[int, int]
-    asked_estimate: tuple[int, int]
+Demand = tuple[dict[str, int], tuple[int, int], tuple[int, int]]
+"""The first three fields of `Spec`."""
 
 
 def _plus(first: Milli, second: Milli) -> Milli:
@@ -113,11 +109,16 @@ def _whole_units(amounts: Milli) -> dict[str, int]:
     return {resource: to_amount(resource, amount) for resource, amount in sorted(amounts.items()) if amount}
 
 
+def lone_demand(amounts: Milli) -> Demand:
+    """Of a pod with one container and nothing else to sum, as most are."""
+    limits.check_count(amounts, limits.RESOURCES, "spec.containers[].resources")
+    requests = _whole_units(amounts)
+    has_both = CPU in requests and MEMORY in requests
+    estimate = (requests[CPU], requests[MEMORY]) if has_both else _estimate(_STAND_INS | amounts)
+    return requests, estimate, estimate
+
+
 def demand(apps: Sequence[Milli], inits: Sequence[InitRequest], whole: Resources | None, overhead: Milli) -> Demand:
-    if len(apps) == 1 and not (inits or whole or overhead):  # Most pods, and there is nothing to sum.
-        estimate = _estimate(_STAND_INS | apps[0])
-        limits.check_count(apps[0], limits.RESOURCES, "spec.containers[].resources")
-        return Demand(_whole_units(apps[0]), estimate, estimate)
     # First, because the sums cost the number of resources times the number of containers.
     named = set(overhead).union(*apps, *[init.amounts for init in inits])
     limits.check_count(named, limits.RESOURCES, "spec.containers[].resources")
@@ -127,4 +128,4 @@ def demand(apps: Sequence[Milli], inits: Sequence[InitRequest], whole: Resources
         real = real | pod_level
         unrequested = {resource: amount for resource, amount in _STAND_INS.items() if resource not in overhead}
         held = _estimate(_plus(_peak(apps, inits, unrequested) | real, overhead))
-    return Demand(_whole_units(_plus(real, overhead)), held, asked)
+    return _whole_units(_plus(real, overhead)), held, asked

@@ -17,7 +17,8 @@ from asched.objects.quantity import CPU, MEMORY, STORAGE, Quantity, parse_milli
 T = TypeVar("T")
 U = TypeVar("U")
 
-Source = Mapping[str, Any] | bytes | Raw
+JSON = bytes | Raw
+Source = Mapping[str, Any] | JSON
 """A manifest, decoded or as JSON."""
 
 Int32 = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
@@ -71,6 +72,8 @@ class Manifest(Schema):
 
     def check_group(self) -> None:
         """Operators reuse the names of kinds: Longhorn has a Node, and Knative a Service."""
+        if "." not in self.api_version:
+            return
         group = self.api_version.rpartition("/")[0]
         if "." in group and not group.endswith(".k8s.io"):
             raise InvalidError("apiVersion", f"{quote(self.api_version)} is a custom resource's, not Kubernetes' own")
@@ -82,7 +85,7 @@ _decoder: Callable[[type], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decod
 def read(source: Source, schema: type[T]) -> T:
     try:
         try:
-            if isinstance(source, bytes | Raw):
+            if isinstance(source, JSON):
                 parsed: T = _decoder(schema).decode(source)
                 return parsed
             return msgspec.convert(source, schema)
@@ -90,7 +93,7 @@ def read(source: Source, schema: type[T]) -> T:
             if "got `null`" not in str(error):
                 raise
             # To Kubernetes null means absent. Few manifests have one where we look, so only they pay for it.
-            decoded = msgspec.json.decode(source) if isinstance(source, bytes | Raw) else source
+            decoded = msgspec.json.decode(source) if isinstance(source, JSON) else source
             return msgspec.convert(without_nulls(decoded), schema)
     except msgspec.ValidationError as error:
         raise from_validation(error) from None
