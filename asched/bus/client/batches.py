@@ -21,7 +21,12 @@ class Batch(NamedTuple):
 
     @property
     def data(self) -> bytes:
-        return self.items[0] if len(self.items) == 1 else b'{"kind":"List","items":[%b]}' % b",".join(self.items)
+        return self.items[0] if len(self.items) == 1 else listed(self.items)
+
+
+def listed(items: Iterable[bytes]) -> bytes:
+    """The List of items that are JSON already."""
+    return b'{"kind":"List","items":[%b]}' % b",".join(items)
 
 
 def flattened(manifests: Manifest | Iterable[Manifest]) -> Iterator[Manifest]:

@@ -8,6 +8,7 @@ import anyio
 from msgspec import json
 
 from asched.bus.client import FullError, Receipt
+from asched.bus.client.batches import deletion, listed
 from asched.bus.jetstream.connection import Connection, retrying
 from asched.bus.names import Names
 from asched_services.bridge.mirror import Backlog, Mirror, Name, Stage
@@ -17,7 +18,6 @@ logger = logging.getLogger("asched.bridge")
 MESSAGE_BYTES = 256 << 10  # A message ends with the object that takes it past this.
 _INTERVAL_S = 0.05  # A message costs far more than an object in it, so under load they gather for this long.
 _UNHURRIED_S, _FULL_PAUSE_S = 1, 1
-_LIST = b'{"kind":"List","items":[%b]}'
 
 
 def messages(mirror: Mirror, stage: Stage, names: list[Name]) -> Iterator[tuple[bytes, int]]:
@@ -29,14 +29,13 @@ def messages(mirror: Mirror, stage: Stage, names: list[Name]) -> Iterator[tuple[
             items.append(mirror.manifest(kind, key) or _deletion(kind, key))
             size_bytes += len(items[-1])
         if items and (size_bytes >= MESSAGE_BYTES or done == len(names)):
-            yield _LIST % b",".join(items), done
+            yield listed(items), done
             items, size_bytes = [], 0
 
 
 def _deletion(kind: str, key: str) -> bytes:
     namespace, _, name = key.rpartition("/")
-    metadata = {"namespace": namespace, "name": name}
-    return json.encode({"type": "DELETED", "object": {"kind": kind, "metadata": metadata}})
+    return json.encode(deletion({"kind": kind, "metadata": {"namespace": namespace, "name": name}}))
 
 
 class Publisher:
@@ -62,8 +61,8 @@ class Publisher:
         """A query made after this includes all that is in the inboxes, whoever sent it."""
         while True:
             try:
-                pods = await self._store(self._names.pods, _LIST % b"")
-                return Receipt(pods=pods, nodes=await self._store(self._names.nodes, _LIST % b""))
+                pods = await self._store(self._names.pods, listed([]))
+                return Receipt(pods=pods, nodes=await self._store(self._names.nodes, listed([])))
             except FullError as error:
                 await _wait_for_room(error)
 
