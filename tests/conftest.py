@@ -4,7 +4,7 @@ import pytest
 
 from asched import Client
 from tests.support.nats import Server
-from tests.support.services import PATIENCE_S
+from tests.support.services import PATIENCE_S, QUICK, Deployment
 
 
 @pytest.fixture
@@ -19,9 +19,23 @@ def nats_server():
         yield server
 
 
+@pytest.fixture(scope="module")
+def server():
+    """For a module's deployments. A test that harms the server takes `nats_server`, or mends it."""
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def shared(server):
+    """One of each service. A module that needs other options defines its own."""
+    with Deployment(server, config=QUICK, patient=True) as deployment:
+        yield deployment.start_all()
+
+
 @pytest.fixture
 def deployment(shared):
-    """For tests that define `shared`, a Deployment of wider scope. pytest shows its logs if one of them fails."""
+    """pytest shows its logs if the test fails."""
     yield shared
     shared.print_logs()
 

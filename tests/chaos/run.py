@@ -11,7 +11,7 @@ from benchmarks.wire import Wire
 from tests.chaos.audit import Audit
 from tests.chaos.faults import Faults
 from tests.chaos.load import Load
-from tests.support.log import Log
+from tests.support.log import StoredLog
 from tests.support.nats import Cluster, Server
 from tests.support.outside import Outside
 from tests.support.services import QUICK, Deployment
@@ -39,7 +39,7 @@ def run(seed, faults_wanted, replicas, patch=None, progress=lambda done: None):
         closing(Outside(server, deployment.prefix, deployment.wait)) as recorder,
         ThreadPoolExecutor(3) as pool,
     ):
-        log, heard = Log(recorder), set()
+        log, heard = StoredLog(recorder), set()
         faults = Faults(deployment, log, Random(f"{seed} faults"), patch)
         faults.restore()
         load = Load(producer, Random(f"{seed} load"))

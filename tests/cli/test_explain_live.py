@@ -2,19 +2,16 @@ import pytest
 
 from tests.support.commands import asched, asched_json, saved
 from tests.support.manifests import node, pod
-from tests.support.nats import Server
-from tests.support.services import PATIENCE_S, QUICK, Deployment
+from tests.support.services import PATIENCE_S
 
 pytestmark = pytest.mark.server
 
 
 @pytest.fixture(scope="module")
-def deployment():
-    with Server() as server, Deployment(server, config=QUICK) as deployment:
-        deployment.start_all()
-        deployment.outside.send(node("a"), pod("big", cpu="9", namespace="team"), pod("web", cpu="1"))
-        assert deployment.outside.node_of("web") == "a"
-        yield deployment
+def shared(shared):
+    shared.outside.send(node("a"), pod("big", cpu="9", namespace="team"), pod("web", cpu="1"))
+    assert shared.outside.node_of("web") == "a"
+    return shared
 
 
 @pytest.fixture

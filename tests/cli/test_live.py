@@ -10,14 +10,14 @@ import yaml
 
 from tests.support.commands import asched, saved
 from tests.support.manifests import GPU, container, manifest, node, pod, taint
-from tests.support.nats import Server, free_ports
+from tests.support.nats import free_ports
 from tests.support.services import PATIENCE_S, QUICK, Deployment
 
 pytestmark = pytest.mark.server
 
 
 @pytest.fixture(scope="module")
-def shared(tmp_path_factory):
+def shared(server, tmp_path_factory):
     """Two nodes, and in the namespace `shop` two bound pods and a pending one. Other tests use other namespaces."""
     fleet = [
         pod("web", namespace="shop", cpu="1500m", memory="1Gi", labels={"app": "web"}),
@@ -26,8 +26,8 @@ def shared(tmp_path_factory):
         node("plain"),
         node("gpu", resources={GPU: 2}, taints=[taint("gpu")], unschedulable=True),
     ]
-    with Server() as server, Deployment(server, config=QUICK) as deployment:
-        deployment.start_all()
+    with Deployment(server, config=QUICK, patient=True) as deployment:
+        deployment.start_all().lengthen_leases()  # `status` names the workers that are heard, and the leases' holders.
         file = saved(tmp_path_factory.mktemp("fleet") / "fleet.yaml", *fleet)
         deployment.applied = asched("apply", "-f", file, "--wait", *options(deployment)).stdout
         yield deployment

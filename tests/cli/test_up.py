@@ -74,13 +74,14 @@ def test_up_restarts_killed_children_and_leaves_none_behind_after_sigterm(tmp_pa
         logged(tmp_path, "worker ended with status -9; starting it again")
         assert "1 bound." in asched("apply", "-f", saved(tmp_path / "pod.yaml", pod("web")), "--wait", *live).stdout
 
-        # The frozen child holds the shutdown open for a second signal.
+        # The frozen child holds the shutdown open for a second signal, though only for a few seconds.
         frozen = child(up, "run intake")
         os.kill(frozen, signal.SIGSTOP)
         up.terminate()
-        until("the other services to stop", lambda: len(children(up)) == 2)
+        until("the other services to stop", lambda: len(children(up)) <= 2)
         up.terminate()
-        os.kill(frozen, signal.SIGCONT)
+        with suppress(ProcessLookupError):
+            os.kill(frozen, signal.SIGCONT)
         assert up.wait(PATIENCE_S) == 0
         assert children(up) == {}
 

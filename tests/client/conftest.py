@@ -3,20 +3,6 @@ import secrets
 import pytest
 
 from tests.support.manifests import node, pod
-from tests.support.nats import Server
-from tests.support.services import QUICK, Deployment
-
-
-@pytest.fixture(scope="package")
-def server():
-    with Server() as server:
-        yield server
-
-
-@pytest.fixture(scope="package")
-def shared(server):
-    with Deployment(server, config=QUICK) as deployment:
-        yield deployment.start_all()
 
 
 class Corner:

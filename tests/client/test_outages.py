@@ -21,6 +21,12 @@ def deployment(server):
         yield deployment
 
 
+async def submit_briefly(client, manifest):
+    while True:
+        with suppress(UnavailableError):  # The queue may miss so short a timeout on a busy machine.
+            return await client.submit(manifest, timeout=0.1)
+
+
 async def test_input_waits_for_the_services_and_for_room(client, deployment):
     with pytest.raises(UnavailableError, match=r"within 0\.5 s"):
         await client.submit(pod("early"), timeout=0.1)
@@ -29,17 +35,14 @@ async def test_input_waits_for_the_services_and_for_room(client, deployment):
     for service in ("intake", "nodes", "queue"):
         deployment.start(service)
     await applying
-    while True:  # The queue may miss so short a timeout on a busy machine.
-        with suppress(UnavailableError):
-            outcome = await client.submit(pod("early"), timeout=0.1)
-            break
+    outcome = await submit_briefly(client, pod("early"))
     assert (outcome.status, outcome.reason) == ("pending", "Queued")
 
     await client.apply(pod(f"p{n}") for n in range(4))
     while (await client.status()).accepting:
         await asyncio.sleep(0.02)
     with pytest.raises(FullError, match="too many pods are pending"):
-        await client.submit(pod("late"), timeout=1)
+        await submit_briefly(client, pod("late"))
     applying = asyncio.create_task(client.apply(pod("late")))
     await asyncio.sleep(0)
     receipt = await client.delete([pod("p0"), pod("p1"), pod("P2")], confirm=True)

@@ -1,11 +1,12 @@
 import asyncio
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
 from asched import Client
-from asched.bus.client import NotFoundError, RefusedError
+from asched.bus.client import NotFoundError, RefusedError, UnavailableError
 from tests.support.manifests import manifest, priority_class
 
 pytestmark = [pytest.mark.server, pytest.mark.anyio]
@@ -125,7 +126,10 @@ async def test_wait_ends_when_the_node_reports_the_end(client, corner):
     await client.apply(corner.node())
     pod = (await client.submit(corner.pod("job"))).pod
     with pytest.raises(TimeoutError, match="still Pending"):
-        await client.wait(pod, timeout=0.05)
+        while True:
+            with suppress(UnavailableError):  # The queue may miss so short a timeout on a busy machine.
+                await client.wait(pod, timeout=0.05)
+                break
     waiting = asyncio.create_task(client.wait(pod.key))
     await client.report_pod(pod, "Running")
     await client.report_pod(pod, "Failed", reason="Error", message="exit status 3")

@@ -1,5 +1,6 @@
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -72,7 +73,7 @@ def test_real_messages_validate(deployment, corner):
         ("explain", {"pod": f"{corner.name}/huge"}, "Explanation"),
         ("explain", {"pod": corner.pod("new")}, "Explanation"),
     ]:
-        reply = outside.request(f"{deployment.prefix}.query.{topic}", request)
+        reply = deployment.wait("an answer", partial(outside.request, f"{deployment.prefix}.query.{topic}", request))
         assert reply["kind"] == kind
         validator(f"query-{topic}").validate(request)
         validator(f"reply-{topic}").validate(reply)

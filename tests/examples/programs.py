@@ -40,8 +40,8 @@ class Fleet:
             self.kill(name)
             print(f"--- {name}\n{self.log(name)[-4000:]}")
         for _, _, group in self._starts():
-            with suppress(OSError):
-                if str(self.directory) in Path(f"/proc/{group}/cmdline").read_text():
+            if self._is_ours(group):
+                with suppress(ProcessLookupError):
                     os.killpg(group, signal.SIGKILL)
 
     def start(self, name, *options, **variables):
@@ -91,8 +91,12 @@ class Fleet:
     def is_alive(self, name):
         """Whether the process that the agent made for the job is there, and no zombie."""
         [group] = [group for started, _, group in self._starts() if started == name]
+        return self._is_ours(group)
+
+    def _is_ours(self, pid):
+        """Another process may have its number by now."""
         with suppress(OSError):
-            return bool(Path(f"/proc/{group}/cmdline").read_text())
+            return bytes(self.directory) in Path(f"/proc/{pid}/cmdline").read_bytes()
         return False
 
     def _starts(self):

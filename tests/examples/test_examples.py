@@ -72,7 +72,7 @@ def test_interrupting_the_submitter_cancels_its_job(deployment, fleet):
         finally:
             submitter.kill()
     deployment.outside.event(name, "Failed")
-    assert (name, "Deleted") in fleet.wait("the eviction", deployment.outside.evictions)
+    assert fleet.wait("the eviction", lambda: dict(deployment.outside.evictions()).get(name)) == "Deleted"
 
 
 @pytest.mark.server

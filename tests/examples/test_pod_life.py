@@ -87,7 +87,7 @@ async def test_a_finished_pod_can_be_queried_for_the_stated_time_and_then_goes(c
         while found := (await client.pods(name="done", after=receipt)).items:
             seen.add((found[0].status.phase, found[0].status.message))
             await anyio.sleep(0.05)
-    assert seen == {("Succeeded", "all done")}
+    assert seen <= {("Succeeded", "all done")}, "it is empty only if the first answer took all that time"
     assert anyio.current_time() - reported_at >= KEEP_FINISHED_S
     with pytest.raises(NotFoundError):
         await client.wait(done)

@@ -1,12 +1,15 @@
 import asyncio
 import time
+from select import select
+from socket import MSG_PEEK
 
 import anyio
 import pytest
 
-from asched.bus.jetstream import streams
+from asched.bus.jetstream import link, streams
 from asched.bus.jetstream.connection import Access, connect, retrying
 from asched.bus.jetstream.errors import ApiError, FullError, RefusedError, UnavailableError
+from conformance.processes import wait_for
 from tests.support.jetstream import PATIENCE_S, numbered, stored, until
 
 pytestmark = [pytest.mark.anyio, pytest.mark.server]
@@ -88,7 +91,7 @@ async def test_subscriptions_outlast_a_restart_and_publishes_do_not(nats_server,
     assert ([message.subject for message in got], connection.reconnects) == (["early", "late"], 1)
 
 
-async def test_frozen_server_is_noticed_and_fails_the_waiting_request(quick_pings, nats_server, connection):
+async def test_frozen_server_is_noticed_and_fails_the_waiting_request(nats_server, connection, quick_pings):
     nats_server.freeze()
     with pytest.raises(UnavailableError, match="stopped answering"):
         await connection.request("s.a", b"", timeout_s=PATIENCE_S)
@@ -111,7 +114,9 @@ async def test_publishing_to_a_frozen_server_waits_and_can_be_cancelled_and_clos
 async def test_answer_that_came_while_the_loop_was_blocked_is_no_timeout(nats_server, connection):
     def block():
         nats_server.thaw()
-        time.sleep(0.5)
+        with connection.link()._socket.writer.get_extra_info("socket").dup() as arrived:
+            wait_for("the answer", lambda: select([arrived], [], [], 0)[0] and b"seq" in arrived.recv(4096, MSG_PEEK))
+        time.sleep(2 * link.GRACE_S)  # So that the timeout is surely overdue.
 
     nats_server.freeze()
     asyncio.get_running_loop().call_soon(block)

@@ -110,7 +110,7 @@ async def test_reader_is_exact_through_restarts(nats_server, connection, options
 async def test_reader_replaces_a_consumer_that_vanished(connection, quick_heartbeats):
     await connection.store_many(numbered(0, 3))
     async with Reader(connection, "S", 0, batch=1) as reader:
-        [found] = await until(lambda: consumers(connection))
+        [found] = await until(lambda: has_delivered(connection))
         await connection.api(f"CONSUMER.DELETE.S.{found['name']}")
         assert sequences(await take(reader, 3)) == [1, 2, 3]
 

@@ -4,6 +4,7 @@ import re
 import secrets
 from pathlib import Path
 
+import anyio
 import pytest
 
 from asched import Client
@@ -33,6 +34,11 @@ class Roles:
     def connect(self, user):
         return connect(self.access(user), name="test", patience_s=PATIENCE_S)
 
+    async def wait_for_answers(self):
+        """The queue is ready before it answers, and a plain request is not sent again."""
+        async with self.client("services") as client:
+            await client.status()
+
     def login(self, user):
         return {"ASCHED_USER": user, "ASCHED_PASSWORD": self.passwords[user]}
 
@@ -47,6 +53,7 @@ def shared():
         options += ["--heartbeat-grace", 3600]  # The tests share nodes, and only some send heartbeats.
         with Server(roles.config) as server, Deployment(server, *options, config=QUICK, prefix="asched") as deployment:
             roles.deployment = deployment.start_all()
+            anyio.run(roles.wait_for_answers)
             yield roles
 
 

@@ -53,7 +53,11 @@ async def test_a_producer_submits_queries_and_reads_outcomes(roles):
         assert [each.node for each in (await producer.pods(name="web")).items] == [NODE]
         assert NODE in [each.name for each in (await producer.nodes()).items]
         assert (await producer.status()).pods.pending == 1
-        assert all((await producer.leaders()).values())
+
+        async def each_has_a_leader():
+            return all((await producer.leaders()).values())
+
+        await until(each_has_a_leader)
         assert "Insufficient cpu" in json.dumps(await producer.explain("default/huge"))
         event = await first(producer.events(namespace="default"), lambda each: each.involved_object.name == "huge")
         assert event.reason == "FailedScheduling"
@@ -219,7 +223,8 @@ def test_the_server_does_not_start_while_a_password_is_unset(roles, monkeypatch)
 
 async def test_a_node_cannot_name_another_in_its_query(roles):
     async with roles.connect(NODE) as connection:
-        answer = await connection.request(f"asched.query.node.{NODE}", json.dumps({"node": OTHER}).encode())
+        query = json.dumps({"node": OTHER}).encode()
+        answer = await connection.request(f"asched.query.node.{NODE}", query, timeout_s=PATIENCE_S)
     assert json.loads(answer)["reason"] == "BadRequest"
 
 
@@ -251,7 +256,7 @@ async def test_nobody_sees_the_replies_of_another(roles, user):
             await operator.pods()
         await connection.flush()
         assert overheard == []
-        await connection.request(f"asched.query.node.{NODE}", b"{}")
+        await connection.request(f"asched.query.node.{NODE}", b"{}", timeout_s=PATIENCE_S)
         await connection.flush()
         assert len(overheard) == 1
 
@@ -274,7 +279,7 @@ async def test_a_reply_subject_does_not_lead_into_the_services_account(roles, us
         await services.subscribe("asched.canary", arrived.append)
         await connection.publish(subject, data, reply="asched.canary")
         for _ in range(3):  # Later requests, so that the first has had its answer.
-            await connection.request(subject, data)
+            await connection.request(subject, data, timeout_s=PATIENCE_S)
         await services.flush()
     assert (arrived == []) == confined
 

@@ -1,16 +1,19 @@
 """No one message crashes a service, wedges it, or costs it its lease."""
 
 import json
+import time
 from itertools import count
 
+import anyio
 import pytest
 
 from asched.bus.formats import MARK, VERSION, encode
 from asched.cluster.records import Bind, Fail, Hello, Loan, Proposal
 from asched.objects import limits
 from asched.objects.pod import Failure
+from asched_services.runtime.service import Service
 from tests.support.manifests import container, node, pod
-from tests.support.services import QUICK, Deployment
+from tests.support.services import QUICK, SERVICES, Deployment
 
 pytestmark = pytest.mark.server
 
@@ -18,12 +21,36 @@ NUMBERS = count()
 FAR = 2**62
 NOISE = [b"", b"{}", b"\xff" * 100, MARK, MARK + bytes([VERSION]), MARK + bytes([VERSION]) + b"\x91" * 100_000]
 NEWER = MARK + bytes([VERSION + 1])
+LEASE_SLACK_S = 1.6
+"""What is left of a lease when it is due to be renewed."""
+
+
+def report_stalls():
+    """In processor time: a busy machine would cost a real lease whatever the message."""
+    run = Service.run
+
+    async def watch():
+        while True:
+            before = time.process_time()
+            await anyio.sleep(0.1)
+            if time.process_time() > before + LEASE_SLACK_S:
+                print("The event loop stalled", flush=True)
+
+    async def run_watched(self):
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(watch)
+            await run(self)
+
+    Service.run = run_watched
 
 
 @pytest.fixture(scope="module")
-def shared(shared_server):
-    with Deployment(shared_server, config=QUICK, storage_mb=256) as deployment:
-        deployment.start_all(standbys=1).outside.send(node("a"))
+def shared(server):
+    with Deployment(server, config=QUICK, storage_mb=256) as deployment:
+        for service in SERVICES:
+            deployment.start(service, patch=report_stalls)
+        deployment.outside.send(node("a"))
+        assert_it_still_schedules(deployment)
         yield deployment
 
 
@@ -43,7 +70,9 @@ def assert_it_still_schedules(deployment):
 
 def assert_no_harm(deployment):
     assert_it_still_schedules(deployment)
-    assert not any(process.logged("Starting again") for process in deployment.processes)
+    assert not any(
+        process.logged("Starting again") or "loop stalled" in process.log for process in deployment.processes
+    )
 
 
 def of_items(item, number):

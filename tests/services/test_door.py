@@ -3,7 +3,6 @@
 import pytest
 
 from tests.support.manifests import node, pod
-from tests.support.outside import deleted
 
 pytestmark = pytest.mark.server
 
@@ -29,7 +28,8 @@ def fill(deployment, **more):
 def test_a_closed_inbox_refuses_pods_passes_deletes_drops_nothing_and_opens_again(deploy, failover):
     deployment = deploy("--max-pending", 3).start_all()
     outside = deployment.outside
-    outside.send(pod("spare"), pod("web-0"), pod("web-1"), pod("web-2"))
+    # In one message, or the inbox might close before the last.
+    outside.send({"kind": "List", "items": [pod("spare"), pod("web-0"), pod("web-1"), pod("web-2")]})
     first = deployment.active("queue")
     deployment.wait("the inbox to close", lambda: first.metric("asched_inbox_closed"))
     acknowledged = {"web-0", "web-1", "web-2", *fill(deployment)}
@@ -39,9 +39,9 @@ def test_a_closed_inbox_refuses_pods_passes_deletes_drops_nothing_and_opens_agai
         assert "seq" not in outside.offer("pods", pod("refused"))
         deployment.wait("the successor to refuse", lambda: outside.offer("pods", pod("refused")) == FULL)
 
-    assert "seq" in outside.offer("pods", deleted(pod("spare")))
+    outside.delete(pod("spare"))
     outside.event("spare", "Deleted")
-    assert outside.rejections("pods", outside.offer("pods", pod("BAD"))["seq"])[0]["field"] == "metadata.name"
+    assert outside.rejections("pods", outside.store("pods", pod("BAD")))[0]["field"] == "metadata.name"
     assert outside.offer("pods", pod("refused")) == FULL
 
     outside.send(node("a"), pod("later"))

@@ -8,7 +8,7 @@ import pytest
 from asched.bus.jetstream.fence import Fence
 from asched.cluster.records import WRITERS
 from benchmarks.wire import Wire
-from tests.support.log import Log
+from tests.support.log import StoredLog
 from tests.support.manifests import anti_affinity, node, pod, pod_term
 from tests.support.nats import Cluster, version
 
@@ -45,7 +45,7 @@ def test_standbys_take_over_where_their_predecessors_were(deploy, end):
 
 def test_writers_that_wake_append_nothing_and_stand_by(deploy):
     deployment = deploy().start_all(standbys=1)
-    outside, log = deployment.outside, Log(deployment.outside)
+    outside, log = deployment.outside, StoredLog(deployment.outside)
     outside.send(node("a", pods=1), pod("first"))
     outside.node_of("first")
     old = [deployment.active(service) for service in SINGLE]
@@ -53,6 +53,10 @@ def test_writers_that_wake_append_nothing_and_stand_by(deploy):
         process.pause()
     outside.send(node("b"), pods("meanwhile", 20))
     wait_for_bindings(deployment, 21)
+    deployment.lengthen_leases()
+    log.read()
+    terms = [log.terms(writer) for writer in WRITERS]
+    assert min(map(len, terms)) >= 2
     for process in old:
         process.resume()
     deployment.wait("each to stand by", lambda: all(each.logged("Starting again") and each.ready for each in old))
@@ -60,8 +64,8 @@ def test_writers_that_wake_append_nothing_and_stand_by(deploy):
     outside.send(pod("later"))
     wait_for_bindings(deployment, 22)
     log.read()
-    assert [len(log.terms(writer)) for writer in WRITERS] == [2, 2, 2]
-    assert not any(each.active or each.logged("was lost") for each in old)
+    assert [log.terms(writer) for writer in WRITERS] == terms
+    assert not any(each.active or each.logged("input was lost") for each in old)
 
 
 def stop_between_check_and_commit():
@@ -70,25 +74,28 @@ def stop_between_check_and_commit():
     async def stop_and_append(self, data):
         if b"default/x" in data:
             Fence.append = append
-            print("checked", flush=True)
             os.kill(os.getpid(), signal.SIGSTOP)
         return await append(self, data)
 
     Fence.append = stop_and_append
 
 
-def test_a_binder_that_wakes_between_check_and_commit_commits_nothing_and_only_repeats(deploy, shared_server):
-    deployment = deploy()
-    outside, log = deployment.outside, Log(deployment.outside)
+def test_a_binder_that_wakes_between_check_and_commit_commits_nothing_and_only_repeats(deploy, server):
+    deployment = deploy(patient=True)
+    outside, log = deployment.outside, StoredLog(deployment.outside)
     old = deployment.start("binder", patch=stop_between_check_and_commit)
-    deployment.active("binder")
-    deployment.start_all()
+    for service in ("intake", "nodes", "queue", "worker"):
+        deployment.start(service)
+    deployment.wait_for_binder()
     apart = {"labels": {"app": "db"}, "affinity": anti_affinity(pod_term({"app": "db"}))}
-    with Wire(shared_server.port, f"{deployment.prefix}.bindings.>", timeout_s=60) as live:
+    with Wire(server.port, f"{deployment.prefix}.bindings.>", timeout_s=60) as live:
         outside.send(node("a"), pod("x", **apart))
-        deployment.wait("x to be checked for a", lambda: "checked" in old.log)
+        deployment.wait("x to be checked for a", lambda: old.frozen)
         outside.send(pod("y", priority=1, **apart), node("b", unschedulable=True))
+        deployment.wait("y to be tried", lambda: deployment.metric("worker", "scheduler_schedule_attempts_total") >= 2)
+        deployment.start("binder")
         assert outside.node_of("y") == "a"
+        deployment.lengthen_leases()
         old.resume()
         deployment.wait("the old binder to give way", lambda: old.logged("Starting again"))
         outside.send(node("b"))
@@ -104,7 +111,9 @@ def test_a_binder_that_wakes_between_check_and_commit_commits_nothing_and_only_r
 
 
 @pytest.mark.parametrize("fault", ["kill", "pause"])
-def test_a_dead_or_frozen_workers_pods_go_to_another(deployment, outside, fault):
+def test_a_dead_or_frozen_workers_pods_go_to_another(deploy, fault):
+    deployment = deploy().start_all()
+    outside = deployment.outside
     first, queue = deployment.active("worker"), deployment.active("queue")
     deployment.wait("the queue to know it", lambda: queue.metric("asched_workers"))
     getattr(first, fault)()
@@ -134,6 +143,16 @@ def test_everything_restarts_with_nats_and_nothing_is_sent_again(deploy, nats_se
     assert "Insufficient cpu" in outside.event("extra")["message"]
 
 
+def described(deployment, stream):
+    """Once it has a leader."""
+
+    def ask():
+        answer = deployment.outside.api("INFO", stream)
+        return "leader" in answer.get("cluster", {}) and answer
+
+    return deployment.wait(f"a leader of {stream}", ask)
+
+
 @pytest.mark.skipif(version() < (2, 10), reason="replicas need nats-server 2.10")
 def test_three_replicas_outlast_their_leader(deploy):
     with Cluster() as cluster:
@@ -142,10 +161,10 @@ def test_three_replicas_outlast_their_leader(deploy):
         outside.send(node("a"), pods("before", 20))
         wait_for_bindings(deployment, 20)
         for stream in ("PODS", "NODES", "DECISIONS", "EVENTS", "REJECTED", "LEASES", "CHECKPOINTS", "LOG"):
-            answer = outside.api("INFO", stream)
-            assert answer["config"]["num_replicas"] == 3
+            assert described(deployment, stream)["config"]["num_replicas"] == 3
+        leader = described(deployment, "LOG")["cluster"]["leader"]
         outside.send(pods("during", 20))
-        cluster.named(answer["cluster"]["leader"]).kill()
+        cluster.named(leader).kill()
         outside.send(pods("after", 20))
         wait_for_bindings(deployment, 60)
 

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from asched.cluster.records import Evict, Liveness
-from tests.support.log import Log
+from tests.support.log import StoredLog
 from tests.support.manifests import node, pod
 from tests.support.outside import Outside
 
@@ -31,7 +31,7 @@ def beating(deployment, *names):
     thread = threading.Thread(target=beat)
     thread.start()
     try:
-        log = Log(deployment.outside)
+        log = StoredLog(deployment.outside)
         deployment.wait("each to be heard", lambda: {each.node for each in log.records(Liveness)} >= alive)
         yield alive
     finally:
@@ -54,7 +54,7 @@ def time_of(log, wanted):
 
 def test_a_silent_node_is_tainted_and_loses_its_pods_in_their_own_time(deploy):
     deployment = deploy(*OPTIONS).start_all()
-    outside, log = deployment.outside, Log(deployment.outside)
+    outside, log = deployment.outside, StoredLog(deployment.outside)
     place(outside, "plain", "silent")
     place(outside, "hasty", "silent", tolerations=tolerating(0))
     place(outside, "patient", "silent", tolerations=tolerating(2))
@@ -63,6 +63,7 @@ def test_a_silent_node_is_tainted_and_loses_its_pods_in_their_own_time(deploy):
     with beating(deployment, "silent"):
         pass
     outside.event("patient", "NodeLost")
+    deployment.wait("the evictions, which have a stream of their own", lambda: len(outside.evictions()) >= 3)
     assert sorted(outside.evictions()) == [("hasty", "NodeLost"), ("patient", "NodeLost"), ("plain", "NodeLost")]
     tainted_at = time_of(log, lambda record: record == Liveness("silent", silent=True))
     for key, seconds in [("default/plain", LOST_AFTER_S), ("default/patient", 2)]:
@@ -95,5 +96,5 @@ def test_an_outage_longer_than_the_grace_time_loses_only_the_node_that_stopped(d
             nats_server.restart()
         alive.remove("stopped")
         outside.event("casualty", "NodeLost")
-        assert outside.evictions() == [("casualty", "NodeLost")]
-        assert Liveness("sending", silent=True) not in Log(outside).records(Liveness)
+        assert deployment.wait("the eviction", outside.evictions) == [("casualty", "NodeLost")]
+        assert Liveness("sending", silent=True) not in StoredLog(outside).records(Liveness)

@@ -39,6 +39,7 @@ class Publisher:
     async def publish(self):
         self.outbox.wake.set()
         await until(lambda: not self.outputs.decisions)
+        await anyio.wait_all_tasks_blocked()  # Or it might take up the next decisions unasked.
 
     async def stored(self, count):
         async with Reader(self.store.connection, NAMES.decision_stream, 0) as reader:

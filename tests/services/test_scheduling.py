@@ -7,7 +7,7 @@ import pytest
 
 from asched.commit.worker import Worker
 from asched.objects.node import Node
-from tests.support.log import Log
+from tests.support.log import StoredLog
 from tests.support.manifests import MB, configuration, node, pod, profile, taint
 from tests.support.outside import deleted
 
@@ -75,7 +75,6 @@ def stop_after_the_first_attempt():
     def propose_and_stop(self, *arguments):
         Worker.propose = propose
         proposal = propose(self, *arguments)
-        print("attempted", flush=True)
         os.kill(os.getpid(), signal.SIGSTOP)
         return proposal
 
@@ -84,11 +83,12 @@ def stop_after_the_first_attempt():
 
 @pytest.mark.parametrize(("cluster", "reason", "remedy", "chosen"), REMEDIES)
 def test_a_change_that_arrives_during_the_attempt_is_not_missed(deploy, cluster, reason, remedy, chosen):
-    deployment = deploy().start_all(workers=0)
+    deployment = deploy(patient=True).start_all(workers=0)
+    deployment.wait_for_binder()
     outside, queue = deployment.outside, deployment.active("queue")
     outside.send(*cluster, pod("web", cpu="2"))
     worker = deployment.start("worker", patch=stop_after_the_first_attempt)
-    deployment.wait("the attempt", lambda: "attempted" in worker.log)
+    deployment.wait("the attempt", lambda: worker.frozen)
     before = outside.state("LOG")["last_seq"]
     outside.send(remedy)
     deployment.wait("the queue to see the change", lambda: queue.metric("asched_log_position") > before)
@@ -98,7 +98,7 @@ def test_a_change_that_arrives_during_the_attempt_is_not_missed(deploy, cluster,
 
 
 def test_a_node_status_that_changes_nothing_appends_no_record_and_requeues_nothing(deployment, outside):
-    small, log = node("a", cpu="1", images={"app:1": MB}), Log(outside)
+    small, log = node("a", cpu="1", images={"app:1": MB}), StoredLog(outside)
     outside.send(small, pod("big", cpu="2"))
     queue, unschedulable = deployment.active("queue"), ("scheduler_pending_pods", 'queue="unschedulable"')
     deployment.wait("the pod to be set aside", lambda: queue.metric(*unschedulable))

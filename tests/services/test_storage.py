@@ -18,7 +18,7 @@ from asched.bus.names import Names
 from asched.bus.writer import Writer
 from asched.objects.limits import PAYLOAD_BYTES
 from asched.objects.pod import Pod
-from tests.support.log import Log
+from tests.support.log import StoredLog
 from tests.support.manifests import MB, node, pod
 from tests.support.nats import Server
 from tests.support.services import SERVICES
@@ -139,7 +139,8 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before_and_two_stop_the_serv
     for service in SERVICES:
         deployment.start(service, "--checkpoint-mb", 100)
     assert_nothing_is_forgotten(deployment)
-    assert all(deployment.active(service).logged(f"Skipping checkpoint {newer['name']}") for service in FOLLOWERS)
+    followers, skipping = list(map(deployment.active, FOLLOWERS)), f"Skipping checkpoint {newer['name']}"
+    deployment.wait("each to skip it", lambda: all(each.logged(skipping) for each in followers))
 
     damage(deployment, older)
     assert "no whole checkpoint covers them: restore a backup" in deployment.start("worker").cause_of_end()
@@ -225,7 +226,7 @@ def test_a_message_that_fills_several_entries_is_taken_once_across_a_crash(deplo
     outside.send(node("a"))
     sequence = outside.store("pods", as_list([pod("BAD"), *heavy_pods(), pod("WORSE")]))
     assert deployment.start("intake", patch=die_in_the_middle_of_a_message).wait_for_end() == -signal.SIGKILL
-    log = Log(outside)
+    log = StoredLog(outside)
     assert 0 < len(log.records(Pod)) < 60
     deployment.start("intake")
     outside.node_of("heavy-59")
@@ -249,5 +250,5 @@ def test_input_pauses_while_log_is_nearly_full_and_goes_on_once_it_is_trimmed(de
     outside.send(node("a"))
     deployment.start("binder")
     assert outside.node_of("last") == "a"
-    assert len(outside.bindings()) == 61
+    deployment.wait("those that were tried before the node came", lambda: len(outside.bindings()) == 61)
     assert not any(process.logged("LOG is full") for process in deployment.processes)

@@ -4,7 +4,7 @@ from asched.bus.follower import ENTRY
 from asched.bus.formats import MARK
 
 
-class Log:
+class StoredLog:
     """Keeps each entry that it has seen, also once that is trimmed."""
 
     def __init__(self, outside):

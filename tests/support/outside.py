@@ -46,8 +46,17 @@ class Outside:
         return self.request(f"{self._prefix}.{subject}", message)
 
     def store(self, subject, message):
-        """Tries until it is acknowledged, and returns its sequence."""
-        return self._wait(f"{subject} to store a message", lambda: self.offer(subject, message).get("seq"))
+        """Tries until it is acknowledged, and returns its sequence. It is stored once, even if an answer is late."""
+        identity = secrets.token_hex(8)
+
+        def attempt():
+            nonlocal identity
+            [answer] = self._exchange([(f"{self._prefix}.{subject}", message)], identity=identity)
+            if "error" in answer:  # A server may remember the id of what it refused.
+                identity = secrets.token_hex(8)
+            return answer.get("seq")
+
+        return self._wait(f"{subject} to store a message", attempt)
 
     def send(self, *manifests):
         """Stores each manifest or watch event on the subject of its kind."""
@@ -119,13 +128,13 @@ class Outside:
         wanted = {"subject": f"{self._prefix}.{subject}", "sequence": sequence}
         return self._wait(f"a rejection of {subject} {sequence}", lambda: self.outputs("REJECTED", **wanted))
 
-    def _exchange(self, messages, *, answered=True):
+    def _exchange(self, messages, *, answered=True, identity=""):
         replies = [f"{self._inbox}.{next(self._numbers)}" for _ in messages]
         answers = {}
         try:
             self._wire = self._wire or Wire(self.ports[0], f"{self._inbox}.*", timeout_s=_ANSWER_S)
-            frames = (_frame(*message, reply * answered) for message, reply in zip(messages, replies, strict=True))
-            self._wire.send(b"".join(frames))
+            pairs = zip(messages, replies, strict=True)
+            self._wire.send(b"".join(_frame(*message, reply * answered, identity) for message, reply in pairs))
             while answered and len(answers) < len(replies):
                 reply, data = next(self._wire.messages())
                 if int(reply.rpartition(b".")[2]) >= int(replies[0].rpartition(".")[2]):
@@ -136,9 +145,12 @@ class Outside:
         return [answers.get(reply, {}) for reply in replies]
 
 
-def _frame(subject, message, reply):
+def _frame(subject, message, reply, identity):
     data = message if isinstance(message, bytes) else json.dumps(message, separators=(",", ":")).encode()
-    return b"PUB %b %b %d\r\n%b\r\n" % (subject.encode(), reply.encode(), len(data), data)
+    if not identity:
+        return f"PUB {subject} {reply} {len(data)}\r\n".encode() + data + b"\r\n"
+    headers = f"NATS/1.0\r\nNats-Msg-Id: {identity}\r\n\r\n"
+    return f"HPUB {subject} {reply} {len(headers)} {len(headers) + len(data)}\r\n{headers}".encode() + data + b"\r\n"
 
 
 def _within(namespace, outputs):

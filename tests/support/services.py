@@ -8,12 +8,7 @@ deployment of its own, on a server that it shares:
         deployment.outside.send(node("a"), pod("web"))
         assert deployment.outside.node_of("web") == "a"
 
-Or tests can share the deployment too. They then take the fixture `deployment`, given this one:
-
-    @pytest.fixture(scope="module")
-    def shared():
-        with Server() as server, Deployment(server, config=QUICK) as deployment:
-            yield deployment.start_all()
+Or tests can share the deployment too. They then take the fixture `deployment` of tests/conftest.py.
 """
 
 import json
@@ -29,6 +24,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
+from asched.queue import borrowers
 from benchmarks import metrics
 from tests.support.manifests import configuration
 from tests.support.outside import Outside
@@ -55,6 +51,10 @@ def _run(arguments, environment, path, patch, fresh):
     if patch:
         patch()
     import_module("asched_services.cli").main(arguments)
+
+
+def _keep_loans_open():
+    borrowers.LOAN_DEADLINE_S = borrowers.SILENCE_S = PATIENCE_S / 2
 
 
 class Process:
@@ -99,6 +99,11 @@ class Process:
     @property
     def active(self):
         return self.metric("asched_active") == 1
+
+    @property
+    def frozen(self):
+        """For one that sends itself SIGSTOP: until then, `resume` would come too early."""
+        return Path(f"/proc/{self.pid}/stat").read_text().rpartition(") ")[2].startswith("T")
 
     def stop(self, how=signal.SIGTERM):
         """Returns the exit status."""
@@ -146,15 +151,17 @@ class Deployment:
 
     `server` is a Server or a Cluster, which several deployments can share: each has a `prefix` of its own.
     `options` are for every `asched run`, and so is `config`, a KubeSchedulerConfiguration.
+    A `patient` queue takes no loan back from a worker that is merely slow, so that attempts can be counted.
     """
 
-    def __init__(self, server, *options, config=None, prefix=None, storage_mb=64):
+    def __init__(self, server, *options, config=None, prefix=None, storage_mb=64, patient=False):
         self.server, self.prefix = server, prefix or f"t{secrets.token_hex(4)}"
         self.processes = []
         self.outside = Outside(server, self.prefix, self.wait)
         self.connection_options = ["--nats", server.url, "--prefix", self.prefix]
         """What any other `asched` command needs to reach this deployment."""
         self._options, self._config = ["--storage-mb", storage_mb, *options], config
+        self._patches = {"queue": _keep_loans_open} if patient else {}
         self._directory = Path(tempfile.mkdtemp(prefix="asched-"))
 
     def __enter__(self):
@@ -178,6 +185,7 @@ class Deployment:
             path.with_suffix(".json").write_text(json.dumps(config))
             command += ["--config", path.with_suffix(".json")]
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("ASCHED_")}
+        patch = patch or self._patches.get(service)
         process = Process(service, list(map(str, command)), inherited | (environment or {}), path, patch, fresh)
         self.processes.append(process)
         return process
@@ -209,6 +217,17 @@ class Deployment:
     def wait_until_ready(self):
         for process in self.running():
             self.wait(f"{process.name} to be ready", lambda process=process: process.ready)
+
+    def wait_for_binder(self):
+        """Until its first entry, proposals are lost. That entry voids all loans."""
+        query = {"last_by_subj": f"{self.prefix}.log.binder"}
+        self.wait("the binder's first entry", lambda: "message" in self.outside.api("MSG.GET", "LOG", query))
+
+    def lengthen_leases(self):
+        """From now on no lease lapses, however slow its holder."""
+        config = self.wait("the leases", lambda: self.outside.api("INFO", "LEASES").get("config"))
+        config["max_age"] = 3600 * 10**9
+        self.wait("longer leases", lambda: "config" in self.outside.api("UPDATE", "LEASES", config))
 
     def wait(self, what, condition, patience_s=PATIENCE_S):
         """Returns the first true value of `condition()`."""

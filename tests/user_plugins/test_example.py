@@ -10,7 +10,7 @@ from asched.commit.worker import Worker
 from asched.objects.node import Node
 from tests.support.clusters import scheduler_with
 from tests.support.commands import asched, asched_json, saved
-from tests.support.services import QUICK, Deployment
+from tests.support.services import PATIENCE_S, QUICK, Deployment
 from tests.user_plugins.builders import TEAM, TEAMS, node, pod
 
 ROOT = Path(__file__).parents[2]
@@ -74,7 +74,7 @@ def test_a_report_of_new_usage_changes_where_the_services_send_the_next_pod(exam
         outside.send(pod("next"))
         assert outside.node_of("next") == "busy"
         unsent = saved(tmp_path / "pod.yaml", pod("unsent", {TEAM: "vision"}))
-        report = asched_json("explain", "unsent", "-f", unsent, *deployment.connection_options)
+        report = asched_json("explain", "unsent", "-f", unsent, *deployment.connection_options, "--timeout", PATIENCE_S)
         load = report["plugins"].index("MeasuredLoad")
         assert (report["feasible"][0]["node"], report["feasible"][0]["scores"][load]) == ("idle", 500)
 

@@ -8,7 +8,6 @@ from playwright.sync_api import expect
 
 from tests.dashboard.site import Site
 from tests.support.manifests import GPU, node, pod, taint
-from tests.support.nats import Server
 from tests.support.services import QUICK, Deployment
 
 MARKUP = "<img src=x onerror=alert(1)><b id=injected>"
@@ -26,8 +25,8 @@ def fleet():
 
 
 @pytest.fixture(scope="module")
-def site():
-    with Server() as server, Deployment(server, config=QUICK, storage_mb=256) as deployment:
+def site(server):
+    with Deployment(server, config=QUICK, storage_mb=256, patient=True) as deployment:
         site, nodes = Site(deployment), list(fleet())
         outside = deployment.start_all(workers=2).outside
         outside.send(*({"kind": "NodeList", "items": nodes[start : start + 1000]} for start in range(0, NODES, 1000)))
@@ -199,7 +198,12 @@ def marked(value, key=""):
 
 def test_names_and_labels_would_be_text_even_if_the_services_let_markup_through(page, site):
     """They refuse such names, so here the markup is added to their real answers on the way."""
-    page.route("**/api/*", lambda route: route.fulfill(json=marked(route.fetch().json())))
+
+    def add_markup(route):
+        response = route.fetch()
+        route.fulfill(status=response.status, json=marked(response.json()))
+
+    page.route("**/api/*", add_markup)
     page.reload()
     for selector, text in ("#pending", "default/huge"), ("#resource", "cpu"), ("#workers", ""), ("#prefix", ""):
         expect(page.locator(selector)).to_contain_text(text + MARKUP)
@@ -218,9 +222,9 @@ def test_names_and_labels_would_be_text_even_if_the_services_let_markup_through(
     page.unroute_all(behavior="ignoreErrors")
 
 
-def test_a_phone_need_not_scroll_sideways(page):
+def test_a_phone_need_not_scroll_sideways(page, site):
     wait_for_map(page)
     page.locator("canvas").press("End")
     page.keyboard.press("Tab")
     page.set_viewport_size({"width": 380, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") == 380
+    site.deployment.wait("the page to fit", lambda: page.evaluate("document.documentElement.scrollWidth") == 380)
