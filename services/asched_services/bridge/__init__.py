@@ -57,6 +57,8 @@ async def _lead(context: Context, api: Api, client: Client, tasks: TaskGroup) ->
     await _compare(client, mirror, stored)
     pods = await client.pods(after=stored)
     await publisher.publish()
+    if pods.items:  # A release goes to the other inbox, and must not overtake the news of what has taken the room.
+        await client.status(after=await publisher.barrier())
     follower = Follower(mirror, _actor(context, api, mirror, client, tasks))
     await follower.inherit(pods.items)
     tasks.start_soon(publisher.run)

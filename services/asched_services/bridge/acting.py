@@ -49,12 +49,15 @@ class Live:
         self._api, self._mirror, self._client, self._recorder = api, mirror, client, recorder
         self._bind_timeout_s = bind_timeout_s
         # Apart, because events come in a stream of their own: a late failure must not end a bind.
-        self._decisions, self._explanations = Errands(tasks, "decision"), Errands(tasks, "status")
+        self._decisions = Errands[int | str](tasks, "decision")
+        self._explanations = Errands[tuple[str, str, str]](tasks, "status")
         mirror.pod_observers.append(self._observe)
 
     def bind(self, pod: SeenPod, binding: Binding | PodView) -> None:
         if pod.pending:
-            self._explanations.cancel(pod.uid)
+            # A new node outdates "it fits nowhere", but not why the last bind failed: nothing else would tell that.
+            if (aim := self._explanations.aim(pod.uid)) and aim[0] != SCHEDULER_ERROR:
+                self._explanations.cancel(pod.uid)
             self._decisions.start(pod.uid, binding.sequence, partial(self._bind, pod, binding))
 
     def preempt(self, pod: SeenPod, node: str) -> None:

@@ -37,14 +37,19 @@ def failure_patch(pod: SeenPod, reason: str, message: str, nominated: str) -> di
 async def explain(
     api: Api, mirror: Mirror, recorder: Recorder, key: str, uid: str, reason: str, message: str, nominated: str
 ) -> None:
+    unanswered = False
     for pause_s in pauses():
-        pod = mirror.pod(key, uid)
-        if not (pod and pod.pending and (patch := failure_patch(pod, reason, message, nominated))):
+        if not ((pod := mirror.pod(key, uid)) and pod.pending):
+            return
+        if not (patch := failure_patch(pod, reason, message, nominated)):
+            if unanswered:  # That request was stored after all.
+                recorder.record(pod, "FailedScheduling", message)
             return
         try:
             await api.send(Lane.CONDITIONS, "PATCH", f"{paths.item('Pod', key)}/status", patch)
         except ApiServerError as error:
             if error.transient or error.outdated:
+                unanswered |= error.transient
                 await anyio.sleep(pause_s)
                 continue
             logger.warning("Cannot write the status of pod %s: %s", key, error)

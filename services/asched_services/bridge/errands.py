@@ -1,23 +1,29 @@
 """Work that is under way for pods."""
 
 from collections.abc import Awaitable, Callable
+from typing import Generic, TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
 
 from asched_services.runtime import metrics
 
+Aim = TypeVar("Aim")
 
-class Errands:
+
+class Errands(Generic[Aim]):
     """At most one for each pod: asched's latest word makes the earlier one pointless."""
 
     def __init__(self, tasks: TaskGroup, kind: str) -> None:
         self._tasks, self._gauge = tasks, metrics.ERRANDS.labels(kind)
-        self._running: dict[str, tuple[object, anyio.CancelScope]] = {}
+        self._running: dict[str, tuple[Aim, anyio.CancelScope]] = {}
 
-    def start(self, uid: str, aim: object, work: Callable[[], Awaitable[None]]) -> None:
+    def aim(self, uid: str) -> Aim | None:
+        return running[0] if (running := self._running.get(uid)) else None
+
+    def start(self, uid: str, aim: Aim, work: Callable[[], Awaitable[None]]) -> None:
         """One that is running with an equal `aim` goes on instead."""
-        if (running := self._running.get(uid)) and running[0] == aim:
+        if self.aim(uid) == aim:
             return
         self.cancel(uid)
         self._running[uid] = aim, (scope := anyio.CancelScope())

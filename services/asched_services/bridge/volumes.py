@@ -23,7 +23,10 @@ class Claims:
     def __init__(self, api: Api, mirror: Mirror, node: str, choices: dict[str, str]) -> None:
         self._api, self._mirror, self._node, self._choices = api, mirror, node, choices
         self._asked: dict[str, str] = {}
-        """By claim: the version on which our patch was made. While the mirror has that, it is behind."""
+        """By claim: the version on which our patch was made. While the mirror has that, it is behind.
+
+        It is empty if we found our choice in place: a predecessor made it, or a request whose answer was lost.
+        """
 
     async def advance(self) -> list[str]:
         """Take what steps are due. Returns the claims that are not bound yet."""
@@ -52,6 +55,7 @@ class Claims:
     async def _reserve(self, claim: PersistentVolumeClaim, name: str) -> None:
         volume = self._mirror.parsed(PersistentVolume, name)
         if volume is not None and volume.claim == claim.key:
+            self._asked.setdefault(claim.key, "")
             return
         if volume is None or volume.claim or not volume.available:
             raise UnbindableError(f"the volume {name} is no longer available")
@@ -62,7 +66,9 @@ class Claims:
     async def _have_provisioned(self, claim: PersistentVolumeClaim) -> None:
         if claim.selected_node not in ("", self._node):
             raise UnbindableError(f"claim {claim.key} is being provisioned for {claim.selected_node}")
-        if not claim.selected_node:  # A provisioner that fails says so by taking the annotation away.
+        if claim.selected_node:
+            self._asked.setdefault(claim.key, "")
+        else:  # A provisioner that fails says so by taking the annotation away.
             failure = f"provisioning failed for claim {claim.key}"
             await self._ask(claim, _CLAIM, claim.key, {SELECTED_NODE: self._node}, {}, failure)
 

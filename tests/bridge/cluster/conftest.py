@@ -7,7 +7,6 @@ from tests.bridge.cluster.faults import Admission, Relay
 from tests.bridge.cluster.kubernetes import Kubernetes
 from tests.bridge.cluster.site import UNLIMITED, Site
 from tests.support.manifests import priority_class
-from tests.support.nats import Server
 from tests.support.services import Deployment
 
 
@@ -22,12 +21,6 @@ def control_plane():
         plane.start()
         plane.create(priority_class("urgent", 1000))
         yield plane
-
-
-@pytest.fixture(scope="session")
-def server():
-    with Server() as running:
-        yield running
 
 
 @pytest.fixture(scope="session")

@@ -36,6 +36,9 @@ class Kubernetes(ControlPlane):
         super().start()
         self.kubectl("apply", "--kustomize", MANIFESTS, "--validate=strict", "--warnings-as-errors")
         self.account_token = self.kubectl("create", "token", "asched-bridge", "--namespace", "asched-system").strip()
+        self._start_controller()
+
+    def _start_controller(self):
         self._spawn(
             "kube-controller-manager", f"--kubeconfig={self.kubeconfig}", "--secure-port=0", "--leader-elect=false",
             "--controllers=persistentvolume-binder-controller", "--pvclaimbinder-sync-period=1s",
@@ -48,11 +51,14 @@ class Kubernetes(ControlPlane):
         super()._spawn(name, *arguments)
 
     def kill_api_server(self):
+        """The controller too: it would back off for up to a minute, and keep a later test waiting."""
+        self.processes.stop("kube-controller-manager")
         self.processes.stop("kube-apiserver")
 
     def start_api_server(self):
         self._spawn("kube-apiserver", *self._api_arguments)
         wait_for("kube-apiserver to answer", self._answers, limit_s=120, every_s=0.2)
+        self._start_controller()
 
     def kubectl(self, *arguments):
         command = [self.programs / "kubectl", "--kubeconfig", self.kubeconfig, "--cache-dir", self.dir, *arguments]

@@ -1,5 +1,7 @@
 """asched's services beside a cluster."""
 
+import re
+
 from tests.support import manifests
 from tests.support.services import QUICK
 
@@ -10,16 +12,21 @@ def ours(name, **details):
     return manifests.pod(name, schedulerName="asched", **details)
 
 
+def methods_used(bridge):
+    """Those of all its requests to the API server so far."""
+    return set(re.findall(r'^rest_client_requests_total\{.*method="(\w+)"', bridge.get("/metrics"), re.MULTILINE))
+
+
 class Site:
     def __init__(self, kubernetes, deployment, folder):
         self.kubernetes, self.deployment, self.wait = kubernetes, deployment, deployment.wait
         self._folder = folder
 
-    def bridge(self, *options, user=None, port=None, config=None, standby=False):
+    def bridge(self, *options, user=None, port=None, config=None, patch=None, standby=False):
         """With the shipped ServiceAccount's rights. It returns once the bridge is in step, or ready as a `standby`."""
         path = self._folder / f"kubeconfig-{len(self.deployment.processes)}"
         self.kubernetes.write_kubeconfig(path, user=user, port=port)
-        process = self.deployment.start("bridge", "--kubeconfig", path, *options, config=config)
+        process = self.deployment.start("bridge", "--kubeconfig", path, *options, config=config, patch=patch)
         self.wait("the bridge", lambda: process.ready if standby else process.logged("In step"))
         return process
 

@@ -6,7 +6,7 @@ from benchmarks import workloads
 from benchmarks.audit import audit
 from conformance.control_plane import url
 from tests.bridge.cluster.faults import GUARDED
-from tests.bridge.cluster.site import UNLIMITED, ours
+from tests.bridge.cluster.site import UNLIMITED, methods_used, ours
 from tests.support.manifests import node, pod, taint
 
 UNAVAILABLE = {"code": 503, "message": "not now"}
@@ -46,8 +46,9 @@ def test_lists_of_several_pages_are_whole_before_any_pod_is_offered(site, kubern
 
 
 def test_kubectl_describe_tells_why_a_pod_waited_and_where_it_went(site, kubernetes):
+    kubernetes.create(node("small", cpu="1"))  # Nodes and pods have a watch each, and either may be the faster.
     site.bridge()
-    kubernetes.create(node("small", cpu="1"), web := ours("web", cpu="2"))
+    kubernetes.create(web := ours("web", cpu="2"))
     site.event(web, "FailedScheduling")
     kubernetes.create(node("large", cpu="2"))
     site.event(web, "Scheduled")
@@ -174,6 +175,6 @@ def test_a_dry_run_reports_and_writes_nothing(site, kubernetes):
     [placed] = site.wait("a report", lambda: bridge.logged("Would bind"))
     waits = site.wait("a report", lambda: bridge.logged("Would leave pending"))[0]
     assert (placed["pod"], placed["node"], waits["pod"]) == ("default/fits", "a", "default/urgent")
-    assert bridge.metric("rest_client_requests_total") == bridge.metric("rest_client_requests_total", '"GET"') > 0
+    assert methods_used(bridge) == {"GET"}
     assert kubernetes.pods() == before
     assert site.deployment.outside.evictions() == []

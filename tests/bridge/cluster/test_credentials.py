@@ -77,5 +77,5 @@ def test_a_bridge_without_the_rights_is_not_ready_and_says_which_it_lacks(site, 
     kubernetes.kubectl("create", "serviceaccount", "nobody")
     user = {"token": kubernetes.kubectl("create", "token", "nobody").strip()}
     bridge = site.deployment.start("bridge", "--kubeconfig", kubernetes.write_kubeconfig(tmp_path / "c", user=user))
-    assert 'cannot list resource "pods"' in site.wait("a warning", lambda: bridge.logged("Cannot list"))[0]["event"]
+    site.wait("a warning", lambda: bridge.logged('cannot list resource "pods"'))
     assert not bridge.ready

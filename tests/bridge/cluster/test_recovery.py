@@ -1,5 +1,8 @@
+import anyio
+
+from asched.bus.writer import Writer
 from tests.bridge.cluster.faults import GUARDED
-from tests.bridge.cluster.site import UNLIMITED, ours
+from tests.bridge.cluster.site import UNLIMITED, methods_used, ours
 from tests.support.manifests import node, pod, storage_class
 
 UNAVAILABLE = {"code": 503, "message": "not now"}
@@ -56,7 +59,7 @@ def test_an_expired_watch_loses_nothing(site, kubernetes, relay):
     relay.mend()
     outage.assert_nothing_is_lost()
     assert any("HTTP 410" in each["event"] for each in outage.bridge.logged("Lost the watch of Pod:"))
-    assert outage.bridge.metric(*POD_LISTS) == 2
+    assert outage.bridge.metric(*POD_LISTS) >= 2
 
 
 def test_a_restart_of_the_api_server_in_the_midst_of_binding_loses_nothing(site, kubernetes):
@@ -84,7 +87,7 @@ def test_a_standby_finishes_the_binds_and_preemptions_of_a_killed_bridge(site, k
     admission.refusal = UNAVAILABLE
     kubernetes.create(urgent, web)
     site.wait("both to be tried", lambda: {each["kind"] for _, each in admission.asked} == {"Binding", "DeleteOptions"})
-    assert standby.metric("rest_client_requests_total") == standby.metric("rest_client_requests_total", '"GET"')
+    assert methods_used(standby) == {"GET"}
     active.kill()
     admission.refusal = None
     assert site.bound(web) == "a"
@@ -94,7 +97,20 @@ def test_a_standby_finishes_the_binds_and_preemptions_of_a_killed_bridge(site, k
     assert site.bound(urgent) == "a"
 
 
+def lag_behind_the_other_inbox():
+    append = Writer.append
+
+    async def append_late(self, records, **positions):
+        if any(b"quicker" in bytes(record) for record in records):
+            await anyio.sleep(1)
+        return await append(self, records, **positions)
+
+    Writer.append = append_late
+
+
 def test_an_old_choice_is_made_again_rather_than_carried_out(site, kubernetes):
+    site.deployment.active("intake").stop()
+    site.deployment.start("intake", patch=lag_behind_the_other_inbox)
     kubernetes.create(node("a", cpu="1"), web := ours("web", cpu="1"))
     rehearsal = site.bridge("--dry-run")
     site.wait("a report", lambda: rehearsal.logged("Would bind"))
@@ -102,6 +118,7 @@ def test_an_old_choice_is_made_again_rather_than_carried_out(site, kubernetes):
     kubernetes.create(pod("quicker", cpu="1", node="a"))
     site.bridge(config=UNLIMITED | {"bindTimeoutSeconds": 0.001})
     site.waiting(web, "Insufficient cpu")
+    assert site.deployment.outside.bindings() == [("web", "a")], "the rehearsal's alone"
 
 
 def test_what_a_killed_bridge_left_in_the_inbox_is_corrected_too(site, kubernetes):

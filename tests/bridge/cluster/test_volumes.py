@@ -1,5 +1,10 @@
 """Kubernetes' own controller binds the claims. The tests play the provisioner."""
 
+import anyio
+import pytest
+
+from asched_services.bridge.api import NO_ANSWER, Api, ApiServerError
+from asched_services.bridge.throttle import Lane
 from tests.bridge.cluster.site import ours
 from tests.support.manifests import claim, node, storage_class, volume
 
@@ -43,11 +48,50 @@ def test_a_pod_is_bound_only_once_its_claim_is_provisioned_even_across_a_kill(si
     assert site.deployment.outside.events("db", "Released") == []
 
 
-def test_a_pod_is_placed_anew_when_provisioning_fails_or_lands_out_of_reach(site, kubernetes):
+def hold_conditions_until_the_node_is_selected_again():
+    send, selections, again = Api.send, [], anyio.Event()
+
+    async def send_late(self, lane, method, path, body=None):
+        if lane == Lane.CONDITIONS:
+            await again.wait()
+        answer = await send(self, lane, method, path, body)
+        if (lane, method) == (Lane.DECISIONS, "PATCH"):
+            selections.append(path)
+            if len(selections) == 2:
+                again.set()
+        return answer
+
+    Api.send = send_late
+
+
+def lose_the_answers_to_conditions():
+    send = Api.send
+
+    async def send_unanswered(self, lane, *request):
+        answer = await send(self, lane, *request)
+        if lane == Lane.CONDITIONS:
+            raise ApiServerError(NO_ANSWER, "no answer")
+        return answer
+
+    Api.send = send_unanswered
+
+
+@pytest.mark.parametrize(
+    ("patch", "restart"),
+    [
+        pytest.param(hold_conditions_until_the_node_is_selected_again, False, id="the next binding comes first"),
+        pytest.param(lose_the_answers_to_conditions, False, id="an answer is lost"),
+        pytest.param(None, True, id="a predecessor selected the node"),
+    ],
+)
+def test_a_pod_is_told_and_placed_anew_when_provisioning_fails_or_lands_out_of_reach(site, kubernetes, patch, restart):
     data, db = claim("data", storage_class="csi"), ours("db", claims=["data"])
     kubernetes.create(node("a"), storage_class("csi", provisioner="csi.example.com"), data, db)
-    site.bridge()
+    bridge = site.bridge(patch=patch)
     site.wait("the selected node", lambda: selected_node(kubernetes, data))
+    if restart:
+        bridge.stop()
+        site.bridge()
     kubernetes.patch(data, {"metadata": {"annotations": {SELECTED_NODE: None}}})
     assert "provisioning failed for claim default/data" in site.event(db, "FailedScheduling")
     site.wait("the node to be selected again", lambda: selected_node(kubernetes, data))
