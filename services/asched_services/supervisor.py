@@ -74,7 +74,9 @@ class _Child:
 
     def start(self) -> None:
         # It stays in our process group, so whatever ends the group ends it too.
-        self.process = subprocess.Popen(self._command, stdin=subprocess.DEVNULL, **self._options)
+        self.process = subprocess.Popen(
+            self._command, stdin=subprocess.DEVNULL, preexec_fn=_tie_to_this_process(), **self._options
+        )
 
 
 class Supervisor:
@@ -132,15 +134,14 @@ class Supervisor:
         where = ["--addr", "127.0.0.1", "--port", str(port), "--store_dir", str(data), "--log", str(data / "nats.log")]
         command = [_nats_server(), "--jetstream", *where]
         name = f"nats-server (see {data / 'nats.log'})"
-        # The server shares the lock, since it outlives a `kill -9` of this process.
+        # The server shares the lock, since it may outlive a `kill -9` of this process.
         self._servers.append(_Child(name, command, pass_fds=[lock.fileno()], **self._output))
         self._environment["ASCHED_NATS"] = f"nats://127.0.0.1:{port}"
         return self._environment["ASCHED_NATS"]
 
     def start_service(self, service: str, *options: str) -> None:
         command = [sys.executable, "-m", "asched_services", "run", service, "--metrics-port", "0", *options]
-        child = _Child(service, command, env=self._environment, preexec_fn=_tie_to_this_process(), **self._output)
-        self._services.append(child)
+        self._services.append(_Child(service, command, env=self._environment, **self._output))
 
     def start_all(self, workers: int) -> None:
         for service in (*SINGLETONS, *["worker"] * workers):

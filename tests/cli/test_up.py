@@ -86,13 +86,16 @@ def test_up_restarts_killed_children_and_leaves_none_behind_after_sigterm(tmp_pa
         assert children(up) == {}
 
 
-def test_up_refuses_the_data_of_another_even_once_that_was_killed(tmp_path):
-    with running(tmp_path, "up", "--port", 0, "--no-dashboard") as up:
+def test_up_refuses_the_data_of_another_and_leaves_no_child_when_killed_outright(tmp_path):
+    port = free_port()
+    live = ["--nats", f"127.0.0.1:{port}", "--timeout", PATIENCE_S]
+    with running(tmp_path, "up", "--port", port, "--no-dashboard") as up:
         logged(tmp_path, "Ctrl-C stops everything")
-        up.kill()
-        up.wait()
         result = asched("up", "--port", 0, "--no-dashboard", "--data", tmp_path / "asched", status=1)
         assert f"another `asched up` keeps its data in {tmp_path / 'asched'}" in result.stderr
+        asched("apply", "-f", saved(tmp_path / "in.yaml", node("a"), pod("web")), "--wait", *live)
+        up.kill()
+        until("its children to end", lambda: not children(up))
 
 
 def test_up_names_a_port_that_is_taken(tmp_path):
