@@ -13,22 +13,27 @@ class Images:
         self._spellings: dict[str, set[str]] = {}
 
     def update(self, row: Row, before: dict[str, int]) -> None:
-        if row.images == before:
-            return
-        for name in before.keys() - row.images.keys():
-            del self.sizes[name][row.index]
-            if not self.sizes[name]:
-                del self.sizes[name]
-                for identity in identities(name):
-                    self._spellings[identity].remove(name)
-                    if not self._spellings[identity]:
-                        del self._spellings[identity]
-        for name, size in row.images.items() - before.items():
-            if name not in self.sizes:
-                self.sizes[name] = {}
-                for identity in identities(name):
-                    self._spellings.setdefault(identity, set()).add(name)
-            self.sizes[name][row.index] = size
+        for name, _ in before.items() ^ row.images.items():  # Unlike `-`, this builds no set of all the items.
+            if name in row.images:
+                self._add(name, row)
+            else:
+                self._remove(name, row)
+
+    def _add(self, name: str, row: Row) -> None:
+        if name not in self.sizes:
+            self.sizes[name] = {}
+            for identity in identities(name):
+                self._spellings.setdefault(identity, set()).add(name)
+        self.sizes[name][row.index] = row.images[name]
+
+    def _remove(self, name: str, row: Row) -> None:
+        del self.sizes[name][row.index]
+        if not self.sizes[name]:
+            del self.sizes[name]
+            for identity in identities(name):
+                self._spellings[identity].remove(name)
+                if not self._spellings[identity]:
+                    del self._spellings[identity]
 
     def spellings(self, reference: str) -> tuple[str, ...]:
         """The names under which nodes list the image that a runtime would pull for this reference."""

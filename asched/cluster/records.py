@@ -112,8 +112,10 @@ class NodeChange(Tagged, frozen=True):
     @classmethod
     def between(cls, old: Node, new: Node) -> "NodeChange":
         before, after = old.status.images, new.status.images
-        changed = dict(sorted(after.items() - before.items()))
-        return cls(replace(new, status=replace(new.status, images=changed)), sorted(before.keys() - after.keys()))
+        differing = sorted(before.items() ^ after.items())
+        changed = {name: after[name] for name, _ in differing if name in after}
+        gone = [name for name, _ in differing if name not in after]
+        return cls(replace(new, status=replace(new.status, images=changed)), gone)
 
     def applied_to(self, old: Node) -> Node:
         images = old.status.images | {intern(name): size for name, size in self.node.status.images.items()}

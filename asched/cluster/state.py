@@ -172,5 +172,5 @@ def _compact(new: Object) -> Object:
     """Most nodes hold the same images, whose names would otherwise be most of a large fleet's memory."""
     if not isinstance(new, Node) or not new.status.images:
         return new
-    images = {intern(name): size for name, size in new.status.images.items()}
+    images = dict(zip(map(intern, new.status.images), new.status.images.values(), strict=True))
     return replace(new, status=replace(new.status, images=images))

@@ -19,6 +19,7 @@ from asched.objects.parse.schema import Manifest, Schema, read, too_deep
 from asched.objects.reports import SEQUENCE_ANNOTATION, NodeReport, PodReport, Release
 
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_SQUARE = bytes.maketrans(b"{}", b"[]")
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _ABSENT = Raw()
 EVENT_TYPES = ("ADDED", "MODIFIED", "DELETED")
@@ -143,10 +144,12 @@ def _checked(data: bytes) -> bytes:
 
 
 def _seems_too_deep(data: bytes) -> bool:
-    brackets = data.translate(None, _NOT_BRACKETS)
-    if len(brackets) <= limits.NESTING:
-        return False
-    return max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)) > limits.NESTING
+    brackets = rest = data.translate(_SQUARE, _NOT_BRACKETS)
+    for peeled in range(8):  # Each pass takes off one level at most, and most of a wide message.
+        if len(rest) + peeled <= limits.NESTING:
+            return False
+        rest = rest.replace(b"[]", b"")
+    return max(accumulate(1 if bracket in b"[" else -1 for bracket in brackets)) > limits.NESTING
 
 
 class _Identity(Schema):

@@ -78,7 +78,8 @@ class NodeStatusSchema(Schema):
         limits.check_count(self.images, limits.IMAGES, "status.images")
         images = {}
         for index, image in enumerate(self.images):
-            size = min(image.size_bytes or image.runtime_size(index), _MAX_IMAGE_BYTES)
+            if (size := image.size_bytes or image.runtime_size(index)) > _MAX_IMAGE_BYTES:
+                size = _MAX_IMAGE_BYTES
             for name in image.names + image.repo_tags + image.repo_digests:
                 if len(name) <= limits.IMAGE_NAME:  # No pod can name a longer one.
                     images[name] = size
