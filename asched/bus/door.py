@@ -16,7 +16,7 @@ from msgspec import json
 from asched.bus.jetstream.connection import Msg, retrying
 from asched.bus.jetstream.errors import UnavailableError
 from asched.bus.jetstream.streams import Stream, info, update
-from asched.bus.signal import Breather, Signal
+from asched.bus.signal import Breather, Signal, clock
 from asched.bus.store import Store
 from asched.objects.parse import parse_message
 from asched.objects.pod import Pod
@@ -49,7 +49,7 @@ class Door:
             subscription = await self._store.connection.subscribe(self._store.names.pods, self._knock)
             try:
                 while self._load() >= REOPEN_AT:
-                    await self._knocked.wait(anyio.current_time() + _CHECK_INTERVAL_S)
+                    await self._knocked.wait(clock() + _CHECK_INTERVAL_S)
                     await self._answer()
                     await self._verify()
             finally:
@@ -80,7 +80,7 @@ class Door:
 
     async def _verify(self) -> None:
         """Nothing fences a queue that has lost its lease, so it may have moved the door."""
-        if anyio.current_time() >= self._verify_at:
+        if clock() >= self._verify_at:
             await self._set(closed=self.closed)
 
     async def _set(self, *, closed: bool) -> None:
@@ -89,4 +89,4 @@ class Door:
         inbox = await retrying(partial(info, connection, names.pod_inbox))
         if inbox.subjects != subjects:
             await retrying(partial(update, connection, Stream(names.pod_inbox, subjects, inbox.max_bytes)))
-        self.closed, self._verify_at = closed, anyio.current_time() + _VERIFY_INTERVAL_S
+        self.closed, self._verify_at = closed, clock() + _VERIFY_INTERVAL_S

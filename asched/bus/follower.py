@@ -1,5 +1,6 @@
 """Keeps a state up to date with LOG."""
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -13,6 +14,7 @@ from asched.bus.jetstream.connection import retrying
 from asched.bus.jetstream.errors import BusError, DamagedError, GapError
 from asched.bus.jetstream.reader import Reader
 from asched.bus.jetstream.streams import Message, info
+from asched.bus.signal import clock
 from asched.bus.store import Store
 from asched.cluster.pods import Change
 from asched.cluster.records import NODES, Entry
@@ -40,7 +42,7 @@ class Follower:
         self.read_bytes = 0
         self._store = store
         self._subject = store.names.log + NODES if nodes_only else None
-        self._advanced = anyio.Event()
+        self._advanced = asyncio.Event()
 
     async def reach(self, position: int) -> None:
         while self.state.position < position:
@@ -66,14 +68,14 @@ class Follower:
         async with Reader(connection, stream, self.state.position, batch=_BATCH) as reader:
             while True:
                 messages = await reader.read()
-                yield_at = anyio.current_time() + _YIELD_INTERVAL_S
+                yield_at = clock() + _YIELD_INTERVAL_S
                 for message in messages:
                     self._apply(message)
-                    if message is messages[-1] or anyio.current_time() >= yield_at:
-                        self._advanced.set()
-                        self._advanced = anyio.Event()
+                    self._advanced.set()
+                    self._advanced.clear()
+                    if message is not messages[-1] and clock() >= yield_at:
                         await anyio.lowlevel.cancel_shielded_checkpoint()
-                        yield_at = anyio.current_time() + _YIELD_INTERVAL_S
+                        yield_at = clock() + _YIELD_INTERVAL_S
 
     def _apply(self, message: Message) -> None:
         self.read_bytes += len(message.data)

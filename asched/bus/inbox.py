@@ -13,7 +13,7 @@ from asched.bus.jetstream.errors import GapError, UnavailableError
 from asched.bus.jetstream.reader import Reader
 from asched.bus.jetstream.streams import Message, trim
 from asched.bus.messages import Reference, Rejection, encode
-from asched.bus.signal import Breather
+from asched.bus.signal import Breather, Signal, clock
 from asched.bus.store import Store
 from asched.bus.writer import Writer
 from asched.cluster.records import NodeChange
@@ -25,8 +25,6 @@ from asched.objects.parse import Refusal
 logger = logging.getLogger("asched.inbox")
 
 _ENTRY_BYTES = 256 << 10  # An entry ends with the object that takes it past this.
-_ENTRY_INTERVAL_S = 0.008
-"""An entry costs every service a round of work, so a steady trickle is gathered. The first message never waits."""
 _REJECTIONS_AT_ONCE = 1024
 _THREAD_BYTES = 64 << 10  # A larger message may take a second to read, and the lease must be renewed meanwhile.
 _TRIM_INTERVAL_S = 5
@@ -35,8 +33,10 @@ _TRIM_INTERVAL_S = 5
 class Inbox:
     """Subclasses say how a message is read."""
 
-    def __init__(self, store: Store, stream: str, writer: Writer) -> None:
-        self._store, self._stream, self._writer = store, stream, writer
+    def __init__(self, store: Store, stream: str, writer: Writer, gather_s: float) -> None:
+        """An entry costs every service a round of work, so a trickle is gathered. The first message never waits."""
+        self._store, self._stream, self._writer, self._gather_s = store, stream, writer, gather_s
+        self._wanted, self._hurried = 0, Signal()
         self._records: list[Raw] = []
         self._rejections: list[bytes] = []
         self._size_bytes = 0
@@ -60,6 +60,12 @@ class Inbox:
     def counted(self, accepted: int, rejected: int) -> None:
         """For metrics."""
 
+    def hurry(self, sequence: int) -> None:
+        """Somebody waits for this message, so stop gathering."""
+        self._wanted = sequence
+        if sequence > self._writer.last.cursor:
+            self._hurried.set()
+
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._trim)
@@ -78,11 +84,12 @@ class Inbox:
                 with anyio.CancelScope(deadline=min(await self.tick(), writer.idle_deadline)):
                     messages = await reader.read()
                 if messages:
-                    next_at = anyio.current_time() + _ENTRY_INTERVAL_S
+                    next_at = clock() + self._gather_s
                     await self._take(messages)
-                    if (pause_s := next_at - anyio.current_time()) > 0 and not reader.pending:
-                        await anyio.sleep(pause_s)
-                elif anyio.current_time() >= writer.idle_deadline:
+                    if not reader.pending and reader.cursor >= self._wanted and clock() < next_at:
+                        self._hurried = Signal()
+                        await self._hurried.wait(next_at)
+                elif clock() >= writer.idle_deadline:
                     await writer.append(())
 
     async def _take(self, messages: list[Message]) -> None:

@@ -21,7 +21,7 @@ from asched.bus.jetstream.errors import FencedError, RewoundError, UnavailableEr
 from asched.bus.jetstream.streams import info, message_at
 from asched.bus.messages import Output
 from asched.bus.names import Names
-from asched.bus.signal import Signal
+from asched.bus.signal import Signal, clock
 from asched.bus.store import Store
 from asched.cluster.outputs import Decision, Notice
 
@@ -72,7 +72,7 @@ class Outbox(Generic[T]):
         sent_at = -inf
         while True:
             # If a stranger's message came meanwhile, only the first of a chain is refused. Alone, it is sent again.
-            size = _BATCH if anyio.current_time() < sent_at + _IDLE_S else 1
+            size = _BATCH if clock() < sent_at + _IDLE_S else 1
             if not (batch := list(islice(self._unpublished, size))):
                 await self.wake.wait()
                 continue
@@ -80,7 +80,7 @@ class Outbox(Generic[T]):
                 raise FencedError("another binder has published meanwhile")
             messages = [self._render(each, self._store.names) for each in batch]
             end = await publish_chain(self._store.connection, self._stream, end, messages)
-            published, sent_at = batch[-1].sequence, anyio.current_time()
+            published, sent_at = batch[-1].sequence, clock()
             self._drop_through(published)
 
     async def _resume(self) -> tuple[int, int]:

@@ -7,6 +7,11 @@ from time import monotonic
 _BUSY_S, _BREATH_S = 0.05, 0.003
 
 
+def clock() -> float:
+    """What `anyio.current_time` says, for a fifth of the cost."""
+    return asyncio.get_running_loop().time()
+
+
 class Signal:
     """Wakes one task from callbacks.
 
@@ -20,7 +25,7 @@ class Signal:
         self._event.set()
 
     async def wait(self, deadline: float = inf) -> None:
-        """`deadline` is on the clock of `anyio.current_time`."""
+        """`deadline` is a time of `clock`."""
         timer = None if deadline == inf else asyncio.get_running_loop().call_at(deadline, self._event.set)
         try:
             await (asyncio.sleep(0) if self._event.is_set() else self._event.wait())

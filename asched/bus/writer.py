@@ -20,6 +20,7 @@ from asched.bus.jetstream.connection import retrying
 from asched.bus.jetstream.errors import FencedError, FullError
 from asched.bus.jetstream.fence import Fence
 from asched.bus.jetstream.streams import Message, info, message_at
+from asched.bus.signal import clock
 from asched.bus.store import Store
 from asched.cluster.records import BINDER, Entry, Record
 
@@ -92,7 +93,7 @@ class Writer:
             except FullError:
                 logger.error("LOG is full")
                 await anyio.sleep(_FULL_PAUSE_S)
-        self.last, self._appended_at = entry, anyio.current_time()
+        self.last, self._appended_at = entry, clock()
         self._allowance_bytes -= len(data)
 
     async def _wait_for_room(self) -> None:

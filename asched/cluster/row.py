@@ -51,10 +51,11 @@ class Row:
 
     def describe(self, node: Node | None) -> None:
         allocatable = _with_estimates(tuple(node.status.allocatable.items()) if node else ())
-        for resource in self.allocatable.keys() | allocatable.keys():
-            growth = allocatable.get(resource, 0) - self.allocatable.get(resource, 0)
-            self.free[resource] = self.free.get(resource, 0) + growth
-        self.allocatable = allocatable
+        if allocatable is not self.allocatable:
+            for resource in self.allocatable.keys() | allocatable.keys():
+                growth = allocatable.get(resource, 0) - self.allocatable.get(resource, 0)
+                self.free[resource] = self.free.get(resource, 0) + growth
+            self.allocatable = allocatable
         self.labels = node.labels if node else {}
         self.taints = node.all_taints if node else ()
         self.unschedulable = node.unschedulable if node else False

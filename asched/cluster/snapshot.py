@@ -286,7 +286,7 @@ class Snapshot:
 
     def _set_node(self, name: str, node: Node | None) -> None:
         row = self.row_named.get(name) or self.row_named.setdefault(name, Row(name))
-        was_live, images = row.index >= 0, row.images
+        was_live, images, allocatable = row.index >= 0, row.images, row.allocatable
         # Its pods are counted by its labels and taints, so they leave the counts while those change.
         recount = not was_live or node is None or node.labels != row.labels or node.all_taints != row.taints
         if was_live and recount:
@@ -298,11 +298,12 @@ class Snapshot:
                     del self.tainted[taint]
         if not was_live:
             self._occupy(row)
-        self._count_offers(row, -1)
         row.describe(node)
-        self._count_offers(row, 1)
         self.images.update(row, images)
-        self._write_columns(row)
+        if recount or row.allocatable is not allocatable:
+            self._count_offers(allocatable, -1)
+            self._count_offers(row.allocatable, 1)
+            self._write_columns(row)
         self._touch_node(row)
         if recount:
             for topology in self._topologies.values():
@@ -319,9 +320,9 @@ class Snapshot:
         for journal in self._cache.journals:
             journal.add(row.index)
 
-    def _count_offers(self, row: Row, change: int) -> None:
+    def _count_offers(self, allocatable: dict[str, int], change: int) -> None:
         offering = self._offering
-        for resource, amount in row.allocatable.items():
+        for resource, amount in allocatable.items():
             if amount:
                 offering[resource] += change
                 if not offering[resource]:

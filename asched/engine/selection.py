@@ -1,5 +1,6 @@
 """From totals to one row. Ties go round robin, in descending order of name."""
 
+from array import array
 from bisect import bisect_left
 
 import numpy as np
@@ -51,7 +52,8 @@ class RoundRobin:
         self._of: RowTotal | None = None
         self._epoch = self._position = 0
         self._best = REFUSED
-        self._leaders: list[int] = []
+        self._leaders = array("q")
+        """Their ranks, ascending. Not a list, which would cost an object for each of thousands."""
 
     def peek(self, totals: Column) -> int | None:
         """The row that is next, or None if all refuse."""
@@ -70,7 +72,8 @@ class RoundRobin:
         snapshot = self._snapshot
         changed, self._position = snapshot.changed_rows(self._position)
         if rule is not self._of or snapshot.epoch != self._epoch or changed is None or len(changed) > 8:
-            self._of, self._epoch, self._leaders = rule, snapshot.epoch, []
+            self._of, self._epoch = rule, snapshot.epoch
+            del self._leaders[:]
             return self.peek(totals)
         if self._leaders:
             self._patch(changed, totals)
@@ -79,7 +82,7 @@ class RoundRobin:
             self._best = totals.item(totals.argmax())
             if self._best == REFUSED:
                 return None
-            self._leaders = (totals == self._best).take(order).nonzero()[0].tolist()
+            self._leaders.frombytes((totals == self._best).take(order).nonzero()[0].astype(np.int64).tobytes())
         return order.item(self._leaders[self._turn(len(self._leaders))])
 
     def _patch(self, changed: list[int], totals: Column) -> None:
@@ -87,7 +90,7 @@ class RoundRobin:
         for index in changed:
             total, rank = totals.item(index), ranks[index]
             if total > self._best:
-                leaders.clear()
+                del leaders[:]
                 return
             place = bisect_left(leaders, rank)
             leads = place < len(leaders) and leaders[place] == rank

@@ -1,8 +1,7 @@
 """A pod, and the shape that it shares with its equals."""
 
 from functools import lru_cache
-from typing import ClassVar
-from weakref import WeakValueDictionary
+from weakref import ref
 
 from msgspec import msgpack
 
@@ -114,7 +113,6 @@ class Shape:
         "stored",
         "victim_priority",
     )
-    _instances: ClassVar[WeakValueDictionary[bytes, "Shape"]] = WeakValueDictionary()
 
     def __init__(
         self, stored: bytes, namespace: str, labels: dict[str, str], owner: Owner | None, spec: Spec, spec_key: bytes
@@ -128,7 +126,7 @@ class Shape:
         self.labels_key = stored[: -len(spec_key)]  # Shapes with the same key look alike to any selector.
         self.priority = spec.priority or 0
         self.victim_priority = self.priority if spec.preemptible else 2**31  # Only a pod above this may evict it.
-        self._instances[stored] = self
+        _instances.add(self)
 
     @classmethod
     def of(cls, namespace: str, labels: dict[str, str], owner: Owner | None, spec: Spec) -> "Shape":
@@ -136,11 +134,11 @@ class Shape:
             labels = dict(sorted(labels.items()))
         spec_key = _encode(spec)
         stored = _encode((namespace, labels, owner, spec_key))
-        return cls._instances.get(stored) or cls(stored, namespace, labels, owner, spec, spec_key)
+        return _instances.get(stored) or cls(stored, namespace, labels, owner, spec, spec_key)
 
     @classmethod
     def load(cls, stored: bytes) -> "Shape":
-        if known := cls._instances.get(stored):
+        if known := _instances.get(stored):
             return known
         namespace, labels, owner, spec_key = _load_parts(stored)
         return cls(stored, namespace, labels, owner, _load_spec(spec_key), spec_key)
@@ -150,6 +148,30 @@ class Shape:
 
     def __repr__(self) -> str:
         return f"Shape({self.namespace!r}, {self.labels}, {self.spec})"
+
+
+class _Instances:
+    """A WeakValueDictionary at a third of the cost, which every process pays for each pod of a new size."""
+
+    _SPARE = 4096
+
+    def __init__(self) -> None:
+        self._refs: dict[bytes, ref[Shape]] = {}
+        self._sweep_at = self._SPARE
+
+    def get(self, stored: bytes) -> Shape | None:
+        return found() if (found := self._refs.get(stored)) else None
+
+    def add(self, shape: Shape) -> None:
+        self._refs[shape.stored] = ref(shape)
+        if len(self._refs) > self._sweep_at:
+            for stored in list(self._refs):
+                if self.get(stored) is None:
+                    self._refs.pop(stored, None)
+            self._sweep_at = len(self._refs) * 5 // 4 + self._SPARE
+
+
+_instances = _Instances()
 
 
 class Failure(Value, frozen=True):

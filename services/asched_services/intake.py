@@ -2,14 +2,17 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from uuid import uuid4
 
 from msgspec.structs import replace
 
+from asched.bus.formats import encode
 from asched.bus.inbox import Inbox
 from asched.bus.jetstream.connection import retrying
+from asched.bus.jetstream.errors import UnavailableError
 from asched.bus.jetstream.streams import Message, info
 from asched.bus.store import Store
 from asched.bus.writer import Writer
@@ -20,6 +23,8 @@ from asched.objects.pod import Pod
 from asched_services.runtime import metrics
 from asched_services.runtime.service import Context
 
+_GATHER_S = 0.008
+
 
 def _uids() -> Iterator[str]:
     """One random UUID and those after it: drawing each anew would cost as much as parsing the pod."""
@@ -29,9 +34,10 @@ def _uids() -> Iterator[str]:
 
 class _PodInbox(Inbox):
     def __init__(self, store: Store, writer: Writer, kept: Kept | None) -> None:
-        super().__init__(store, store.names.pod_inbox, writer)
+        super().__init__(store, store.names.pod_inbox, writer, _GATHER_S)
         self._uids, self._kept = _uids(), kept
         self._saw_pending = False
+        self._hurried_to = 0
 
     def parse(self, message: Message) -> Iterable[Object | Refusal]:
         items = parse_message(message.data, nodes=False, kept=self._kept)
@@ -46,7 +52,12 @@ class _PodInbox(Inbox):
         if not self._saw_pending:
             return {}
         self._saw_pending = not whole
-        nodes = await retrying(partial(info, self._store.connection, self._store.names.node_inbox))
+        connection, names = self._store.connection, self._store.names
+        nodes = await retrying(partial(info, connection, names.node_inbox))
+        if nodes.last > self._hurried_to:
+            self._hurried_to = nodes.last
+            with suppress(UnavailableError):
+                await connection.publish(names.hurry, encode(nodes.last))
         return {"after_nodes": nodes.last}
 
     def counted(self, accepted: int, rejected: int) -> None:

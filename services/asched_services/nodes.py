@@ -6,13 +6,15 @@ No other writer changes a node. So this one reads them from LOG once, as it take
 from collections.abc import Iterable
 from contextlib import suppress
 
-import anyio
+from msgspec.structs import replace
 
 from asched.bus.follower import load
+from asched.bus.formats import Format
 from asched.bus.inbox import Inbox
 from asched.bus.jetstream.connection import Msg
 from asched.bus.jetstream.errors import UnavailableError
 from asched.bus.jetstream.streams import Message
+from asched.bus.signal import clock
 from asched.bus.writer import Writer
 from asched.cluster.records import NODES, NodeChange
 from asched.cluster.state import State
@@ -24,16 +26,19 @@ from asched.objects.reports import NodeReport
 from asched_services.runtime import metrics
 from asched_services.runtime.service import Context
 
+_HURRY = Format(int, "a position that pods wait for")
+_GATHER_S = 0.02
+"""Longer than intake's, which cuts it short when pods wait for nodes. So the two append together."""
 _TICK_S = 0.25
 _RECORDS_PER_ENTRY = 1024
 
 
 class _NodeInbox(Inbox):
     def __init__(self, context: Context, writer: Writer, state: State) -> None:
-        super().__init__(context.store, context.names.node_inbox, writer)
+        super().__init__(context.store, context.names.node_inbox, writer, _GATHER_S)
         self._state, self._names = state, context.names
         self._kept = context.settings.configuration.kept
-        grace_s, now = context.settings.heartbeat_grace_s, anyio.current_time()
+        grace_s, now = context.settings.heartbeat_grace_s, clock()
         self._heartbeats = Heartbeats(state, grace_s, now)
         self._deaf_after_s = max(grace_s / 4, 2 * _TICK_S)
         self._next_tick, self._listened = now, (now, context.connection.reconnects)
@@ -47,9 +52,12 @@ class _NodeInbox(Inbox):
     def news(self, record: Object) -> Object | NodeChange | None:
         if not isinstance(record, Node | NodeReport | Deletion):
             return record
-        for old, new in self._state.fold([record]):
-            return NodeChange.between(old, new) if isinstance(old, Node) and isinstance(new, Node) else record
-        return None
+        news: Node | NodeReport | Deletion | NodeChange = record
+        if not isinstance(record, Deletion) and (known := self._state.nodes.get(record.key)):
+            news = NodeChange.between(
+                known, record if isinstance(record, Node) else replace(known, status=record.status)
+            )
+        return news if self._state.fold([news]) else None
 
     def counted(self, accepted: int, rejected: int) -> None:
         metrics.RECORDS.inc(accepted)
@@ -57,15 +65,15 @@ class _NodeInbox(Inbox):
 
     def on_heartbeat(self, message: Msg) -> None:
         self._heard_any = True
-        self._heartbeats.heard(message.subject.removeprefix(self._names.heartbeats), anyio.current_time())
+        self._heartbeats.heard(message.subject.removeprefix(self._names.heartbeats), clock())
 
     async def tick(self) -> float:
-        now = anyio.current_time()
+        now = clock()
         if now >= self._next_tick:
             if self._heard_any:
                 with suppress(UnavailableError):
                     await self._call_roll(now)
-            self._next_tick = anyio.current_time() + _TICK_S  # From its end, so that a slow one leaves time to read.
+            self._next_tick = clock() + _TICK_S  # From its end, so that a slow one leaves time to read.
         return self._next_tick
 
     async def _call_roll(self, now: float) -> None:
@@ -73,8 +81,8 @@ class _NodeInbox(Inbox):
         await connection.flush()  # Now we have every heartbeat that the server had at `now`.
         last, reconnects = self._listened
         self._listened = now, connection.reconnects
-        if anyio.current_time() > last + self._deaf_after_s or reconnects != connection.reconnects:
-            self._heartbeats.was_deaf(anyio.current_time())
+        if clock() > last + self._deaf_after_s or reconnects != connection.reconnects:
+            self._heartbeats.was_deaf(clock())
         records = self._heartbeats.due(now)
         self._state.fold(records)
         for start in range(0, len(records), _RECORDS_PER_ENTRY):
@@ -88,5 +96,8 @@ async def serve(context: Context) -> None:
         metrics.LOG_POSITION.set_function(lambda: writer.position)
         metrics.SILENT_NODES.set_function(lambda: sum(list(state.heartbeats.values())))
         inbox = _NodeInbox(context, writer, state)
-        async with context.listening(f"{context.names.heartbeats}>", inbox.on_heartbeat):
+        async with (
+            context.listening(f"{context.names.heartbeats}>", inbox.on_heartbeat),
+            context.receiving(context.names.hurry, _HURRY, lambda sequence, _: inbox.hurry(sequence)),
+        ):
             await inbox.run()

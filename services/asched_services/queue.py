@@ -12,7 +12,7 @@ from asched.bus.door import Door
 from asched.bus.follower import Follower, load, running
 from asched.bus.formats import Format, encode
 from asched.bus.jetstream.errors import UnavailableError
-from asched.bus.signal import Signal
+from asched.bus.signal import Signal, clock
 from asched.cluster.pods import Change
 from asched.cluster.records import Entry, Hello
 from asched.queue.queue import Queue
@@ -26,24 +26,24 @@ _WORKER_NAME = re.compile(r"[A-Za-z0-9-]{1,64}")
 
 class _Lender:
     def __init__(self, context: Context, log: Follower) -> None:
-        self.queue = Queue(log.state, context.settings.configuration, context.name, anyio.current_time())
+        self.queue = Queue(log.state, context.settings.configuration, context.name, clock())
         self._context, self._wake = context, Signal()
         log.observers.append(self._observe)
 
     def _observe(self, entry: Entry, changes: list[Change]) -> None:
-        self.queue.observe(entry, changes, anyio.current_time())
+        self.queue.observe(entry, changes, clock())
         self._wake.set()
 
     def on_hello(self, hello: Hello, _: int) -> None:
         if not _WORKER_NAME.fullmatch(hello.worker):  # It becomes part of a subject.
             raise ValueError("the worker's name is invalid")
-        self.queue.hello(hello, anyio.current_time())
+        self.queue.hello(hello, clock())
         self._wake.set()
 
     async def run(self) -> None:
         connection, names = self._context.connection, self._context.names
         while True:
-            for loan in self.queue.lend(anyio.current_time()):
+            for loan in self.queue.lend(clock()):
                 with suppress(UnavailableError):  # A loan that is lost runs out.
                     await connection.publish(names.loans + loan.worker, encode(loan))
             await self._wake.wait(self.queue.deadline())

@@ -114,7 +114,7 @@ async def test_publishing_to_a_frozen_server_waits_and_can_be_cancelled_and_clos
 async def test_answer_that_came_while_the_loop_was_blocked_is_no_timeout(nats_server, connection):
     def block():
         nats_server.thaw()
-        with connection.link()._socket.writer.get_extra_info("socket").dup() as arrived:
+        with connection.link()._transport.get_extra_info("socket").dup() as arrived:
             wait_for("the answer", lambda: select([arrived], [], [], 0)[0] and b"seq" in arrived.recv(4096, MSG_PEEK))
         time.sleep(2 * link.GRACE_S)  # So that the timeout is surely overdue.
 

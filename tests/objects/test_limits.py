@@ -107,6 +107,7 @@ def test_a_message_that_is_too_large_is_refused_unread():
     "data",
     [
         pytest.param(nested(limits.NESTING + 1), id="one level too many"),
+        pytest.param(b"[" + b"{}," * 500 + nested(limits.NESTING) + b"]", id="and after many shallow values"),
         pytest.param(b"[" * limits.MESSAGE_BYTES, id="nothing but brackets"),
         pytest.param(b'{"y": "' + b"]" * 200_000 + b'", ' + nested(200_000)[1:], id="hidden by brackets in a string"),
     ],

@@ -7,7 +7,7 @@ from msgspec import msgpack
 from asched.cluster.records import store_shape
 from asched.objects.errors import InvalidError
 from asched.objects.parse import parse_manifest
-from asched.objects.pod import HostPort, PodSelector
+from asched.objects.pod import HostPort, PodSelector, Shape, _instances
 from asched.objects.selectors import Requirement, matches, selects_node
 from asched.objects.storage import EBS, Disk
 from asched.objects.taints import Taint, admit
@@ -69,6 +69,16 @@ def test_env_args_and_secrets_are_not_kept_but_the_payload_is():
     stored = msgpack.encode(parse(source), enc_hook=store_shape)
     assert b"hidden" not in stored
     assert b"run this" in stored
+
+
+def test_shapes_in_use_stay_the_only_ones_and_the_others_are_forgotten():
+    spec = parse(pod()).shape.spec
+    kept = Shape.of("kept", {}, None, spec)
+    count = 2 * len(_instances._refs) + 20_000
+    for number in range(count):
+        Shape.of(f"gone-{number}", {}, None, spec)
+    assert Shape.load(kept.stored) is kept
+    assert len(_instances._refs) < count
 
 
 def test_pods_that_differ_only_in_what_placement_ignores_share_a_shape():

@@ -7,7 +7,6 @@ from math import inf
 from pathlib import Path
 from typing import Any, Self, TypeVar, get_args
 
-import anyio
 import msgspec
 from msgspec.structs import replace
 
@@ -26,6 +25,7 @@ from asched.bus.jetstream.lease import Leases
 from asched.bus.messages import Binding, Event
 from asched.bus.names import DEFAULT_PREFIX, SINGLETONS, Names
 from asched.bus.queries import ExplainQuery, Explanation, List, NodeQuery, NodeView, PodQuery, PodView, Stored, Summary
+from asched.bus.signal import clock
 from asched.objects.names import check_choice, check_name, check_namespace
 from asched.objects.reports import SEQUENCE_ANNOTATION
 
@@ -138,7 +138,7 @@ class Client:
         session = self._session
         if not isinstance(pod, Mapping) or pod.get("kind") != "Pod":
             raise ValueError("submit takes one manifest of kind Pod")
-        deadline = anyio.current_time() + (self._timeout_s if timeout is None else timeout)
+        deadline = clock() + (self._timeout_s if timeout is None else timeout)
         [batch], (namespace, name, uid) = batches([pod], session.max_payload), _identity(pod)
         async with self._refusals.expecting(_left(deadline)):
             sequence = await session.store(self._names.pods, batch.data, _left(deadline))
@@ -157,7 +157,7 @@ class Client:
         key, uid = (pod, "") if isinstance(pod, str) else (pod.key, pod.metadata.uid)
         namespace, _, name = key.rpartition("/")
         query = PodQuery(after=_stored(after), namespace=namespace, name=name, uid=uid, until="Finished")
-        deadline = inf if timeout is None else anyio.current_time() + timeout
+        deadline = inf if timeout is None else clock() + timeout
         if (found := await self._watch(query, deadline, lambda each: each.finished)) is None:
             raise NotFoundError(f"pod {key!a} not found")
         if not found.finished:
@@ -307,10 +307,10 @@ class Client:
     async def _watch(self, query: PodQuery, deadline: float, is_done: Callable[[PodView], bool]) -> PodView | None:
         """The pod once it is done or the time is up, or None if there is none."""
         while True:
-            query = replace(query, wait_seconds=min(max(deadline - anyio.current_time(), 0), _POLL_S))
+            query = replace(query, wait_seconds=min(max(deadline - clock(), 0), _POLL_S))
             page = await self._session.ask(queries.PODS, query, List[PodView], _left(deadline) + _LEAST_S)
             pod = next(iter(page.items), None)
-            if pod is None or is_done(pod) or anyio.current_time() >= deadline:
+            if pod is None or is_done(pod) or clock() >= deadline:
                 return pod
             query = replace(query, uid=pod.metadata.uid)  # One that replaces it is another pod.
 
@@ -324,7 +324,7 @@ def _once_stored(what: str) -> Iterator[None]:
 
 
 def _left(deadline: float) -> float:
-    return max(deadline - anyio.current_time(), _LEAST_S)
+    return max(deadline - clock(), _LEAST_S)
 
 
 def _stored(receipt: Receipt | None) -> Stored:

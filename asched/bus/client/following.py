@@ -18,6 +18,7 @@ from asched.bus.jetstream.errors import RewoundError, UnavailableError
 from asched.bus.jetstream.reader import Reader
 from asched.bus.jetstream.streams import Info, Message
 from asched.bus.messages import Binding, Event
+from asched.bus.signal import clock
 
 logger = logging.getLogger("asched.client")
 T = TypeVar("T", bound=Binding | Eviction | Event)
@@ -139,7 +140,7 @@ class _Horizon:
         connection = self._session.connection
         steady = connection.connected and connection.reconnects == self._reconnects
         self._quiet = self._quiet and idle and steady
-        if behind or not steady or anyio.current_time() >= self._due:
+        if behind or not steady or clock() >= self._due:
             if self._quiet and self.read_through is not None:  # What was there at the last check was not for us.
                 self.read_through = max(self.read_through, self._last)
             with suppress(UnavailableError):  # Then the next check is due as well.
@@ -149,4 +150,4 @@ class _Horizon:
 
     def _note(self, kept: Info) -> None:
         self._last, self._reconnects = kept.last, self._session.connection.reconnects
-        self._due, self._quiet = anyio.current_time() + _CHECK_INTERVAL_S, True
+        self._due, self._quiet = clock() + _CHECK_INTERVAL_S, True

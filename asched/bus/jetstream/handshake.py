@@ -6,7 +6,7 @@ published before it, swallow cancellation, and hang when closed on a frozen serv
 
 import asyncio
 import ssl
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import nats.errors
 from nats.aio.client import Client
@@ -21,10 +21,13 @@ TIMEOUT_S = 2
 
 
 class Socket(NamedTuple):
-    reader: asyncio.StreamReader
-    writer: asyncio.StreamWriter
+    """Give the transport a protocol before any await."""
+
+    transport: asyncio.Transport
+    unread: bytes
+    """What the server sent after the greeting."""
     info: dict[str, Any]
-    owner: object  # Under TLS it holds the plain stream, which closes the socket when it is collected.
+    owner: object  # It holds the streams, which close the socket when they are collected.
 
 
 class _Greeter(Client):
@@ -43,15 +46,17 @@ class _Greeter(Client):
 
         try:
             await self.connect(name=name, connect_timeout=TIMEOUT_S, error_cb=give_up, **options)
-            if not self.is_connected:
+            streams = self._transport
+            assert isinstance(streams, TcpTransport) and streams._io_reader and streams._io_writer
+            reader, transport = streams._io_reader, cast(asyncio.Transport, streams._io_writer.transport)
+            if not self.is_connected or reader.at_eof() or transport.is_closing():
                 raise ConnectionResetError("the server hung up")
+            reader.feed_eof()  # So the read does not wait.
+            return Socket(transport, await reader.read(), self._server_info, streams)
         except BaseException:
             if isinstance(self._transport, TcpTransport) and self._transport._io_writer:
                 self._transport._io_writer.transport.abort()
             raise
-        transport = self._transport
-        assert isinstance(transport, TcpTransport) and transport._io_reader and transport._io_writer
-        return Socket(transport._io_reader, transport._io_writer, self._server_info, transport)
 
 
 async def handshake(access: Access, endpoint: Endpoint, name: str) -> Socket:

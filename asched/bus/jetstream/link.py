@@ -40,14 +40,17 @@ class Request(NamedTuple):
     answer: asyncio.Future[Msg | BusError]
 
 
-class Link:
+class Link(asyncio.Protocol):
     def __init__(self, socket: Socket, inbox_prefix: str) -> None:
         self._loop = asyncio.get_running_loop()
         self.info = socket.info
         self.max_payload: int = socket.info["max_payload"]
         self.lost: asyncio.Future[str] = self._loop.create_future()
         """Resolves to the cause. Wait for it with `asyncio.wait`, which never cancels it."""
-        self._socket = socket
+        self._socket, self._transport = socket, socket.transport
+        self._unread, self._needed_bytes = bytearray(), 0
+        self._writable = asyncio.Event()
+        self._writable.set()
         self._unsent: list[bytes] = []
         self._unsent_bytes = 0
         self._silent_intervals = 0
@@ -59,15 +62,42 @@ class Link:
         self._inbox = f"{inbox_prefix}.{secrets.token_hex(8)}"
         self._replies = f"{self._inbox}.*"
         self.subscribe(self._replies, self._on_reply)
-        self._tasks = [asyncio.create_task(self._read()), asyncio.create_task(self._watch())]
+        self._watching = asyncio.create_task(self._watch())
+        self._transport.set_protocol(self)
+        self.data_received(socket.unread)
+
+    def data_received(self, data: bytes) -> None:
+        self._silent_intervals = 0
+        if self._unread:
+            self._unread += data
+            if len(self._unread) < self._needed_bytes:
+                return
+            data = bytes(self._unread)
+        try:
+            used, self._needed_bytes = self._dispatch(data)
+            self._unread[:] = data[used:]
+        except Exception as error:  # A link that cannot read must not look alive, whatever the cause.
+            self.abort(str(error) or type(error).__name__)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.abort(str(error or "") or "the server hung up")
+
+    def eof_received(self) -> None:
+        self.connection_lost(None)
+
+    def pause_writing(self) -> None:
+        self._writable.clear()
+
+    def resume_writing(self) -> None:
+        self._writable.set()
 
     def abort(self, cause: str) -> None:
         if self.lost.done():
             return
         self.lost.set_result(cause)
-        self._socket.writer.transport.abort()
-        for task in self._tasks:
-            task.cancel()
+        self._transport.abort()
+        self._watching.cancel()
+        self._writable.set()
         error = UnavailableError(f"the connection to NATS was lost: {cause}")
         for request in self._requests.values():
             _settle(request.answer, error)
@@ -83,22 +113,19 @@ class Link:
 
     def write(self) -> None:
         """Writes what is queued now."""
-        if self._unsent and not self._socket.writer.is_closing():
-            self._socket.writer.write(b"".join(self._unsent))
+        if self._unsent and not self._transport.is_closing():
+            self._transport.write(b"".join(self._unsent))
         self._unsent.clear()
         self._unsent_bytes = 0
 
     @property
     def congested(self) -> bool:
-        return self._unsent_bytes + self._socket.writer.transport.get_write_buffer_size() > WRITE_BYTES
+        return self._unsent_bytes + self._transport.get_write_buffer_size() > WRITE_BYTES
 
     async def drain(self) -> None:
         self.write()
         await anyio.lowlevel.checkpoint()
-        try:
-            await self._socket.writer.drain()
-        except OSError as error:
-            self.abort(str(error))
+        await self._writable.wait()
         if self.lost.done():
             raise UnavailableError(f"the connection to NATS was lost: {self.lost.result()}")
 
@@ -162,20 +189,6 @@ class Link:
             self._silent_intervals += 1
             await asyncio.sleep(PING_INTERVAL_S)
         self.abort("the server stopped answering")
-
-    async def _read(self) -> None:
-        buffer = bytearray()
-        needed = 0
-        try:
-            while chunk := await self._socket.reader.read(2**20):
-                self._silent_intervals = 0
-                buffer += chunk
-                if len(buffer) >= needed:
-                    used, needed = self._dispatch(bytes(buffer))
-                    del buffer[:used]
-            self.abort("the server hung up")
-        except Exception as error:  # A link that cannot read must not look alive, whatever the cause.
-            self.abort(str(error) or type(error).__name__)
 
     def _dispatch(self, buffer: bytes) -> tuple[int, int]:
         """Handles every whole frame. Returns the bytes used, and the length of the next frame if it is known."""

@@ -65,7 +65,8 @@ class Reader:
 
     async def read(self) -> list[Message]:
         """Waits for a message, and returns all that have arrived. An error comes after the messages before it."""
-        await anyio.lowlevel.checkpoint_if_cancelled()
+        if self._ready or self._error:  # Else the wait sees to it.
+            await anyio.lowlevel.checkpoint_if_cancelled()
         while not self._ready:
             if self._error:
                 raise self._error

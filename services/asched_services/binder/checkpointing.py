@@ -9,6 +9,7 @@ from asched.bus.follower import Follower
 from asched.bus.jetstream.errors import ApiError, DamagedError, FullError, UnavailableError
 from asched.bus.jetstream.streams import info
 from asched.bus.outbox import Outbox
+from asched.bus.signal import clock
 from asched.cluster.outputs import Decision, Notice
 from asched_services.runtime import metrics
 from asched_services.runtime.service import Context
@@ -25,7 +26,7 @@ async def keep_checkpointing(
     context: Context, log: Follower, decisions: Outbox[Decision], notices: Outbox[Notice]
 ) -> None:
     """Once LOG has grown by as much as the last checkpoint took, so that saving costs a fixed share of the work."""
-    saved_at_bytes, saved_at, size_bytes = 0, anyio.current_time(), 0
+    saved_at_bytes, saved_at, size_bytes = 0, clock(), 0
     while True:
         await anyio.sleep(_CHECK_INTERVAL_S)
         try:
@@ -33,7 +34,7 @@ async def keep_checkpointing(
             metrics.LOG_FILL.set(fill)
             if (
                 growth_bytes < max(context.settings.checkpoint_bytes, size_bytes)
-                and anyio.current_time() < saved_at + _MAX_AGE_S
+                and clock() < saved_at + _MAX_AGE_S
                 and not (growth_bytes and fill > _FILLING and await would_trim(context.store))
             ):
                 continue
@@ -46,7 +47,7 @@ async def keep_checkpointing(
         except (UnavailableError, DamagedError, FullError, ApiError) as error:
             logger.warning("Checkpoint not saved: %s", error)
             continue
-        saved_at_bytes, saved_at, size_bytes = read_bytes, anyio.current_time(), checkpoint.size_bytes
+        saved_at_bytes, saved_at, size_bytes = read_bytes, clock(), checkpoint.size_bytes
         metrics.CHECKPOINT_POSITION.set(head.position)
         logger.info("Checkpoint saved", extra={"position": head.position, "bytes": size_bytes})
         del checkpoint  # It keeps alive every object that has changed since.

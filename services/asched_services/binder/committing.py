@@ -11,7 +11,7 @@ import anyio
 from asched.bus.follower import Follower
 from asched.bus.formats import Format
 from asched.bus.outbox import Outbox
-from asched.bus.signal import Signal
+from asched.bus.signal import Signal, clock
 from asched.bus.writer import Writer
 from asched.cluster.outputs import Decision, Notice
 from asched.cluster.pods import Change
@@ -43,7 +43,7 @@ class Committer:
         self._mismatched: set[str] = set()
         self._evictor: Evictor | None = None
         if self._settings.evict:
-            now = anyio.current_time()
+            now = clock()
             self._evictor = Evictor(log.state, binder.snapshot, self._settings.node_lost_after_s, now)
             log.observers.append(self._observe)
 
@@ -56,7 +56,7 @@ class Committer:
     def _observe(self, entry: Entry, changes: list[Change]) -> None:
         assert self._evictor is not None
         before = self._evictor.deadline()
-        self._evictor.observe(entry, changes, anyio.current_time())
+        self._evictor.observe(entry, changes, clock())
         if self._evictor.deadline() < before:
             self._wake.set()
 
@@ -64,8 +64,8 @@ class Committer:
         while True:
             while len(self._log.state.outputs.decisions) > _UNPUBLISHED:
                 await anyio.sleep(0.01)
-            records = self._chores(anyio.current_time()) or await self._outcomes()
-            if records or anyio.current_time() >= writer.idle_deadline:
+            records = self._chores(clock()) or await self._outcomes()
+            if records or clock() >= writer.idle_deadline:
                 published = {"cursor": self._decisions.published, "noticed": self._notices.published}
                 await self._log.reach(await writer.append(records, **published))
                 self._binder.reset()

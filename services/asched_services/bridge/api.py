@@ -11,7 +11,7 @@ import anyio
 import msgspec
 from yarl import URL
 
-from asched.bus.signal import Signal
+from asched.bus.signal import Signal, clock
 from asched.objects import limits
 from asched_services.bridge.credentials import Credentials, CredentialsError, Login
 from asched_services.bridge.throttle import Lane, Throttle
@@ -82,7 +82,7 @@ class Api:
     async def keep_logged_in(self, credentials: Credentials) -> None:
         """Tokens and certificates rotate: look for new ones regularly, and at once when ours are refused."""
         while True:
-            await self._reload.wait(anyio.current_time() + _RELOAD_INTERVAL_S)
+            await self._reload.wait(clock() + _RELOAD_INTERVAL_S)
             refused, self._refused = self._refused, False
             try:
                 self._login = await credentials.load(afresh=refused)

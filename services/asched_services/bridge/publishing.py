@@ -11,6 +11,7 @@ from asched.bus.client import FullError, Receipt
 from asched.bus.client.batches import deletion, listed
 from asched.bus.jetstream.connection import Connection, retrying
 from asched.bus.names import Names
+from asched.bus.signal import clock
 from asched_services.bridge.mirror import Backlog, Mirror, Name, Stage
 
 logger = logging.getLogger("asched.bridge")
@@ -45,7 +46,7 @@ class Publisher:
     async def run(self) -> None:
         while True:
             await anyio.sleep(_INTERVAL_S)
-            await self._mirror.changed.wait(anyio.current_time() + _UNHURRIED_S)
+            await self._mirror.changed.wait(clock() + _UNHURRIED_S)
             await self.publish()
 
     async def publish(self) -> None:

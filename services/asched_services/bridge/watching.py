@@ -8,6 +8,7 @@ import anyio
 import msgspec
 from msgspec import Raw
 
+from asched.bus.signal import clock
 from asched.objects.errors import InvalidError
 from asched.objects.parse.schema import Schema
 from asched_services.bridge import paths
@@ -64,7 +65,7 @@ class Watcher:
     async def run(self) -> None:
         waits = pauses()
         while True:
-            began, version = anyio.current_time(), self._version
+            began, version = clock(), self._version
             try:
                 if not self._version:
                     await self._list()
@@ -78,7 +79,7 @@ class Watcher:
             except (msgspec.DecodeError, InvalidError) as error:
                 logger.warning("Cannot read the watch of %s: %s", self._kind, error)
                 self._version = ""
-            if anyio.current_time() > began + _STEADY_S:
+            if clock() > began + _STEADY_S:
                 waits = pauses()
             await anyio.sleep(next(waits))
 

@@ -8,6 +8,7 @@ import click
 
 from asched.bus.client import Client, PodView
 from asched.bus.queries import QUEUED
+from asched.bus.signal import clock
 from asched.objects.base import Deletion, Object
 from asched.objects.pod import Pod
 from asched_services.cli import terminal
@@ -55,15 +56,15 @@ def _in_order(documents: Sequence[Document], objects: Sequence[Object]) -> list[
 
 async def _settle(client: Client, keys: Collection[str], patience_s: float) -> int:
     """Returns how many are left untried once nothing has moved for so long."""
-    left, pause_s, deadline = set(keys), _FIRST_PAUSE_S, anyio.current_time() + patience_s
+    left, pause_s, deadline = set(keys), _FIRST_PAUSE_S, clock() + patience_s
     with terminal.progress("Scheduling", len(keys)) as advance:
         while True:
             pending = await find_pods(client, left, pending=True)
             untried = {key for key, pod in pending.items() if pod.scheduled.reason == QUEUED}
             if len(untried) < len(left):
-                left, deadline = untried, anyio.current_time() + patience_s
+                left, deadline = untried, clock() + patience_s
                 advance(len(keys) - len(left))
-            if not left or anyio.current_time() >= deadline:
+            if not left or clock() >= deadline:
                 return len(left)
             await anyio.sleep(pause_s)
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)

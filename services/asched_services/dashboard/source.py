@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from asched.bus.client import BusError, Client, NotFoundError, UnavailableError
 from asched.bus.jetstream.access import Access
 from asched.bus.messages import encode
+from asched.bus.signal import clock
 from asched.objects.names import check_name
 from asched_services.dashboard.cells import cell_of
 from asched_services.dashboard.history import History
@@ -31,13 +32,13 @@ class Shared(Generic[T]):
 
     async def get(self) -> T:
         async with self._turn:
-            if (started := anyio.current_time()) >= self._expires:
+            if (started := clock()) >= self._expires:
                 try:
                     self._answer = await self._ask()
-                    rest_s = min(_REST_PER_WORK * (anyio.current_time() - started), self._most_s)
+                    rest_s = min(_REST_PER_WORK * (clock() - started), self._most_s)
                 except BusError as error:
                     self._answer, rest_s = error, 0
-                self._expires = anyio.current_time() + max(rest_s, self._least_s)
+                self._expires = clock() + max(rest_s, self._least_s)
         if isinstance(self._answer, BusError):
             raise self._answer
         return self._answer
@@ -106,7 +107,7 @@ class Source:
         if not leaders["queue"]:
             raise UnavailableError(f"no queue is active under the prefix {self._prefix}")
         summary = await self._client().status()
-        self._history.add(summary, now := anyio.current_time())
+        self._history.add(summary, now := clock())
         overview: dict[str, Any] = {"prefix": self._prefix, "now": now, "leaders": leaders, "summary": summary}
         return encode(overview | {"history": list(self._history.samples), "workerRates": self._history.worker_rates})
 

@@ -13,7 +13,7 @@ from asched.bus.jetstream.connection import Msg
 from asched.bus.jetstream.errors import BusError
 from asched.bus.messages import encode
 from asched.bus.queries import Request, Status
-from asched.bus.signal import Signal
+from asched.bus.signal import Signal, clock
 from asched.cluster.records import INTAKE, NODES
 from asched.objects.errors import InvalidError
 from asched.objects.parse.schema import read
@@ -103,8 +103,8 @@ class Desk:
                 listening = context.listening(context.names.query + subject, self._taker(handler), queue="asched")
                 await stack.enter_async_context(listening)
             while True:
-                await self._wake.wait(anyio.current_time() + _TIDY_INTERVAL_S)
-                tidy(anyio.current_time())
+                await self._wake.wait(clock() + _TIDY_INTERVAL_S)
+                tidy(clock())
                 while self._arrived:
                     handler, message = self._arrived.popleft()
                     if self._open < _OPEN_REQUESTS and self._open_bytes < _OPEN_BYTES:

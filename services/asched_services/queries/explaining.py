@@ -10,6 +10,7 @@ from asched.bus.follower import Follower
 from asched.bus.jetstream.connection import Msg
 from asched.bus.messages import encode
 from asched.bus.queries import ExplainQuery, Explanation
+from asched.bus.signal import clock
 from asched.engine.engine import Engine
 from asched.engine.report import report
 from asched.objects.errors import InvalidError, quote
@@ -43,11 +44,11 @@ class _Explainer:
             if len(data) <= self.desk.room_bytes:
                 return Explanation(Raw(data))
             packed = await anyio.to_thread.run_sync(zlib.compress, data)
-        return self._part(self.shelf.put(queries.EXPLAIN, packed, len(packed), anyio.current_time()), packed, 0)
+        return self._part(self.shelf.put(queries.EXPLAIN, packed, len(packed), clock()), packed, 0)
 
     async def next_part(self, message: Msg) -> Explanation[Raw]:
         token = parse(message, ExplainQuery).continue_
-        return self._part(*self.shelf.find(queries.EXPLAIN, token, anyio.current_time()))
+        return self._part(*self.shelf.find(queries.EXPLAIN, token, clock()))
 
     def _part(self, name: str, packed: bytes, start: int) -> Explanation[Raw]:
         end = start + self.desk.room_bytes * 3 // 4  # It travels as base64.

@@ -17,6 +17,7 @@ from asched.bus.follower import Follower
 from asched.bus.jetstream.connection import Msg
 from asched.bus.messages import encode
 from asched.bus.queries import List, ListMeta, NodeQuery, ObjectQuery, PodQuery, Request, Summary
+from asched.bus.signal import clock
 from asched.cluster.pods import Change
 from asched.cluster.records import Entry
 from asched.objects.base import Object
@@ -130,7 +131,7 @@ class _Lister:
                 raise InvalidError("until", "needs a name")
             query = replace(query, namespace=query.namespace or "default")
         key = f"{query.namespace}/{query.name}" if query.namespace and query.name else ""
-        wanted, deadline = _pod_filter(query), anyio.current_time() + query.wait_seconds
+        wanted, deadline = _pod_filter(query), clock() + query.wait_seconds
         await self.desk.cover(query)
         if query.until:
             with anyio.CancelScope(deadline=deadline):
@@ -168,7 +169,7 @@ class _Lister:
         return _Listing(moment, found)
 
     async def _continue(self, subject: str, query: NodeQuery) -> List[Raw]:
-        name, listing, start = self._shelf.find(subject, query.continue_, anyio.current_time())
+        name, listing, start = self._shelf.find(subject, query.continue_, clock())
         return await self._page(subject, listing, query.limit, name, start)
 
     async def _page(self, subject: str, listing: _Listing, limit: int, name: str = "", start: int = 0) -> List[Raw]:
@@ -180,7 +181,7 @@ class _Lister:
             async with turn(self._rendering):
                 items = await self._render(listing, indices)
         if (end := start + len(items)) < len(objects):
-            name = name or self._shelf.put(subject, listing, len(objects), anyio.current_time())
+            name = name or self._shelf.put(subject, listing, len(objects), clock())
             moment = replace(moment, continue_=f"{name}.{end}", remaining_item_count=len(objects) - end)
         return List(moment, items)
 

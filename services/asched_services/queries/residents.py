@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import anyio
 
+from asched.bus.signal import clock
 from asched.cluster.pods import Change
 from asched.cluster.state import State
 from asched.objects.pod import Pod
@@ -27,7 +28,7 @@ class Residents:
             async with self._building:
                 if self._index is None:
                     await self._build()
-        self._expires = anyio.current_time() + _KEPT_S
+        self._expires = clock() + _KEPT_S
 
     def of(self, node: str) -> list[Pod]:
         """Finished pods included."""
@@ -60,5 +61,5 @@ class Residents:
                         index[pod.node][pod.key] = pod
         finally:
             self._missed = None
-        self._index, self._expires = index, anyio.current_time() + _KEPT_S
+        self._index, self._expires = index, clock() + _KEPT_S
         self.observe(missed)
