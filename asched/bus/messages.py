@@ -7,7 +7,7 @@ from msgspec import Struct, json
 
 from asched.bus.names import Names
 from asched.cluster.outputs import Decision, Notice
-from asched.objects.pod import PAYLOAD_ANNOTATION
+from asched.objects.pod import PAYLOAD_ANNOTATION, Pod
 from asched.objects.reports import CAUSE_ANNOTATION, SEQUENCE_ANNOTATION
 
 VOLUMES_ANNOTATION = "asched.io/volumes"
@@ -104,20 +104,23 @@ class Rejection(Message, frozen=True):
 encode = json.Encoder().encode
 
 
-def decision_message(decision: Decision, names: Names) -> tuple[str, bytes]:
-    pod = decision.pod
-    namespace, _, name = pod.key.partition("/")
-    annotations = {SEQUENCE_ANNOTATION: str(decision.sequence)}
-    metadata = Metadata(namespace, name, pod.uid, annotations)
-    if decision.cause:
-        annotations[CAUSE_ANNOTATION] = decision.cause
-        return names.evictions + pod.node, encode(Eviction(metadata))
+def binding_annotations(pod: Pod, sequence: int) -> dict[str, str]:
+    annotations = {SEQUENCE_ANNOTATION: str(sequence)} if sequence else {}
     if pod.payload:
         annotations[PAYLOAD_ANNOTATION] = pod.payload
     if pod.volumes:
-        annotations[VOLUMES_ANNOTATION] = encode(
-            {key.partition("/")[2]: volume for key, volume in pod.volumes}
-        ).decode()
+        volumes = {key.partition("/")[2]: volume for key, volume in pod.volumes}
+        annotations[VOLUMES_ANNOTATION] = encode(volumes).decode()
+    return annotations
+
+
+def decision_message(decision: Decision, names: Names) -> tuple[str, bytes]:
+    pod = decision.pod
+    namespace, _, name = pod.key.partition("/")
+    if decision.cause:
+        annotations = {SEQUENCE_ANNOTATION: str(decision.sequence), CAUSE_ANNOTATION: decision.cause}
+        return names.evictions + pod.node, encode(Eviction(Metadata(namespace, name, pod.uid, annotations)))
+    metadata = Metadata(namespace, name, pod.uid, binding_annotations(pod, decision.sequence))
     return names.bindings + pod.node, encode(Binding(metadata, Target(pod.node)))
 
 

@@ -1,18 +1,17 @@
 """Cuts manifests into messages: each for one inbox, in the order given."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 from asched.bus.client.session import to_json
 from asched.objects import limits
+from asched.objects.nesting import seems_deeper
 
 Manifest = Mapping[str, Any]
 
 _BATCH_BYTES = 256 << 10
 _FRAMING_BYTES = 128  # The message's id, and the List around the items.
 _LIST_DEPTH = 2
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
 class Batch(NamedTuple):
@@ -68,7 +67,8 @@ def batches(items: Iterable[Manifest], max_payload: int) -> list[Batch]:
             raise ValueError(f"{_name(index, item)}: {error}") from None
         if len(data) > limit:
             raise ValueError(f"{_name(index, item)}: it has {len(data):,} bytes; the limit is {limit:,}")
-        for_nodes, alone = object_of(item).get("kind") == "Node", _is_deep(data)
+        for_nodes = object_of(item).get("kind") == "Node"
+        alone = seems_deeper(data, limits.NESTING - _LIST_DEPTH)  # Too much nesting refuses a whole message.
         fits = len(data) < room and for_nodes == result[-1].for_nodes and len(result[-1].items) < limits.LIST_ITEMS
         if alone or not fits:
             result.append(Batch(for_nodes, []))
@@ -84,12 +84,6 @@ def _with_kind(item: Manifest, kind: str) -> Manifest:
     if not kind or inner.get("kind"):
         return item
     return {**item, "kind": kind} if inner is item else {**item, "object": {**inner, "kind": kind}}
-
-
-def _is_deep(data: bytes) -> bool:
-    """Too much nesting refuses a whole message, so such an item must not share one."""
-    brackets, most = data.translate(None, _NOT_BRACKETS), limits.NESTING - _LIST_DEPTH
-    return len(brackets) > 2 * most and max(accumulate(1 if each in b"[{" else -1 for each in brackets)) > most
 
 
 def _name(index: int, item: Manifest) -> str:

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from itertools import accumulate
 
 from msgspec import UNSET, Raw, Struct, UnsetType, field
 from msgspec.structs import replace
@@ -11,6 +10,7 @@ from asched.objects import limits
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_choice, check_name
+from asched.objects.nesting import seems_deeper
 from asched.objects.parse.kept import Kept
 from asched.objects.parse.manifest import KINDS, parse_deletion, parse_manifest
 from asched.objects.parse.node import NodeManifest
@@ -18,8 +18,6 @@ from asched.objects.parse.pod import PHASES
 from asched.objects.parse.schema import Manifest, Schema, read, too_deep
 from asched.objects.reports import SEQUENCE_ANNOTATION, NodeReport, PodReport, Release
 
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-_SQUARE = bytes.maketrans(b"{}", b"[]")
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _ABSENT = Raw()
 EVENT_TYPES = ("ADDED", "MODIFIED", "DELETED")
@@ -137,19 +135,10 @@ def _pod_report(manifest: _ReportedPod, node: str, released: bool) -> PodReport 
 def _checked(data: bytes) -> bytes:
     if len(data) > limits.MESSAGE_BYTES:
         raise InvalidError("", f"the message has {len(data)} bytes; the limit is {limits.MESSAGE_BYTES}")
-    # Brackets inside strings can fool the quick look either way. If they hide depth, the decoder's own guard holds.
-    if _seems_too_deep(data) and _seems_too_deep(_STRING.sub(b"", data)):
+    # If brackets inside strings hide depth from the quick look, the decoder's own guard holds.
+    if seems_deeper(data, limits.NESTING) and seems_deeper(_STRING.sub(b"", data), limits.NESTING):
         raise too_deep()
     return data.removeprefix(b"\xef\xbb\xbf")
-
-
-def _seems_too_deep(data: bytes) -> bool:
-    brackets = rest = data.translate(_SQUARE, _NOT_BRACKETS)
-    for peeled in range(8):  # Each pass takes off one level at most, and most of a wide message.
-        if len(rest) + peeled <= limits.NESTING:
-            return False
-        rest = rest.replace(b"[]", b"")
-    return max(accumulate(1 if bracket in b"[" else -1 for bracket in brackets)) > limits.NESTING
 
 
 class _Identity(Schema):

@@ -66,16 +66,18 @@ class Metadata(Schema):
         return value or ""
 
 
+def is_custom(api_version: str) -> bool:
+    """Operators reuse the names of kinds: Longhorn has a Node, and Knative a Service."""
+    group = api_version.rpartition("/")[0]
+    return "." in group and not group.endswith(".k8s.io")
+
+
 class Manifest(Schema):
     metadata: Metadata = msgspec.field(default_factory=Metadata)
     api_version: str = ""
 
     def check_group(self) -> None:
-        """Operators reuse the names of kinds: Longhorn has a Node, and Knative a Service."""
-        if "." not in self.api_version:
-            return
-        group = self.api_version.rpartition("/")[0]
-        if "." in group and not group.endswith(".k8s.io"):
+        if self.api_version != "v1" and is_custom(self.api_version):
             raise InvalidError("apiVersion", f"{quote(self.api_version)} is a custom resource's, not Kubernetes' own")
 
 

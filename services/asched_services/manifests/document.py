@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from asched.objects.parse.schema import is_custom
 from asched_services.manifests.lines import line_of
 
 Manifest = dict[str, Any]
@@ -66,9 +67,7 @@ class Document:
 
     @property
     def is_custom(self) -> bool:
-        """Operators reuse the names of kinds: Longhorn has a Node, and Knative a Service."""
-        group = str(self.object.get("apiVersion", "")).rpartition("/")[0]
-        return "." in group and not group.endswith(".k8s.io")
+        return is_custom(str(self.object.get("apiVersion", "")))
 
     def error(self, path: str, cause: str) -> InputError:
         """About a field of the object. If a workload made the object, about the field there."""

@@ -6,13 +6,12 @@ from datetime import UTC, datetime
 from typing import Literal, cast
 
 from asched.bus import queries
-from asched.bus.messages import VOLUMES_ANNOTATION, encode
+from asched.bus.messages import binding_annotations
 from asched.bus.queries import QUEUED, Condition, NodeView, ObjectMeta, ObjectView, Phase, PodView
 from asched.objects.base import Object
 from asched.objects.node import Node
-from asched.objects.pod import PAYLOAD_ANNOTATION, Pod
+from asched.objects.pod import Pod
 from asched.objects.quantity import format_amount
-from asched.objects.reports import SEQUENCE_ANNOTATION
 from asched.objects.taints import NOT_READY, UNREACHABLE
 
 _SCHEDULED = Condition("PodScheduled", "True")
@@ -40,7 +39,7 @@ def pod_view(pod: Pod) -> PodView:
     resources = queries.Resources(_quantities(shape.spec.requests))
     message = "" if pod.pending else pod.message  # A pending pod's is only the last that was announced.
     return PodView(
-        ObjectMeta(pod.name, shape.namespace, pod.uid, shape.labels, _annotations(pod), created),
+        ObjectMeta(pod.name, shape.namespace, pod.uid, shape.labels, binding_annotations(pod, pod.binding), created),
         queries.PodSpec(shape.spec.scheduler_name, shape.priority, resources, pod.node),
         queries.PodStatus(phase_of(pod), conditions, pod.reason, message, pod.nominated),
     )
@@ -67,19 +66,6 @@ def node_view(node: Node, pods: Iterable[Pod]) -> NodeView:
 
 def object_view(each: Object) -> ObjectView:
     return ObjectView(type(each).__name__, ObjectMeta(each.name, each.namespace, each.uid))
-
-
-def _annotations(pod: Pod) -> dict[str, str]:
-    """Those of its Binding."""
-    annotations = {}
-    if pod.binding:
-        annotations[SEQUENCE_ANNOTATION] = str(pod.binding)
-    if pod.payload:
-        annotations[PAYLOAD_ANNOTATION] = pod.payload
-    if pod.volumes:
-        volumes = {key.partition("/")[2]: volume for key, volume in pod.volumes}
-        annotations[VOLUMES_ANNOTATION] = encode(volumes).decode()
-    return annotations
 
 
 def _quantities(amounts: Mapping[str, int]) -> dict[str, str]:
