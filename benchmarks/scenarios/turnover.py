@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from functools import partial
+from statistics import median
 
 from benchmarks import usage
 from benchmarks.audit import audit
@@ -65,9 +66,13 @@ def _measure(work: Workload, each_round: int, end: Ending, options: tuple[str, .
             end(deployment, pods)
     figures = []
     for name in samples[0]:
-        before, after = (max(each[name] for each in samples[start : start + ROUNDS // 3]) for start in (33, 67))
-        figures.append(Figure(f"{name}, most in the middle third", before, "MB"))
-        figures.append(at_most(f"{name}, most in the last third", after, "MB", round(1.1 * before + 2)))
+        before, after = ([each[name] for each in samples[start : start + ROUNDS // 3]] for start in (33, 67))
+        # Go's collector swings the server's memory by half from round to round, so the most of a third is chance.
+        for what, level in {"most": max, "median": median}.items() if name == "nats" else [("most", max)]:
+            figures.append(Figure(f"{name}, {what} in the middle third", level(before), "MB"))
+            figures.append(
+                at_most(f"{name}, {what} in the last third", level(after), "MB", round(1.1 * level(before) + 2))
+            )
     return Findings(figures, faults)
 
 
