@@ -8,7 +8,7 @@ import json
 from collections import Counter, defaultdict, deque
 from types import SimpleNamespace
 
-from asched.cluster.records import WRITERS, Bind, Outcome
+from asched.cluster.records import WRITERS, Bind, NodeChange, Outcome, Sweep
 from asched.objects.base import Deletion
 from asched.objects.node import Node
 from asched.objects.pod import Pod
@@ -93,8 +93,8 @@ class Audit:
 
     def _apply(self, record):
         match record:
-            case Node():
-                self._cluster.nodes[record.key] = _plain(self._load.revisions[int(record.labels[REVISION])])
+            case NodeChange(node=node) | (Node() as node):
+                self._cluster.nodes[node.key] = _plain(self._load.revisions[int(node.labels[REVISION])])
             case Pod() if record.uid not in self._gone:
                 self._node_of.setdefault(record.uid, None)
             case Deletion() if record.uid in self._node_of:
@@ -109,6 +109,10 @@ class Audit:
                         self._cluster.place(self._load.pods[step.uid], step.node)
                         self._decisions.append(("Binding", step.uid, step.node))
                         self.bindings += 1
+            case Pod() | Deletion() | Sweep():
+                pass
+            case _:
+                raise NotImplementedError(f"the audit cannot read a {type(record).__name__}")
 
     def _check_pods(self, explained):
         lost, live, cluster = self._findings[LOST], set(self._load.live), self._cluster

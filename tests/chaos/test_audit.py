@@ -5,11 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from asched.cluster.records import Bind, Entry, Outcome
+from asched.cluster.records import Bind, Entry, NodeChange, Outcome, RollCall
 from asched.objects.base import Deletion
 from asched.objects.parse import parse_manifest
 from benchmarks.manifests import node, node_name, pod
 from tests.chaos.audit import BROKEN, LOST, MISPUBLISHED, TWICE, UNFENCED, Audit
+from tests.chaos.load import NODES, REVISION
 
 PODS = {name: pod(name, "app", {"cpu": "3"}) for name in "xy"}
 for name, each in PODS.items():
@@ -55,3 +56,22 @@ def test_the_audit_finds_what_is_wrong_and_nothing_else(entries, decisions, foun
     audit.follow(enumerate(entries, 1))
     findings = audit.findings(published(*decisions), heard=[], explained=set(PODS))
     assert {kind for kind, each in findings.items() if each} == found
+
+
+@pytest.mark.parametrize("as_change", [False, True])
+def test_a_binding_to_a_node_that_was_tainted_before_breaks_a_rule(as_change):
+    tainted = node(0) | {"spec": {"taints": [{"key": "drain", "effect": "NoSchedule"}]}}
+    tainted["metadata"]["labels"][REVISION] = str(NODES)
+    old, new = (parse_manifest("Node", each) for each in (node(0), tainted))
+    change = Entry("nodes", "n", 0, [NodeChange.between(old, new) if as_change else new])
+    audit = Audit(SimpleNamespace(pods=PODS, live=PODS, revisions=[node(0)] * NODES + [tainted]))
+    audit.follow(enumerate([SENT, change, commit("x", A, checked=2)], 1))
+    findings = audit.findings(published(("x", A)), heard=[], explained=set(PODS))
+    assert {kind for kind, each in findings.items() if each} == {BROKEN}
+
+
+def test_a_record_that_the_audit_does_not_know_is_not_passed_over():
+    audit = Audit(SimpleNamespace(pods={}, live=[], revisions=[]))
+    audit.follow([(1, Entry("nodes", "n", 0, [RollCall()]))])
+    with pytest.raises(NotImplementedError, match="RollCall"):
+        audit.findings([], heard=[], explained=set())
