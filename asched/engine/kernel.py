@@ -22,7 +22,7 @@ from asched.plugins.base import MAX_SCORE, Check, Score
 from asched.plugins.node_resources_fit import EXACT_FLOATS, Allocation, HasRoom
 
 MIN_NODES = 1000
-"""Compiling takes a second and 120 MB, which a smaller cluster would never earn back."""
+"""Compiling takes over a second and 130 MB, which a smaller cluster would never earn back."""
 
 Checks = tuple[Check, ...]
 Scores = tuple[tuple[Score, int], ...]
