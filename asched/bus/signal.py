@@ -8,7 +8,7 @@ _BUSY_S, _BREATH_S = 0.05, 0.003
 
 
 def clock() -> float:
-    """What `anyio.current_time` says, for a fifth of the cost."""
+    """What `anyio.current_time` says, without looking up the backend on every call."""
     return asyncio.get_running_loop().time()
 
 

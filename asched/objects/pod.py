@@ -151,7 +151,7 @@ class Shape:
 
 
 class _Instances:
-    """A WeakValueDictionary at a third of the cost, which every process pays for each pod of a new size."""
+    """A WeakValueDictionary with no Python callback per entry: every process adds one for each pod of a new size."""
 
     _SPARE = 4096
 

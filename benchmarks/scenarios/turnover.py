@@ -67,13 +67,17 @@ def _measure(work: Workload, each_round: int, end: Ending, options: tuple[str, .
     figures = []
     for name in samples[0]:
         before, after = ([each[name] for each in samples[start : start + ROUNDS // 3]] for start in (33, 67))
-        # Go's collector swings the server's memory by half from round to round, so the most of a third is chance.
-        for what, level in {"most": max, "median": median}.items() if name == "nats" else [("most", max)]:
-            figures.append(Figure(f"{name}, {what} in the middle third", level(before), "MB"))
-            figures.append(
-                at_most(f"{name}, {what} in the last third", level(after), "MB", round(1.1 * level(before) + 2))
-            )
+        figures += _growth(f"{name}, most", max(before), max(after))
+        if name == "nats":  # Go's collector swings its memory by half from round to round, so the most is chance.
+            figures += _growth(f"{name}, median", median(before), median(after))
     return Findings(figures, faults)
+
+
+def _growth(what: str, before_mb: float, after_mb: float) -> list[Figure]:
+    return [
+        Figure(f"{what} in the middle third", before_mb, "MB"),
+        at_most(f"{what} in the last third", after_mb, "MB", round(1.1 * before_mb + 2)),
+    ]
 
 
 def _sizes_mb(deployment: Deployment) -> dict[str, float]:
