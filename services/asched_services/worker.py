@@ -30,12 +30,13 @@ class _Stopwatch:
     """Times each attempt, and says when the loan's time is up."""
 
     def __init__(self) -> None:
+        self.laps: list[float] = []
         self._started = self._lapped = perf_counter()
         self._cpu_at_start = thread_time()
 
     def lap(self) -> bool:
         now = perf_counter()
-        metrics.ALGORITHM.observe(now - self._lapped)
+        self.laps.append(now - self._lapped)
         self._lapped = now
         if now < self._started + _BUDGET_S:
             return False
@@ -76,7 +77,9 @@ class _Borrower:
             loan = self._loans.popleft()
             if not await self._log.reach_if_real(loan.position):
                 continue
-            proposal = self.worker.propose(loan, _Stopwatch().lap)
+            stopwatch = _Stopwatch()
+            proposal = self.worker.propose(loan, stopwatch.lap)
+            metrics.ALGORITHM.add(stopwatch.laps)
             self._count(proposal)
             with suppress(UnavailableError):  # A loan whose proposal is lost runs out.
                 await connection.publish(self._context.names.proposals, encode(proposal))
@@ -84,16 +87,20 @@ class _Borrower:
                     await connection.flush()
 
     def _count(self, proposal: Proposal) -> None:
-        results, pods = Counter[tuple[str, str]](), self.worker.state.pods
+        results, pods = [], self.worker.state.pods
         for step in proposal.steps:
-            result = "scheduled" if isinstance(step, Bind) else "unschedulable"
-            if not isinstance(step, Bind) and step.failure.reason == SCHEDULER_ERROR:
+            if isinstance(step, Bind):
+                result = "scheduled"
+            elif step.failure.reason != SCHEDULER_ERROR:
+                result = "unschedulable"
+            else:
                 result = "error"
                 logger.error("Attempt failed", extra={"pod": step.key, "cause": step.failure.message})
-            results[result, pods[step.key].shape.spec.scheduler_name] += 1
+            results.append((result, pods[step.key].shape.spec.scheduler_name))
         profiles = self.worker.engine.configuration.profiles
-        for (result, name), count in results.items():  # A name that a user made up must not become a label.
-            metrics.ATTEMPTS.labels(result, profiles[name].name if name in profiles else "").inc(count)
+        for (result, name), count in Counter(results).items():
+            profile = profiles[name].name if name in profiles else ""  # A made-up name must not become a label.
+            metrics.ATTEMPTS.labels(result, profile).inc(count)
 
 
 async def serve(context: Context) -> None:

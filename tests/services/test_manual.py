@@ -7,7 +7,7 @@ import click
 import pytest
 import yaml
 from prometheus_client import Counter
-from prometheus_client.metrics import MetricWrapperBase
+from prometheus_client.registry import Collector
 
 from asched.objects import limits
 from asched_services.cli import run
@@ -18,9 +18,9 @@ MANUAL = (ROOT / "docs/operations.md").read_text()
 [GROUP] = yaml.safe_load((ROOT / "services/deploy/alerts.yml").read_text())["groups"]
 
 METRICS = {
-    each.describe()[0].name + "_total" * isinstance(each, Counter)
+    next(iter(each.collect())).name + "_total" * isinstance(each, Counter)
     for each in vars(metrics).values()
-    if isinstance(each, MetricWrapperBase)
+    if isinstance(each, Collector) and each is not metrics.REGISTRY
 }
 OPTIONS = {
     name for each in run.command.params if isinstance(each, click.Option) for name in each.opts + each.secondary_opts

@@ -109,14 +109,15 @@ class Committer:
                 logger.error("A worker has another configuration: give every service the same file", extra=details)
 
     def _count(self, outcome: Outcome) -> None:
-        pods, now, bound = self._log.state.pods, time.time(), 0
+        pods, now, waits = self._log.state.pods, time.time(), []
         for step in outcome.steps:
             if isinstance(step, Bind):
-                bound += 1
-                metrics.LATENCY.observe(max(now - pods[step.key].arrived, 0))
+                wait = now - pods[step.key].arrived
+                waits.append(wait if wait > 0 else 0)  # Intake's clock may be ahead.
             elif step.victims:
                 metrics.PREEMPTIONS.inc()
                 metrics.VICTIMS.observe(len(step.victims))
-        metrics.BINDINGS.inc(bound)
+        metrics.LATENCY.add(waits)
+        metrics.BINDINGS.inc(len(waits))
         metrics.PROPOSED.inc(outcome.tried)
         metrics.CONFLICTS.inc(outcome.tried - len(outcome.steps))

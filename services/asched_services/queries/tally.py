@@ -1,11 +1,10 @@
 """Running totals of what the binder commits, for `query.status`. Rates are the differences between two answers."""
 
-from bisect import bisect_left, bisect_right
-
 from asched.bus.queries import Latency, Totals, Work
 from asched.cluster.records import BINDER, Bind, Entry, Outcome
 from asched.cluster.state import State
 from asched.queue.queue import Queue
+from asched_services.runtime.buckets import Buckets
 
 _BOUNDS_S = [round(0.001 * 2 ** (step / 2), 4) for step in range(45)]
 _NOTHING = Work(0, 0, 0)
@@ -16,7 +15,7 @@ class Tally:
     def __init__(self, state: State, queue: Queue) -> None:
         self._state, self._queue = state, queue
         self._all, self._by_worker = _NOTHING, dict[str, Work]()
-        self._latencies = [0] * (len(_BOUNDS_S) + 1)
+        self._latencies = Buckets(_BOUNDS_S)
 
     def observe(self, entry: Entry) -> None:
         if entry.writer == BINDER:
@@ -25,7 +24,7 @@ class Tally:
                     self._count(record, entry.time)
 
     def totals(self) -> Totals:
-        return Totals(self._all, self._of_present_workers(), Latency(_BOUNDS_S, list(self._latencies)))
+        return Totals(self._all, self._of_present_workers(), Latency(_BOUNDS_S, list(self._latencies.counts)))
 
     def _count(self, outcome: Outcome, now: float) -> None:
         find = self._state.pods.get
@@ -34,22 +33,13 @@ class Tally:
             for step in outcome.steps
             if type(step) is Bind and (pod := find(step.key)) and pod.binding  # Else the commit was void.
         ]
-        self._count_waits(sorted(waits))
+        self._latencies.add(waits)
         work = Work(len(waits), outcome.tried, outcome.tried - len(outcome.steps))
         self._all += work
         if len(self._by_worker) > _REMEMBERED_WORKERS:  # Not sooner: one that fell silent may be back.
             self._by_worker = self._of_present_workers()
         worker = self._queue.worker_of(outcome.token)
         self._by_worker[worker] = self._by_worker.get(worker, _NOTHING) + work
-
-    def _count_waits(self, ascending: list[float]) -> None:
-        """A step for each bucket, not for each pod: those of one loan have waited about as long."""
-        start = 0
-        while start < len(ascending):
-            bucket = bisect_left(_BOUNDS_S, ascending[start])
-            end = bisect_right(ascending, _BOUNDS_S[bucket]) if bucket < len(_BOUNDS_S) else len(ascending)
-            self._latencies[bucket] += end - start
-            start = end
 
     def _of_present_workers(self) -> dict[str, Work]:
         return {worker: self._by_worker.get(worker, _NOTHING) for worker in self._queue.workers}

@@ -1,11 +1,28 @@
 """Every metric, under kube-scheduler's name where it has one. Only that service which sets a metric exports it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from prometheus_client import REGISTRY, Counter, Gauge, Histogram, disable_created_metrics
-from prometheus_client.metrics import MetricWrapperBase
+from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.registry import Collector
+
+from asched_services.runtime.buckets import Buckets
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
+
+
+class PodHistogram(Buckets, Collector):
+    """For what is measured of every pod. The library's own takes two locks and a search for each value."""
+
+    def __init__(self, name: str, documentation: str, bounds: list[float]) -> None:
+        super().__init__(bounds)
+        self._name, self._documentation = name, documentation
+
+    def collect(self) -> Iterator[HistogramMetricFamily]:
+        buckets = zip([*map(str, self.bounds), "+Inf"], accumulate(self.counts.copy()), strict=True)
+        yield HistogramMetricFamily(self._name, self._documentation, list(buckets), self.total)
+
 
 ACTIVE = Gauge("asched_active", "1 while this process does its service's work, 0 while it stands by or starts.")
 RESTARTS = Counter("asched_restarts", "Times that this process lost its lease or fell behind LOG, and began again.")
@@ -20,11 +37,10 @@ WORKERS = Gauge("asched_workers", "Workers that are taking loans.", registry=Non
 DOOR_CLOSED = Gauge("asched_inbox_closed", "1 while new pods are refused because too many are pending.", registry=None)
 
 ATTEMPTS = Counter("scheduler_schedule_attempts", "Attempts, by result.", ["result", "profile"], registry=None)
-ALGORITHM = Histogram(
+ALGORITHM = PodHistogram(
     "scheduler_scheduling_algorithm_duration_seconds",
     "The time that one attempt takes.",
-    buckets=[0.00005 * 2**power for power in range(15)],
-    registry=None,
+    [0.00005 * 2**power for power in range(15)],
 )
 
 BINDINGS = Counter("asched_bindings", "Bindings committed.", registry=None)
@@ -35,11 +51,10 @@ PREEMPTIONS = Counter("scheduler_preemption_attempts", "Preemptions committed.",
 VICTIMS = Histogram(
     "scheduler_preemption_victims", "Victims per preemption.", buckets=[1, 2, 4, 8, 16, 32, 64], registry=None
 )
-LATENCY = Histogram(
+LATENCY = PodHistogram(
     "scheduler_pod_scheduling_sli_duration_seconds",
     "From intake to the commit of the binding.",
-    buckets=[0.0025 * 2**power for power in range(20)],
-    registry=None,
+    [0.0025 * 2**power for power in range(20)],
 )
 UNPUBLISHED = Gauge("asched_unpublished_decisions", "Bindings and evictions not yet stored.", registry=None)
 LOG_FILL = Gauge("asched_log_fill_ratio", "How full LOG is. Input pauses at 0.8.", registry=None)
@@ -52,7 +67,7 @@ ERRANDS = Gauge("asched_bridge_backlog", "Pods with a decision or a status still
 UNREADABLE = Counter("asched_bridge_unreadable", "Objects seen that asched would refuse.", ["kind"], registry=None)
 DROPPED_EVENTS = Counter("asched_bridge_dropped_events", "Events that were never written.", registry=None)
 
-_OF_SERVICE: dict[str, Sequence[MetricWrapperBase]] = {
+_OF_SERVICE: dict[str, Sequence[Collector]] = {
     "intake": (RECORDS, REJECTED),
     "nodes": (RECORDS, REJECTED, SILENT_NODES),
     "queue": (PENDING, WORKERS, DOOR_CLOSED),
