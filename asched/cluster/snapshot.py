@@ -60,8 +60,8 @@ class Snapshot:
         self.ports, self.disks = Holdings[HostPort](), Holdings[Disk]()
         self.services = SelectorIndex[Service]()
         self.tainted: dict[Taint, set[int]] = {}
-        self.priorities = Counter[int]()
-        """Of the placed pods."""
+        self.priorities: dict[int, int] = {}
+        """How many placed pods have each."""
 
         self._cache = Cache()
         self._journal = self._cache.journals[Reads.PODS]
@@ -239,7 +239,7 @@ class Snapshot:
 
     def _index(self, pod: Pod, row: Row, sign: int) -> None:
         shape = pod.shape
-        if count := self.priorities[shape.victim_priority] + sign:
+        if count := self.priorities.get(shape.victim_priority, 0) + sign:
             self.priorities[shape.victim_priority] = count
         else:
             del self.priorities[shape.victim_priority]
@@ -376,7 +376,7 @@ class Snapshot:
 
 
 def _same_footprint(one: Pod, other: Pod) -> bool:
-    return (
+    return one is other or (
         one.shape is other.shape
         and one.uid == other.uid
         and one.claims == other.claims

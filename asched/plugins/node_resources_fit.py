@@ -81,10 +81,10 @@ class Allocation(Score, frozen=True):
         for resource, amount, weight in self.demands:
             if allocatable := float(row.allocatable.get(resource, 0)):
                 if self.most:
-                    part = min(allocatable - row.free[resource] + amount, allocatable)
-                else:
-                    part = max(row.free[resource] - amount, 0.0)
-                total += int(part * MAX_SCORE / allocatable) * weight
+                    used = min(allocatable - row.free[resource] + amount, allocatable)
+                    total += int(used * MAX_SCORE / allocatable) * weight
+                elif (left := row.free[resource] - amount) > 0:
+                    total += int(left * MAX_SCORE / allocatable) * weight
                 weights += weight
         return total // weights if weights else 0
 

@@ -4,7 +4,7 @@ Pods with equal specs form a lane. Workers with equal snapshots would fill the s
 one worker at a time.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from heapq import heapify, heappop, heappush, heapreplace
 from itertools import count
@@ -33,7 +33,7 @@ class Active:
         self._ready: dict[str, tuple[int, str]] = {}
         self._lanes: dict[bytes, Lane] = {}
         self._heads: list[_Listing] = []
-        self._owned = Counter[str]()
+        self._owned = defaultdict[str, int](int)
         self._serial = count()
         self._discarded = 0
 
@@ -76,7 +76,7 @@ class Active:
             item = lane.pods[0]
             if ready.get(item[1]) is item:
                 if lane.worker != worker:
-                    if lane.worker or self._owned[worker] >= share:
+                    if lane.worker or self._owned.get(worker, 0) >= share:
                         passed.append(heappop(heads))
                         continue
                     lane.worker = worker
