@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from traceback import walk_tb
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,15 +14,14 @@ from asched.engine import kernel, rationale
 from asched.engine.configuration import Configuration
 from asched.engine.filtering import Refusal, objections, refusals, summary, tally
 from asched.engine.plan import Filters, Plan
+from asched.engine.planner import Planner
 from asched.engine.preemption import NOT_HELPFUL, preempt, resolvable
+from asched.engine.resizer import Resizer
 from asched.engine.selection import RoundRobin, wide_totals
 from asched.engine.victims import Candidate
 from asched.objects import limits
-from asched.objects.pod import GATED, MISSING_OBJECT, SCHEDULER_ERROR, UNSCHEDULABLE, UNSUPPORTED, Failure, Pod, Shape
+from asched.objects.pod import GATED, MISSING_OBJECT, SCHEDULER_ERROR, UNSCHEDULABLE, UNSUPPORTED, Failure, Pod
 from asched.plugins.base import Plugin
-
-T = TypeVar("T", bound=Filters)
-_MAX_PLANS = 4096
 
 
 class Diagnosis(NamedTuple):
@@ -39,10 +38,11 @@ class Engine:
     def __init__(self, configuration: Configuration, snapshot: Snapshot) -> None:
         self.configuration, self.snapshot = configuration, snapshot
         self.round_robin = RoundRobin(snapshot)
-        self._plans: dict[Shape, Plan | None] = {}
-        self._filters: dict[Shape, Filters | None] = {}
+        self.resizer = Resizer(configuration, snapshot, self.round_robin)
+        self.plan = Planner(Plan, configuration, snapshot).plan
+        self.filters = Planner(Filters, configuration, snapshot).plan
+        """The plan without its scores."""
         self._ranked: dict[int, Column] = {}
-        self._epoch = snapshot.epoch
 
     def obstacle(self, pod: Pod) -> Failure | None:
         """What keeps a pod waiting whatever the nodes are like."""
@@ -59,26 +59,6 @@ class Engine:
     def prepare(self) -> None:
         """Call it as nodes arrive, so that no pod has to wait for the compiler."""
         kernel.loops_for(self.snapshot)
-
-    def plan(self, pod: Pod) -> Plan:
-        """For a pod with no obstacle."""
-        return self._made(Plan, self._plans, pod)
-
-    def filters(self, pod: Pod) -> Filters:
-        """The plan without its scores."""
-        return self._made(Filters, self._filters, pod)
-
-    def _made(self, kind: type[T], kept: dict[Shape, T | None], pod: Pod) -> T:
-        if self._epoch != self.snapshot.epoch or len(kept) > _MAX_PLANS:
-            self._plans.clear()
-            self._filters.clear()
-            self._epoch = self.snapshot.epoch
-        shape, alike = pod.shape, not (pod.claims or pod.node)
-        if not alike or (made := kept.get(shape)) is None:
-            made = kind(pod, self.configuration.profiles[shape.spec.scheduler_name], self.snapshot)
-            if alike:  # Only a shape's second pod keeps it: keeping one-off plans costs more than making them.
-                kept[shape] = made if shape in kept else None
-        return made
 
     def best_row(self, plan: Plan) -> Row | None:
         """Where the pod would go. It changes nothing."""
@@ -107,6 +87,9 @@ class Engine:
         return step
 
     def _decide(self, pod: Pod) -> Bind | Fail:
+        if picked := self.resizer.pick(pod):
+            self.round_robin.picks += 1
+            return Bind(pod.key, pod.uid, picked[0].name, (), picked[1])
         plan, snapshot = self.plan(pod), self.snapshot
         if plan.failed and plan.failed[0] == snapshot.version and not pod.nominated:
             return Fail(pod.key, pod.uid, plan.failed[1])

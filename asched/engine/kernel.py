@@ -26,6 +26,7 @@ MIN_NODES = 1000
 
 Checks = tuple[Check, ...]
 Scores = tuple[tuple[Score, int], ...]
+Numbers = tuple[float, ...]
 _ESTIMATED_CPU, _ESTIMATED_MEMORY = ESTIMATED[CPU], ESTIMATED[MEMORY]
 
 
@@ -38,12 +39,13 @@ def _totals_loop(
     free_memory: Column,
     estimated_cpu: Column,
     estimated_memory: Column,
-    numbers: tuple[float, ...],
+    weights: Numbers,
+    amounts: Numbers,
     totals: Column,
+    fits: Column,
 ) -> None:
-    least_pods, least_cpu, least_memory = numbers[:3]
-    fit_weight, most, fit_cpu, cpu_weight, fit_memory, memory_weight = numbers[3:9]
-    balance_weight, balance_cpu, balance_memory = numbers[9:]
+    least_pods, fit_weight, most, cpu_weight, memory_weight, balance_weight = weights
+    least_cpu, least_memory, fit_cpu, fit_memory, balance_cpu, balance_memory = amounts
     for i in range(len(start)):
         # Both are worked out, and `&` stands for `and`: without branches the compiler takes several rows at once.
         cpu_used = min(cpu[i] - estimated_cpu[i] + fit_cpu, cpu[i])
@@ -53,14 +55,14 @@ def _totals_loop(
         cpu_part, memory_part = (cpu_used, memory_used) if most else (cpu_left, memory_left)
         fit = np.floor(cpu_part * MAX_SCORE / cpu[i]) * cpu_weight
         fit += np.floor(memory_part * MAX_SCORE / memory[i]) * memory_weight
-        fit = np.floor(fit / (cpu_weight + memory_weight))
+        fits[i] = fit = np.floor(fit / (cpu_weight + memory_weight)) * fit_weight
 
         cpu_share = min(cpu[i] - free_cpu[i] + balance_cpu, cpu[i]) / cpu[i]
         memory_share = min(memory[i] - free_memory[i] + balance_memory, memory[i]) / memory[i]
         balance = np.floor((1 - abs(cpu_share - memory_share) * 0.5) * MAX_SCORE)
 
         has_room = (free_pods[i] >= least_pods) & (free_cpu[i] >= least_cpu) & (free_memory[i] >= least_memory)
-        total = start[i] + fit * fit_weight + balance * balance_weight
+        total = start[i] + fit + balance * balance_weight
         totals[i] = total if has_room & (start[i] > -inf) else -inf
 
 
@@ -90,7 +92,7 @@ def compiled() -> Loops | None:
     except ImportError:
         return None
     loops = Loops(
-        njit(f"void({'f8[::1], ' * 8}UniTuple(f8, 12), f8[::1])", error_model="numpy")(_totals_loop),
+        njit(f"void({'f8[::1], ' * 8}{'UniTuple(f8, 6), ' * 2}f8[::1], f8[::1])", error_model="numpy")(_totals_loop),
         njit("UniTuple(intp, 2)(f8[::1], intp[::1], f8, i8, f8)")(_leader_loop),
     )
     # Or some pod would pay for these: the first call imports more, and the compiler's garbage makes a collection due.
@@ -103,10 +105,20 @@ def loops_for(snapshot: Snapshot) -> Loops | None:
     return compiled() if snapshot.node_count >= MIN_NODES else None
 
 
+def suits(snapshot: Snapshot) -> bool:
+    return loops_for(snapshot) is not None and snapshot.everywhere(CPU) and snapshot.everywhere(MEMORY)
+
+
 def add(start: Column, checks: Checks, scores: Scores, snapshot: Snapshot) -> tuple[Column, Checks, Scores]:
     """A copy of `start` with those rules applied that the loop knows, and the rules that are left."""
-    if not ((loops := loops_for(snapshot)) and snapshot.everywhere(CPU) and snapshot.everywhere(MEMORY)):
+    if not suits(snapshot):
         return start.copy(), checks, scores
+    weights, amounts, checks, scores = split(checks, scores)
+    return run(start, weights, amounts, snapshot)[0], checks, scores
+
+
+def split(checks: Checks, scores: Scores) -> tuple[Numbers, Numbers, Checks, Scores]:
+    """The loop's `weights` and `amounts`, and the rules that it does not know. Only the amounts are the pod's own."""
     least = {PODS: -inf, CPU: -inf, MEMORY: -inf}
     other_checks: Checks = ()
     for check in checks:
@@ -114,20 +126,30 @@ def add(start: Column, checks: Checks, scores: Scores, snapshot: Snapshot) -> tu
             least[check.resource] = float(check.amount)
         else:
             other_checks += (check,)
-    fit, balance = (0.0, 0.0, 0.0, 1.0, 0.0, 1.0), (0.0, 0.0, 0.0)
+    fit_weights, balance_weight = (0.0, 0.0, 1.0, 1.0), 0.0
+    fit_cpu = fit_memory = balance_cpu = balance_memory = 0.0
     other_scores: Scores = ()
     for score, weight in scores:
-        if type(score) is Allocation and not fit[0] and _are(score.demands, _ESTIMATED_CPU, _ESTIMATED_MEMORY):
-            (_, cpu, cpu_weight), (_, memory, memory_weight) = score.demands
-            fit = float(weight), float(score.most), cpu, float(cpu_weight), memory, float(memory_weight)
-        elif type(score) is Balance and not balance[0] and _are(score.demands, CPU, MEMORY):
-            balance = float(weight), score.demands[0][1], score.demands[1][1]
+        if type(score) is Allocation and not fit_weights[0] and _are(score.demands, _ESTIMATED_CPU, _ESTIMATED_MEMORY):
+            (_, fit_cpu, cpu_weight), (_, fit_memory, memory_weight) = score.demands
+            fit_weights = float(weight), float(score.most), float(cpu_weight), float(memory_weight)
+        elif type(score) is Balance and not balance_weight and _are(score.demands, CPU, MEMORY):
+            (_, balance_cpu), (_, balance_memory) = score.demands
+            balance_weight = float(weight)
         else:
             other_scores += ((score, weight),)
-    totals, free, has = np.empty(len(start)), snapshot.free, snapshot.allocatable
+    amounts = least[CPU], least[MEMORY], fit_cpu, fit_memory, balance_cpu, balance_memory
+    return (least[PODS], *fit_weights, balance_weight), amounts, other_checks, other_scores
+
+
+def run(start: Column, weights: Numbers, amounts: Numbers, snapshot: Snapshot) -> tuple[Column, Column]:
+    """The totals, and NodeResourcesFit's part of them. The snapshot must suit the kernel."""
+    loops, free, has = compiled(), snapshot.free, snapshot.allocatable
+    assert loops is not None
+    totals, fits = np.empty(len(start)), np.empty(len(start))
     columns = has(CPU), has(MEMORY), free(PODS), free(CPU), free(MEMORY), free(_ESTIMATED_CPU), free(_ESTIMATED_MEMORY)
-    loops.totals(start, *columns, (*least.values(), *fit, *balance), totals)
-    return totals, other_checks, other_scores
+    loops.totals(start, *columns, weights, amounts, totals, fits)
+    return totals, fits
 
 
 def _are(demands: tuple[tuple[object, ...], ...], first: str, second: str) -> bool:

@@ -17,9 +17,9 @@ class Rationale(Value, frozen=True):
     """The chosen node's, by plugin and times its weight."""
 
 
-_encode = msgpack.Encoder().encode
+encode = msgpack.Encoder().encode
 read = msgpack.Decoder(Rationale).decode
-AS_NOMINATED = _encode(Rationale(0, {}))
+AS_NOMINATED = encode(Rationale(0, {}))
 
 
 def record(plan: Plan, row: Row, snapshot: Snapshot, ranked: dict[int, Column], ties: int) -> bytes:
@@ -29,4 +29,4 @@ def record(plan: Plan, row: Row, snapshot: Snapshot, ranked: dict[int, Column], 
             scores[plugin.name] = int(rating.one(row, snapshot)) * weight
         elif (column := ranked.get(id(rating))) is not None:
             scores[plugin.name] = int(column.item(row.index))
-    return _encode(Rationale(ties, scores))
+    return encode(Rationale(ties, scores))

@@ -16,7 +16,7 @@ from asched.engine.explanation import Explanation, explain
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.parse import parse_deletion, parse_manifest
-from asched.objects.pod import Pod
+from asched.objects.pod import Pod, VolumeChoices
 
 Manifest = Mapping[str, Any]
 
@@ -56,10 +56,16 @@ class Scheduler:
             if known.placed and parsed.uid in ("", known.uid):
                 return Placement(known.node)
             self._fold(parse_deletion("Pod", {"metadata": {"namespace": known.namespace, "name": known.name}}))
-        if engine.obstacle(parsed) or (row := engine.best_row(plan := engine.plan(parsed))) is None:
+        if engine.obstacle(parsed):
+            return Placement(None)
+        volumes: VolumeChoices = ()
+        if picked := engine.resizer.pick(parsed):
+            row = picked[0]
+        elif best := engine.best_row(plan := engine.plan(parsed)):
+            row, volumes = best, plan.reserve(parsed, best, snapshot)
+        else:
             return Placement(None)
         engine.round_robin.picks += 1
-        volumes = plan.reserve(parsed, row, snapshot)
         placed = replace(parsed, uid=parsed.uid or next(self._uids), node=row.name, phase="", volumes=volumes)
         self._state.pods[placed.key] = placed
         snapshot.place(placed, row.name)

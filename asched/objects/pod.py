@@ -4,6 +4,7 @@ from functools import lru_cache
 from weakref import ref
 
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from asched.objects.base import Object, Value
 from asched.objects.selectors import NodeSelector, NodeTerm, Selector
@@ -145,6 +146,15 @@ class Shape:
 
     def with_spec(self, spec: Spec) -> "Shape":
         return Shape.of(self.namespace, self.labels, self.owner, spec)
+
+    def is_like(self, other: "Shape") -> bool:
+        """Whether it differs only in how much it asks of each resource."""
+        if self.labels != other.labels or self.namespace != other.namespace or self.owner != other.owner:
+            return False
+        spec, theirs = self.spec, other.spec
+        return spec.requests.keys() == theirs.requests.keys() and theirs == replace(
+            spec, requests=theirs.requests, held_estimate=theirs.held_estimate, asked_estimate=theirs.asked_estimate
+        )
 
     def __repr__(self) -> str:
         return f"Shape({self.namespace!r}, {self.labels}, {self.spec})"

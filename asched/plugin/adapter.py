@@ -65,6 +65,7 @@ def _reading(reads: Reads, kind: type[R]) -> type[R]:
 
 class Adapter(base.Plugin):
     adapts: ClassVar[type[Plugin]]
+    is_opaque = True
 
     def __init__(self, args: base.Args) -> None:
         plugin = self.adapts(args)

@@ -116,6 +116,8 @@ class Plugin:
     """False if, of pods, only one that leaves, or changes what it holds, could help. Every binding is an arrival."""
     gives_every_reason: ClassVar[bool] = False
     """A node reports all of this plugin's checks that fail, and not just the first."""
+    is_opaque: ClassVar[bool] = False
+    """Any of its rules may depend on how much the pod requests. Otherwise only those that read `PODS` may."""
 
     def __init__(self, args: Args) -> None:
         pass

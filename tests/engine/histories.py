@@ -136,8 +136,8 @@ class World:
 
         # Probes are asked about again and again, and pods to be placed are their equals, so caches get used.
         profiles = list(CONFIGURATION.profiles)
-        self._templates = [make.pod() | {"schedulerName": make.pick(*profiles)} for _ in range(probes)]
-        self.probes = [self.parsed_pod("probe", **template) for template in self._templates]
+        self.templates = [make.pod() | {"schedulerName": make.pick(*profiles)} for _ in range(probes)]
+        self.probes = [self.parsed_pod("probe", **template) for template in self.templates]
         for name in self._nodes[:size]:
             self._put("Node", m.node, make.node, name)
         for kind, build, arguments, names in self._others:
@@ -221,7 +221,7 @@ class World:
         make, waiting = self._make, [pod for pod in self.state.pods.values() if pod.pending]
         if waiting and make.chance(0.3):
             return make.pick(*waiting)
-        self._fold(pod := self.parsed_pod(f"new-{next(self._uids)}", **make.pick(*self._templates)))
+        self._fold(pod := self.parsed_pod(f"new-{next(self._uids)}", **make.pick(*self.templates)))
         return self.state.pods[pod.key]
 
     def _commit(self, step):
