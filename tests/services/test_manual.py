@@ -7,7 +7,7 @@ import click
 import pytest
 import yaml
 from prometheus_client import Counter
-from prometheus_client.registry import Collector
+from prometheus_client.metrics import MetricWrapperBase
 
 from asched.objects import limits
 from asched_services.cli import run
@@ -20,7 +20,7 @@ MANUAL = (ROOT / "docs/operations.md").read_text()
 METRICS = {
     next(iter(each.collect())).name + "_total" * isinstance(each, Counter)
     for each in vars(metrics).values()
-    if isinstance(each, Collector) and each is not metrics.REGISTRY
+    if type(each) is metrics.PodHistogram or isinstance(each, MetricWrapperBase)
 }
 OPTIONS = {
     name for each in run.command.params if isinstance(each, click.Option) for name in each.opts + each.secondary_opts
