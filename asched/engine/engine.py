@@ -16,8 +16,8 @@ from asched.engine.filtering import Refusal, objections, refusals, summary, tall
 from asched.engine.plan import Filters, Plan
 from asched.engine.planner import Planner
 from asched.engine.preemption import NOT_HELPFUL, preempt, resolvable
-from asched.engine.resizer import Resizer
 from asched.engine.selection import RoundRobin, wide_totals
+from asched.engine.size_run import SizeRun
 from asched.engine.victims import Candidate
 from asched.objects import limits
 from asched.objects.pod import GATED, MISSING_OBJECT, SCHEDULER_ERROR, UNSCHEDULABLE, UNSUPPORTED, Failure, Pod
@@ -38,8 +38,9 @@ class Engine:
     def __init__(self, configuration: Configuration, snapshot: Snapshot) -> None:
         self.configuration, self.snapshot = configuration, snapshot
         self.round_robin = RoundRobin(snapshot)
-        self.resizer = Resizer(configuration, snapshot, self.round_robin)
+        self.size_run = SizeRun(configuration, snapshot, self.round_robin)
         self.plan = Planner(Plan, configuration, snapshot).plan
+        """For a pod with no obstacle."""
         self.filters = Planner(Filters, configuration, snapshot).plan
         """The plan without its scores."""
         self._ranked: dict[int, Column] = {}
@@ -87,9 +88,10 @@ class Engine:
         return step
 
     def _decide(self, pod: Pod) -> Bind | Fail:
-        if picked := self.resizer.pick(pod):
+        if picked := self.size_run.pick(pod):
             self.round_robin.picks += 1
-            return Bind(pod.key, pod.uid, picked[0].name, (), picked[1])
+            chosen, why = picked
+            return Bind(pod.key, pod.uid, chosen.name, rationale=why)
         plan, snapshot = self.plan(pod), self.snapshot
         if plan.failed and plan.failed[0] == snapshot.version and not pod.nominated:
             return Fail(pod.key, pod.uid, plan.failed[1])

@@ -39,12 +39,12 @@ def _totals_loop(
     free_memory: Column,
     estimated_cpu: Column,
     estimated_memory: Column,
-    weights: Numbers,
+    settings: Numbers,
     amounts: Numbers,
     totals: Column,
     fits: Column,
 ) -> None:
-    least_pods, fit_weight, most, cpu_weight, memory_weight, balance_weight = weights
+    least_pods, fit_weight, most, cpu_weight, memory_weight, balance_weight = settings
     least_cpu, least_memory, fit_cpu, fit_memory, balance_cpu, balance_memory = amounts
     for i in range(len(start)):
         # Both are worked out, and `&` stands for `and`: without branches the compiler takes several rows at once.
@@ -113,12 +113,12 @@ def add(start: Column, checks: Checks, scores: Scores, snapshot: Snapshot) -> tu
     """A copy of `start` with those rules applied that the loop knows, and the rules that are left."""
     if not suits(snapshot):
         return start.copy(), checks, scores
-    weights, amounts, checks, scores = split(checks, scores)
-    return run(start, weights, amounts, snapshot)[0], checks, scores
+    settings, amounts, checks, scores = split(checks, scores)
+    return run(start, settings, amounts, snapshot)[0], checks, scores
 
 
 def split(checks: Checks, scores: Scores) -> tuple[Numbers, Numbers, Checks, Scores]:
-    """The loop's `weights` and `amounts`, and the rules that it does not know. Only the amounts are the pod's own."""
+    """The loop's `settings` and `amounts`, and the rules that it does not know. Only the amounts are the pod's own."""
     least = {PODS: -inf, CPU: -inf, MEMORY: -inf}
     other_checks: Checks = ()
     for check in checks:
@@ -126,29 +126,35 @@ def split(checks: Checks, scores: Scores) -> tuple[Numbers, Numbers, Checks, Sco
             least[check.resource] = float(check.amount)
         else:
             other_checks += (check,)
-    fit_weights, balance_weight = (0.0, 0.0, 1.0, 1.0), 0.0
-    fit_cpu = fit_memory = balance_cpu = balance_memory = 0.0
+    fit_weight = most = fit_cpu = fit_memory = balance_weight = balance_cpu = balance_memory = 0.0
+    cpu_weight = memory_weight = 1
     other_scores: Scores = ()
     for score, weight in scores:
-        if type(score) is Allocation and not fit_weights[0] and _are(score.demands, _ESTIMATED_CPU, _ESTIMATED_MEMORY):
+        if type(score) is Allocation and not fit_weight and _are(score.demands, _ESTIMATED_CPU, _ESTIMATED_MEMORY):
             (_, fit_cpu, cpu_weight), (_, fit_memory, memory_weight) = score.demands
-            fit_weights = float(weight), float(score.most), float(cpu_weight), float(memory_weight)
+            fit_weight, most = float(weight), float(score.most)
         elif type(score) is Balance and not balance_weight and _are(score.demands, CPU, MEMORY):
             (_, balance_cpu), (_, balance_memory) = score.demands
             balance_weight = float(weight)
         else:
             other_scores += ((score, weight),)
+    settings = least[PODS], fit_weight, most, float(cpu_weight), float(memory_weight), balance_weight
     amounts = least[CPU], least[MEMORY], fit_cpu, fit_memory, balance_cpu, balance_memory
-    return (least[PODS], *fit_weights, balance_weight), amounts, other_checks, other_scores
+    return settings, amounts, other_checks, other_scores
 
 
-def run(start: Column, weights: Numbers, amounts: Numbers, snapshot: Snapshot) -> tuple[Column, Column]:
+def requires_room(settings: Numbers) -> bool:
+    least_pods, *_ = settings
+    return least_pods > -inf
+
+
+def run(start: Column, settings: Numbers, amounts: Numbers, snapshot: Snapshot) -> tuple[Column, Column]:
     """The totals, and NodeResourcesFit's part of them. The snapshot must suit the kernel."""
     loops, free, has = compiled(), snapshot.free, snapshot.allocatable
     assert loops is not None
     totals, fits = np.empty(len(start)), np.empty(len(start))
     columns = has(CPU), has(MEMORY), free(PODS), free(CPU), free(MEMORY), free(_ESTIMATED_CPU), free(_ESTIMATED_MEMORY)
-    loops.totals(start, *columns, weights, amounts, totals, fits)
+    loops.totals(start, *columns, settings, amounts, totals, fits)
     return totals, fits
 
 

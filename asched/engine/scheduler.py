@@ -59,8 +59,8 @@ class Scheduler:
         if engine.obstacle(parsed):
             return Placement(None)
         volumes: VolumeChoices = ()
-        if picked := engine.resizer.pick(parsed):
-            row = picked[0]
+        if picked := engine.size_run.pick(parsed):
+            row, _ = picked
         elif best := engine.best_row(plan := engine.plan(parsed)):
             row, volumes = best, plan.reserve(parsed, best, snapshot)
         else:

@@ -147,8 +147,8 @@ class Shape:
     def with_spec(self, spec: Spec) -> "Shape":
         return Shape.of(self.namespace, self.labels, self.owner, spec)
 
-    def is_like(self, other: "Shape") -> bool:
-        """Whether it differs only in how much it asks of each resource."""
+    def differs_only_in_size(self, other: "Shape") -> bool:
+        """Both ask for the same resources, in any amounts."""
         if self.labels != other.labels or self.namespace != other.namespace or self.owner != other.owner:
             return False
         spec, theirs = self.spec, other.spec

@@ -117,7 +117,7 @@ class Plugin:
     gives_every_reason: ClassVar[bool] = False
     """A node reports all of this plugin's checks that fail, and not just the first."""
     is_opaque: ClassVar[bool] = False
-    """Any of its rules may depend on how much the pod requests. Otherwise only those that read `PODS` may."""
+    """Whether it may make anything of the amounts that a pod requests. If not, they only fill in its `PODS` rules."""
 
     def __init__(self, args: Args) -> None:
         pass

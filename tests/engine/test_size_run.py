@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from asched.cluster.records import Bind
 from asched.commit.worker import forget
 from asched.engine import kernel, rationale
-from asched.engine.resizer import Resizer
+from asched.engine.size_run import SizeRun
 from asched.objects.pod import DEFAULT_SCHEDULER
 from asched.plugin import Plugin, Reads
 from tests.engine.histories import World, and_each_feature, for_histories
@@ -26,7 +26,7 @@ OWNER = {"kind": "ReplicaSet", "name": "set", "controller": True}
 def shortcuts(monkeypatch):
     """The pods that took the shortcut."""
     pytest.importorskip("numba")
-    taken, pick = [], Resizer.pick
+    taken, pick = [], SizeRun.pick
 
     def counting(self, pod):
         if picked := pick(self, pod):
@@ -34,7 +34,7 @@ def shortcuts(monkeypatch):
         return picked
 
     monkeypatch.setattr(kernel, "MIN_NODES", 0)
-    monkeypatch.setattr(Resizer, "pick", counting)
+    monkeypatch.setattr(SizeRun, "pick", counting)
     return taken
 
 
@@ -66,7 +66,7 @@ def test_it_agrees_for_every_size_as_a_cluster_fills(name, shortcuts):
     without = {"no balance": "NodeResourcesBalancedAllocation", "no fit score": "NodeResourcesFit"}
     config = configuration(PROFILES.get(name) or profile(score={"disabled": [{"name": without[name]}]}))
     fast, plain = (random_cluster(Random(name), config) for _ in range(2))
-    plain._engine.resizer.pick = lambda pod: None
+    plain._engine.size_run.pick = lambda pod: None
     rng, steps = Random(name), []
     for index in range(1000):
         parsed = fast._pod(pod(f"job-{index}", **random_size(rng)))
@@ -140,13 +140,29 @@ def test_scores_count_the_containers_and_not_the_pod_level_requests(mid_run):
     sized = sized | {"metadata": sized["metadata"] | {"name": "last"}}
     sized["spec"]["resources"] = {"requests": {"cpu": "30"}}
     expected = {name: scores["large"] for name, scores in mid_run.explain(sized).scores.items()}
-    assert rationale.read(mid_run._engine.resizer.pick(mid_run._pod(sized))[1]).scores == expected
+    assert rationale.read(mid_run._engine.size_run.pick(mid_run._pod(sized))[1]).scores == expected
 
 
 def test_a_node_without_memory_is_left_to_the_plan(mid_run, shortcuts):
     mid_run.apply(node("bare", cpu="512", memory=None))
     assert mid_run.schedule(pod("next", cpu="510m", labels=JOB)).node == "bare"
     assert len(shortcuts) == 2
+
+
+def test_the_shortcut_is_taken_again_after_a_sway_has_passed(mid_run, shortcuts):
+    mid_run.apply(guard := pod("new-guard", node="large", affinity=m.anti_affinity(m.pod_term(JOB))))
+    assert mid_run.schedule(pod("swayed", cpu="510m", labels=JOB)).node == "small"
+    mid_run.delete(guard)
+    for size in range(1, 71):
+        mid_run.schedule(pod(f"later-{size}", cpu=f"{size}m", labels=JOB))
+    assert shortcuts[-1] == "default/later-70"
+
+
+def test_one_huge_pod_does_not_end_a_run(shortcuts):
+    scheduler = scheduler_with(node("a"))
+    for size in 1, 2**53, 2:
+        scheduler.schedule(pod(f"job-{size}", memory=size))
+    assert shortcuts == ["default/job-2"]
 
 
 def test_a_size_that_comes_again_is_left_to_the_cache(shortcuts):

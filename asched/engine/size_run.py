@@ -15,17 +15,19 @@ from asched.engine.plan import Plan
 from asched.engine.selection import RoundRobin
 from asched.objects.pod import Pod, Shape, Spec
 from asched.objects.quantity import CPU, MEMORY
+from asched.plugins.balanced_allocation import Balance
 from asched.plugins.base import Score, Uniform
 from asched.plugins.node_resources_fit import EXACT_FLOATS, Allocation
 
 _MAX_SEEN = 8192
+_REST_PODS = 64
 
 
 class _Model:
     """A plan, and the part of its rationale that is the same for every node."""
 
-    def __init__(self, plan: Plan, weights: kernel.Numbers) -> None:
-        self.plan, self.weights = plan, weights
+    def __init__(self, plan: Plan, settings: kernel.Numbers) -> None:
+        self.plan, self.settings = plan, settings
         self.scores: dict[str, int] = {}
         self.of_node: list[tuple[str, Score, int]] = []
         self.fit = self.balance = ""
@@ -40,11 +42,11 @@ class _Model:
                 self.of_node.append((plugin.name, rating, weight))
             elif isinstance(rating, Allocation):
                 self.fit = plugin.name
-            else:
+            elif isinstance(rating, Balance):
                 self.balance = plugin.name
 
     def is_swayed(self, snapshot: Snapshot) -> bool:
-        """Whether pods on other nodes have a say."""
+        """Whether a rule that reads other rows has a say just now."""
         for check in self.plan.wide_checks:
             if check.all(snapshot) is not None:
                 return True
@@ -64,7 +66,9 @@ class _Model:
         return rationale.encode(rationale.Rationale(ties, scores))
 
 
-class Resizer:
+class SizeRun:
+    """Watches the pods go by, and decides those that continue a run."""
+
     def __init__(self, configuration: Configuration, snapshot: Snapshot, round_robin: RoundRobin) -> None:
         self._profiles, self._snapshot, self._round_robin = configuration.profiles, snapshot, round_robin
         self._shape: Shape | None = None
@@ -72,27 +76,33 @@ class Resizer:
         self._seen: set[int] = set()
         self._model: _Model | None = None
         self._epoch: int | None = None
-        """When the model was made, or found to be impossible."""
+        """When the model was made, or found to be impossible. None in a new run."""
+        self._resting = 0
+        """For how many more pods. A sway tends to last, and each pod would work out the swaying rule twice."""
 
     def pick(self, pod: Pod) -> tuple[Row, bytes] | None:
-        """The best row and its rationale, for a pod with no obstacle. With None, it needs a plan of its own."""
+        """The best row and its rationale, or None if the pod needs a plan. Ask once, for a pod with no obstacle."""
         shape, snapshot = pod.shape, self._snapshot
         if shape is self._shape or pod.claims or pod.node or pod.nominated or snapshot.nominees:
             return None
         last, self._shape = self._shape, shape
-        if last is None or not shape.is_like(last):
-            self._epoch = None
+        if last is None or not shape.differs_only_in_size(last):
+            self._epoch, self._resting = None, 0
             return None
-        if self._has_come_before(shape):  # Then a cached column serves it better.
+        if self._resting:
+            self._resting -= 1
+            return None
+        if self._has_come_before(shape) or not (amounts := _amounts(shape.spec)):
             return None
         if self._epoch != snapshot.epoch:
             self._model, self._epoch = self._model_of(pod), snapshot.epoch
-        if self._model and self._model.is_swayed(snapshot):
-            self._model = None
-        if not (model := self._model) or not (amounts := _amounts(shape.spec)):
+        if not (model := self._model):
+            return None
+        if model.is_swayed(snapshot):
+            self._resting = _REST_PODS
             return None
         start = snapshot.cached(model.plan.row_total.of_node)
-        totals, fits = kernel.run(start, model.weights, amounts, snapshot)
+        totals, fits = kernel.run(start, model.settings, amounts, snapshot)
         if (index := self._round_robin.peek(totals)) is None:
             return None
         row, fit = snapshot.row_at(index), fits.item(index)
@@ -100,6 +110,7 @@ class Resizer:
         return row, model.rationale(row, snapshot, fit, balance, self._round_robin.ties)
 
     def _has_come_before(self, shape: Shape) -> bool:
+        """Then a cached column serves it better."""
         if (mark := hash(shape.stored)) in self._seen:
             return True
         if len(self._seen) >= _MAX_SEEN:
@@ -108,20 +119,19 @@ class Resizer:
         return False
 
     def _model_of(self, pod: Pod) -> _Model | None:
-        """None unless the kernel knows every rule that may depend on a pod's size."""
+        """None unless the kernel knows every rule that may depend on a pod's size. It knows none about devices."""
         profile = self._profiles[pod.shape.spec.scheduler_name]
         if profile.has_opaque_plugins or not kernel.suits(self._snapshot):
             return None
         plan = Plan(pod, profile, self._snapshot)
-        weights, _, checks, scores = kernel.split(plan.row_total.checks, plan.row_total.scores)
-        requires_room = weights[0] > -inf
-        if plan.unplaceable or plan.wide_scores or checks or scores or not requires_room:
+        settings, _, checks, scores = kernel.split(plan.row_total.checks, plan.row_total.scores)
+        if plan.unplaceable or plan.wide_scores or checks or scores or not kernel.requires_room(settings):
             return None
-        return _Model(plan, weights)
+        return _Model(plan, settings)
 
 
 def _amounts(spec: Spec) -> kernel.Numbers | None:
-    """What `kernel.split` would find in the pod's own rules."""
+    """What `kernel.split` would find in the pod's own rules. None if floats cannot hold them."""
     cpu, memory = float(spec.requests.get(CPU, -inf)), float(spec.requests.get(MEMORY, -inf))
     if cpu >= EXACT_FLOATS or memory >= EXACT_FLOATS:
         return None
