@@ -58,8 +58,8 @@ class Engine:
         return Failure(MISSING_OBJECT, pod.missing) if pod.missing else None
 
     def prepare(self) -> None:
-        """Call it as nodes arrive, so that no pod has to wait for the compiler."""
-        kernel.loops_for(self.snapshot)
+        """Call it as nodes arrive, so that no pod has to wait for the compiler, or for the columns that all pods read."""
+        kernel.prepare(self.snapshot)
 
     def best_row(self, plan: Plan) -> Row | None:
         """Where the pod would go. It changes nothing."""

@@ -71,11 +71,13 @@ def _leader_loop(totals: Column, order: NDArray[np.intp], best: float, picks: in
     for i in range(len(totals)):
         ties += totals[i] == best
     turn = (picks + int(offset * ties)) % ties
-    for index in order:
-        turn -= totals[index] == best
-        if turn < 0:
-            break
-    return index, ties
+    place, step = -1, 1
+    if 2 * turn > ties:  # From the nearer end, or a worker's speed would depend much on its seat.
+        place, step, turn = len(order), -1, ties - 1 - turn
+    while turn >= 0:
+        place += step
+        turn -= totals[np.uintp(order[np.uintp(place)])] == best  # Unsigned indexes need no test for wrapping.
+    return order[place], ties
 
 
 class Loops(NamedTuple):
@@ -107,6 +109,12 @@ def loops_for(snapshot: Snapshot) -> Loops | None:
 
 def suits(snapshot: Snapshot) -> bool:
     return loops_for(snapshot) is not None and snapshot.everywhere(CPU) and snapshot.everywhere(MEMORY)
+
+
+def prepare(snapshot: Snapshot) -> None:
+    """Compile, and have the snapshot keep the loop's columns from now on."""
+    if suits(snapshot):
+        _columns(snapshot)
 
 
 def add(start: Column, checks: Checks, scores: Scores, snapshot: Snapshot) -> tuple[Column, Checks, Scores]:
@@ -150,12 +158,16 @@ def requires_room(settings: Numbers) -> bool:
 
 def run(start: Column, settings: Numbers, amounts: Numbers, snapshot: Snapshot) -> tuple[Column, Column]:
     """The totals, and NodeResourcesFit's part of them. The snapshot must suit the kernel."""
-    loops, free, has = compiled(), snapshot.free, snapshot.allocatable
+    loops = compiled()
     assert loops is not None
     totals, fits = np.empty(len(start)), np.empty(len(start))
-    columns = has(CPU), has(MEMORY), free(PODS), free(CPU), free(MEMORY), free(_ESTIMATED_CPU), free(_ESTIMATED_MEMORY)
-    loops.totals(start, *columns, settings, amounts, totals, fits)
+    loops.totals(start, *_columns(snapshot), settings, amounts, totals, fits)
     return totals, fits
+
+
+def _columns(snapshot: Snapshot) -> tuple[Column, ...]:
+    free, has = snapshot.free, snapshot.allocatable
+    return has(CPU), has(MEMORY), free(PODS), free(CPU), free(MEMORY), free(_ESTIMATED_CPU), free(_ESTIMATED_MEMORY)
 
 
 def _are(demands: tuple[tuple[object, ...], ...], first: str, second: str) -> bool:

@@ -45,8 +45,8 @@ class Borrower:
         """Large loans save round trips. Small ones keep the worker's view fresh, so conflicts shrink them."""
         if 32 * (outcome.tried - len(outcome.steps)) > outcome.tried:
             size = min(self.size, loan.size) // 2
-        elif outcome.tried < loan.size:  # It ran out of time.
-            size = outcome.tried
+        elif outcome.tried < loan.size:  # It ran out of time, perhaps over one slow pod.
+            size = max(outcome.tried, loan.size // 2)
         else:
             size = max(self.size, 2 * loan.size if alone else loan.size + loan.size // 4 + 1)
         self.size = min(max(size, MIN_SIZE), MAX_SIZE)

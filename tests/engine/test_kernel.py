@@ -92,3 +92,12 @@ def test_a_node_without_memory_is_left_to_numpy(monkeypatch):
     scheduler.apply(node("a", cpu="8", memory=None))
     scheduler.apply(node("b", cpu="1", memory="1Gi"))
     assert scheduler.schedule(pod("web", cpu="500m")).node == "a"
+
+
+def test_the_first_pod_finds_the_loops_columns_made(loops, monkeypatch):
+    monkeypatch.setattr(kernel, "MIN_NODES", 2)
+    scheduler = Scheduler()
+    for index in range(20):
+        scheduler.apply(node(f"n{index}", cpu="8" if index == 17 else "1", memory="1Gi"))
+    monkeypatch.setattr(scheduler._snapshot, "_new_columns", lambda resource: pytest.fail(f"{resource} was not kept"))
+    assert scheduler.schedule(pod("web", cpu="2")).node == "n17"

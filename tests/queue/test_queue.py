@@ -253,3 +253,13 @@ def test_a_pod_that_takes_the_place_of_a_lent_one_waits_for_those_nodes_too(uid)
     rig.send(m.pod("web", uid=uid, cpu="1"), after_nodes=1)
     rig.commit(rig.propose(loan))
     assert rig.decisions() == [("other", "old", "")]
+
+
+@pytest.mark.parametrize(("tried", "next_size"), [(1, 16), (20, 20)])
+def test_one_slow_pod_only_halves_a_workers_loans(tried, next_size):
+    rig = Rig(m.node("n"), *(m.pod(f"pod-{number}") for number in range(32)))
+    (loan,) = rig.lend()
+    laps = iter(range(1, 33))
+    rig.commit(rig.workers["w1"].propose(loan, out_of_time=lambda: next(laps) == tried))
+    rig.send(*(m.pod(f"later-{number}") for number in range(32)))
+    assert len(rig.lend()[0].pods) == next_size
