@@ -58,7 +58,7 @@ class Engine:
         return Failure(MISSING_OBJECT, pod.missing) if pod.missing else None
 
     def prepare(self) -> None:
-        """Call it as nodes arrive, so that no pod has to wait for the compiler, or for the columns that all pods read."""
+        """Call it as nodes arrive, so that no pod has to wait for the compiler or for the common columns."""
         kernel.prepare(self.snapshot)
 
     def best_row(self, plan: Plan) -> Row | None:

@@ -6,10 +6,8 @@ from statistics import median
 from benchmarks import engine, services, workloads
 from benchmarks.isolation import in_fresh_process
 from benchmarks.manifests import HOST, node_name, pod, required
-from benchmarks.scenarios.figures import Figure, Findings, Scale, at_most
+from benchmarks.scenarios.figures import ROUNDS, Figure, Findings, Scale, at_most
 from benchmarks.workloads import Workload
-
-ROUNDS = 5  # One run differs from the next by about as much as the target allows.
 
 
 def bystanders(scale: Scale) -> Findings:

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+ROUNDS = 5
+"""Of runs that are compared: one differs from the next by about as much as a target allows."""
+
 
 @dataclass(frozen=True)
 class Scale:

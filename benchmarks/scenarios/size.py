@@ -3,11 +3,12 @@
 import time
 from dataclasses import replace
 from functools import partial
+from statistics import median
 
 from benchmarks import engine, workloads
 from benchmarks.deployment import deploy
 from benchmarks.isolation import in_fresh_process
-from benchmarks.scenarios.figures import Figure, Findings, Scale, at_least, at_most
+from benchmarks.scenarios.figures import ROUNDS, Figure, Findings, Scale, at_least, at_most
 from benchmarks.services import ServicesResult, drive
 from benchmarks.workloads import Workload
 
@@ -32,20 +33,29 @@ def growth(scale: Scale) -> Findings:
 def workers(scale: Scale) -> Findings:
     """One worker against two, on `unique` with 50,000 nodes."""
     build = partial(workloads.build, "unique", scale(50_000), scale(10_000))
-    (one, _), (two, scheduled) = (in_fresh_process(partial(_shared, count=count), build) for count in (1, 2))
-    gain = at_least("(a) rate with two over one", two.pods_per_s / one.pods_per_s, "times", 1.6)
-    share = at_least("(b) the lesser worker's share", 100 * min(scheduled) / max(1, sum(scheduled)), "%", 40)
-    rise = at_most("(b) rise in workers' CPU a pod", 100 * (_workers_cpu_us(two) / _workers_cpu_us(one) - 1), "%", 25)
+    ones, twos, gains, shares, rises = [], [], [], [], []
+    for _ in range(ROUNDS):
+        (one, _), (two, scheduled) = (in_fresh_process(partial(_shared, count=count), build) for count in (1, 2))
+        ones.append(one)
+        twos.append(two)
+        gains.append(two.pods_per_s / one.pods_per_s)
+        shares.append(100 * min(scheduled) / max(1, sum(scheduled)))
+        rises.append(100 * (_workers_cpu_us(two) / _workers_cpu_us(one) - 1))
+    gain = at_least("(a) rate with two over one", median(gains), "times", 1.6)
+    share = at_least("(b) the lesser worker's share", median(shares), "%", 40)
+    rise = at_most("(b) rise in workers' CPU a pod", median(rises), "%", 25)
     # Where the cores run out first, (b) stands in for (a). Only the one that counts carries a verdict.
     if gain.met:
         share, rise = replace(share, met=None), replace(rise, met=None)
     elif share.met and rise.met:
         gain = replace(gain, met=None)
-    figures = [gain, share, rise]
-    for label, result in (("one worker", one), ("two workers", two)):
-        figures.append(Figure(f"{label}: rate", result.pods_per_s, "pods/s"))
-        figures += [Figure(f"{label}: CPU of {name}", us, "µs a pod") for name, us in result.cpu_us_per_pod.items()]
-    return Findings(figures, one.faults + two.faults)
+    figures = [gain, share, rise, Figure("the least rise", min(rises), "%"), Figure("the greatest", max(rises), "%")]
+    for label, results in (("one worker", ones), ("two workers", twos)):
+        figures.append(Figure(f"{label}: rate", median(each.pods_per_s for each in results), "pods/s"))
+        for name in results[0].cpu_us_per_pod:
+            cpu_us = median(each.cpu_us_per_pod[name] for each in results)
+            figures.append(Figure(f"{label}: CPU of {name}", cpu_us, "µs a pod"))
+    return Findings(figures, [fault for each in ones + twos for fault in each.faults])
 
 
 def _large(work: Workload) -> Findings:
