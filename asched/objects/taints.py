@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from asched.objects.base import Value
+from asched.objects.memo import by_identity
 
 NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE = EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 NOT_READY, UNREACHABLE = "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"
@@ -25,8 +26,36 @@ class Toleration(Value, frozen=True):
         return self.effect in ("", taint.effect) and self.key in ("", taint.key) and self.value in (None, taint.value)
 
 
-def is_tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
-    return any(toleration.tolerates(taint) for toleration in tolerations)
+_FEW = 8  # So many tolerations are searched faster than an index is.
+
+
+@by_identity
+def _positions(tolerations: tuple[Toleration, ...]) -> dict[str, dict[tuple[str, str | None], int]]:
+    """By key, then by effect and value: where the first such toleration stands."""
+    positions: dict[str, dict[tuple[str, str | None], int]] = {}
+    for position, each in enumerate(tolerations):
+        positions.setdefault(each.key, {}).setdefault((each.effect, each.value), position)
+    return positions
+
+
+def first_toleration(taint: Taint, tolerations: tuple[Toleration, ...]) -> Toleration | None:
+    """The first that tolerates the taint. The cost does not grow with their number."""
+    if len(tolerations) <= _FEW:
+        for toleration in tolerations:
+            if toleration.tolerates(taint):
+                return toleration
+        return None
+    positions = _positions(tolerations)
+    first = none = len(tolerations)
+    for key in (taint.key, ""):
+        if of_key := positions.get(key):
+            for form in ((taint.effect, taint.value), (taint.effect, None), ("", taint.value), ("", None)):
+                first = min(first, of_key.get(form, none))
+    return None if first == none else tolerations[first]
+
+
+def is_tolerated(taint: Taint, tolerations: tuple[Toleration, ...]) -> bool:
+    return first_toleration(taint, tolerations) is not None
 
 
 def admit(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) -> bool:
