@@ -107,6 +107,7 @@ async def serve(context: Context) -> None:
     log = await load(context.store)
     borrower = _Borrower(context, log)
     metrics.LOG_POSITION.set_function(lambda: log.state.position)
+    metrics.expect_attempts(profile.name for profile in borrower.worker.engine.configuration.profiles.values())
     async with (
         running(log),
         context.receiving(context.names.loans + context.name, _LOAN, borrower.on_loan),

@@ -60,6 +60,8 @@ def test_each_service_serves_metrics_logs_json_and_stops_cleanly(deployment, out
         ("binder", "scheduler_pod_scheduling_sli_duration_seconds_count", "", 1),
     ]:
         deployment.wait(name, lambda of=(service, name, label), value=value: deployment.metric(*of) == value)
+    [worker] = [each for each in deployment.running() if each.service == "worker"]
+    assert 'attempts_total{profile="default-scheduler",result="error"} 0.0' in worker.get("/metrics")
     for process in deployment.running():
         assert "asched_active" in [family.name for family in text_string_to_metric_families(process.get("/metrics"))]
         assert (process.get("/healthz"), process.get("/readyz"), process.get("/other")) == ("ok\n", "ok\n", None)

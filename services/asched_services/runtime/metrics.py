@@ -1,7 +1,7 @@
 """Every metric, under kube-scheduler's name where it has one. Only that service which sets a metric exports it."""
 
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, product
 
 from prometheus_client import REGISTRY, Counter, Gauge, Histogram, disable_created_metrics
 from prometheus_client.core import HistogramMetricFamily
@@ -86,6 +86,12 @@ _OF_SERVICE: dict[str, Sequence[Collector]] = {
         CHECKPOINT_POSITION,
     ),
 }
+
+
+def expect_attempts(profiles: Iterable[str]) -> None:
+    """Start each series at 0: `increase()` misses the step that creates one. An unknown scheduler's profile is ""."""
+    for result, profile in product(("scheduled", "unschedulable", "error"), (*profiles, "")):
+        ATTEMPTS.labels(result, profile)
 
 
 def reset() -> None:
