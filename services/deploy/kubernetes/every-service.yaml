@@ -6,6 +6,7 @@ metadata:
 spec:
   template:
     spec:
+      priorityClassName: asched-system
       # Kubernetes would set ASCHED_… variables for Services named asched-…, and those are read as options.
       enableServiceLinks: false
       securityContext:

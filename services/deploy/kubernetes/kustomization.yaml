@@ -14,6 +14,7 @@ labels:
 
 resources:
   - namespace.yaml
+  - priority.yaml
   - rbac.yaml
   - nats.yaml
   - services.yaml
@@ -26,4 +27,4 @@ configMapGenerator:
   - name: asched-configuration
     files: [configuration.yaml]
   - name: asched-nats
-    files: [nats.conf]
+    files: [nats.conf, start-nats.sh]

@@ -20,6 +20,7 @@ spec:
     metadata:
       labels: {app.kubernetes.io/component: nats}
     spec:
+      priorityClassName: asched-system
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext:
@@ -31,13 +32,13 @@ spec:
       containers:
         - name: nats
           image: nats:2.15-alpine
+          command: [sh, /etc/asched/start-nats.sh]
           args: [--config, /etc/asched/nats.conf]
+          terminationMessagePolicy: FallbackToLogsOnError
           env:
             - name: TOKEN
               valueFrom:
                 secretKeyRef: {name: asched-nats, key: token}
-            # NATS parses a variable's value, and would take one that starts with a digit for a number.
-            - {name: QUOTED_TOKEN, value: '"$(TOKEN)"'}
           ports:
             - {name: client, containerPort: 4222}
             - {name: monitor, containerPort: 8222}
@@ -48,8 +49,9 @@ spec:
           readinessProbe:
             httpGet: {path: /healthz, port: monitor}
             timeoutSeconds: 5
+          # After a failed write, as on a full disk, a stream takes nothing until NATS restarts. Only the whole check tells.
           livenessProbe:
-            httpGet: {path: "/healthz?js-enabled-only=true", port: monitor}
+            httpGet: {path: /healthz, port: monitor}
             timeoutSeconds: 5
           resources:
             requests: {cpu: 100m, memory: 256Mi}
@@ -69,7 +71,7 @@ spec:
       spec:
         accessModes: [ReadWriteOnce]
         resources:
-          # The streams reserve 4 GiB, checkpoints come on top, and NATS uses three quarters of a disk.
+          # The streams reserve 4 GiB, and checkpoints come on top. Keep it above max_file_store in nats.conf.
           requests: {storage: 8Gi}
 ---
 apiVersion: networking.k8s.io/v1
