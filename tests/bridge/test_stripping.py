@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from msgspec import Raw
 
+from asched.cluster.admission import admitted
+from asched.cluster.catalog import Catalog
 from asched.objects.parse import KINDS, parse_manifest, parse_message
 from asched_services.bridge.stripping import Stripper
 from conformance import corpus
@@ -25,6 +27,12 @@ def as_intake_reads(seen, kind="Pod"):
     return parsed
 
 
+def as_admitted(source):
+    if source["kind"] != "Pod":
+        return source
+    return source | {"spec": {"priority": 0} | source["spec"] | {"runtimeClassName": ""}}
+
+
 @pytest.mark.parametrize("family", RECORDED)
 def test_stripping_changes_nothing_that_placement_reads(family):
     scenarios = RECORDED[family]["scenarios"]
@@ -32,7 +40,7 @@ def test_stripping_changes_nothing_that_placement_reads(family):
     for source in probes + [each for scenario in scenarios for each in scenario["objects"]]:
         if source["kind"] != "Pod" or "nodeName" in source["spec"]:
             kept = stripped(source, other_victims=True).manifest
-            assert parse_manifest(source["kind"], kept) == parse_manifest(source["kind"], source)
+            assert parse_manifest(source["kind"], kept) == parse_manifest(source["kind"], as_admitted(source))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -102,3 +110,13 @@ def test_a_released_volume_is_not_meant_for_a_new_claim_of_the_same_name(phase, 
     source = volume("disk", claimRef={"namespace": "default", "name": "data"}) | {"status": {"phase": phase}}
     parsed = as_intake_reads(stripped(source))
     assert (parsed.claim, parsed.available) == (meant_for, False)
+
+
+@pytest.mark.parametrize("runtime", ["changed", "deleted"])
+def test_classes_that_changed_after_a_pod_was_admitted_do_not_change_it(runtime):
+    catalog = Catalog()
+    rules = {"overhead": {"podFixed": {"cpu": "1"}}, "scheduling": {"nodeSelector": {"sandbox": "yes"}}}
+    catalog.put(parse_manifest("RuntimeClass", manifest("RuntimeClass", "changed", **rules)))
+    catalog.put(parse_manifest("PriorityClass", manifest("PriorityClass", "usual", value=7, globalDefault=True)))
+    sent = as_intake_reads(stripped(pod("web", cpu="1", schedulerName="asched", runtimeClassName=runtime)))
+    assert admitted(sent, catalog) == sent

@@ -26,6 +26,9 @@ from asched_services.runtime import metrics
 
 logger = logging.getLogger("asched.bridge")
 
+OWN_PRIORITY_CLASS = "asched-system"
+"""The manifests give it to asched's own pods."""
+
 # Items of a list come without their kind. These put it back.
 _SCHEMAS: dict[str, Any] = {
     name: msgspec.defstruct(name, [], bases=(kind.schema,), tag_field="kind", tag=name) for name, kind in KINDS.items()
@@ -130,7 +133,8 @@ class Stripper:
     def _fill_pod(self, pod: SeenPod, manifest: PodManifest, raw: Raw) -> None:
         spec, own = manifest.spec, manifest.spec.scheduler_name in self._schedulers
         pod.node, pod.deleting = spec.node_name, bool(manifest.metadata.deletion_timestamp)
-        pod.preemptible = self._own_victims if own else self._other_victims
+        allowed = self._own_victims if own else self._other_victims
+        pod.preemptible = allowed and spec.priority_class_name != OWN_PRIORITY_CLASS
         pod.pending = own and not (pod.node or pod.deleting)
         if pod.pending:
             status = read(raw, _Progressing).status
@@ -138,6 +142,8 @@ class Stripper:
             pod.nominated = status.nominated_node_name
         elif not pod.node:
             return
+        # The API server applied the classes as they were when it admitted the pod. asched must not apply today's.
+        spec.runtime_class_name, spec.priority = "", spec.priority or 0
         # Never the pod's own: who may be a victim is not for a tenant to say.
         ours = {} if pod.preemptible else {PREEMPTIBLE_ANNOTATION: "false"}
         try:

@@ -178,3 +178,11 @@ def test_a_dry_run_reports_and_writes_nothing(site, kubernetes):
     assert methods_used(bridge) == {"GET"}
     assert kubernetes.pods() == before
     assert site.deployment.outside.evictions() == []
+
+
+def test_a_runtime_class_that_changed_after_a_pod_was_admitted_does_not_hold_it_back(site, kubernetes):
+    sandbox = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "box"}, "handler": "box"}
+    kubernetes.create(node("a", cpu="1"), sandbox, web := ours("web", cpu="1", runtimeClassName="box"))
+    kubernetes.patch(sandbox, {"overhead": {"podFixed": {"cpu": "1"}}, "scheduling": {"nodeSelector": {"box": "yes"}}})
+    site.bridge()
+    assert site.bound(web) == "a"

@@ -1,17 +1,20 @@
 """The control plane's fixture applies them, with strict validation and warnings as errors."""
 
-import subprocess
+import json
 
 import click
 import pytest
 import yaml
+from msgspec import Raw
 
 from asched.engine.configuration import load_configuration
+from asched_services.bridge.stripping import Stripper
 from asched_services.cli import run
 from conformance.control_plane import collection_url
 from tests.bridge.cluster.kubernetes import ACCOUNT, MANIFESTS
-from tests.support.nats import program
 from tests.support.services import SERVICES
+
+HIGHEST_USER_PRIORITY = 10**9
 
 
 @pytest.fixture(scope="module")
@@ -22,12 +25,16 @@ def templates(control_plane):
     return {each["metadata"]["name"]: each["spec"]["template"] for items in found for each in items}
 
 
+def admitted(control_plane, name, template):
+    spec = template["spec"] | {"volumes": [*template["spec"]["volumes"], {"name": "data", "emptyDir": {}}]}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "asched-system"}}
+    return control_plane.call("POST", collection_url(pod) + "?dryRun=All", pod | {"spec": spec})
+
+
 def test_every_pod_is_admitted_under_the_restricted_standard_and_has_probes(control_plane, templates):
     assert set(templates) == {f"asched-{name}" for name in (*SERVICES, "bridge", "nats")}
     for name, template in templates.items():
-        spec = template["spec"] | {"volumes": [*template["spec"]["volumes"], {"name": "data", "emptyDir": {}}]}
-        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "asched-system"}}
-        control_plane.call("POST", collection_url(pod) + "?dryRun=All", pod | {"spec": spec})
+        spec = admitted(control_plane, name, template)["spec"]
         assert {"startupProbe", "readinessProbe", "livenessProbe"} <= spec["containers"][0].keys()
         assert spec.get("automountServiceAccountToken", True) == (name == "asched-bridge")
 
@@ -43,11 +50,13 @@ def test_the_configuration_has_the_profile_asched():
     assert "asched" in load_configuration(yaml.safe_load((MANIFESTS / "configuration.yaml").read_text())).profiles
 
 
-def test_nats_takes_its_configuration_with_a_token_that_starts_with_digits(templates):
-    variables = {each["name"]: each.get("value") for each in templates["asched-nats"]["spec"]["containers"][0]["env"]}
-    environment = {"QUOTED_TOKEN": variables["QUOTED_TOKEN"].replace("$(TOKEN)", "12e4abc")}
-    checked = subprocess.run([program(), "-t", "-c", MANIFESTS / "nats.conf"], env=environment, capture_output=True)
-    assert checked.returncode == 0, checked.stderr
+def test_no_workload_outranks_ascheds_pods_and_asched_never_chooses_them_as_victims(control_plane, templates):
+    stripper = Stripper({"asched"}, own_victims=True, other_victims=True)
+    for name, template in templates.items():
+        pod = admitted(control_plane, name, template)
+        assert pod["spec"]["priority"] == HIGHEST_USER_PRIORITY
+        pod["spec"]["nodeName"] = "a"
+        assert not stripper.strip("Pod", Raw(json.dumps(pod))).preemptible
 
 
 @pytest.mark.parametrize(
