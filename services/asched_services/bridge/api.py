@@ -94,10 +94,11 @@ class Api:
         self, method: str, path: str, body: object, timeout: aiohttp.ClientTimeout
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         login = self._login
-        headers = {"Authorization": login.authorization} if login.authorization else {}
+        headers = list(login.headers)
         options: dict[str, Any] = {"ssl": login.tls, "server_hostname": login.tls_name, "proxy": login.proxy}
         if body is not None:
-            headers["Content-Type"] = f"application/{'strategic-merge-patch+json' if method == 'PATCH' else 'json'}"
+            form = "strategic-merge-patch+json" if method == "PATCH" else "json"
+            headers.append(("Content-Type", f"application/{form}"))
             options["data"] = _encode(body)
         url = URL(login.server + path, encoded=True)
         return self._session.request(method, url, headers=headers, timeout=timeout, allow_redirects=False, **options)

@@ -8,8 +8,10 @@ from typing import NamedTuple
 import anyio
 import yaml
 from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.config import ConfigException, load_incluster_config, load_kube_config
+from kubernetes_asyncio.config import ConfigException, load_incluster_config
 from kubernetes_asyncio.config.kube_config import KubeConfigLoader
+
+from asched_services.bridge.kubeconfig import Headers, Selection, select
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _PLUGIN_TIMEOUT_S = 60
@@ -23,7 +25,7 @@ class CredentialsError(OSError):
 
 class Login(NamedTuple):
     server: str
-    authorization: str
+    headers: Headers
     tls: ssl.SSLContext
     tls_name: str | None
     proxy: str | None
@@ -32,6 +34,7 @@ class Login(NamedTuple):
 class Credentials:
     def __init__(self, kubeconfig: str | None, service_account: Path = SERVICE_ACCOUNT) -> None:
         self._kubeconfig, self._service_account = kubeconfig, service_account
+        self._selection: Selection | None = None
         self._loader: KubeConfigLoader | None = None
         self._tls: tuple[object, ssl.SSLContext] | None = None
 
@@ -41,24 +44,31 @@ class Credentials:
             with anyio.fail_after(_PLUGIN_TIMEOUT_S):
                 found = await self._configuration(afresh)
             token = found.api_key.get("BearerToken", "").strip()
-            return Login(str(found.host), token, self._tls_for(found), found.tls_server_name, found.proxy)
+            headers: Headers = (("Authorization", token),) if token else ()
+            headers += self._selection.impersonation() if self._selection else ()
+            return Login(str(found.host), headers, self._tls_for(found), found.tls_server_name, found.proxy)
         except Exception as error:  # The library lets through whatever a malformed file causes.
             source = f"from {self._kubeconfig}" if self._kubeconfig else "in a cluster, and --kubeconfig is not given"
             raise CredentialsError(f"no credentials {source}: {_describe(error)}") from None
 
     async def _configuration(self, afresh: bool) -> Configuration:
         found = Configuration()
-        found.host = ""  # Or a kubeconfig with no server would send its token to the library's default, localhost.
         if self._kubeconfig is None:
             token, authority = (str(self._service_account / name) for name in ("token", "ca.crt"))
             load_incluster_config(found, try_refresh_token=False, token_filename=token, cert_filename=authority)
-        elif afresh or self._loader is None:
-            self._loader = await load_kube_config(self._kubeconfig, client_configuration=found, persist_config=False)
         else:
-            await self._loader.load_and_set(found)
-        if not found.host:
-            raise ConfigException("its cluster names no server")
+            await self._loader_for(Path(self._kubeconfig).expanduser(), afresh).load_and_set(found)
         return found
+
+    def _loader_for(self, path: Path, afresh: bool) -> KubeConfigLoader:
+        """It stays with its first context and server: `kubectl config use-context` must not move a running bridge."""
+        old = self._selection
+        new = select(path, old.context if old else None)
+        if old and new.cluster["server"] != old.cluster["server"]:
+            raise ConfigException("its server has changed: restart the bridge to use the new one")
+        if afresh or self._loader is None or new != old:
+            self._selection, self._loader = new, new.loader()
+        return self._loader
 
     def _tls_for(self, found: Configuration) -> ssl.SSLContext:
         """The same context while the files are the same, since a new one means new connections."""

@@ -66,6 +66,17 @@ async def test_a_client_certificate_logs_in(kubernetes, tmp_path):
         assert await who(api) == ACCOUNT
 
 
+async def test_the_bridge_is_whom_the_kubeconfig_impersonates_and_has_only_their_rights(kubernetes, tmp_path):
+    extra = {"example.com/scopes": ["read", "write"]}
+    user = {"token": kubernetes.token, "as": "ann", "as-uid": "7", "as-groups": ["a", "b"], "as-user-extra": extra}
+    async with connect(Credentials(str(kubernetes.write_kubeconfig(tmp_path / "c", user=user))), 50, 1) as api:
+        review = await api.send(Lane.READS, "POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+        with pytest.raises(ApiServerError, match='"ann" cannot watch'):
+            await api.watch("/api/v1/pods?watch=true&timeoutSeconds=1", print)
+    groups = ["a", "b", "system:authenticated"]
+    assert json.loads(review)["status"]["userInfo"] == {"username": "ann", "uid": "7", "groups": groups, "extra": extra}
+
+
 async def test_a_server_that_the_authority_did_not_sign_gets_no_token(kubernetes, tmp_path, monkeypatch):
     monkeypatch.setattr(kubernetes, "authority", certificate(tmp_path, "other", "other")[0])
     async with connect(Credentials(str(kubernetes.write_kubeconfig(tmp_path / "c"))), qps=50, burst=1) as api:
