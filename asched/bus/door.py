@@ -16,6 +16,7 @@ from msgspec import json
 from asched.bus.jetstream.connection import Msg, retrying
 from asched.bus.jetstream.errors import UnavailableError
 from asched.bus.jetstream.streams import Stream, info, update
+from asched.bus.messages import DISOWN_HEADER, OWNER_HEADER
 from asched.bus.signal import Breather, Signal, clock
 from asched.bus.store import Store
 from asched.objects.parse import parse_message
@@ -28,6 +29,10 @@ _CHECK_INTERVAL_S, _VERIFY_INTERVAL_S = 0.25, 2
 _WAITING_BYTES = 64 << 20
 # JetStream's own answer for a full stream, so that any client understands it.
 _FULL = json.encode({"error": {"code": 503, "err_code": 10077, "description": "too many pods are pending"}})
+
+
+def _claim(message: Msg) -> dict[str, str]:
+    return {name: value for name, value in message.headers.items() if name in (OWNER_HEADER, DISOWN_HEADER)}
 
 
 class Door:
@@ -73,7 +78,9 @@ class Door:
                 answer = _FULL
                 if not any(isinstance(each, Pod) and each.pending for each in parse_message(message.data, nodes=False)):
                     # Relayed, because the server lets nobody pass on a reply subject that came from another account.
-                    answer = await connection.request(self._store.names.side_door, message.data)
+                    answer = await connection.request(
+                        self._store.names.side_door, message.data, headers=_claim(message)
+                    )
                 if message.reply:
                     await connection.publish(message.reply, answer)
             await breather.breathe()

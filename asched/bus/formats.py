@@ -10,7 +10,7 @@ from asched.cluster.records import load_shape, store_shape
 
 T = TypeVar("T")
 
-VERSION = 1
+VERSION = 2
 MARK = b"\xa5ASC"
 """Tells a stranger's message, which is passed over, from one of a later release, which must not be."""
 _HEAD = MARK + bytes([VERSION])
@@ -32,9 +32,9 @@ class Format(Generic[T]):
         self._decode, self._what = msgpack.Decoder(schema, dec_hook=load_shape).decode, what
 
     def decode(self, data: bytes) -> T:
-        if not data.startswith(_HEAD):
-            if not data.startswith(MARK) or data < _HEAD:
-                raise DamagedError(f"{self._what} is not from asched")
+        if not data.startswith(MARK) or len(data) < len(_HEAD):
+            raise DamagedError(f"{self._what} is not from asched")
+        if data[len(MARK)] > VERSION:
             raise NewerFormatError(
                 f"{self._what} has format {data[len(MARK)]}, and this release reads up to format {VERSION}: "
                 "upgrade asched"

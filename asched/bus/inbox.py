@@ -12,15 +12,16 @@ from asched.bus.jetstream.connection import RETRY_PAUSE_S, retrying
 from asched.bus.jetstream.errors import GapError, UnavailableError
 from asched.bus.jetstream.reader import Reader
 from asched.bus.jetstream.streams import Message, trim
-from asched.bus.messages import Reference, Rejection, encode
+from asched.bus.messages import DISOWN_HEADER, OWNER_HEADER, Reference, Rejection, encode
 from asched.bus.signal import Breather, Signal, clock
 from asched.bus.store import Store
 from asched.bus.writer import Writer
 from asched.cluster.records import NodeChange
 from asched.objects import limits
-from asched.objects.base import Object
-from asched.objects.errors import InvalidError
+from asched.objects.base import Deletion, Object
+from asched.objects.errors import InvalidError, quote
 from asched.objects.parse import Refusal
+from asched.objects.reports import NodeReport, PodReport, Release, Spare
 
 logger = logging.getLogger("asched.inbox")
 
@@ -28,6 +29,11 @@ _ENTRY_BYTES = 256 << 10  # An entry ends with the object that takes it past thi
 _REJECTIONS_AT_ONCE = 1024
 _THREAD_BYTES = 64 << 10  # A larger message may take a second to read, and the lease must be renewed meanwhile.
 _TRIM_INTERVAL_S = 5
+
+
+def _identity(item: Object) -> dict[str, str]:
+    kind = item.kind if isinstance(item, Deletion) else "Node" if isinstance(item, NodeReport) else type(item).__name__
+    return {"kind": kind, "namespace": item.namespace, "name": item.name}
 
 
 class Inbox:
@@ -40,6 +46,7 @@ class Inbox:
         self._records: list[Raw] = []
         self._rejections: list[bytes] = []
         self._size_bytes = 0
+        self._owner = writer.last.owner
 
     def parse(self, message: Message) -> Iterable[Object | Refusal]:
         """It may be called in a thread."""
@@ -99,6 +106,8 @@ class Inbox:
                 items = await anyio.to_thread.run_sync(self._parsed, message)
             else:
                 items = self._parsed(message)
+            if message.header_block or self._owner:
+                items = self._check_owner(message.headers, items)
             for index, item in enumerate(items):
                 if index >= skip:
                     self._add(message, index, item)
@@ -116,6 +125,20 @@ class Inbox:
             logger.exception("Cannot read message %d of %s", message.sequence, self._stream)
             return [Refusal(InvalidError("", f"asched could not read the message: {type(error).__name__}"), {})]
 
+    def _check_owner(self, headers: dict[str, str], items: Iterable[Object | Refusal]) -> Iterable[Object | Refusal]:
+        """An owner deletes what it does not know, so the input of others is rejected rather than lost later."""
+        sender = headers.get(OWNER_HEADER, "")[: limits.TEXT]
+        if headers.get(DISOWN_HEADER) == self._owner:
+            self._owner = ""
+        self._owner = self._owner or sender
+        if sender == self._owner:
+            return items
+        error = InvalidError("", f"this prefix takes input only from its owner, {quote(self._owner, 100)}")
+        return [
+            item if isinstance(item, Refusal | PodReport | Release | Spare) else Refusal(error, _identity(item))
+            for item in items
+        ]
+
     def _add(self, message: Message, index: int, item: Object | Refusal) -> None:
         if not isinstance(item, Refusal):
             if len(packed := pack(item)) <= limits.OBJECT_BYTES:
@@ -125,8 +148,7 @@ class Inbox:
                     self._size_bytes += len(packed)
                 return
             cause = f"what placement reads of it has {len(packed)} bytes; the limit is {limits.OBJECT_BYTES}"
-            identity = {"kind": type(item).__name__, "namespace": item.namespace, "name": item.name}
-            item = Refusal(InvalidError("", cause), identity)
+            item = Refusal(InvalidError("", cause), _identity(item))
         field, cause = item.error.field[: limits.TEXT], item.error.cause
         names = self._store.names
         subject = names.pods if message.subject == names.side_door else message.subject
@@ -147,7 +169,8 @@ class Inbox:
                 if not isinstance(error, UnavailableError):
                     raise error
                 await anyio.sleep(RETRY_PAUSE_S)
-        await self._writer.append(self._records, cursor=cursor, skip=skip, **await self.positions(whole=not skip))
+        more = await self.positions(whole=not skip)
+        await self._writer.append(self._records, cursor=cursor, skip=skip, owner=self._owner, **more)
         self._records, self._size_bytes = [], 0
 
     async def _trim(self) -> None:

@@ -8,12 +8,17 @@ from msgspec import Struct, json
 from asched.bus.names import Names
 from asched.cluster.outputs import Decision, Notice
 from asched.objects.pod import PAYLOAD_ANNOTATION, Pod
-from asched.objects.reports import CAUSE_ANNOTATION, SEQUENCE_ANNOTATION
+from asched.objects.reports import CAUSE_ANNOTATION, PREEMPTOR_ANNOTATION, SEQUENCE_ANNOTATION
 
 VOLUMES_ANNOTATION = "asched.io/volumes"
 """On a Binding: a JSON object of the claims that waited for this pod, each with its volume or "" to provision one."""
 REASON_ANNOTATION, NOMINATED_ANNOTATION = "asched.io/reason", "asched.io/nominated-node"
 """On a FailedScheduling event."""
+
+OWNER_HEADER = "Asched-Owner"
+"""On input: whose it is. The first message that has it claims the inbox, which then rejects the input of others."""
+DISOWN_HEADER = "Asched-Disown"
+"""On input: ends the claim of the owner that it names."""
 
 _MESSAGE_CHARACTERS = 64 << 10  # So that an event fits a NATS message, however it is escaped.
 _WARNINGS = ("FailedScheduling", "Failed", "NodeLost", "Tainted", "Released")
@@ -108,6 +113,8 @@ def binding_annotations(pod: Pod, sequence: int) -> dict[str, str]:
     annotations = {SEQUENCE_ANNOTATION: str(sequence)} if sequence else {}
     if pod.payload:
         annotations[PAYLOAD_ANNOTATION] = pod.payload
+    if pod.preemptor:
+        annotations[PREEMPTOR_ANNOTATION] = pod.preemptor
     if pod.volumes:
         volumes = {key.partition("/")[2]: volume for key, volume in pod.volumes}
         annotations[VOLUMES_ANNOTATION] = encode(volumes).decode()
@@ -119,6 +126,8 @@ def decision_message(decision: Decision, names: Names) -> tuple[str, bytes]:
     namespace, _, name = pod.key.partition("/")
     if decision.cause:
         annotations = {SEQUENCE_ANNOTATION: str(decision.sequence), CAUSE_ANNOTATION: decision.cause}
+        if pod.preemptor:
+            annotations[PREEMPTOR_ANNOTATION] = pod.preemptor
         return names.evictions + pod.node, encode(Eviction(Metadata(namespace, name, pod.uid, annotations)))
     metadata = Metadata(namespace, name, pod.uid, binding_annotations(pod, decision.sequence))
     return names.bindings + pod.node, encode(Binding(metadata, Target(pod.node)))

@@ -188,7 +188,7 @@ class NodeStatus(Message, frozen=True):
 
 
 class NodeView(Message, frozen=True, tag_field="kind", tag="Node"):
-    """A node. Its one condition is `Ready`."""
+    """A node. Its first condition is `Ready`. Any others say what it is short of."""
 
     metadata: ObjectMeta
     spec: NodeSpec
@@ -300,6 +300,8 @@ class Summary(Message, frozen=True, tag_field="kind", tag=True):
     reasons: dict[str, int]
     pending: list[PendingGroup]
     totals: Totals
+    owner: str = ""
+    """Whose input alone is taken, such as a Kubernetes cluster's. Empty if anyone's is."""
 
 
 class Explanation(Sparse, Generic[T], frozen=True, tag_field="kind", tag=True):

@@ -75,7 +75,7 @@ class Writer:
     def idle_deadline(self) -> float:
         return self._appended_at + IDLE_S
 
-    async def append(self, records: Sequence[Record | Raw], **positions: int) -> int:
+    async def append(self, records: Sequence[Record | Raw], **positions: int | str) -> int:
         """`positions` are fields of the entry. Those not given stay as they were. It waits while LOG is too full."""
         if self._allowance_bytes <= 0:
             await self._wait_for_room()

@@ -20,9 +20,10 @@ from asched.cluster.catalog import Catalog
 from asched.cluster.outputs import Outputs
 from asched.cluster.records import Bind, Evict, Fail, Sweep
 from asched.objects.base import Deletion, Object
+from asched.objects.node import Node
 from asched.objects.pod import Failure, Pod
 from asched.objects.policy import PodDisruptionBudget
-from asched.objects.reports import PodReport, Release
+from asched.objects.reports import PodReport, Release, Spare
 
 Change = tuple[Object | None, Object | None]
 """An object before and after. None where it did not exist."""
@@ -124,7 +125,7 @@ class Pods:
         if sent.node and sent.node != old.node:
             self._tell_node(old, "Replaced")
             new = replace(new, node=sent.node, binding=0, evicted=False, nominated="", failure=None, message="")
-            new = replace(new, since=self.now, reason="", volumes=(), rationale=b"")
+            new = replace(new, since=self.now, reason="", volumes=(), rationale=b"", preemptor="")
         elif new.finished or new.deleting != old.deleting:
             new = replace(new, evicted=self._tell_node(old, "Deleted"))
             if not new.finished:
@@ -170,6 +171,16 @@ class Pods:
         fresh = replace(old, node="", binding=0, phase="", started=None, reason="", message="", volumes=())
         self.store(old, replace(fresh, attempts=old.attempts + 1, rationale=b""))
 
+    def spare(self, spare: Spare) -> None:
+        old = self._on_node(spare.key, spare.uid, spare.node)
+        if old is None or not old.evicted or old.deleting or not (old.preemptor or old.reason == "Preempted"):
+            return
+        self._outputs.notice(old, "Spared", f"Goes on running on {old.node}", self.now)
+        self.store(old, replace(old, evicted=False, preemptor="", reason="", message=""))
+        for budget in self._catalog.budgets_over(old.shape):
+            if budget.spent:
+                self._spend(budget, -1)
+
     # What the binder says
 
     def bind(self, bind: Bind) -> None:
@@ -203,7 +214,7 @@ class Pods:
         for key, uid in fail.victims:
             if (victim := self._on_node(key, uid, fail.nominated)) and not victim.terminating:
                 self._spend_budgets(victim)
-                self._evict(victim, "Preempted", f"Preempted by {new.key} on node {victim.node}")
+                self._evict(victim, "Preempted", f"Preempted by {new.key} on node {victim.node}", new.uid)
         if fail.victims:  # The room that pods of lower priority were waiting for is now this pod's.
             self.clear_nominations(fail.nominated, below=new.shape.priority)
 
@@ -212,7 +223,8 @@ class Pods:
         if old is None:
             return
         if evict.lost:
-            message = f"Node {old.node} stopped sending heartbeats"
+            what = "stopped sending heartbeats" if old.node in self._catalog.of(Node) else "was deleted"
+            message = f"Node {old.node} {what}"
             if not old.evicted:
                 self._outputs.decide(old, "NodeLost")
             self._outputs.notice(old, "NodeLost", message, self.now)
@@ -261,10 +273,11 @@ class Pods:
             return True
         return pod.evicted
 
-    def _evict(self, old: Pod, cause: str, message: str) -> None:
-        self._outputs.decide(old, cause)
+    def _evict(self, old: Pod, cause: str, message: str, preemptor: str = "") -> None:
+        new = replace(old, evicted=True, reason=cause, message=message, preemptor=preemptor)
+        self._outputs.decide(new, cause)
         self._outputs.notice(old, cause, message, self.now)
-        self.store(old, replace(old, evicted=True, reason=cause, message=message))
+        self.store(old, new)
 
     def _depart(self, old: Pod, cause: str, message: str) -> None:
         self._tell_node(old, cause)

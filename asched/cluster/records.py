@@ -18,7 +18,7 @@ from asched.objects.policy import (
     Service,
     StatefulSet,
 )
-from asched.objects.reports import NodeReport, PodReport, Release
+from asched.objects.reports import NodeReport, PodReport, Release, Spare
 from asched.objects.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
 
 INTAKE, NODES, BINDER = WRITERS = ("intake", "nodes", "binder")
@@ -140,6 +140,8 @@ class Sweep(Tagged, frozen=True):
 
     finished_before: float
     departed_before: float
+    nodes: tuple[str, ...] = ()
+    """Deleted nodes that no pod is left on."""
 
 
 Stored = (
@@ -159,7 +161,18 @@ Stored = (
     | CSINode
 )
 Record = (
-    Stored | Deletion | NodeChange | NodeReport | PodReport | Release | Outcome | Evict | Liveness | RollCall | Sweep
+    Stored
+    | Deletion
+    | NodeChange
+    | NodeReport
+    | PodReport
+    | Release
+    | Spare
+    | Outcome
+    | Evict
+    | Liveness
+    | RollCall
+    | Sweep
 )
 
 
@@ -178,6 +191,8 @@ class Entry(Value, frozen=True):
     """Intake: these pods wait until LOG covers the node inbox this far."""
     noticed: int = 0
     """The binder: the last event known to be published."""
+    owner: str = ""
+    """Intake and nodes: whose input alone the inbox takes, if anyone has claimed it."""
 
 
 def store_shape(value: Any) -> bytes:

@@ -10,6 +10,7 @@ from asched.cluster.outputs import Outputs
 from asched.cluster.pods import Change, Pods
 from asched.cluster.records import (
     BINDER,
+    INTAKE,
     WRITERS,
     Bind,
     Entry,
@@ -25,7 +26,7 @@ from asched.objects.base import Deletion, Object, Value
 from asched.objects.node import Node
 from asched.objects.pod import Pod
 from asched.objects.policy import PodDisruptionBudget, PriorityClass, RuntimeClass
-from asched.objects.reports import NodeReport, PodReport, Release
+from asched.objects.reports import NodeReport, PodReport, Release, Spare
 
 
 class Head(Value, frozen=True):
@@ -39,6 +40,8 @@ class Head(Value, frozen=True):
     decided: int
     noticed: int
     heartbeats: dict[str, bool]
+    owner: str = ""
+    deleted_nodes: tuple[str, ...] = ()
 
 
 class State:
@@ -50,6 +53,10 @@ class State:
         """The furthest node inbox position that any pod waits for."""
         self.heartbeats: dict[str, bool] = {}
         """The nodes that have sent any, and whether each is silent now."""
+        self.deleted_nodes: dict[str, None] = {}
+        """Kept while pods are on them, to tell them from nodes that have not been reported yet."""
+        self.owner = ""
+        """Who has claimed the pod inbox. It evicts for taints and lost nodes itself."""
         self.catalog = Catalog()
         self.outputs = Outputs(keep=keep_outputs)
         self._changes: list[Change] = []
@@ -63,7 +70,9 @@ class State:
         self.cursors[entry.writer] = entry.cursor
         self.authors[entry.writer] = entry.author
         self.after_nodes = max(self.after_nodes, entry.after_nodes)
-        if entry.writer == BINDER:
+        if entry.writer == INTAKE:
+            self.owner = entry.owner
+        elif entry.writer == BINDER:
             self.outputs.forget(entry.cursor, entry.noticed)
         return self.fold(entry.records)
 
@@ -75,6 +84,10 @@ class State:
                 self._fold_other(record)
         return self._take_changes()
 
+    def is_lost(self, node: str) -> bool:
+        """Whether no report can be expected of this node's pods."""
+        return self.heartbeats.get(node, False) or node in self.deleted_nodes
+
     def head(self) -> Head:
         return Head(
             position=self.position,
@@ -85,6 +98,8 @@ class State:
             decided=self.outputs.decided,
             noticed=self.outputs.noticed,
             heartbeats=dict(self.heartbeats),
+            owner=self.owner,
+            deleted_nodes=tuple(self.deleted_nodes),
         )
 
     def objects(self) -> list[Object]:
@@ -96,10 +111,14 @@ class State:
         self.position, self.life.now, self.after_nodes = head.position, head.now, head.after_nodes
         self.cursors, self.authors, self.heartbeats = dict(head.cursors), dict(head.authors), dict(head.heartbeats)
         self.outputs.decided, self.outputs.noticed = head.decided, head.noticed
+        self.owner = head.owner
+        self.deleted_nodes = dict.fromkeys(head.deleted_nodes)
         for each in objects:
             if isinstance(each, Pod):
                 self.life.store(None, each)
                 self._changes.clear()
+                if each.binding and each.placed and each.node not in self.nodes:  # Format 1 lists no deleted nodes.
+                    self.deleted_nodes[each.node] = None
             else:
                 self.catalog.put(_compact(each))
         self.life.departed.update(departed)
@@ -126,19 +145,23 @@ class State:
                 self.life.report(record)
             case Release():
                 self.life.release(record)
+            case Spare():
+                self.life.spare(record)
             case Evict():
-                if not record.lost or self.heartbeats.get(record.node):  # Void if the node spoke up just in time.
+                if not record.lost or self.is_lost(record.node):  # Void if the node came back just in time.
                     self.life.evict(record)
             case RollCall():
                 pass
             case Sweep():
                 self.life.sweep(record)
+                for name in record.nodes:
+                    self.deleted_nodes.pop(name, None)
             case NodeChange():
                 if node := self.nodes.get(record.node.key):
                     self._put(record.applied_to(node))
             case NodeReport():
                 known = self.nodes.get(record.key) or Node(record.key, record.uid, record.labels, record.status)
-                self._put(_compact(replace(known, status=record.status)))
+                self._put(_compact(replace(known, status=record.merged_into(known.status))))
             case Liveness():
                 if node := self.nodes.get(record.node):
                     self.heartbeats[node.key] = record.silent
@@ -149,7 +172,8 @@ class State:
     def _put(self, new: Object) -> None:
         old = self.catalog.find(type(new).__name__, new.key)
         if isinstance(new, Node):
-            new = replace(new, silent=self.heartbeats.get(new.key, False))
+            new = replace(new, silent=self.heartbeats.get(new.key, new.silent))
+            self.deleted_nodes.pop(new.key, None)
         if new == (replace(old, spent=0) if isinstance(old, PodDisruptionBudget) else old):
             return
         self.catalog.put(new)
@@ -165,6 +189,7 @@ class State:
         self._changes.append((old, None))
         if isinstance(old, Node):
             self.heartbeats.pop(old.key, None)
+            self.deleted_nodes[old.key] = None
             self.life.clear_nominations(old.key)
 
 

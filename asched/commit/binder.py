@@ -1,13 +1,14 @@
 """The binder rechecks each proposed step against the latest state, with the same plugins that proposed it."""
 
 from collections.abc import Iterable
+from itertools import islice
 from math import inf
 
 from msgspec import msgpack
 from msgspec.structs import replace
 
 from asched.cluster.pods import Change
-from asched.cluster.records import BINDER, Bind, Entry, Fail, Outcome, Proposal
+from asched.cluster.records import BINDER, Bind, Entry, Fail, Outcome, Proposal, Sweep
 from asched.cluster.snapshot import Snapshot
 from asched.cluster.state import State
 from asched.commit.worker import forget
@@ -19,6 +20,7 @@ from asched.engine.victims import Candidate, select_victims
 from asched.objects.pod import SCHEDULER_ERROR, Failure, Pod
 
 _REMEMBERED_WORKERS = 4096
+_SWEPT_NODES = 1024
 _OWN_FAILURES_BYTES = 256 << 10
 """Per entry. A failure that the binder words itself may be far longer than the step that it replaces."""
 
@@ -59,6 +61,12 @@ class Binder:
         self._own_failures_bytes = 0
         if len(self._misled) > _REMEMBERED_WORKERS:
             self._misled.clear()
+
+    def sweep(self, now: float, keep_finished_s: float, remember_uids_s: float) -> list[Sweep]:
+        """The record that forgets what has expired by this time of LOG's, if anything has."""
+        emptied = (name for name in self.state.deleted_nodes if name not in self.snapshot.row_named)
+        sweep = Sweep(now - keep_finished_s, now - remember_uids_s, tuple(islice(emptied, _SWEPT_NODES)))
+        return [sweep] if sweep.nodes or self.state.life.has_expired(sweep) else []
 
     def _judge(self, proposal: Proposal) -> Outcome:
         state, steps = self.state, []

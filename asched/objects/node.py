@@ -17,6 +17,8 @@ class NodeStatus(Value, frozen=True):
     """Those that its conditions call for."""
     fields: tuple[tuple[str, bytes], ...] = ()
     """Others that plugins read, as JSON."""
+    reserves: bool = False
+    """Its allocatable was given beside another capacity, so a report of the capacity alone does not replace it."""
 
 
 class Node(Object, frozen=True):

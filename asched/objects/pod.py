@@ -233,6 +233,8 @@ class Pod(Object, frozen=True):
     """Why it went to its node. It stays encoded, since it is seldom read."""
     arrived: float = 0
     """When intake first read it."""
+    preemptor: str = ""
+    """The uid of the pod that it was evicted for."""
 
     @property
     def finished(self) -> bool:

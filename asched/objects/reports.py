@@ -1,5 +1,7 @@
 """What a node says of itself and of its pods."""
 
+from msgspec.structs import replace
+
 from asched.objects.base import Object
 from asched.objects.node import NodeStatus
 
@@ -8,6 +10,22 @@ class NodeReport(Object, frozen=True):
     status: NodeStatus
     labels: dict[str, str]
     """Used only if the report creates the node."""
+    left_out: tuple[str, ...] = ()
+    """Which of `allocatable`, `capacity`, `conditions` and `images` it says nothing of."""
+
+    def merged_into(self, known: NodeStatus) -> NodeStatus:
+        """A field that the report leaves out keeps its value."""
+        status, left_out = self.status, self.left_out
+        if "allocatable" in left_out and ("capacity" in left_out or known.reserves):
+            status = replace(status, allocatable=known.allocatable, reserves=known.reserves)
+        elif "capacity" in left_out:
+            status = replace(status, reserves=known.reserves)
+        return replace(
+            status,
+            images=known.images if "images" in left_out else status.images,
+            taints=known.taints if "conditions" in left_out else status.taints,
+            fields=tuple(sorted((dict(known.fields) | dict(status.fields)).items())),
+        )
 
 
 class PodReport(Object, frozen=True):
@@ -27,4 +45,12 @@ class Release(Object, frozen=True):
     message: str = ""
 
 
-SEQUENCE_ANNOTATION, CAUSE_ANNOTATION = "asched.io/sequence", "asched.io/cause"
+class Spare(Object, frozen=True):
+    """Takes a preemption back: the victim goes on running."""
+
+    node: str
+
+
+SEQUENCE_ANNOTATION = "asched.io/sequence"
+CAUSE_ANNOTATION = "asched.io/cause"
+PREEMPTOR_ANNOTATION = "asched.io/preemptor"

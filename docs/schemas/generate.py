@@ -8,7 +8,7 @@ import msgspec
 from asched.bus import messages, queries
 from asched.engine.report import Report
 from asched.objects.parse import KINDS
-from asched.objects.parse.envelope import _ReportedPod
+from asched.objects.parse.envelope import REPORT_TYPES, _ReportedPod
 from asched.objects.parse.schema import Manifest
 
 FOLDER = Path(__file__).parent
@@ -68,7 +68,7 @@ def _report():
     (node, pod), definitions = msgspec.json.schema_components([KINDS["Node"].schema, _ReportedPod])
     choices = [
         _having(type={"const": "STATUS"}, object=node | _of_kind("Node")),
-        _having(type={"enum": ["STATUS", "RELEASED"]}, object=pod | _of_kind("Pod")),
+        _having(type={"enum": list(REPORT_TYPES)}, object=pod | _of_kind("Pod")),
     ]
     return {"anyOf": choices, "$defs": definitions}
 

@@ -54,9 +54,8 @@ class _NodeInbox(Inbox):
             return record
         news: Node | NodeReport | Deletion | NodeChange = record
         if not isinstance(record, Deletion) and (known := self._state.nodes.get(record.key)):
-            news = NodeChange.between(
-                known, record if isinstance(record, Node) else replace(known, status=record.status)
-            )
+            new = record if isinstance(record, Node) else replace(known, status=record.merged_into(known.status))
+            news = NodeChange.between(known, new)
         return news if self._state.fold([news]) else None
 
     def counted(self, accepted: int, rejected: int) -> None:

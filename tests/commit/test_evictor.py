@@ -163,3 +163,62 @@ def test_pods_that_come_and_go_leave_no_timers_and_the_one_that_stays_is_evicted
         fleet.send(deleted("Pod", f"job-{number}"))
     assert sum(map(len, fleet.evictor._timers)) < 2000
     assert (fleet.until(999), fleet.until(1000)) == ([], TAINTED)
+
+
+@pytest.mark.parametrize(
+    ("pod", "after_s"),
+    [
+        pytest.param(web(), DOWN_S, id="no toleration"),
+        pytest.param(web(UNREACHABLE, seconds=30), 30, id="the pod's own time"),
+        pytest.param(web(UNREACHABLE), DOWN_S, id="a toleration without end"),
+    ],
+)
+@pytest.mark.parametrize("failover", [False, True])
+def test_a_deleted_nodes_pods_end_as_lost(pod, after_s, failover):
+    fleet = Fleet(m.node("n"), pod)
+    fleet.send(deleted("Node", "n"))
+    if failover:
+        fleet.take_over()
+    assert fleet.binder.sweep(0, 1, 1) == []
+    assert fleet.until(after_s - 1) == []
+    assert fleet.until(after_s) == LOST
+    assert (fleet["web"].phase, fleet["web"].message) == ("Failed", "Node n was deleted")
+    fleet.append(BINDER, *fleet.binder.sweep(0, 1, 1))
+    assert not fleet.state.deleted_nodes
+
+
+def test_a_deleted_node_that_returns_in_time_keeps_its_pods():
+    fleet = Fleet(m.node("n"), web())
+    fleet.send(deleted("Node", "n"))
+    overtaken = fleet.evictor.due(DOWN_S)
+    fleet.send(m.node("n"))
+    fleet.append(BINDER, *overtaken)
+    assert len(overtaken) == 1
+    assert fleet.until(9999) == []
+
+
+def test_a_pod_waits_any_time_for_a_node_that_was_never_reported():
+    assert Fleet(web()).until(9999) == []
+
+
+def test_nothing_is_evicted_while_the_prefix_has_an_owner():
+    fleet = Fleet(m.node("n", taints=[DRAIN]), web())
+    fleet.append(INTAKE, owner="kubernetes")
+    assert fleet.evictor.deadline() == inf
+    assert fleet.evictor.due(9999) == []
+    fleet.append(INTAKE, owner="")
+    assert fleet.until(9999) == TAINTED
+
+
+def test_a_pod_has_one_timer_however_many_taints_it_tolerates_for_a_time():
+    keys = [f"taint-{index}" for index in range(256)]
+    tolerations = [
+        {"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 1000 - index}
+        for index, key in enumerate(keys)
+    ]
+    fleet = Fleet(m.node("n", taints=[m.taint(key, "NoExecute") for key in keys]))
+    fleet.send(m.pod("web", node="n", tolerations=tolerations))
+    assert fleet.until(744) == []
+    assert fleet.until(745) == TAINTED
+    assert "taint-255" in fleet["web"].message
+    assert fleet.evictor.deadline() == inf

@@ -97,6 +97,7 @@ def entries():
         reported("a", m.node("a", images={"app:1": m.MB})),
         reported("a", pod("done", status={"phase": "Succeeded"})),
         reported("a", pod("released", metadata={"annotations": {"asched.io/sequence": "4"}}), "RELEASED"),
+        reported("a", pod("web"), "SPARED"),
         NodeChange.between(*sent(m.node("b", images={"old:1": m.MB}), m.node("b", images={"new:1": m.MB}))),
         Liveness("b", silent=True),
         RollCall(),

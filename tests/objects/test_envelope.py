@@ -111,7 +111,13 @@ def test_a_pod_is_refused_on_the_nodes_subject():
     [
         (
             event("STATUS", {"kind": "Node", "status": {"capacity": {"cpu": 2}}, "spec": {"unschedulable": True}}),
-            NodeReport("n1", "", NodeStatus({"pods": 110, "cpu": 2000}, {}), {"kubernetes.io/hostname": "n1"}),
+            NodeReport(
+                "n1",
+                "",
+                NodeStatus({"pods": 110, "cpu": 2000}, {}),
+                {"kubernetes.io/hostname": "n1"},
+                ("allocatable", "conditions", "images"),
+            ),
         ),
         (
             event("STATUS", reported(phase="Failed", reason="OOM", message="m") | {"spec": {"nodeName": "other"}}),

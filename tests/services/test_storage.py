@@ -164,12 +164,14 @@ def test_an_entry_of_a_newer_format_stops_each_service_that_reads_it(deployment,
         process.supervised = False
     outside.store("log.intake", NEWER)
     for process in [*followers, deployment.start("intake")]:
-        assert "an entry of LOG has format 2, and this release reads up to format 1: upgrade" in process.cause_of_end()
+        assert (
+            f"LOG has format {VERSION + 1}, and this release reads up to format {VERSION}: up" in process.cause_of_end()
+        )
 
 
 def test_a_checkpoint_of_a_newer_format_stops_the_service(deployment):
     put_checkpoint(deployment, 1, NEWER)
-    assert "a checkpoint has format 2" in deployment.start("worker").cause_of_end()
+    assert f"a checkpoint has format {VERSION + 1}" in deployment.start("worker").cause_of_end()
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from asched.bus import queries
 from asched.bus.client import following
-from asched.bus.client.batches import Batch, Manifest, batches, deletion, flattened
+from asched.bus.client.batches import Batch, Manifest, batches, deletion, flattened, listed
 from asched.bus.client.errors import ExpiredError, NotFoundError
 from asched.bus.client.following import Start
 from asched.bus.client.refusals import Refusals
@@ -22,7 +22,7 @@ from asched.bus.jetstream.access import DEFAULT_URL, Access
 from asched.bus.jetstream.connection import connect
 from asched.bus.jetstream.errors import RefusedError, UnavailableError
 from asched.bus.jetstream.lease import Leases
-from asched.bus.messages import Binding, Event
+from asched.bus.messages import DISOWN_HEADER, Binding, Event
 from asched.bus.names import DEFAULT_PREFIX, SINGLETONS, Names
 from asched.bus.queries import ExplainQuery, Explanation, List, NodeQuery, NodeView, PodQuery, PodView, Stored, Summary
 from asched.bus.signal import clock
@@ -164,6 +164,15 @@ class Client:
             raise TimeoutError(f"pod {found.key} is still {found.status.phase} after {timeout:g} s")
         return found
 
+    async def disown(self) -> str:
+        """End the claim on this prefix, so that it takes anyone's input again. Returns the owner, or "" for none."""
+        if owner := (await self.status()).owner:
+            headers = {DISOWN_HEADER: owner}
+            nodes = await self._session.store(self._names.nodes, listed([]), headers=headers)
+            pods = await self._session.store(self._names.pods, listed([]), headers=headers)
+            await self.status(after=Receipt(pods, nodes))
+        return owner
+
     # Queries. With `after`, the answer includes the input of that receipt.
 
     async def pods(
@@ -269,6 +278,10 @@ class Client:
             raise ValueError("only a pod that asched bound can be released")
         return await self._report(pod.node, "RELEASED", _quoting(pod, {"message": message}))
 
+    async def spare(self, pod: Eviction | PodView) -> Receipt:
+        """Say, as its node, that a preempted pod goes on running, because its room is no longer needed."""
+        return await self._report(pod.node, "SPARED", _quoting(pod, {}))
+
     async def heartbeat(self, node: str) -> None:
         """Say that a node is alive. While NATS is away it does nothing: no node is lost to an outage."""
         with suppress(UnavailableError):
@@ -342,7 +355,7 @@ def _identity(manifest: Manifest) -> list[str]:
     return [value if isinstance(value, str) else "" for value in values]
 
 
-def _quoting(pod: Binding | PodView, status: dict[str, str]) -> Manifest:
+def _quoting(pod: Binding | Eviction | PodView, status: dict[str, str]) -> Manifest:
     metadata = pod.metadata
     identity = {"namespace": metadata.namespace, "name": metadata.name, "uid": metadata.uid}
     annotations = {SEQUENCE_ANNOTATION: str(pod.sequence)}

@@ -10,7 +10,7 @@ import msgspec
 
 from asched.bus import queries
 from asched.bus.client.errors import ExpiredError, NotFoundError
-from asched.bus.jetstream.connection import Connection
+from asched.bus.jetstream.connection import Connection, Headers
 from asched.bus.jetstream.errors import ApiError, BusError, FullError, UnavailableError
 from asched.bus.jetstream.replies import ID_IN_FLIGHT, NO_STREAM
 from asched.bus.jetstream.streams import Info, info
@@ -66,15 +66,15 @@ class Session:
                 pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
         raise type(last)(f"{failure} within {round(timeout_s, 1):g} s: {last}")
 
-    async def store(self, subject: str, data: bytes, timeout_s: float | None = None) -> int:
+    async def store(self, subject: str, data: bytes, timeout_s: float | None = None, headers: Headers = None) -> int:
         """Returns the sequence. The id makes JetStream drop a second copy whose first was stored unheard."""
-        headers = {"Nats-Msg-Id": secrets.token_hex(12)}
+        sent = {**(headers or {}), "Nats-Msg-Id": secrets.token_hex(12)}
 
         async def attempt() -> int:
             try:
-                return await self.connection.store(subject, data, headers=headers)
+                return await self.connection.store(subject, data, headers=sent)
             except FullError as error:
-                headers["Nats-Msg-Id"] = secrets.token_hex(12)  # A server may remember the id of what it refused.
+                sent["Nats-Msg-Id"] = secrets.token_hex(12)  # A server may remember the id of what it refused.
                 raise FullError(f"the inbox is full: {str(error).partition(': ')[2]}") from None
 
         return await self.patiently(attempt, "asched did not take the input", timeout_s)

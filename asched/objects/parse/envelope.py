@@ -16,11 +16,14 @@ from asched.objects.parse.manifest import KINDS, parse_deletion, parse_manifest
 from asched.objects.parse.node import NodeManifest
 from asched.objects.parse.pod import PHASES
 from asched.objects.parse.schema import Manifest, Schema, read, too_deep
-from asched.objects.reports import SEQUENCE_ANNOTATION, NodeReport, PodReport, Release
+from asched.objects.reports import SEQUENCE_ANNOTATION, NodeReport, PodReport, Release, Spare
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _ABSENT = Raw()
+_NULL = Raw(b"null")
 EVENT_TYPES = ("ADDED", "MODIFIED", "DELETED")
+REPORT_TYPES = ("STATUS", "RELEASED", "SPARED")
+_STATUS_FIELDS = ("allocatable", "capacity", "conditions", "images")
 
 
 class Refusal(Struct, frozen=True):
@@ -83,6 +86,12 @@ class _ReportedStatus(Schema):
     message: str = ""
 
 
+class _ReportedNode(Schema):
+    """Tells a field that is left out from one that is empty."""
+
+    status: dict[str, Raw] = field(default_factory=dict)
+
+
 class _ReportedPod(Manifest):
     status: _ReportedStatus = field(default_factory=_ReportedStatus)
 
@@ -100,13 +109,13 @@ def parse_report(data: bytes, node: str, kept: Kept | None = None) -> Object | R
         check_name(node, "subject")
         envelope = read(_checked(data), _Envelope)
         item = envelope.object
-        released = check_choice(envelope.type or "", ("STATUS", "RELEASED"), "type") == "RELEASED"
+        about = check_choice(envelope.type or "", REPORT_TYPES, "type")
         if not item:
             raise InvalidError("object", "is required")
-        kinds = ("Pod",) if released else ("Pod", "Node")
+        kinds = ("Pod", "Node") if about == "STATUS" else ("Pod",)
         if check_choice(read(item, _Envelope).kind or "", kinds, "object.kind") == "Node":
             return _node_report(item, node, kept)
-        return _pod_report(read(item, _ReportedPod), node, released)
+        return _pod_report(read(item, _ReportedPod), node, about)
     except InvalidError as error:
         return Refusal(error, _identify(item))
 
@@ -118,14 +127,18 @@ def _node_report(item: bytes | Raw, node: str, kept: Kept | None) -> NodeReport:
     manifest.metadata.name = node
     parsed = manifest.parse_as_kubelet()
     status = parsed.status if kept is None else replace(parsed.status, fields=kept.status_of(item))
-    return NodeReport(node, parsed.uid, status, parsed.labels)
+    given = read(item, _ReportedNode).status
+    left_out = tuple(name for name in _STATUS_FIELDS if given.get(name, _NULL) == _NULL)
+    return NodeReport(node, parsed.uid, status, parsed.labels, left_out)
 
 
-def _pod_report(manifest: _ReportedPod, node: str, released: bool) -> PodReport | Release:
+def _pod_report(manifest: _ReportedPod, node: str, about: str) -> PodReport | Release | Spare:
     key, uid = manifest.metadata.identity(namespaced=True)
     status, binding = manifest.status, manifest.binding()
     reason, message = status.reason[: limits.TEXT], status.message[: limits.TEXT]
-    if not released:
+    if about == "SPARED":
+        return Spare(key, uid, node)
+    if about == "STATUS":
         return PodReport(key, uid, node, check_choice(status.phase, PHASES, "status.phase"), reason, message, binding)
     if not binding:
         raise InvalidError(f"metadata.annotations[{SEQUENCE_ANNOTATION}]", "must quote the binding's sequence")

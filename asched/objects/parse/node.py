@@ -1,6 +1,7 @@
 """A node's manifest."""
 
 from itertools import chain
+from typing import Any
 
 from msgspec import field
 from msgspec.structs import replace
@@ -15,7 +16,9 @@ from asched.objects.taints import EFFECTS, NO_SCHEDULE, NOT_READY, UNREACHABLE, 
 
 DEFAULT_MAX_PODS = 110
 _MAX_IMAGE_BYTES = 1 << 44  # Sums of sizes then stay exact in float64.
-_PRESSURE_TAINTS = {
+NO_HEARTBEAT = "NoHeartbeat"
+"""The reason with which a listed node's `Ready` condition says that the node is silent."""
+PRESSURE_TAINTS = {
     "MemoryPressure": "node.kubernetes.io/memory-pressure",
     "DiskPressure": "node.kubernetes.io/disk-pressure",
     "PIDPressure": "node.kubernetes.io/pid-pressure",
@@ -41,14 +44,15 @@ class NodeSpec(Schema):
 class Condition(Schema):
     type: str = ""
     status: str | bool = ""  # YAML reads a bare True as a boolean.
+    reason: Any = None
 
     def taints(self) -> tuple[Taint, ...]:
-        if self.type != "Ready" and self.type not in _PRESSURE_TAINTS:
+        if self.type != "Ready" and self.type not in PRESSURE_TAINTS:
             return ()
         status = check_choice(str(self.status), ("True", "False", "Unknown"), "status")
         if self.type == "Ready":
             return () if status == "True" else barring(NOT_READY if status == "False" else UNREACHABLE)
-        return (Taint(_PRESSURE_TAINTS[self.type], NO_SCHEDULE),) if status == "True" else ()
+        return (Taint(PRESSURE_TAINTS[self.type], NO_SCHEDULE),) if status == "True" else ()
 
 
 class Image(Schema):
@@ -104,8 +108,21 @@ class NodeManifest(Manifest):
         )
 
     def parse_as_kubelet(self) -> Node:
-        """With what a kubelet and the node controller would add."""
-        node = self.parse()
-        taints = unique(chain(*each(self.status.conditions, "status.conditions", Condition.taints)))
-        status = NodeStatus({PODS: DEFAULT_MAX_PODS} | node.status.allocatable, node.status.images, taints)
-        return replace(node, labels={HOSTNAME: node.key} | node.labels, status=status)
+        """With what a kubelet and the node controller would add.
+
+        A listed node has the taints that its conditions call for in its spec too. There they would outlast the
+        conditions, so they are taken out.
+        """
+        node, given = self.parse(), self.status
+        derived = unique(chain(*each(given.conditions, "status.conditions", Condition.taints)))
+        silent = any(condition.type == "Ready" and condition.reason == NO_HEARTBEAT for condition in given.conditions)
+        if silent:  # The silence hides the node's own `Ready`, of which only the taints tell.
+            derived = unique([*(taint for taint in node.taints if taint.key == NOT_READY), *derived])
+        status = NodeStatus(
+            {PODS: DEFAULT_MAX_PODS} | node.status.allocatable,
+            node.status.images,
+            tuple(taint for taint in derived if not (silent and taint.key == UNREACHABLE)),
+            reserves=bool(given.allocatable and given.capacity) and given.allocatable != given.capacity,
+        )
+        taints = tuple(taint for taint in node.taints if taint not in derived)
+        return replace(node, labels={HOSTNAME: node.key} | node.labels, status=status, taints=taints, silent=silent)

@@ -15,7 +15,7 @@ from asched.bus.signal import Signal, clock
 from asched.bus.writer import Writer
 from asched.cluster.outputs import Decision, Notice
 from asched.cluster.pods import Change
-from asched.cluster.records import Bind, Entry, Outcome, Proposal, Record, Sweep
+from asched.cluster.records import Bind, Entry, Outcome, Proposal, Record
 from asched.commit.binder import Binder
 from asched.commit.evictor import Evictor
 from asched_services.runtime import metrics
@@ -77,9 +77,8 @@ class Committer:
             return evictions
         if now >= self._next_sweep:
             self._next_sweep = now + _SWEEP_INTERVAL_S
-            sweep = Sweep(time.time() - self._settings.keep_finished_s, time.time() - self._settings.remember_uids_s)
-            if self._log.state.life.has_expired(sweep):
-                return [sweep]
+            settings = self._settings
+            return self._binder.sweep(time.time(), settings.keep_finished_s, settings.remember_uids_s)
         return ()
 
     async def _outcomes(self) -> Sequence[Outcome]:

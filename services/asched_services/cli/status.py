@@ -52,6 +52,8 @@ def _show(leaders: Mapping[str, str | None], summary: Summary | None) -> None:
     terminal.say(f"Queue:      {_counts(summary.queues)}")
     positions = msgspec.structs.asdict(summary.positions)
     terminal.say(f"Positions:  {', '.join(f'{name} {value:,}' for name, value in positions.items())}")
+    if summary.owner:
+        terminal.say(f"Owner:      {summary.owner}")
     if not summary.accepting:
         terminal.say("Too many pods are pending, so new ones are refused.", fg="yellow")
     if groups := summary.pending[:_GROUPS_SHOWN]:

@@ -51,4 +51,5 @@ async def summarise(state: State, queue: Queue, totals: Totals, name: str, *, ac
             for cause in nlargest(_GROUPS, causes, key=causes.__getitem__)
         ],
         totals=totals,
+        owner=state.owner,
     )

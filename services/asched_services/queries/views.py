@@ -10,6 +10,7 @@ from asched.bus.messages import binding_annotations
 from asched.bus.queries import QUEUED, Condition, NodeView, ObjectMeta, ObjectView, Phase, PodView
 from asched.objects.base import Object
 from asched.objects.node import Node
+from asched.objects.parse.node import NO_HEARTBEAT, PRESSURE_TAINTS
 from asched.objects.pod import Pod
 from asched.objects.quantity import format_amount
 from asched.objects.taints import NOT_READY, UNREACHABLE
@@ -55,12 +56,14 @@ def node_view(node: Node, pods: Iterable[Pod]) -> NodeView:
     for shape, count in shapes.items():
         for resource, amount in shape.spec.requests.items():
             requested[resource] += count * amount
-    ready = Condition("Ready", readiness(node), "NoHeartbeat" if node.silent else "")
+    ready = Condition("Ready", readiness(node), NO_HEARTBEAT if node.silent else "")
+    pressed = {taint.key for taint in node.status.taints}
+    conditions = [ready, *(Condition(name, "True") for name, key in PRESSURE_TAINTS.items() if key in pressed)]
     taints = [queries.Taint(taint.key, taint.effect, taint.value) for taint in node.all_taints]
     return NodeView(
         ObjectMeta(node.key, uid=node.uid, labels=node.labels),
         queries.NodeSpec(taints, node.unschedulable),
-        queries.NodeStatus(_quantities(node.status.allocatable), _quantities(requested), shapes.total(), [ready]),
+        queries.NodeStatus(_quantities(node.status.allocatable), _quantities(requested), shapes.total(), conditions),
     )
 
 

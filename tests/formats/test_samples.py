@@ -1,4 +1,4 @@
-"""What the first release stored still opens, and means the same."""
+"""What each release stored still opens, and means the same."""
 
 import json
 import os
@@ -10,6 +10,7 @@ import pytest
 
 from asched.bus.checkpoints import Checkpoint, restore
 from asched.bus.follower import ENTRY, load
+from asched.bus.formats import VERSION
 from asched.bus.jetstream.connection import Access, connect
 from asched.bus.jetstream.streams import trim
 from asched.bus.names import Names
@@ -18,7 +19,7 @@ from asched.cluster.records import Record
 from asched.cluster.state import State
 from tests.formats.regenerate import FOLDER, by_name
 
-SAMPLE = json.loads((FOLDER / "format-1.json").read_text())
+SAMPLES = {version: json.loads((FOLDER / f"format-{version}.json").read_text()) for version in range(1, VERSION + 1)}
 
 
 @asynccontextmanager
@@ -38,24 +39,27 @@ def as_far_as_known(value, known):
     return value
 
 
-def test_the_sample_holds_every_kind_of_record():
-    records = [record for entry in SAMPLE["log"] for record in ENTRY.decode(b64decode(entry["data"])).records]
+def test_the_newest_sample_holds_every_kind_of_record():
+    records = [record for entry in SAMPLES[VERSION]["log"] for record in ENTRY.decode(b64decode(entry["data"])).records]
     assert set(map(type, records)) == set(get_args(Record))
 
 
 @pytest.mark.anyio
 @pytest.mark.server
 @pytest.mark.parametrize("trimmed", [False, True], ids=["LOG alone", "the checkpoint and the rest of LOG"])
-async def test_the_sample_opens_to_its_state(nats_server, trimmed):
+@pytest.mark.parametrize("version", SAMPLES)
+async def test_each_sample_opens_to_its_state(nats_server, version, trimmed):
+    sample = SAMPLES[version]
+
     async def chunks():
-        for chunk in SAMPLE["checkpoint"]["chunks"]:
+        for chunk in sample["checkpoint"]["chunks"]:
             yield b64decode(chunk)
 
     async with empty_store(nats_server) as store:
-        for entry in SAMPLE["log"]:
+        for entry in sample["log"]:
             await store.connection.store(store.names.log + entry["writer"], b64decode(entry["data"]))
         if trimmed:
-            position = SAMPLE["checkpoint"]["position"]
+            position = sample["checkpoint"]["position"]
             await store.checkpoints.put(f"{position:020}", chunks())
             await trim(store.connection, store.names.log_stream, position + 1, store.names.everything)
         state = (await load(store)).state
@@ -71,7 +75,7 @@ async def test_the_sample_opens_to_its_state(nats_server, trimmed):
     }
     assert {node.name: node.silent for node in state.nodes.values()} == {"a": False, "b": True}
     assert list(state.life.departed) == ["uid-gone"]
-    assert as_far_as_known(by_name(state), SAMPLE["state"]) == SAMPLE["state"]
+    assert as_far_as_known(by_name(state), sample["state"]) == sample["state"]
 
 
 @pytest.mark.anyio
