@@ -93,7 +93,7 @@ async def test_kinds_are_routed_and_kept_in_order(client, corner):
 async def test_a_rejection_names_its_place_in_input_of_many_messages(client, corner):
     padding = {"annotations": {"note": "x" * 20_000}}
     items = [corner.pod(f"p{n}", node="elsewhere", metadata=padding) for n in range(100)]
-    items[3] = corner.pod("deep") | {"extra": nested(150)}
+    items[3] = corner.pod("deep") | {"status": {"startTime": nested(150)}}
     items[41] = corner.pod("bad", cpu="lots")
     items[42] = corner.node(cpu="lots")
     items[99] = manifest("Secret", "s")
@@ -112,12 +112,12 @@ async def test_a_rejection_names_its_place_in_input_of_many_messages(client, cor
 
 @pytest.mark.parametrize(
     ("extra", "error"),
-    [("x" * 2**20, r"item 1 \('second'\): it has 1,048,\d+ bytes"), (object(), "item 1 .* JSON")],
+    [("x" * 2**20, r"item 1 \('second'\): it has 1,04\d,\d+ bytes"), (object(), "item 1 .* JSON")],
     ids=["too large", "not JSON"],
 )
 async def test_nothing_is_sent_if_an_item_cannot_be(client, corner, extra, error):
     with pytest.raises(ValueError, match=error):
-        await client.apply([corner.pod("first"), corner.pod("second") | {"extra": extra}])
+        await client.apply([corner.pod("first"), corner.pod("second", metadata={"annotations": {"a": extra}})])
     after = await client.apply(manifest("Namespace", corner.name))
     assert (await client.pods(namespace=corner.name, after=after)).items == []
 

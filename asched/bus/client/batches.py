@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from asched.bus.client.session import to_json
+from asched.bus.client.pruning import pruned
 from asched.objects import limits
 from asched.objects.nesting import seems_deeper
 
@@ -56,13 +56,16 @@ def deletion(item: Manifest) -> Manifest:
 
 
 def batches(items: Iterable[Manifest], max_payload: int) -> list[Batch]:
-    """Raises ValueError, before anything is sent, for an item that no message can hold."""
+    """Of `flattened` items, each pruned to what asched reads.
+
+    Raises ValueError, before anything is sent, for an item that no message can hold.
+    """
     limit = min(max_payload, limits.MESSAGE_BYTES) - _FRAMING_BYTES
     result: list[Batch] = []
     room = 0
     for index, item in enumerate(items):
         try:
-            data = to_json(item if isinstance(item, dict) else dict(item))
+            data = pruned(item)
         except ValueError as error:
             raise ValueError(f"{_name(index, item)}: {error}") from None
         if len(data) > limit:
