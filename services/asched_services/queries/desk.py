@@ -1,33 +1,39 @@
-"""Takes requests, gives each a task, and turns whatever goes wrong into a v1 Status."""
+"""Serves requests within a share of the time, refuses the excess, and turns whatever goes wrong into a v1 Status."""
 
 import logging
-from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import anyio
+from anyio.abc import TaskGroup
 
 from asched.bus.follower import Follower
 from asched.bus.jetstream.connection import Msg
 from asched.bus.jetstream.errors import BusError
 from asched.bus.messages import encode
-from asched.bus.queries import Request, Status
+from asched.bus.queries import Request, Status, Stored
 from asched.bus.signal import Signal, clock
 from asched.cluster.records import INTAKE, NODES
 from asched.objects.errors import InvalidError
 from asched.objects.parse.schema import read
+from asched_services.queries.backlog import Backlog
+from asched_services.queries.time_share import TimeShare, current_share, pause
 from asched_services.runtime.service import Context
 
 logger = logging.getLogger("asched.queries")
 T = TypeVar("T")
 
-Handler = Callable[[Msg], Awaitable[object]]
+Handler = Callable[[Msg], Coroutine[Any, Any, object]]
 
 _OPEN_REQUESTS, _OPEN_BYTES = 20_000, 64 << 20
 _REPLY_BYTES, _ENVELOPE_BYTES = 512 << 10, 1024
-_SLICE = 2000
+_STARTED_AT_ONCE = 16
+_REFUSED_AT_ONCE, _REFUSAL_INTERVAL_S = 256, 0.01
 _TURN_S, _TIDY_INTERVAL_S = 2, 5
+_MOST_IN_LINE = 64
+_BUSY = "too many queries are ahead of this one"
 _CODES = {
     "BadRequest": 400,
     "NotFound": 404,
@@ -52,21 +58,15 @@ def parse(message: Msg, schema: type[T]) -> T:
     return read(message.data.strip() or b"{}", schema)
 
 
-async def slices(items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
-    """The service's own work gets a turn between them."""
-    for start in range(0, len(items), _SLICE):
-        if start:
-            await anyio.lowlevel.checkpoint()
-        yield items[start : start + _SLICE]
-
-
 @asynccontextmanager
 async def turn(lock: anyio.Lock) -> AsyncIterator[None]:
     """Refuses a request before its asker gives up on it, or the line would fill with requests that nobody awaits."""
+    if lock.locked() and lock.statistics().tasks_waiting >= _MOST_IN_LINE:
+        raise QueryError("TooManyRequests", _BUSY)
     with anyio.move_on_after(_TURN_S) as waiting:
         await lock.acquire()
     if waiting.cancelled_caught:
-        raise QueryError("TooManyRequests", "too many queries are ahead of this one")
+        raise QueryError("TooManyRequests", _BUSY)
     try:
         yield
     finally:
@@ -74,10 +74,15 @@ async def turn(lock: anyio.Lock) -> AsyncIterator[None]:
 
 
 class Desk:
-    def __init__(self, context: Context, log: Follower) -> None:
+    def __init__(self, context: Context, log: Follower, share: float) -> None:
+        """`share` is the part of the process's time that queries may take."""
         self._context, self._log = context, log
-        self._arrived, self._wake = deque[tuple[Handler, Msg]](), Signal()
+        self._share = TimeShare(share)
+        self._backlog = Backlog()
+        self._work_due, self._refusals_due, self._cover_due = Signal(), Signal(), Signal()
         self._open = self._open_bytes = 0
+        self._uncovered: dict[anyio.Event, Stored] = {}
+        """What each request that waits in `cover` waits for."""
 
     @property
     def room_bytes(self) -> int:
@@ -87,9 +92,14 @@ class Desk:
     async def cover(self, request: Request) -> None:
         """Wait until the state includes what the request says was stored."""
         state = self._log.state
-        with anyio.move_on_after(request.wait_seconds):
-            while state.cursors[INTAKE] < request.after.pods or state.cursors[NODES] < request.after.nodes:
-                await self._log.reach(state.position + 1)
+        if not self._covers(request.after):
+            self._uncovered[covered := anyio.Event()] = request.after
+            self._cover_due.set()
+            try:
+                with anyio.move_on_after(request.wait_seconds):
+                    await covered.wait()
+            finally:
+                del self._uncovered[covered]
         for service, sequence in (INTAKE, request.after.pods), (NODES, request.after.nodes):
             if (cursor := state.cursors[service]) < sequence:
                 raise QueryError("Timeout", f"the {service} service has read up to message {cursor}, not {sequence}")
@@ -97,29 +107,68 @@ class Desk:
     async def run(self, handlers: Mapping[str, Handler], tidy: Callable[[float], None]) -> None:
         """`handlers` are by what follows `query.`. Of several processes that have the same one, one gets a request."""
         context = self._context
+        current_share.set(self._share)
         async with AsyncExitStack() as stack:
             tasks = await stack.enter_async_context(anyio.create_task_group())
-            for subject, handler in handlers.items():
-                listening = context.listening(context.names.query + subject, self._taker(handler), queue="asched")
+            tasks.start_soon(self._send_refusals)
+            tasks.start_soon(self._metered, self._wake_covered)
+            for topic in handlers:
+                listening = context.listening(context.names.query + topic, partial(self._arrive, topic), queue="asched")
                 await stack.enter_async_context(listening)
-            while True:
-                await self._wake.wait(clock() + _TIDY_INTERVAL_S)
-                tidy(clock())
-                while self._arrived:
-                    handler, message = self._arrived.popleft()
+            await self._metered(self._dispatch, handlers, tidy, tasks)
+
+    async def _metered(self, work: Callable[..., Coroutine[Any, Any, None]], *arguments: object) -> None:
+        await self._share.metered(work(*arguments))
+
+    def _arrive(self, topic: str, message: Msg) -> None:
+        if message.reply:
+            self._backlog.add(topic, message, clock())
+            self._work_due.set()
+            if self._backlog.refused:
+                self._refusals_due.set()
+
+    async def _dispatch(self, handlers: Mapping[str, Handler], tidy: Callable[[float], None], tasks: TaskGroup) -> None:
+        while True:
+            await self._work_due.wait(clock() + _TIDY_INTERVAL_S)
+            tidy(clock())
+            while self._backlog:
+                for topic, message in self._backlog.take(_STARTED_AT_ONCE, clock()):
                     if self._open < _OPEN_REQUESTS and self._open_bytes < _OPEN_BYTES:
-                        self._open, self._open_bytes = self._open + 1, self._open_bytes + len(message.data)
-                        tasks.start_soon(self._answer, handler, message)
+                        self._open += 1
+                        self._open_bytes += len(message.data)
+                        tasks.start_soon(self._metered, self._answer, handlers[topic], message)
                     else:
-                        await self._reply(message, _status("TooManyRequests", "too many queries are open"))
+                        self._backlog.refused.append(message.reply)
+                if self._backlog.refused:
+                    self._refusals_due.set()
+                await pause()
 
-    def _taker(self, handler: Handler) -> Callable[[Msg], None]:
-        def take(message: Msg) -> None:
-            if message.reply:
-                self._arrived.append((handler, message))
-                self._wake.set()
+    async def _send_refusals(self) -> None:
+        """Refusals are paced and not metered: in a flood they would use up the share, and nobody would be answered."""
+        refused, data = self._backlog.refused, encode(_status("TooManyRequests", _BUSY))
+        while True:
+            await self._refusals_due.wait()
+            while refused:
+                for _ in range(min(len(refused), _REFUSED_AT_ONCE)):
+                    with suppress(BusError, ValueError):
+                        await self._context.connection.publish(refused.popleft(), data)
+                await anyio.sleep(_REFUSAL_INTERVAL_S)
 
-        return take
+    async def _wake_covered(self) -> None:
+        """One task watches LOG for all requests in `cover`, or each entry would wake every one of them."""
+        while True:
+            await self._cover_due.wait()
+            while self._uncovered:
+                position = self._log.state.position
+                for covered, stored in self._uncovered.items():
+                    if self._covers(stored):
+                        covered.set()
+                await pause()
+                await self._log.reach(position + 1)
+
+    def _covers(self, stored: Stored) -> bool:
+        cursors = self._log.state.cursors
+        return cursors[INTAKE] >= stored.pods and cursors[NODES] >= stored.nodes
 
     async def _answer(self, handler: Handler, message: Msg) -> None:
         try:
@@ -134,7 +183,8 @@ class Desk:
             logger.exception("Cannot answer on %s", message.subject)
             reply = _status("InternalError", f"asched could not answer: {type(error).__name__}")
         finally:
-            self._open, self._open_bytes = self._open - 1, self._open_bytes - len(message.data)
+            self._open -= 1
+            self._open_bytes -= len(message.data)
         await self._reply(message, reply)
 
     async def _reply(self, message: Msg, reply: object) -> None:

@@ -18,8 +18,10 @@ from asched.objects.parse import parse_manifest
 from asched.objects.pod import Pod
 from asched_services.queries.desk import Desk, QueryError, parse, turn
 from asched_services.queries.shelf import Shelf
+from asched_services.queries.time_share import pause
 from asched_services.runtime.service import Context
 
+_TIME_SHARE = 0.25
 _SHELVED_BYTES = 64 << 20
 
 
@@ -31,7 +33,8 @@ async def answer_explanations(context: Context, log: Follower, engine: Engine) -
 
 class _Explainer:
     def __init__(self, context: Context, log: Follower, engine: Engine) -> None:
-        self.desk, self.shelf = Desk(context, log), Shelf[bytes](_SHELVED_BYTES)
+        self.desk = Desk(context, log, _TIME_SHARE)
+        self.shelf = Shelf[bytes](_SHELVED_BYTES)
         self._name, self._log, self._engine = context.name, log, engine
         self._lock = anyio.Lock()
 
@@ -39,6 +42,7 @@ class _Explainer:
         query = parse(message, ExplainQuery)
         await self.desk.cover(query)
         async with turn(self._lock):  # One at a time, with a round trip between them in which loans are served.
+            await pause()
             await self._log.reach(await self._log.end())  # The asker may have heard of the pod from the queue.
             data = encode(report(self._engine, self._log.state, self._pod(query)))
             if len(data) <= self.desk.room_bytes:

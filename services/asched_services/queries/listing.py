@@ -28,19 +28,21 @@ from asched.objects.parse import KINDS
 from asched.objects.pod import Pod
 from asched.objects.selectors import matches
 from asched.queue.queue import Queue
-from asched_services.queries.desk import Desk, parse, slices, turn
+from asched_services.queries.desk import Desk, parse, turn
 from asched_services.queries.residents import Residents
 from asched_services.queries.selectors import parse_selector
 from asched_services.queries.shelf import Shelf
 from asched_services.queries.summary import summarise
 from asched_services.queries.tally import Tally
+from asched_services.queries.time_share import pause, slices
 from asched_services.queries.views import node_view, object_view, phase_of, pod_view
 from asched_services.runtime.service import Context
 
 T = TypeVar("T", bound=Object)
 
+_TIME_SHARE = 0.5
 _SHELVED_OBJECTS = 4_000_000
-_RENDERED_AT_ONCE = 100
+_RENDERED_AT_ONCE = 128  # More pods than most nodes hold.
 
 
 class _Listing(NamedTuple):
@@ -68,7 +70,8 @@ async def answer_queries(context: Context, log: Follower, queue: Queue, door: Do
 
 class _Lister:
     def __init__(self, context: Context, log: Follower, queue: Queue, door: Door) -> None:
-        self.desk, self._tally = Desk(context, log), Tally(log.state, queue)
+        self.desk = Desk(context, log, _TIME_SHARE)
+        self._tally = Tally(log.state, queue)
         self._context, self._state, self._queue, self._door = context, log.state, queue, door
         self._shelf, self._residents = Shelf[_Listing](_SHELVED_OBJECTS), Residents(log.state)
         self._watchers: dict[str, set[anyio.Event]] = {}
@@ -138,7 +141,12 @@ class _Lister:
                 await self._watch(key, lambda pod: not wanted(pod) or _has_reached(pod, query.until))
         if query.node and not key and not query.position_only:
             await self._residents.prepare()
-            listing = _Listing(self._moment(), [pod for pod in self._residents.of(query.node) if wanted(pod)])
+            pods = self._residents.of(query.node)
+            if _is_unfiltered(query) and 0 < len(pods) <= min(query.limit, _RENDERED_AT_ONCE):
+                items = self._residents.as_json(query.node)
+                if len(items) <= self.desk.room_bytes:
+                    return List(self._moment(), [Raw(items)])
+            listing = _Listing(self._moment(), [pod for pod in pods if wanted(pod)])
         else:
             listing = await self._list(query, self._state.pods, key, wanted)
         return await self._page(subject, listing, query.limit)
@@ -175,7 +183,7 @@ class _Lister:
     async def _page(self, subject: str, listing: _Listing, limit: int, name: str = "", start: int = 0) -> List[Raw]:
         moment, objects, _ = listing
         indices = range(start, min(start + limit, len(objects)))
-        if len(indices) <= 1:
+        if len(indices) < _RENDERED_AT_ONCE:
             items = await self._render(listing, indices)
         else:
             async with turn(self._rendering):
@@ -202,12 +210,16 @@ class _Lister:
                 break
             items.append(Raw(item))
             if len(items) % _RENDERED_AT_ONCE == 0:
-                await anyio.lowlevel.checkpoint()
+                await pause()
         return items
 
 
 def _has_reached(pod: Pod, stage: str | None) -> bool:
     return pod.finished or (stage == "Decided" and bool(pod.node or pod.failure))
+
+
+def _is_unfiltered(query: PodQuery) -> bool:
+    return query.pending is None and not (query.namespace or query.name or query.uid or query.labels or query.phase)
 
 
 def _pod_filter(query: PodQuery) -> Callable[[Pod], bool]:

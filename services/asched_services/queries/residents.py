@@ -5,13 +5,16 @@ from collections.abc import Iterable
 
 import anyio
 
+from asched.bus.messages import encode
 from asched.bus.signal import clock
 from asched.cluster.pods import Change
 from asched.cluster.state import State
 from asched.objects.pod import Pod
-from asched_services.queries.desk import slices
+from asched_services.queries.time_share import slices
+from asched_services.queries.views import pod_view
 
 _KEPT_S = 60
+_CACHED_BYTES = 32 << 20
 
 
 class Residents:
@@ -21,6 +24,8 @@ class Residents:
         self._missed: list[Change] | None = None
         """What changed while the index was being built."""
         self._expires = 0.0
+        self._json: dict[str, bytes] = {}
+        self._json_bytes = 0
 
     async def prepare(self) -> None:
         """Call it before `of`."""
@@ -35,21 +40,34 @@ class Residents:
         assert self._index is not None
         return list(self._index.get(node, {}).values())
 
+    def as_json(self, node: str) -> bytes:
+        """The views of the node's pods with commas between them, cached until one of those pods changes."""
+        if (items := self._json.get(node)) is None:
+            items = encode([pod_view(pod) for pod in self.of(node)])[1:-1]
+            if self._json_bytes + len(items) <= _CACHED_BYTES:
+                self._json[node] = items
+                self._json_bytes += len(items)
+        return items
+
     def observe(self, changes: Iterable[Change]) -> None:
         if self._missed is not None:
             self._missed += changes
         elif (index := self._index) is not None:
             for old, new in changes:
                 if isinstance(old, Pod) and old.node:
+                    self._json_bytes -= len(self._json.pop(old.node, b""))
                     del index[old.node][old.key]
                     if not index[old.node]:
                         del index[old.node]
                 if isinstance(new, Pod) and new.node:
+                    self._json_bytes -= len(self._json.pop(new.node, b""))
                     index[new.node][new.key] = new
 
     def tidy(self, now: float) -> None:
         if now >= self._expires:
             self._index = None
+            self._json.clear()
+            self._json_bytes = 0
 
     async def _build(self) -> None:
         index = defaultdict[str, dict[str, Pod]](dict)

@@ -8,7 +8,7 @@ from asched.cluster.records import INTAKE, NODES
 from asched.cluster.state import State
 from asched.objects import limits
 from asched.queue.queue import Queue
-from asched_services.queries.desk import slices
+from asched_services.queries.time_share import slices
 from asched_services.queries.views import readiness, scheduled
 
 _GROUPS, _EXAMPLES = 50, 5
