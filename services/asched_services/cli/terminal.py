@@ -5,7 +5,9 @@ read as markup, and its control characters are spelled out. When the reader of a
 quietly.
 """
 
+import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -31,6 +33,7 @@ __all__ = [
 ]
 
 _GAP = "   "
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7e]")
 
 
 class Failed(click.ClickException):
@@ -71,8 +74,14 @@ def warn(line: str) -> None:
     _write(f"Warning: {line}", {"fg": "yellow"}, err=True)
 
 
-def say_json(value: object) -> None:
-    click.echo(msgspec.json.format(msgspec.json.encode(value), indent=2))
+def say_json(value: object, *, one_line: bool = False) -> None:
+    """JSON itself escapes only the C0 controls, but a terminal obeys the C1 and bidirectional ones too."""
+    text = msgspec.json.format(msgspec.json.encode(value), indent=-1 if one_line else 2).decode()
+    click.echo(_BEYOND_ASCII.sub(_escaped_for_json, text).encode())
+
+
+def _escaped_for_json(match: re.Match[str]) -> str:
+    return match[0] if match[0].isprintable() else json.dumps(match[0])[1:-1]
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, indent: int = 0) -> None:

@@ -9,7 +9,6 @@ import click
 
 from asched.bus.client import Binding, Client, Event, Eviction, Rejection
 from asched.bus.client.following import Start
-from asched.bus.messages import encode
 from asched_services.cli import terminal
 from asched_services.cli.live import Live, live_options
 
@@ -32,7 +31,7 @@ def command(namespace: str, node: str, history: bool, output: str, live: Live) -
                 named = message.object if isinstance(message, Rejection) else message.metadata
                 if namespace in ("", named.namespace):
                     if output == "json":
-                        click.echo(encode(message))
+                        terminal.say_json(message, one_line=True)
                     else:
                         _say(message)
 
