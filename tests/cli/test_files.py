@@ -1,6 +1,7 @@
 """What a user is told about the files, through `simulate`."""
 
 import json
+import os
 
 import pytest
 
@@ -121,7 +122,13 @@ def test_unrelated_kinds_are_named_and_left_out():
 
 
 def test_input_without_a_manifest_is_refused():
-    assert told("# nothing\n---\n", status=2) == ["Error: no manifests in -"]
+    assert told("# nothing\n---\n", status=2) == ["Error: <stdin>: holds no manifest"]
+    assert told("kind: List\nitems: []", status=2) == ["Error: no manifests in -"]
+
+
+def test_an_empty_file_does_not_pass_a_check_for_pending_pods():
+    result = asched("simulate", "-f", "-", "-f", os.devnull, "--fail-on-pending", input=NODE, status=2)
+    assert result.stderr == f"Error: {os.devnull}: holds no manifest\n"
 
 
 def test_an_object_given_twice_gets_a_warning_only_if_it_differs():

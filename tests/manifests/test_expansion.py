@@ -2,7 +2,7 @@ import copy
 
 import pytest
 
-from asched_services.manifests import Document, InputError, Source, expand
+from asched_services.manifests import Document, InputError, Source, expand, expansion
 
 KINDS = ["Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "Job", "DaemonSet"]
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -35,9 +35,9 @@ def owned(kind, owner_kind, owner_name="web", namespace="shop", **labels):
     }
 
 
-def expanded(*manifests, nodes=(), fits=lambda pod, node: True):
+def expanded(*manifests, nodes=()):
     documents = [Document(manifest, Source("in.yaml", line)) for line, manifest in enumerate(manifests, 1)]
-    return [document.manifest for document in expand(documents, nodes=nodes, fits=fits)]
+    return [document.manifest for document in expand(documents, nodes=nodes)]
 
 
 def pods(*manifests, **options):
@@ -223,13 +223,12 @@ def test_a_jobs_pods_are_labelled_with_it_unless_its_selector_is_manual():
 def test_daemons_are_judged_by_their_own_affinity_then_pinned_to_the_nodes_that_fit():
     own = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "gpu", "operator": "Exists"}]}]}
 
-    def fits(pod, node):
-        assert pod["spec"]["affinity"]["nodeAffinity"][REQUIRED] == own
-        assert len(pod["spec"]["tolerations"]) == 6
-        return node["metadata"]["name"] != "b"
+    def with_gpu(name, **spec):
+        return {"kind": "Node", "metadata": {"name": name, "labels": {"gpu": "1"}}, "spec": spec}
 
+    tainted = with_gpu("d", taints=[{"key": "dedicated", "effect": "NoSchedule"}])
     manifest = workload("DaemonSet", pod_spec={"affinity": {"nodeAffinity": {REQUIRED: own}}})
-    result = pods(manifest, node("a"), node("b"), nodes=[node("a"), node("c")], fits=fits)
+    result = pods(manifest, with_gpu("a"), node("b"), tainted, nodes=[with_gpu("a"), with_gpu("c", unschedulable=True)])
     assert pinned_nodes(result) == ["a", "c"]
 
 
@@ -274,7 +273,7 @@ def test_everything_else_passes_through_even_if_malformed():
 
 def test_pods_point_at_their_workloads_line():
     source = Source("in.yaml", 7)
-    result = expand([Document(workload("Deployment"), source)], fits=lambda pod, node: True)
+    result = expand([Document(workload("Deployment"), source)])
     assert [document.source for document in result] == [source, source]
 
 
@@ -298,3 +297,34 @@ def test_a_bad_workload_is_refused_with_its_line_and_field(manifest, message):
         expanded(node("a"), manifest)
     subject = f"{manifest['kind']} {manifest['metadata']['name']}".strip()
     assert str(caught.value).startswith(f"in.yaml:2: {subject}: {message}")
+
+
+@pytest.mark.parametrize(
+    ("manifests", "message"),
+    [
+        (
+            [workload("Deployment", f"web-{number}", replicas=150_000) for number in range(100)],
+            "in.yaml:4: Deployment web-3: with it, workloads expand to 600,000 pods; the limit is 500,000",
+        ),
+        ([workload("Job", pod_spec={"volumes": [{}] * 1000}, parallelism=150_000)], "bytes; the limit is 268,435,456"),
+        (
+            [
+                workload(
+                    "StatefulSet", replicas=20_000, volumeClaimTemplates=[{"metadata": {"name": "a"}, "spec": {}}] * 200
+                )
+            ],
+            "bytes; the limit is 268,435,456",
+        ),
+        (
+            [*(node(f"n{number}") for number in range(300)), workload("DaemonSet", pod_spec={"hostname": "x" * 2**20})],
+            "bytes; the limit is 268,435,456",
+        ),
+    ],
+    ids=["pods", "a large template", "claims", "daemons"],
+)
+def test_too_large_an_expansion_is_refused_before_any_pod_is_made(monkeypatch, manifests, message):
+    made = []
+    monkeypatch.setattr(expansion, "Document", lambda *fields: made.append(fields))
+    with pytest.raises(InputError, match=message):
+        expanded(*manifests)
+    assert made == []

@@ -121,9 +121,24 @@ def test_items_without_a_kind_take_it_from_their_list(save):
     assert manifests(save(json.dumps(listed))) == [NODE, POD]
 
 
-@pytest.mark.parametrize("text", ["", "# nothing\n", "[]", "kind: List\nitems: []", '{"kind":"PodList","items":null}'])
-def test_empty_files_and_lists_hold_no_documents(save, text):
+@pytest.mark.parametrize("text", ["[]", "kind: List\nitems: []", '{"kind":"PodList","items":null}'])
+def test_empty_lists_hold_no_documents(save, text):
     assert manifests(save(text)) == []
+
+
+@pytest.mark.parametrize("text", ["", " \n", "\ufeff", "# nothing\n", "---\n---\n", "null"])
+def test_an_empty_file_is_refused_even_beside_others(save, text):
+    with pytest.raises(InputError, match=r"^empty\.yaml: holds no manifest$"):
+        manifests(save(YAML), save(text, "empty.yaml"))
+
+
+def test_an_empty_file_in_a_folder_is_an_error_only_if_all_are_empty(save):
+    save("# switched off", "chart/a.yaml")
+    assert refusal("chart") == "chart: holds no manifest"
+    save(YAML, "chart/b.yaml")
+    warnings = []
+    assert len(read(["chart"], warnings.append)) == 2
+    assert list(map(str, warnings)) == ["chart/a.yaml: holds no manifest"]
 
 
 def test_watch_events_and_unrelated_kinds_pass_through(save):

@@ -40,8 +40,10 @@ def load_manifests(paths: Sequence[str]) -> list[Document]:
 
 def read_manifests(paths: Sequence[str], *, deleting: bool = False) -> list[Document]:
     """The manifests and watch events that bear on placement. It names the other kinds, and warns of likely mistakes."""
+    warnings: list[InputError] = []
     with terminal.as_bad_input(), terminal.progress("Reading"), _unseen_by_collector():
-        documents = manifests.read(paths)
+        documents = manifests.read(paths, warnings.append)
+    warn_of(warnings)
     if not documents:
         raise terminal.BadInput(f"no manifests in {', '.join(paths)}")
     warn_of([mistake for document in documents for mistake in manifests.likely_mistakes(document, deleting=deleting)])
@@ -55,7 +57,7 @@ def expanded(documents: Sequence[Document], nodes: Iterable[dict[str, Any]] = ()
     """With workloads turned into pods. DaemonSets get pods on `nodes` as well as on the nodes in the documents."""
     warnings: list[InputError] = []
     with terminal.as_bad_input():
-        result = manifests.expand(documents, nodes, fits=manifests.daemon_fits, warn=warnings.append)
+        result = manifests.expand(documents, nodes, warn=warnings.append)
     warn_of(warnings)
     return result
 

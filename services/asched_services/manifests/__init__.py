@@ -5,14 +5,13 @@ from asched_services.manifests.expansion import expand
 from asched_services.manifests.files import read, read_one
 from asched_services.manifests.mistakes import likely_mistakes
 from asched_services.manifests.nodes import nodes_like
-from asched_services.manifests.objects import daemon_fits, is_relevant, to_object
+from asched_services.manifests.objects import is_relevant, to_object
 from asched_services.manifests.yaml_writer import to_yaml
 
 __all__ = [
     "Document",
     "InputError",
     "Source",
-    "daemon_fits",
     "expand",
     "is_relevant",
     "likely_mistakes",

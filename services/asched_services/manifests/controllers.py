@@ -8,15 +8,19 @@ import hashlib
 import itertools
 import json
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
 
+from asched.objects.errors import InvalidError
+from asched.objects.node import Node
+from asched.objects.parse import parse_manifest
+from asched.objects.pod import Pod
+from asched.objects.selectors import matches, selects_node
+from asched.objects.taints import admit
 from asched_services.manifests.document import Manifest
 from asched_services.manifests.workload import Metadata, Workload
-
-Fits = Callable[[Manifest, Manifest], bool]
 
 _MAX_NAME_CHARS = 253
 _MAX_STEM_CHARS = 52  # With a dash and a hash, this still fits in a label's 63 characters.
@@ -125,18 +129,37 @@ def _unfinished_indexes(workload: Workload) -> Iterator[int]:
     yield from itertools.count(index)
 
 
-def daemon_set(workload: Workload, nodes: Mapping[str, Manifest], fits: Fits) -> Iterator[Manifest]:
-    """A pod for each node that `fits` accepts, pinned there by node affinity."""
+def pod_count(workload: Workload) -> int:
+    """Of any kind but a DaemonSet, whose count is that of its `daemon_nodes`."""
+    return _running_count(workload) if workload.kind == "Job" else workload.spec.replicas
+
+
+def runs_on(daemon: Pod, node: Node) -> bool:
+    """The DaemonSet controller's test: name, selector, affinity and taints, but not resources."""
+    spec = daemon.shape.spec
+    return (
+        daemon.node in ("", node.key)
+        and matches(spec.node_selector, node.labels)
+        and selects_node(spec.node_affinity, node.key, node.labels)
+        and admit(node.all_taints, spec.tolerations)
+    )
+
+
+def daemon_nodes(workload: Workload, nodes: Mapping[str, Node]) -> list[str]:
+    """The names of the nodes that get a pod of the DaemonSet."""
+    try:
+        daemon = parse_manifest("Pod", _unpinned_daemon(workload))
+    except InvalidError:
+        return list(nodes)  # The fault is reported, with its place, when the pods are parsed.
+    assert isinstance(daemon, Pod)
+    return [name for name, node in nodes.items() if runs_on(daemon, node)]
+
+
+def daemon_set(workload: Workload, nodes: Iterable[str]) -> Iterator[Manifest]:
+    """A pod for each of the nodes, pinned there by node affinity."""
     stem = _stem(workload)
-    labels = {
-        "controller-revision-hash": _revision(workload),
-        "pod-template-generation": str(workload.metadata.generation),
-    }
-    unpinned = _pod(workload, stem, labels)
-    _tolerate_node_conditions(unpinned["spec"])
-    for node_name, node in nodes.items():
-        if not fits(unpinned, node):
-            continue
+    unpinned = _unpinned_daemon(workload)
+    for node_name in nodes:
         pod = _copy(unpinned)
         name = f"{stem}-{node_name}"
         pod["metadata"]["name"] = name if len(name) <= _MAX_NAME_CHARS else f"{stem}-{_hash(node_name)}"
@@ -145,6 +168,16 @@ def daemon_set(workload: Workload, nodes: Mapping[str, Manifest], fits: Fits) ->
         affinity = pod["spec"].setdefault("affinity", {}).setdefault("nodeAffinity", {})
         affinity["requiredDuringSchedulingIgnoredDuringExecution"] = {"nodeSelectorTerms": [term]}
         yield pod
+
+
+def _unpinned_daemon(workload: Workload) -> Manifest:
+    labels = {
+        "controller-revision-hash": _revision(workload),
+        "pod-template-generation": str(workload.metadata.generation),
+    }
+    pod = _pod(workload, _stem(workload), labels)
+    _tolerate_node_conditions(pod["spec"])
+    return pod
 
 
 def _tolerate_node_conditions(spec: Manifest) -> None:

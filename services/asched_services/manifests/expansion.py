@@ -2,12 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple
 
+import msgspec
+
+from asched.objects.errors import InvalidError
+from asched.objects.node import Node
+from asched.objects.parse import parse_manifest
 from asched_services.manifests import controllers
-from asched_services.manifests.controllers import Fits
 from asched_services.manifests.document import Document, InputError, Manifest
 from asched_services.manifests.workload import Workload, is_workload, parse_workload
+
+MAX_PODS = 500_000
+MAX_BYTES = 256 << 20
+"""The most that all workloads together may expand to. The bytes are those of the templates as JSON, once per pod."""
+_BYTES_PER_OBJECT = 128  # The kind and the name, which a template lacks.
 
 _Key = tuple[str, str, str]  # Kind, namespace, name.
 
@@ -25,7 +36,6 @@ def expand(
     documents: Sequence[Document],
     nodes: Iterable[Manifest] = (),
     *,
-    fits: Fits,
     warn: Callable[[InputError], object] = lambda warning: None,
 ) -> list[Document]:
     """Replaces each workload with what its controller would create, unless the input holds its pods already.
@@ -33,38 +43,64 @@ def expand(
     ReplicaSets, ReplicationControllers and StatefulSets stay in the result, as does all that is no workload.
     What is created has the workload's source. Raises InputError.
 
-    A DaemonSet gets a pod for each node, of the input or of `nodes`, for which `fits(pod, node)` is true. Like the
-    controller, `fits` should check node name, node selector, node affinity and taints, but not resources. If the
-    input holds pods of the DaemonSet, only the nodes that are new to the input get one.
+    A DaemonSet gets a pod for each node that it may run on, of the input or of `nodes`. If the input holds pods of
+    the DaemonSet, only the nodes that are new to the input get one.
     """
-    held = _Held(documents)
-    new_nodes = {name: node for node in nodes if (name := _key(node)[2]) and name not in held.nodes}
-    # Of a workload given twice, the later counts.
-    latest = {_key(document.manifest): document for document in documents if is_workload(document.manifest)}
+    held = _Held(documents, nodes)
+    plans = _plans(documents, held, warn)
     result = []
-    for document in documents:
-        if not is_workload(document.manifest):
+    for index, document in enumerate(documents):
+        if not is_workload(document.manifest) or document.manifest["kind"] in _KEPT:
             result.append(document)
-            continue
-        if document.manifest["kind"] in _KEPT:
-            result.append(document)
+        if plan := plans.get(index):
+            result += [
+                Document(each, document.source, document) for each in plan.objects if _key(each) not in held.keys
+            ]
+    return result
+
+
+class _Plan(NamedTuple):
+    pod_count: int
+    objects: Iterator[Manifest]
+    """Lazy, so that too large a plan is refused before its memory is spent."""
+
+
+def _plans(documents: Sequence[Document], held: "_Held", warn: Callable[[InputError], object]) -> dict[int, _Plan]:
+    """By the index of each workload that has something to create."""
+    workloads = {index: each for index, each in enumerate(documents) if is_workload(each.manifest)}
+    latest = {_key(each.manifest): index for index, each in workloads.items()}  # Of a repeat, the later counts.
+    plans = {}
+    total_pods = total_bytes = 0
+    for index, document in workloads.items():
         key = _key(document.manifest)
         # A dump's workloads have a uid. Whoever wrote one by hand expects it to have some effect.
         if key in held.owned and not _text(document.manifest, "metadata", "uid"):
             warn(document.error("", "the input already holds its pods, which stay as they are"))
-        if (latest[key] is not document and key[2]) or _is_settled(document.manifest, held):
+        if (latest[key] != index and key[2]) or _is_settled(document.manifest, held):
             continue
-        created = _create(parse_workload(document), held, new_nodes, fits)
-        result += [
-            Document(manifest, document.source, document) for manifest in created if _key(manifest) not in held.keys
-        ]
-    return result
+        workload = parse_workload(document)
+        plans[index] = plan = _plan(workload, held)
+        total_pods += plan.pod_count
+        total_bytes += plan.pod_count * _bytes_per_pod(workload)
+        if total_pods > MAX_PODS:
+            raise document.error("", f"with it, workloads expand to {total_pods:,} pods; the limit is {MAX_PODS:,}")
+        if total_bytes > MAX_BYTES:
+            raise document.error("", f"with it, workloads expand to {total_bytes:,} bytes; the limit is {MAX_BYTES:,}")
+    return plans
+
+
+def _bytes_per_pod(workload: Workload) -> int:
+    """With its claims, each of which repeats the selector's labels."""
+    claims = workload.spec.volume_claim_templates
+    templates = len(msgspec.json.encode([workload.spec.template, *claims]))
+    names = _BYTES_PER_OBJECT + len(workload.name) + len(workload.namespace)
+    return templates + names + len(claims) * (names + len(msgspec.json.encode(workload.match_labels)))
 
 
 class _Held:
     """What the input holds. Nothing in it is validated yet, so any field may have any type."""
 
-    def __init__(self, documents: Sequence[Document]) -> None:
+    def __init__(self, documents: Sequence[Document], other_nodes: Iterable[Manifest]) -> None:
         objects: dict[_Key, Manifest] = {}
         for document in documents:
             if document.is_deletion:
@@ -72,12 +108,32 @@ class _Held:
             else:
                 objects[_key(document.object)] = document.object
         self.keys = objects.keys()
-        self.nodes = {name: node for (kind, _, name), node in objects.items() if kind == "Node" and name}
+        self._nodes = {name: node for (kind, _, name), node in objects.items() if kind == "Node" and name}
+        self._new_nodes = {name: node for node in other_nodes if (name := _key(node)[2]) and name not in self._nodes}
         self.owned: defaultdict[_Key, list[Manifest]] = defaultdict(list)
         for (kind, namespace, _), manifest in objects.items():
             if kind in ("Pod", "ReplicaSet"):
                 for owner_kind, owner_name in _owners(manifest):
                     self.owned[owner_kind, namespace, owner_name].append(manifest)
+
+    @cached_property
+    def nodes(self) -> dict[str, Node]:
+        return _valid_nodes(self._nodes) | self.new_nodes
+
+    @cached_property
+    def new_nodes(self) -> dict[str, Node]:
+        """Those that are not in the input."""
+        return _valid_nodes(self._new_nodes)
+
+
+def _valid_nodes(manifests: dict[str, Manifest]) -> dict[str, Node]:
+    nodes = {}
+    for name, manifest in manifests.items():
+        with suppress(InvalidError):  # The fault is reported, with its place, when the objects are parsed.
+            node = parse_manifest("Node", manifest, as_kubelet=True)
+            assert isinstance(node, Node)
+            nodes[name] = node
+    return nodes
 
 
 def _is_settled(manifest: Manifest, held: _Held) -> bool:
@@ -87,14 +143,16 @@ def _is_settled(manifest: Manifest, held: _Held) -> bool:
     return manifest["kind"] != "DaemonSet" and _key(manifest) in held.owned
 
 
-def _create(workload: Workload, held: _Held, new_nodes: dict[str, Manifest], fits: Fits) -> Iterator[Manifest]:
+def _plan(workload: Workload, held: _Held) -> _Plan:
     if workload.kind != "DaemonSet":
-        return _CONTROLLERS[workload.kind](workload)
-    pods = held.owned.get((workload.kind, workload.namespace, workload.name))
-    if not pods:
-        return controllers.daemon_set(workload, held.nodes | new_nodes, fits)
-    served = {_daemon_node(pod) for pod in pods}
-    return controllers.daemon_set(workload, {name: n for name, n in new_nodes.items() if name not in served}, fits)
+        return _Plan(controllers.pod_count(workload), _CONTROLLERS[workload.kind](workload))
+    if pods := held.owned.get((workload.kind, workload.namespace, workload.name)):
+        served = {_daemon_node(pod) for pod in pods}
+        candidates = {name: node for name, node in held.new_nodes.items() if name not in served}
+    else:
+        candidates = held.nodes
+    names = controllers.daemon_nodes(workload, candidates)
+    return _Plan(len(names), controllers.daemon_set(workload, names))
 
 
 def _owners(manifest: Manifest) -> Iterator[tuple[str, str]]:

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -27,18 +27,29 @@ _STARTS_LIKE_JSON = re.compile(r"\s*[\[{]")
 _BOM_OF_A_JOINED_FILE = re.compile(r"(?<=[\n}])\ufeff")
 
 
-def read(paths: Sequence[str]) -> list[Document]:
+def read(paths: Sequence[str], warn: Callable[[InputError], object] = lambda warning: None) -> list[Document]:
     """The manifests and watch events in files, folders and `-` (standard input), in order, with lists flattened.
 
     A folder stands for the YAML and JSON files at any depth below it, by name, without the hidden ones.
     Null fields are left out. Raises InputError.
+
+    An empty input is an error, since that is what a failed command leaves behind. An empty List is an answer, and an
+    empty file among others in a folder is what Helm makes of a template that is switched off.
     """
     documents: list[Document] = []
     for path in paths:
-        for file in _files(path):
+        files = _files(path)
+        empty = []
+        for file in files:
             parsed = _parse(file)
+            if not parsed.documents:
+                empty.append(file)
             for value, line in parsed.documents:
                 documents += _flatten(value, Source(_name(file), line, parsed.utf8), parsed.item_lines)
+        if empty == files:
+            raise InputError(Source(_name(path)), "holds no manifest")
+        for file in empty:
+            warn(InputError(Source(file), "holds no manifest"))
     return documents
 
 

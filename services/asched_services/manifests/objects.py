@@ -4,13 +4,9 @@ import re
 
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
-from asched.objects.node import Node
 from asched.objects.parse import KINDS, Kept, parse_deletion, parse_manifest
 from asched.objects.parse.envelope import EVENT_TYPES
-from asched.objects.pod import Pod
-from asched.objects.selectors import matches, selects_node
-from asched.objects.taints import admit
-from asched_services.manifests.document import Document, InputError, Manifest
+from asched_services.manifests.document import Document, InputError
 from asched_services.manifests.workload import is_workload
 
 _NEEDS_QUOTES = re.compile(r"expected str, got (int|float|bool)")
@@ -32,19 +28,3 @@ def to_object(document: Document, kept: Kept | None = None) -> Object:
     except InvalidError as error:
         hint = "; put it in quotes" if _NEEDS_QUOTES.fullmatch(error.cause) else ""
         raise document.error(error.field, error.cause + hint) from None
-
-
-def daemon_fits(pod_manifest: Manifest, node_manifest: Manifest) -> bool:
-    """The DaemonSet controller's test: name, selector, affinity and taints, but not resources."""
-    try:
-        pod, node = parse_manifest("Pod", pod_manifest), parse_manifest("Node", node_manifest, as_kubelet=True)
-    except InvalidError:
-        return True  # The fault is reported, with its place, when the objects are parsed.
-    assert isinstance(pod, Pod) and isinstance(node, Node)
-    spec = pod.shape.spec
-    return (
-        pod.node in ("", node.key)
-        and matches(spec.node_selector, node.labels)
-        and selects_node(spec.node_affinity, node.key, node.labels)
-        and admit(node.all_taints, spec.tolerations)
-    )
