@@ -13,7 +13,7 @@ from asched.cluster.state import State
 from asched.engine.configuration import Configuration
 from asched.engine.engine import Engine
 from asched.objects.pod import Pod
-from asched.simulation.what_if import anew
+from asched.workloads.copies import anew
 
 MOST_COPIES = 1_000_000
 

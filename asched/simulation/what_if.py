@@ -1,7 +1,7 @@
 """Changes to try on a simulated cluster, made as kubectl and the controllers would make them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,11 +12,10 @@ from asched.engine.budgets import Budgets
 from asched.engine.owners import DAEMON_SET, STATIC, belongs_to_its_node
 from asched.objects.base import Deletion, Object
 from asched.objects.node import Node
-from asched.objects.pod import Pod, Shape
-from asched.objects.selectors import NodeTerm, Requirement, matches
+from asched.objects.pod import Pod
 from asched.objects.storage import CSINode
-from asched.objects.taints import admit
 from asched.simulation.simulator import Simulator
+from asched.workloads.copies import anew, daemon_pod_on, static_pod_on, would_serve
 
 
 class Drained(NamedTuple):
@@ -26,12 +25,6 @@ class Drained(NamedTuple):
     """Those that no controller would create again."""
     protected: list[str]
     """Those whose budget allows no disruption now."""
-
-
-def anew(pod: Pod, key: str) -> Pod:
-    """As its controller would create it. The claims of ephemeral volumes go with the old pod, and are left out."""
-    claims = tuple(claim for claim in pod.claims if not claim.startswith(f"{pod.key}-"))
-    return Pod(key, "", pod.sent or pod.shape, claims=claims)
 
 
 def drain(simulator: Simulator, nodes: Collection[str]) -> Drained:
@@ -84,34 +77,16 @@ def equip(simulator: Simulator, nodes: Sequence[str], like: str, expanded: Colle
 
 
 def _daemons_of_any_node(state: State, snapshot: Snapshot, new: Node) -> Iterator[Pod]:
-    """A pod of each DaemonSet that would run on the new node.
-
-    The controller replaces a pod's node affinity with its node's name. So a DaemonSet counts only if it is on every
-    node that its selector and tolerations allow: otherwise an affinity that cannot be seen is at work.
-    """
+    """A pod of each DaemonSet that would run on the new node."""
     by_owner = defaultdict[object, list[Pod]](list)
     for pod in state.pods.values():
         if pod.placed and pod.shape.owner and pod.shape.owner[0] == DAEMON_SET:
             by_owner[pod.namespace, pod.shape.owner].append(pod)
     # New nodes are still empty, as are those that nobody serves yet.
     old = [node for node in state.nodes.values() if snapshot.row_named[node.key].pods]
-    for pods in by_owner.values():
-        served = {pod.node for pod in pods}
-        if any(_allowed(pods[0], [new])) and served.issuperset(_allowed(pods[0], old)):
-            yield pods[0]
-
-
-def _allowed(pod: Pod, nodes: Iterable[Node]) -> Iterator[str]:
-    spec = pod.shape.spec
-    return (n.key for n in nodes if matches(spec.node_selector, n.labels) and admit(n.all_taints, spec.tolerations))
+    return (pods[0] for pods in by_owner.values() if would_serve(new, pods, old))
 
 
 def _copy_to(pod: Pod, node: str) -> Pod:
-    shape = pod.sent or pod.shape
-    assert shape.owner
-    if shape.owner[0] == STATIC:  # The kubelet names it after the node, and no scheduler is asked.
-        key = f"{pod.key.removesuffix(f'-{pod.node}')}-{node}"
-        return Pod(key, "", Shape.of(shape.namespace, shape.labels, (STATIC, node), shape.spec), node=node)
-    pin = NodeTerm(names=(Requirement("metadata.name", "In", (node,)),))
-    copy = anew(pod, f"{pod.namespace}/{shape.owner[1]}-{node}")
-    return replace(copy, shape=shape.with_spec(replace(shape.spec, node_affinity=(pin,))))
+    assert pod.shape.owner
+    return static_pod_on(node, pod) if pod.shape.owner[0] == STATIC else daemon_pod_on(node, pod)

@@ -1,21 +1,20 @@
 """`asched simulate`."""
 
-import dataclasses
-
 import click
 
 from asched.engine import wording
 from asched.engine.configuration import Configuration
-from asched.engine.configuration_schema import ALIAS, DEFAULT_NAME
 from asched.objects.parse.kept import union
 from asched.objects.pod import Pod
 from asched.simulation import Drained, capacity
+from asched.simulation.result import Result, result_of
+from asched.simulation.scenario import Scenario, UnknownNameError, with_default_profile
 from asched_services.cli import terminal
 from asched_services.cli.configuration import config_option, read_configuration
 from asched_services.cli.inputs import files_option
-from asched_services.cli.offline import is_path
-from asched_services.cli.scenario import Changes, Scenario
-from asched_services.cli.simulation_result import Result, result_of, show_result
+from asched_services.cli.offline import is_path, not_found, settle
+from asched_services.cli.scenario import model_pod, read_scenario
+from asched_services.cli.simulation_result import show_result
 
 _MOST_NEW_NODES = 100_000
 
@@ -59,8 +58,9 @@ def command(
     configuration = read_configuration(config)
     rival = _rival(compare, configuration) if compare else None
     kept = union(configuration.kept, rival.kept if rival else None)
-    scenario = Scenario(files, Changes(add_nodes, drain, drain_zone, reschedule), kept)
-    model = scenario.model_pod(how_many) if how_many else None
+    scenario = read_scenario(files, add_nodes, kept)
+    scenario = scenario._replace(drain=drain, drain_zones=drain_zone, reschedule=reschedule)
+    model = model_pod(scenario, how_many, kept) if how_many else None
     result, drained = _simulate(scenario, configuration, config or "built-in", model)
     _warn_of_drain(drained)
     if compare and rival:
@@ -77,17 +77,21 @@ def command(
 
 def _rival(name: str, configuration: Configuration) -> Configuration:
     """A file's configuration, or the given one with the named profile in place of the default."""
-    if profile := configuration.profiles.get(name):
-        profiles = configuration.profiles | {DEFAULT_NAME: profile, ALIAS: profile}
-        return dataclasses.replace(configuration, profiles=profiles)
+    if name in configuration.profiles:
+        return with_default_profile(configuration, name)
     if not is_path(name):
         raise terminal.BadInput(f"--compare: {name} is neither a file nor one of {', '.join(configuration.profiles)}")
     return read_configuration(name)
 
 
 def _simulate(scenario: Scenario, configuration: Configuration, name: str, model: Pod | None) -> tuple[Result, Drained]:
-    run = scenario.run(configuration)
-    result = result_of(run, name, scenario.added_nodes)
+    try:
+        run = scenario.run(configuration, settle)
+    except UnknownNameError as error:
+        raise not_found(error.what, error.name, error.known) from None
+    if not run.simulator.state.nodes:
+        terminal.warn("the files have no nodes")
+    result = result_of(run, name)
     if model:
         with terminal.progress("Counting copies"):
             result.capacity = capacity(run.simulator.state, configuration, model)

@@ -1,65 +1,16 @@
-"""What a simulation came to, as JSON and for people."""
+"""A simulation's result for people."""
 
 from collections import defaultdict
 from collections.abc import Callable
 
-from msgspec import Struct
-
 from asched.engine import wording
-from asched.objects.pod import UNSCHEDULABLE, Pod
-from asched.simulation import Capacity, Figures, figures
-from asched_services.cli.scenario import Run
+from asched.simulation import Capacity, Figures
+from asched.simulation.result import Pending, Result
 from asched_services.cli.terminal import counted, heading, say, table
 
-__all__ = ["Result", "result_of", "show_result"]
+__all__ = ["show_result"]
 
 _ROWS, _REASONS = 30, 10
-
-
-class Placement(Struct):
-    pod: str
-    node: str
-
-
-class Pending(Struct):
-    pod: str
-    reason: str
-    message: str
-
-
-class Result(Struct, rename="camel", omit_defaults=True):
-    bindings: list[Placement]
-    pending: list[Pending]
-    evictions: list[Placement]
-    configuration: str
-    figures: Figures
-    added_nodes: list[str] = []
-    drained_nodes: list[str] = []
-    drained_pods: list[Placement] = []
-    """Each with the node that it left."""
-    capacity: Capacity | None = None
-    compared: "Result | None" = None
-
-
-def result_of(run: Run, configuration: str, added_nodes: list[str]) -> Result:
-    simulator = run.simulator
-    return Result(
-        bindings=_placements(simulator.bindings),
-        pending=[
-            Pending(pod.key, *((pod.failure.reason, pod.failure.message) if pod.failure else (UNSCHEDULABLE, "")))
-            for pod in simulator.pending()
-        ],
-        evictions=_placements([each.pod for each in simulator.evictions]),
-        configuration=configuration,
-        figures=figures(simulator),
-        added_nodes=added_nodes,
-        drained_nodes=run.drained_nodes,
-        drained_pods=_placements(run.drained.pods),
-    )
-
-
-def _placements(pods: list[Pod]) -> list[Placement]:
-    return [Placement(pod.key, pod.node) for pod in pods]
 
 
 def show_result(result: Result, *, wide: bool) -> None:

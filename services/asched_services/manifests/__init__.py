@@ -4,7 +4,6 @@ from asched_services.manifests.document import Document, InputError, Source, pri
 from asched_services.manifests.expansion import expand
 from asched_services.manifests.files import read, read_one
 from asched_services.manifests.mistakes import likely_mistakes
-from asched_services.manifests.nodes import nodes_like
 from asched_services.manifests.objects import is_relevant, to_object
 from asched_services.manifests.yaml_writer import to_yaml
 
@@ -15,7 +14,6 @@ __all__ = [
     "expand",
     "is_relevant",
     "likely_mistakes",
-    "nodes_like",
     "printable",
     "read",
     "read_one",

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from asched.objects.parse import KINDS
-from asched_services.manifests import workload
+from asched.workloads import schema as workload
 from asched_services.manifests.document import Document, InputError, Manifest, Source
 from asched_services.manifests.json_parser import parse_json
 from asched_services.manifests.values import Parsed, settle_nulls

@@ -18,7 +18,7 @@ from asched.objects.parse.pod import PodSpec
 from asched.objects.parse.selectors import LabelSelector
 from asched.objects.parse.storage import ClaimSpec
 from asched.objects.quantity import CPU, MEMORY, STORAGE
-from asched_services.manifests import workload
+from asched.workloads import schema as workload
 from asched_services.manifests.document import Document, InputError
 
 _Found = list[tuple[str, str]]

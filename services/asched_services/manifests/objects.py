@@ -6,8 +6,8 @@ from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.parse import KINDS, Kept, parse_deletion, parse_manifest
 from asched.objects.parse.envelope import EVENT_TYPES
+from asched.workloads.schema import is_workload
 from asched_services.manifests.document import Document, InputError
-from asched_services.manifests.workload import is_workload
 
 _NEEDS_QUOTES = re.compile(r"expected str, got (int|float|bool)")
 

@@ -6,7 +6,8 @@ import msgspec
 
 from asched.objects.errors import InvalidError
 from asched.objects.parse.schema import from_validation
-from asched_services.manifests.document import Document, Manifest
+
+Manifest = dict[str, Any]
 
 MAX_REPLICAS = 150_000  # The most pods that a Kubernetes cluster supports. More is a typing error.
 Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_REPLICAS)]
@@ -110,15 +111,12 @@ def is_workload(manifest: Manifest) -> bool:
     return str(manifest.get("kind")) in KINDS and (not group or group in KINDS[manifest["kind"]])
 
 
-def parse_workload(document: Document) -> Workload:
-    """Raises InputError, which names the field."""
-    try:
-        workload = _convert(document.manifest, Workload, "")
-        _convert(workload.spec.template.spec, _EditedFields, "spec.template.spec")
-        _convert(workload.match_labels, dict[str, str], "spec.selector")
-        _check(workload)
-    except InvalidError as error:
-        raise document.error(error.field, error.cause) from None
+def parse_workload(manifest: Manifest) -> Workload:
+    """Raises InvalidError, which names the field."""
+    workload = _convert(manifest, Workload, "")
+    _convert(workload.spec.template.spec, _EditedFields, "spec.template.spec")
+    _convert(workload.match_labels, dict[str, str], "spec.selector")
+    _check(workload)
     return workload
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from itertools import count, islice
 
 from asched.objects.node import HOSTNAME
-from asched_services.manifests.document import Manifest
+from asched.workloads.schema import Manifest
 
 # These say what is happening to one machine, not what kind of machine it is.
 _PASSING_TAINTS = (

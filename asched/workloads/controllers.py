@@ -16,11 +16,10 @@ import msgspec
 from asched.objects.errors import InvalidError
 from asched.objects.node import Node
 from asched.objects.parse import parse_manifest
-from asched.objects.pod import Pod
+from asched.objects.pod import Pod, Spec
 from asched.objects.selectors import matches, selects_node
 from asched.objects.taints import admit
-from asched_services.manifests.document import Manifest
-from asched_services.manifests.workload import Metadata, Workload
+from asched.workloads.schema import Manifest, Metadata, Workload
 
 _MAX_NAME_CHARS = 253
 _MAX_STEM_CHARS = 52  # With a dash and a hash, this still fits in a label's 63 characters.
@@ -134,15 +133,18 @@ def pod_count(workload: Workload) -> int:
     return _running_count(workload) if workload.kind == "Job" else workload.spec.replicas
 
 
-def runs_on(daemon: Pod, node: Node) -> bool:
-    """The DaemonSet controller's test: name, selector, affinity and taints, but not resources."""
-    spec = daemon.shape.spec
+def allows(spec: Spec, node: Node) -> bool:
+    """The DaemonSet controller's test of a node: selector, affinity and taints, but not resources."""
     return (
-        daemon.node in ("", node.key)
-        and matches(spec.node_selector, node.labels)
+        matches(spec.node_selector, node.labels)
         and selects_node(spec.node_affinity, node.key, node.labels)
         and admit(node.all_taints, spec.tolerations)
     )
+
+
+def pin_to(node: str) -> Manifest:
+    """The node selector term by which the DaemonSet controller ties a pod to its node."""
+    return {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
 
 
 def daemon_nodes(workload: Workload, nodes: Mapping[str, Node]) -> list[str]:
@@ -152,7 +154,7 @@ def daemon_nodes(workload: Workload, nodes: Mapping[str, Node]) -> list[str]:
     except InvalidError:
         return list(nodes)  # The fault is reported, with its place, when the pods are parsed.
     assert isinstance(daemon, Pod)
-    return [name for name, node in nodes.items() if runs_on(daemon, node)]
+    return [name for name, node in nodes.items() if daemon.node in ("", name) and allows(daemon.shape.spec, node)]
 
 
 def daemon_set(workload: Workload, nodes: Iterable[str]) -> Iterator[Manifest]:
@@ -164,9 +166,8 @@ def daemon_set(workload: Workload, nodes: Iterable[str]) -> Iterator[Manifest]:
         name = f"{stem}-{node_name}"
         pod["metadata"]["name"] = name if len(name) <= _MAX_NAME_CHARS else f"{stem}-{_hash(node_name)}"
         # The template's own terms have chosen the node, and give way to this one.
-        term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node_name]}]}
         affinity = pod["spec"].setdefault("affinity", {}).setdefault("nodeAffinity", {})
-        affinity["requiredDuringSchedulingIgnoredDuringExecution"] = {"nodeSelectorTerms": [term]}
+        affinity["requiredDuringSchedulingIgnoredDuringExecution"] = {"nodeSelectorTerms": [pin_to(node_name)]}
         yield pod
 
 

@@ -1,0 +1,54 @@
+"""What a run of a scenario came to. Its JSON is what `asched simulate -o json` prints."""
+
+from msgspec import Struct
+
+from asched.objects.pod import UNSCHEDULABLE, Pod
+from asched.simulation.headroom import Capacity
+from asched.simulation.measures import Figures, figures
+from asched.simulation.scenario import Run
+
+
+class Placement(Struct):
+    pod: str
+    node: str
+
+
+class Pending(Struct):
+    pod: str
+    reason: str
+    message: str
+
+
+class Result(Struct, rename="camel", omit_defaults=True):
+    bindings: list[Placement]
+    pending: list[Pending]
+    evictions: list[Placement]
+    configuration: str
+    figures: Figures
+    added_nodes: list[str] = []
+    drained_nodes: list[str] = []
+    drained_pods: list[Placement] = []
+    """Each with the node that it left."""
+    capacity: Capacity | None = None
+    compared: "Result | None" = None
+
+
+def result_of(run: Run, configuration: str) -> Result:
+    simulator = run.simulator
+    return Result(
+        bindings=_placements(simulator.bindings),
+        pending=[
+            Pending(pod.key, *((pod.failure.reason, pod.failure.message) if pod.failure else (UNSCHEDULABLE, "")))
+            for pod in simulator.pending()
+        ],
+        evictions=_placements([each.pod for each in simulator.evictions]),
+        configuration=configuration,
+        figures=figures(simulator),
+        added_nodes=run.added_nodes,
+        drained_nodes=run.drained_nodes,
+        drained_pods=_placements(run.drained.pods),
+    )
+
+
+def _placements(pods: list[Pod]) -> list[Placement]:
+    return [Placement(pod.key, pod.node) for pod in pods]
