@@ -7,6 +7,7 @@ from typing import Any
 
 from conformance import corpus
 from conformance.corpus import Json
+from conformance.freed_ports import FreedPorts
 
 
 def compare_row(title: str, expected: Mapping[str, int], actual: Mapping[str, int], nodes: list[str]) -> Iterator[str]:
@@ -58,7 +59,7 @@ def check_probe(scheduler: Any, step: Json) -> list[str]:
 
 
 def with_literal_image_names(config: Json | None) -> Json:
-    """Turn off asched's one deliberate difference: by default it resolves image references."""
+    """Turn off a deliberate difference: by default asched resolves image references."""
     header = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
     result: Json = header | deepcopy(config or {})
     for profile in result.setdefault("profiles", [{"schedulerName": "default-scheduler"}]):
@@ -66,23 +67,48 @@ def with_literal_image_names(config: Json | None) -> Json:
     return result
 
 
-def check_scenario(scheduler_type: Any, scenario: Json) -> tuple[int, list[str]]:
-    """How many probes matched, and a report for each mismatch. A crash loses the remaining probes."""
-    matched, reports, place = 0, [], f"{scenario['name']} setup"
+def check_scenario(scheduler_type: Any, scenario: Json, *, freeing_ports: bool = False) -> tuple[int, list[str]]:
+    """How many probes matched, and a report for each mismatch. A crash loses the remaining probes.
+
+    With `freeing_ports`, placed pods are sent again without each host port that kube-scheduler forgets.
+    """
+    matched, reports, place, freed = 0, [], f"{scenario['name']} setup", FreedPorts()
+
+    def follow(manifest: Json, *, deleted: bool = False) -> None:
+        for pod in freed.after(manifest, deleted=deleted) if freeing_ports else ():
+            scheduler.apply(pod)
+
     try:
         scheduler = scheduler_type(with_literal_image_names(scenario["config"]))
         for manifest in scenario["objects"]:
             scheduler.apply(deepcopy(manifest))
+            follow(manifest)
         for number, step in enumerate(scenario["steps"]):
             place = f"{scenario['name']} step {number}"
             if "apply" in step:
                 scheduler.apply(deepcopy(step["apply"]))
+                follow(step["apply"])
             elif "delete" in step:
                 scheduler.delete(deepcopy(step["delete"]))
-            elif problems := check_probe(scheduler, step):
-                reports.append("\n".join([f"{place}, pod {step['probe']['metadata']['name']}", *problems]))
+                follow(step["delete"], deleted=True)
             else:
-                matched += 1
+                if problems := check_probe(scheduler, step):
+                    reports.append("\n".join([f"{place}, pod {step['probe']['metadata']['name']}", *problems]))
+                else:
+                    matched += 1
+                if node := step["expect"]["node"]:
+                    follow(corpus.running(step, node))
     except Exception:
         reports.append(f"{place} crashed\n{traceback.format_exc(limit=-2).rstrip()}")
     return matched, reports
+
+
+def judge_scenario(scheduler_type: Any, scenario: Json) -> tuple[int, list[str], list[str]]:
+    """The same, and apart from the reports the probes that match in full once the forgotten ports are freed."""
+    matched, reports = check_scenario(scheduler_type, scenario)
+    if not reports:
+        return matched, [], []
+    _, remaining = check_scenario(scheduler_type, scenario, freeing_ports=True)
+    if remaining:  # Nothing is excused in a scenario that has another fault.
+        return matched, reports, []
+    return matched, [], [report.partition("\n")[0] for report in reports]

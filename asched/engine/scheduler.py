@@ -13,7 +13,6 @@ from asched.cluster.state import State
 from asched.engine.configuration import load_configuration
 from asched.engine.engine import Engine
 from asched.engine.explanation import Explanation, explain
-from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.parse import parse_deletion, parse_manifest
 from asched.objects.pod import Pod, VolumeChoices
@@ -75,7 +74,7 @@ class Scheduler:
         """What `schedule` would find if the pod were not placed yet, and whom it could preempt. It changes nothing."""
         parsed, snapshot = self._pod(pod), self._snapshot
         row = snapshot.row_of_pod.get(parsed.key)
-        placed = row.pods[parsed.key] if row else None  # Not the state's, which still has the ports that were freed.
+        placed = row.pods[parsed.key] if row else None
         snapshot.set_pod(parsed.key, None)
         try:
             return explain(self._engine, parsed)
@@ -90,25 +89,8 @@ class Scheduler:
         return admitted(pod, self._state.catalog)
 
     def _fold(self, record: Record) -> None:
-        changes = self._state.fold([record])
-        self._snapshot.apply(changes)
-        for old, new in changes:
-            if isinstance(old, Pod) and old.placed and old.shape.spec.ports:
-                self._free_ports(old, new)
+        self._snapshot.apply(self._state.fold([record]))
         self._state.life.departed.clear()  # No message can be late here, so a uid may come back.
-
-    def _free_ports(self, old: Pod, new: Object | None) -> None:
-        """kube-scheduler keeps a node's host ports in a set. So of two pods that were pinned there with the same port,
-        the first to leave frees it. The services promise more than that, and hold the port until both have left.
-        """
-        stays = isinstance(new, Pod) and new.placed and new.node == old.node
-        if not stays and (row := self._snapshot.row_named.get(old.node)):
-            for other in list(row.pods.values()):
-                spec = other.shape.spec
-                if (kept := tuple(port for port in spec.ports if port not in old.shape.spec.ports)) != spec.ports:
-                    self._snapshot.place(
-                        replace(other, shape=other.shape.with_spec(replace(spec, ports=kept))), row.name
-                    )
 
 
 def _kind(manifest: Manifest) -> object:

@@ -2,7 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from conformance.compare import check_scenario, compare_explanation
+from asched import Scheduler
+from conformance.compare import check_scenario, compare_explanation, judge_scenario
+from tests.support.manifests import node, pod
 
 MESSAGE = "0/2 nodes are available: 2 Insufficient cpu."
 NO_VICTIMS = "preemption: 0/2 nodes are available: 2 No preemption victims found for incoming pod."
@@ -65,3 +67,17 @@ def test_a_wrong_pick_or_a_crash_is_no_match(scheduler, said):
     matched, (report,) = check_scenario(scheduler, {"name": "s", "config": None, "objects": [], "steps": [step]})
     assert matched == 0
     assert said in report
+
+
+@pytest.mark.parametrize(
+    ("leavers_node", "leavers_port", "asked", "known"),
+    [("a", 80, "1", True), ("a", 81, "1", False), ("b", 80, "1", False), ("a", 80, "999", False)],
+    ids=["the shared port", "another port", "another node", "a second difference"],
+)
+def test_only_a_port_that_kube_scheduler_freed_too_early_is_excused(leavers_node, leavers_port, asked, known):
+    leaver = pod("leaver", node=leavers_node, host_port=leavers_port)
+    objects = [node("a"), node("b", unschedulable=True), pod("stays", node="a", host_port=80), leaver]
+    probe = {"probe": pod("probe", host_port=80, cpu=asked), "expect": FITS | {"feasible": ["a"], "totals": {}}}
+    scenario = {"name": "s", "config": None, "objects": objects, "steps": [{"delete": leaver}, probe]}
+    matched, reports, excused = judge_scenario(Scheduler, scenario)
+    assert (matched, len(reports), excused) == ((0, 0, ["s step 1, pod probe"]) if known else (0, 1, []))

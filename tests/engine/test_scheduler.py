@@ -90,12 +90,14 @@ def test_it_adds_nothing_that_a_kubelet_would():
     assert Simulation(bare, pod("new")).bound == {"new": "a"}
 
 
-def test_of_two_pods_pinned_with_one_host_port_the_first_to_leave_frees_it_except_in_the_services():
+def test_of_two_pods_pinned_with_one_host_port_only_the_last_to_leave_frees_it():
     objects = node("a"), pod("one", node="a", host_port=80), pod("two", node="a", host_port=80)
     scheduler, simulation = scheduler_with(*objects), Simulation(*objects, pod("new", host_port=80))
     scheduler.delete(pod("one"))
     scheduler.explain(pod("two"))
-    assert scheduler.explain(pod("new", host_port=80)).feasible == ["a"]
+    assert scheduler.explain(pod("new", host_port=80)).feasible == []
+    scheduler.delete(pod("two"))
+    assert scheduler.schedule(pod("new", host_port=80)).node == "a"
     simulation.delete(pod("one"))
     assert simulation.bound == {}
     simulation.delete(pod("two"))
