@@ -3,7 +3,7 @@
 A count is built on first use, from the pods that carry its label, and then follows every pod that comes or goes.
 """
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -39,21 +39,35 @@ class Question(Struct, frozen=True, cache_hash=True):
     """Only pods on nodes that pass this check, which must read nothing but the node."""
     any_selector: bool = False
 
-    @property
-    def lead(self) -> Selector | None:
-        """Every counted pod matches this."""
-        return () if self.any_selector and len(self.selectors) > 1 else self.selectors[0].labels
-
 
 class _Group:
     """The placed pods that look alike to any selector."""
 
-    __slots__ = ("counts", "members", "shape")
+    __slots__ = ("members", "selections", "shape")
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self.members: dict[str, Row] = {}
+        self.selections: set[_Selection] = set()
+
+
+class _Selection:
+    """The groups that some selectors match. Questions that differ only in how they count those share it."""
+
+    __slots__ = ("any_selector", "counts", "groups", "lead", "selectors")
+
+    def __init__(self, selectors: tuple[PodSelector, ...], any_selector: bool) -> None:
+        self.selectors, self.any_selector = tuple(dict.fromkeys(selectors)), any_selector
+        self.lead: Selector | None = () if any_selector and len(selectors) > 1 else selectors[0].labels
+        """Every counted pod matches this."""
+        self.groups: set[_Group] = set()
         self.counts: dict[Question, Counts] = {}
+
+    def offer(self, group: _Group, catalog: Catalog) -> None:
+        hits = (selects(selector, group.shape, catalog) for selector in self.selectors)
+        if any(hits) if self.any_selector else all(hits):
+            self.groups.add(group)
+            group.selections.add(self)
 
 
 class Census:
@@ -64,7 +78,9 @@ class Census:
         self._groups: dict[bytes, _Group] = {}
         self._carrying: dict[Label, set[_Group]] = {}
         self._counts: OrderedDict[Question, Counts] = OrderedDict()
-        self._questions = SelectorIndex[Question]()
+        self._selections: dict[tuple[tuple[PodSelector, ...], bool], _Selection] = {}
+        self._index = SelectorIndex[_Selection]()
+        self._last_by_row: tuple[_Selection, bool, Counter[Row]] | None = None
 
     def count(self, question: Question) -> Counts:
         if (counts := self._counts.get(question)) is not None:
@@ -72,63 +88,89 @@ class Census:
             return counts
         if len(self._counts) >= self.MAX_QUESTIONS:
             self._drop(next(iter(self._counts)))
-        counts = self._counts[question] = Counts()
-        self._questions.add(question, question.lead)
-        for group in self._candidates(question):
-            if self._is_asked(question, group.shape):
-                group.counts[question] = counts
-                for key, row in group.members.items():
-                    self._tally(question, counts, row.pods[key], row, 1)
+        selection, counts, key = self._selection(question), Counts(), question.topology_key
+        if selection.groups and self._snapshot.topologies.labelled(key):
+            passes = None if question.nodes is None else self._snapshot.cached(question.nodes)
+            for row, count in self._by_row(selection, question.with_terminating).items():
+                if passes is None or passes[row.index]:
+                    counts.add(row.domain(key), count)
+        self._counts[question] = selection.counts[question] = counts
         return counts
 
     def add(self, pod: Pod, row: Row) -> None:
         group = self._groups.get(pod.shape.labels_key) or self._new_group(pod.shape)
         group.members[pod.key] = row
-        for question, counts in group.counts.items():
-            self._tally(question, counts, pod, row, 1)
+        if group.selections:
+            self._tally(group, pod, row, 1)
 
     def remove(self, pod: Pod, row: Row) -> None:
         group = self._groups[pod.shape.labels_key]
         del group.members[pod.key]
-        for question, counts in group.counts.items():
-            self._tally(question, counts, pod, row, -1)
+        if group.selections:
+            self._tally(group, pod, row, -1)
         if not group.members:
             del self._groups[pod.shape.labels_key]
+            for selection in group.selections:
+                selection.groups.remove(group)
             for label in pod.shape.labels.items():
                 self._carrying[label].remove(group)
                 if not self._carrying[label]:
                     del self._carrying[label]
 
     def namespaces_changed(self) -> None:
-        for question in list(self._counts):
-            if any(selector.namespace_labels for selector in question.selectors):
-                self._drop(question)
+        for selection in list(self._selections.values()):
+            if any(selector.namespace_labels for selector in selection.selectors):
+                for question in list(selection.counts):
+                    self._drop(question)
 
-    def _tally(self, question: Question, counts: Counts, pod: Pod, row: Row, change: int) -> None:
-        if (question.with_terminating or not pod.terminating) and (
-            question.nodes is None or question.nodes.one(row, self._snapshot)
-        ):
-            counts.add(row.domain(question.topology_key), change)
+    def _tally(self, group: _Group, pod: Pod, row: Row, change: int) -> None:
+        self._last_by_row = None
+        nodes, passes = None, True  # A pod's constraints mostly share one check of the node, so it is asked once.
+        for selection in group.selections:
+            for question, counts in selection.counts.items():
+                domain = row.domain(question.topology_key)
+                if domain is not None and (question.with_terminating or not pod.terminating):
+                    if question.nodes is not nodes:
+                        nodes = question.nodes
+                        passes = nodes is None or nodes.one(row, self._snapshot)
+                    if passes:
+                        counts.add(domain, change)
 
-    def _is_asked(self, question: Question, shape: Shape) -> bool:
-        hits = (selects(selector, shape, self._snapshot.catalog) for selector in question.selectors)
-        return any(hits) if question.any_selector else all(hits)
+    def _by_row(self, selection: _Selection, with_terminating: bool) -> Counter[Row]:
+        """The last answer is kept, since a pod may ask about the same pods by many keys."""
+        last = self._last_by_row
+        if last is None or last[:2] != (selection, with_terminating):
+            members = (member for group in selection.groups for member in group.members.items())
+            rows = Counter(row for key, row in members if with_terminating or not row.pods[key].terminating)
+            last = self._last_by_row = selection, with_terminating, rows
+        return last[2]
 
-    def _candidates(self, question: Question) -> Iterator[_Group]:
-        for anchor in anchors(question.lead):
+    def _selection(self, question: Question) -> _Selection:
+        key = question.selectors, question.any_selector
+        if (selection := self._selections.get(key)) is None:
+            selection = self._selections[key] = _Selection(*key)
+            self._index.add(selection, selection.lead)
+            for group in self._candidates(selection):
+                selection.offer(group, self._snapshot.catalog)
+        return selection
+
+    def _candidates(self, selection: _Selection) -> Iterator[_Group]:
+        for anchor in anchors(selection.lead):
             yield from self._groups.values() if anchor is None else self._carrying.get(anchor, ())
 
     def _new_group(self, shape: Shape) -> _Group:
         group = self._groups[shape.labels_key] = _Group(shape)
         for label in shape.labels.items():
             self._carrying.setdefault(label, set()).add(group)
-        for question in self._questions.candidates(shape.labels):
-            if self._is_asked(question, shape):
-                group.counts[question] = self._counts[question]
+        for selection in self._index.candidates(shape.labels):
+            selection.offer(group, self._snapshot.catalog)
         return group
 
     def _drop(self, question: Question) -> None:
-        del self._counts[question]
-        self._questions.remove(question, question.lead)
-        for group in self._candidates(question):
-            group.counts.pop(question, None)
+        selection = self._selections[key := (question.selectors, question.any_selector)]
+        del self._counts[question], selection.counts[question]
+        if not selection.counts:
+            del self._selections[key]
+            self._index.remove(selection, selection.lead)
+            for group in selection.groups:
+                group.selections.remove(selection)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from asched.cluster.catalog import Catalog
 from asched.cluster.census import Census
 from asched.cluster.claims import Claims
-from asched.cluster.holdings import Holdings
+from asched.cluster.holdings import Holdings, hold_of_disks, hold_of_ports
 from asched.cluster.images import Images
 from asched.cluster.pods import Change
 from asched.cluster.row import ESTIMATED, Row
@@ -23,17 +23,17 @@ from asched.cluster.rules import Cache, Column, Reads, Rule, is_vectorised
 from asched.cluster.selector_index import SelectorIndex
 from asched.cluster.state import State
 from asched.cluster.terms import Terms
-from asched.cluster.topology import Topology
+from asched.cluster.topology import Topologies, Topology
 from asched.objects.base import Object
 from asched.objects.node import Node
-from asched.objects.pod import HostPort, Pod
+from asched.objects.pod import Pod
 from asched.objects.policy import Namespace, PodDisruptionBudget, PodGroup, Service
 from asched.objects.quantity import CPU, MEMORY, PODS
-from asched.objects.storage import CSINode, Disk, PersistentVolume, PersistentVolumeClaim, StorageClass
+from asched.objects.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
 from asched.objects.taints import Taint
 
 _ESTIMATED_CPU, _ESTIMATED_MEMORY = ESTIMATED[CPU], ESTIMATED[MEMORY]
-_MAX_TOPOLOGIES, _MAX_RESOURCES = 256, 512
+_MAX_RESOURCES = 512
 
 
 class Snapshot:
@@ -57,7 +57,8 @@ class Snapshot:
         self.assumed_victims: dict[str, Pod] = {}
         """Evicted here, but not yet in LOG, so their budgets do not show it."""
         self.census, self.terms, self.images, self.claims = Census(self), Terms(catalog), Images(), Claims()
-        self.ports, self.disks = Holdings[HostPort](), Holdings[Disk]()
+        self.ports, self.disks = Holdings(), Holdings()
+        self.topologies = Topologies(self.width)
         self.services = SelectorIndex[Service]()
         self.tainted: dict[Taint, set[int]] = {}
         self.priorities: dict[int, int] = {}
@@ -70,7 +71,6 @@ class Snapshot:
         self._allocatable: dict[str, Column] = {}
         self._free: dict[str, Column] = {}
         self._offering = Counter[str]()
-        self._topologies: dict[str, Topology] = {}
         self._nominated: dict[str, str] = {}
         self._names: list[str] = []
         self._order: NDArray[np.intp] | None = None
@@ -113,13 +113,7 @@ class Snapshot:
         return self._offering[resource] == self.node_count
 
     def topology(self, key: str) -> Topology:
-        topology = self._topologies.get(key)
-        # Values that no node has any more keep their numbers, until they are the majority.
-        if topology is None or len(topology.numbers) > 2 * self.width:
-            if len(self._topologies) >= _MAX_TOPOLOGIES:
-                self._topologies.clear()
-            topology = self._topologies[key] = Topology(key, self.rows, self.width)
-        return topology
+        return self.topologies.get(key)
 
     def descending(self) -> NDArray[np.intp]:
         """The indexes of the rows with nodes, in descending order of name."""
@@ -245,10 +239,10 @@ class Snapshot:
             del self.priorities[shape.victim_priority]
         if shape.spec.pod_affinity:
             self.terms.count(shape.spec.pod_affinity, row, sign)
-        for port in shape.spec.ports:
-            self.ports.count(port.port, port, row.index, sign)
-        for disk in shape.spec.disks:
-            self.disks.count(disk.id, disk, row.index, sign)
+        if shape.spec.ports:
+            self.ports.count(hold_of_ports(shape.spec.ports), row.index, sign)
+        if shape.spec.disks:
+            self.disks.count(hold_of_disks(shape.spec.disks), row.index, sign)
         if sign > 0:
             self.census.add(pod, row)
             if pod.claims:
@@ -296,6 +290,7 @@ class Snapshot:
                 self.tainted[taint].remove(row.index)
                 if not self.tainted[taint]:
                     del self.tainted[taint]
+            self.topologies.remove(row)
         if not was_live:
             self._occupy(row)
         row.describe(node)
@@ -305,12 +300,10 @@ class Snapshot:
             self._count_offers(row.allocatable, 1)
             self._write_columns(row)
         self._touch_node(row)
-        if recount:
-            for topology in self._topologies.values():
-                topology.update(row)
         if node is None:
             self._vacate(row)
         elif recount:
+            self.topologies.add(row)
             for taint in row.taints:
                 self.tainted.setdefault(taint, set()).add(row.index)
             for pod in row.pods.values():
@@ -371,7 +364,7 @@ class Snapshot:
         for columns in (self._allocatable, self._free):
             for resource, column in columns.items():
                 columns[resource] = np.pad(column, (0, more))
-        self._topologies.clear()
+        self.topologies.widen(self.width)
         self._cache.clear(Reads.NODE)
 
 

@@ -1,12 +1,13 @@
 """What a profile's plugins make of one pod, and the column that sums it up."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from typing import ClassVar
 
 import numpy as np
 
 from asched.cluster.row import Row
-from asched.cluster.rules import Column, Reads, Rule
+from asched.cluster.rules import Column, Mask, Reads, Rule
 from asched.cluster.snapshot import Snapshot
 from asched.engine import kernel
 from asched.engine.profile import Profile
@@ -103,6 +104,16 @@ class Filters:
             else:
                 for check in checks:
                     yield plugin, (check,)
+
+    def narrowed_to(self, rows: Mask, snapshot: Snapshot) -> "Filters":
+        """The same verdicts on these rows, without the checks of the node alone that they all pass."""
+        narrowed = copy(self)
+        narrowed._given = [
+            (plugin, [check for check in checks if check.reads != Reads.NODE or (rows > snapshot.cached(check)).any()])
+            for plugin, checks in self._given
+        ]
+        narrowed.checks = [check for _, checks in narrowed._given for check in checks]
+        return narrowed
 
     def pass_on(self, row: Row, snapshot: Snapshot) -> bool:
         for check in self.checks:  # noqa: SIM110 - a generator costs more than most checks.

@@ -59,7 +59,7 @@ def preempt(filters: Filters, among: Mask, snapshot: Snapshot) -> Candidate | st
         rows = among & (snapshot.cached(_LowestPriority()) < filters.priority)
         reasons[_NO_VICTIMS] -= int(np.count_nonzero(rows))
         _rule_out(filters, rows, snapshot, reasons)
-        budgets = Budgets(snapshot)
+        budgets, filters = Budgets(snapshot), filters.narrowed_to(rows, snapshot)
         for row, bound in _by_bound(filters, rows, snapshot):
             if best and best[0] <= bound:
                 break

@@ -1,9 +1,10 @@
 """Label selectors and node selectors."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from asched.objects.base import Value
+from asched.objects.memo import FEW, by_identity
 
 Labels = Mapping[str, str]
 
@@ -15,6 +16,9 @@ def as_integer(text: str) -> int | None:
     return int(text) if _is_integer(text) and -(2**63) <= int(text) < 2**63 else None
 
 
+_value_set: Callable[[tuple[str, ...]], frozenset[str]] = by_identity(frozenset)
+
+
 class Requirement(Value, frozen=True):
     key: str
     operator: str
@@ -24,9 +28,9 @@ class Requirement(Value, frozen=True):
         """`value` is the label's, or None where it is absent."""
         operator = self.operator
         if operator == "In":
-            return value in self.values
+            return value in (self.values if len(self.values) <= FEW else _value_set(self.values))
         if operator == "NotIn":
-            return value not in self.values
+            return value not in (self.values if len(self.values) <= FEW else _value_set(self.values))
         if operator == "Exists":
             return value is not None
         if operator == "DoesNotExist":
@@ -45,9 +49,25 @@ def selector_of(labels: Labels) -> Selector:
     return tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items()))
 
 
+@by_identity
+def _by_key(selector: Selector) -> tuple[dict[str, list[Requirement]], frozenset[str]]:
+    """The requirements on each key, and the keys that must be there."""
+    on_key: dict[str, list[Requirement]] = {}
+    for requirement in dict.fromkeys(selector):
+        on_key.setdefault(requirement.key, []).append(requirement)
+    return on_key, frozenset(each.key for each in selector if not each.accepts(None))
+
+
+def _matches_by_key(selector: Selector, labels: Labels) -> bool:
+    on_key, needed = _by_key(selector)
+    return labels.keys() >= needed and all(each.accepts(labels[key]) for key in labels for each in on_key.get(key, ()))
+
+
 def matches(selector: Selector | None, labels: Labels) -> bool:
     if selector is None:
         return False
+    if len(selector) > FEW and len(selector) > len(labels):
+        return _matches_by_key(selector, labels)
     for requirement in selector:  # noqa: SIM110 - a generator costs more than the test itself.
         if not requirement.accepts(labels.get(requirement.key)):
             return False

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from asched.objects.base import Value
-from asched.objects.memo import by_identity
+from asched.objects.memo import FEW, by_identity
 
 NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE = EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 NOT_READY, UNREACHABLE = "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"
@@ -26,9 +26,6 @@ class Toleration(Value, frozen=True):
         return self.effect in ("", taint.effect) and self.key in ("", taint.key) and self.value in (None, taint.value)
 
 
-_FEW = 8  # So many tolerations are searched faster than an index is.
-
-
 @by_identity
 def _positions(tolerations: tuple[Toleration, ...]) -> dict[str, dict[tuple[str, str | None], int]]:
     """By key, then by effect and value: where the first such toleration stands."""
@@ -40,7 +37,7 @@ def _positions(tolerations: tuple[Toleration, ...]) -> dict[str, dict[tuple[str,
 
 def first_toleration(taint: Taint, tolerations: tuple[Toleration, ...]) -> Toleration | None:
     """The first that tolerates the taint. The cost does not grow with their number."""
-    if len(tolerations) <= _FEW:
+    if len(tolerations) <= FEW:
         for toleration in tolerations:
             if toleration.tolerates(taint):
                 return toleration

@@ -175,8 +175,9 @@ class InterPodAffinity(Plugin):
         shape = pod.shape
         checks: list[Check] = []
         if affinity := shape.spec.pod_affinity:
-            if selectors := tuple(map(_sought, affinity.required)):
-                questions = tuple(Question(selectors, term.topology_key) for term in affinity.required)
+            if selectors := tuple(dict.fromkeys(map(_sought, affinity.required))):
+                keys = dict.fromkeys(term.topology_key for term in affinity.required)
+                questions = tuple(Question(selectors, key) for key in keys)
                 checks.append(HasCompany(questions, all(selects(each, shape, snapshot.catalog) for each in selectors)))
             if affinity.forbidden:
                 checks.append(AvoidsOthers(tuple(Question((_sought(t),), t.topology_key) for t in affinity.forbidden)))

@@ -48,11 +48,18 @@ def _having(keys: Sequence[str], why: str = "") -> IsSelected:
     return IsSelected(tuple(Requirement(key, "Exists") for key in keys), (), why)
 
 
-def _eligible(spread: Spread, shape: Shape, keys: Sequence[str]) -> Eligible:
-    spec, selected = shape.spec, _having(keys)
-    if spread.honors_affinity:
-        selected = IsSelected(selected.labels + spec.node_selector, spec.node_affinity)
-    return Eligible(selected, ToleratesTaints(spec.tolerations) if spread.honors_taints else None)
+def _eligible(constraints: Sequence[Spread], shape: Shape, keys: Sequence[str]) -> list[Eligible]:
+    """One for each constraint. Those with the same policies share it, since it may be as large as the pod."""
+    spec, having = shape.spec, _having(keys)
+    policies = [(spread.honors_affinity, spread.honors_taints) for spread in constraints]
+    made = {
+        (affinity, taints): Eligible(
+            IsSelected(having.labels + spec.node_selector, spec.node_affinity) if affinity else having,
+            ToleratesTaints(spec.tolerations) if taints else None,
+        )
+        for affinity, taints in set(policies)
+    }
+    return [made[policy] for policy in policies]
 
 
 def _question(spread: Spread, shape: Shape, key: str, nodes: Eligible | None) -> Question:
@@ -176,8 +183,8 @@ class PodTopologySpread(Plugin):
             return ()
         keys = [spread.topology_key for spread in constraints]
         checks: list[Check] = []
-        for spread in constraints:
-            key, nodes = spread.topology_key, _eligible(spread, shape, keys)
+        for spread, nodes in zip(constraints, _eligible(constraints, shape, keys), strict=True):
+            key = spread.topology_key
             domains = int(np.count_nonzero(_domains_among(snapshot.cached(nodes), key, snapshot)))
             room = spread.max_skew - matches(spread.selector, shape.labels)
             checks.append(_having([key], f"{_REASON} (missing required label)"))
@@ -194,8 +201,8 @@ class PodTopologySpread(Plugin):
         questions = [
             _question(spread, shape, "", None)
             if spread.topology_key == HOSTNAME
-            else _question(spread, shape, spread.topology_key, _eligible(spread, shape, keys))
-            for spread in constraints
+            else _question(spread, shape, spread.topology_key, nodes)
+            for spread, nodes in zip(constraints, _eligible(constraints, shape, keys), strict=True)
         ]
         skews = (spread.max_skew for spread in constraints)
         return Evenness(tuple(zip(questions, skews, strict=True)), _having(keys) if keys else None)

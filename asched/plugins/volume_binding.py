@@ -1,6 +1,8 @@
 """VolumeBinding: a pod goes where its volumes are, or where the claims that wait for it can get one."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import ClassVar
 
 import numpy as np
@@ -82,44 +84,68 @@ def _reaches(volume: PersistentVolume) -> Check | None:
     return plain if volume.node_affinity else None
 
 
-def _offers(claim: PersistentVolumeClaim, snapshot: Snapshot) -> list[PersistentVolume]:
-    """The volumes that could serve a claim, smallest first. One that is already meant for it excludes the others."""
-    fitting = [
-        volume
-        for volume in snapshot.catalog.of(PersistentVolume).values()
-        if volume.claim in ("", claim.key)
-        and volume.storage_class == claim.storage_class
-        and volume.size_bytes >= claim.size_bytes
-        and volume.volume_mode == claim.volume_mode
-    ]
-    offers = [volume for volume in fitting if volume.claim] or [
-        volume
-        for volume in fitting
-        if volume.available
-        and matches(claim.selector, volume.labels)
-        and {*claim.access_modes} <= {*volume.access_modes}
-    ]
-    return sorted(offers, key=lambda volume: (volume.size_bytes, volume.key))
+Offer = tuple[str, NodeSelector]
+"""A volume, with its node affinity."""
+
+
+class _Market:
+    """The volumes that could serve one pod's claims. Claims that differ only in size share one search."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._by_claim: dict[str, list[PersistentVolume]] = {}
+        for volume in catalog.of(PersistentVolume).values():
+            self._by_claim.setdefault(volume.claim, []).append(volume)
+        self._found: dict[tuple[object, ...], tuple[list[int], tuple[Offer, ...]]] = {}
+
+    def offers(self, claim: PersistentVolumeClaim) -> tuple[Offer, ...]:
+        """Smallest first. A volume that is already meant for the claim excludes the others."""
+        if meant := [volume for volume in self._of_kind(claim, claim.key) if volume.size_bytes >= claim.size_bytes]:
+            return tuple([(volume.key, volume.node_affinity) for volume in meant])
+        needs = claim.storage_class, claim.volume_mode, claim.selector, claim.access_modes
+        if needs not in self._found:
+            modes = set(claim.access_modes)
+            free = [
+                volume
+                for volume in self._of_kind(claim, "")
+                if volume.available and matches(claim.selector, volume.labels) and modes.issubset(volume.access_modes)
+            ]
+            offers = tuple([(volume.key, volume.node_affinity) for volume in free])
+            self._found[needs] = [volume.size_bytes for volume in free], offers
+        sizes, offers = self._found[needs]
+        return offers[bisect_left(sizes, claim.size_bytes) :]
+
+    def _of_kind(self, claim: PersistentVolumeClaim, meant_for: str) -> list[PersistentVolume]:
+        found = [
+            volume
+            for volume in self._by_claim.get(meant_for, ())
+            if volume.storage_class == claim.storage_class and volume.volume_mode == claim.volume_mode
+        ]
+        return sorted(found, key=lambda volume: (volume.size_bytes, volume.key))
 
 
 class Waiting(Struct, frozen=True):
     """A claim that waits for its first consumer, and the ways in which it could be served."""
 
     claim: PersistentVolumeClaim
-    offers: tuple[tuple[str, NodeSelector], ...]
-    """Volumes, each with its node affinity."""
+    offers: tuple[Offer, ...]
     provisioned_in: NodeSelector | None
     """None if its class provisions nothing."""
 
-    def ways(self, snapshot: Snapshot) -> list[tuple[str, NodeSelector]]:
+    def ways(self, snapshot: Snapshot) -> Iterator[Offer]:
         """What is left of them after other pods' choices, best first. The empty name means to provision."""
         promise = snapshot.claims.promise(self.claim.key)
         if promise and promise[0]:
-            return [offer for offer in self.offers if offer[0] == promise[0]]
-        if selected := self.claim.selected_node or (promise[1].name if promise else ""):
-            return [("", (NodeTerm(names=(Requirement("", "In", (selected,)),)),))]
-        free = [offer for offer in self.offers if offer[0] not in snapshot.claims.reserved]
-        return free if self.provisioned_in is None else [*free, ("", self.provisioned_in)]
+            yield from (offer for offer in self.offers if offer[0] == promise[0])
+        elif selected := self.claim.selected_node or (promise[1].name if promise else ""):
+            yield "", (NodeTerm(names=(Requirement("", "In", (selected,)),)),)
+        else:
+            yield from (offer for offer in self.offers if offer[0] not in snapshot.claims.reserved)
+            if self.provisioned_in is not None:
+                yield "", self.provisioned_in
+
+
+def _as_bits(rows: Mask) -> int:
+    return int.from_bytes(np.packbits(rows, bitorder="little").tobytes(), "little")
 
 
 class CanServeClaims(Check, frozen=True):
@@ -129,11 +155,15 @@ class CanServeClaims(Check, frozen=True):
 
     def choose(self, row: Row, snapshot: Snapshot) -> VolumeChoices | None:
         chosen: dict[str, str] = {}
+        seen: set[str] = set()  # A volume that one claim has looked at is either taken or out of reach.
         for waiting in self.waiting:
             for volume, where in waiting.ways(snapshot):
-                if not (volume and volume in chosen.values()) and selects_node(where, row.name, row.labels):
-                    chosen[waiting.claim.key] = volume
-                    break
+                if volume not in seen:
+                    if volume:
+                        seen.add(volume)
+                    if selects_node(where, row.name, row.labels):
+                        chosen[waiting.claim.key] = volume
+                        break
             else:
                 return None
         return tuple(chosen.items())
@@ -142,29 +172,34 @@ class CanServeClaims(Check, frozen=True):
         return self.choose(row, snapshot) is not None
 
     def all(self, snapshot: Snapshot) -> Mask:
-        passes = snapshot.live.copy()
-        taken: dict[str, Mask] = {}
+        """Sets of rows are the bits of an integer here: there is a step per claim and volume, and it must be cheap."""
+        reach = cache(lambda where: _as_bits(snapshot.cached(IsSelected((), where))))
+        passes = _as_bits(snapshot.live)
+        untaken: dict[str, int] = {}
         for waiting in self.waiting:
-            unserved = passes.copy()
+            unserved = passes
             for volume, where in waiting.ways(snapshot):
-                serves = unserved & snapshot.cached(IsSelected((), where))
-                if volume in taken:
-                    serves &= ~taken[volume]
-                if volume and len(self.waiting) > 1:
-                    taken[volume] = taken.get(volume, serves) | serves
-                unserved &= ~serves
-            passes &= ~unserved
-        return passes
+                if not unserved:
+                    break
+                rows = untaken[volume] if volume in untaken else reach(where)
+                if serves := unserved & rows:
+                    rows ^= serves
+                    unserved ^= serves
+                if volume:
+                    untaken[volume] = rows
+            passes ^= unserved
+        packed = np.frombuffer(passes.to_bytes(-(-snapshot.width // 8), "little"), np.uint8)
+        return np.unpackbits(packed, count=snapshot.width, bitorder="little").astype(np.bool_)
 
     def reserve(self, row: Row, snapshot: Snapshot) -> VolumeChoices:
         return self.choose(row, snapshot) or ()
 
 
-def _waiting(claim: PersistentVolumeClaim, snapshot: Snapshot) -> Waiting:
+def _waiting(claim: PersistentVolumeClaim, market: _Market, snapshot: Snapshot) -> Waiting:
     storage_class = snapshot.catalog.of(StorageClass).get(claim.storage_class)
     if claim.volume or storage_class is None or not storage_class.waits_for_consumer:
         raise UnplaceableError("pod has unbound immediate PersistentVolumeClaims")
-    offers = tuple((volume.key, volume.node_affinity) for volume in _offers(claim, snapshot))
+    offers = market.offers(claim)
     return Waiting(claim, offers, None if storage_class.provisioner in _NO_PROVISIONER else storage_class.topologies)
 
 
@@ -202,7 +237,10 @@ class VolumeBinding(Plugin):
                 raise UnplaceableError(message, MISSING_OBJECT)
             if claim.deleting:
                 raise UnplaceableError(f'persistentvolumeclaim "{claim.name}" is being deleted')
-        waiting = {_waiting(claim, snapshot): None for claim in claims if not claim.bound}
+        waiting = []
+        if unbound := {claim.key: claim for claim in claims if not claim.bound}:
+            market = _Market(snapshot.catalog)
+            waiting = [_waiting(claim, market, snapshot) for claim in unbound.values()]
         checks: list[Check] = []
         for claim in claims:
             if claim.bound:

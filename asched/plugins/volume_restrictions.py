@@ -6,24 +6,17 @@ from typing import ClassVar
 import numpy as np
 
 from asched.cluster.catalog import Catalog
+from asched.cluster.holdings import clash, hold_of_disks
 from asched.cluster.row import Row
 from asched.cluster.rules import Mask, Reads
 from asched.cluster.snapshot import Snapshot
 from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import Pod
-from asched.objects.storage import EBS, GCE_PD, ISCSI, RBD, Disk, PersistentVolumeClaim
+from asched.objects.storage import Disk, PersistentVolumeClaim
 from asched.plugins.base import Check, Plugin
 from asched.plugins.hints import node_joins, pod_leaves
 from asched.plugins.volumes import claims_of, is_own_claim
-
-
-def _clash(one: Disk, other: Disk) -> bool:
-    if one.id != other.id or one.plugin != other.plugin or one.plugin not in (EBS, GCE_PD, ISCSI, RBD):
-        return False
-    if one.plugin == RBD and set(one.monitors).isdisjoint(other.monitors):
-        return False
-    return one.plugin == EBS or not (one.read_only and other.read_only)
 
 
 class DisksAreFree(Check, frozen=True):
@@ -33,16 +26,14 @@ class DisksAreFree(Check, frozen=True):
     disks: tuple[Disk, ...]
 
     def one(self, row: Row, snapshot: Snapshot) -> bool:
+        wanted = hold_of_disks(self.disks)
         return not any(
-            _clash(wanted, held) for pod in row.pods.values() for held in pod.shape.spec.disks for wanted in self.disks
+            clash(wanted, hold_of_disks(held)) for pod in row.pods.values() if (held := pod.shape.spec.disks)
         )
 
     def all(self, snapshot: Snapshot) -> Mask:
         passes = np.ones(snapshot.width, np.bool_)
-        for wanted in self.disks:
-            for held, rows in snapshot.disks.holders(wanted.id):
-                if _clash(wanted, held):
-                    passes[rows] = False
+        passes[snapshot.disks.barring(hold_of_disks(self.disks))] = False
         return passes
 
 
@@ -77,7 +68,7 @@ class VolumeRestrictions(Plugin):
 
     def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
         if left := pod_leaves(old, new):
-            shares_disk = any(_clash(one, other) for one in pod.shape.spec.disks for other in left.shape.spec.disks)
+            shares_disk = clash(hold_of_disks(pod.shape.spec.disks), hold_of_disks(left.shape.spec.disks))
             return shares_disk or not set(pod.claims).isdisjoint(left.claims)
         if isinstance(old, Node) and new is None:
             return bool(pod.claims)  # The pods of a deleted node no longer count.
