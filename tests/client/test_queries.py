@@ -8,10 +8,10 @@ import pytest
 from asched.bus.client import NotFoundError
 from asched.objects.errors import InvalidError
 from asched.objects.selectors import matches
-from asched_services.queries import desk
-from asched_services.queries.desk import QueryError
+from asched_services.queries import server
+from asched_services.queries.continuations import LIFETIME_S, Continuations
 from asched_services.queries.selectors import parse_selector
-from asched_services.queries.shelf import KEPT_S, Shelf
+from asched_services.queries.server import QueryError
 from tests.support.manifests import GPU, service
 
 LABELS = {"app": "web", "example.com/tier": "2", "empty": ""}
@@ -55,17 +55,17 @@ def test_a_bad_selector_is_refused(selector):
         parse_selector(selector)
 
 
-def test_the_shelf_drops_what_is_unused_when_full_or_in_time():
-    shelf = Shelf(10)
-    used, unused = shelf.put("s", "used", 4, now=0), shelf.put("s", "unused", 4, now=1)
-    shelf.find("s", f"{used}.0", now=2)
-    newest = shelf.put("s", "newest", 4, now=3)
-    assert shelf.find("s", f"{used}.7", now=4) == (used, "used", 7)
-    shelf.tidy(now=3.5 + KEPT_S)
-    assert shelf.find("s", f"{used}.0", now=4 + KEPT_S)[1] == "used"
+def test_unused_continuations_are_dropped_for_room_or_in_time():
+    continuations = Continuations(10)
+    used, unused = continuations.put("s", "used", 4, now=0), continuations.put("s", "unused", 4, now=1)
+    continuations.find("s", f"{used}.0", now=2)
+    newest = continuations.put("s", "newest", 4, now=3)
+    assert continuations.find("s", f"{used}.7", now=4) == (used, "used", 7)
+    continuations.tidy(now=3.5 + LIFETIME_S)
+    assert continuations.find("s", f"{used}.0", now=4 + LIFETIME_S)[1] == "used"
     for gone in (unused, newest):
         with pytest.raises(QueryError, match="expired"):
-            shelf.find("s", f"{gone}.0", now=4 + KEPT_S)
+            continuations.find("s", f"{gone}.0", now=4 + LIFETIME_S)
 
 
 @pytest.mark.anyio
@@ -73,12 +73,12 @@ async def test_a_request_that_waits_too_long_for_its_turn_is_refused(monkeypatch
     lock = anyio.Lock()
 
     async def another():
-        async with desk.turn(lock):
+        async with server.turn(lock):
             return "answered"
 
-    async with desk.turn(lock):
+    async with server.turn(lock):
         with monkeypatch.context() as patch, pytest.raises(QueryError, match="too many queries"):
-            patch.setattr(desk, "_TURN_S", 0.01)
+            patch.setattr(server, "_TURN_S", 0.01)
             await asyncio.create_task(another())
     assert await another() == "answered"
 

@@ -5,7 +5,7 @@ from collections import deque
 from asched.bus.jetstream.connection import Msg
 
 MOST_WAITING = 10_000
-"""For each topic."""
+"""The most requests of one topic that wait."""
 LONGEST_WAIT_S = 1
 _WAITING_BYTES = 16 << 20
 _MOST_REFUSED = 10_000  # Any more get no reply, and their askers try again after a timeout.
@@ -33,7 +33,7 @@ class Backlog:
             self._bytes[topic] = waiting_bytes + len(message.data)
 
     def take(self, most: int, now: float) -> list[tuple[str, Msg]]:
-        """Up to `most` of each topic, oldest first. Those that have waited too long are refused on the way."""
+        """Up to `most` requests of each topic, oldest first. Those that have waited too long are refused."""
         taken: list[tuple[str, Msg]] = []
         for topic, line in self._lines.items():
             enough = len(taken) + most

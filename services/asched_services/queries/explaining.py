@@ -1,4 +1,4 @@
-"""A worker's answers, from the engine that makes the real decisions."""
+"""A worker's answers to `explain`, from the engine that makes the real decisions."""
 
 import zlib
 
@@ -16,46 +16,48 @@ from asched.engine.report import report
 from asched.objects.errors import InvalidError, quote
 from asched.objects.parse import parse_manifest
 from asched.objects.pod import Pod
-from asched_services.queries.desk import Desk, QueryError, parse, turn
-from asched_services.queries.shelf import Shelf
+from asched_services.queries.continuations import Continuations
+from asched_services.queries.server import QueryError, QueryServer, parse, turn
 from asched_services.queries.time_share import pause
 from asched_services.runtime.service import Context
 
 _TIME_SHARE = 0.25
-_SHELVED_BYTES = 64 << 20
+_CONTINUATION_BYTES = 64 << 20
 
 
 async def answer_explanations(context: Context, log: Follower, engine: Engine) -> None:
     explainer = _Explainer(context, log, engine)
     handlers = {queries.EXPLAIN: explainer.explain, f"{queries.EXPLAIN}.{context.name}": explainer.next_part}
-    await explainer.desk.run(handlers, explainer.shelf.tidy)
+    await explainer.server.run(handlers, explainer.continuations.tidy)
 
 
 class _Explainer:
     def __init__(self, context: Context, log: Follower, engine: Engine) -> None:
-        self.desk = Desk(context, log, _TIME_SHARE)
-        self.shelf = Shelf[bytes](_SHELVED_BYTES)
-        self._name, self._log, self._engine = context.name, log, engine
+        self.server = QueryServer(context, log, _TIME_SHARE)
+        self.continuations = Continuations[bytes](_CONTINUATION_BYTES)
+        self._name = context.name
+        self._log = log
+        self._engine = engine
         self._lock = anyio.Lock()
 
     async def explain(self, message: Msg) -> Explanation[Raw]:
         query = parse(message, ExplainQuery)
-        await self.desk.cover(query)
+        await self.server.cover(query)
         async with turn(self._lock):  # One at a time, with a round trip between them in which loans are served.
             await pause()
             await self._log.reach(await self._log.end())  # The asker may have heard of the pod from the queue.
             data = encode(report(self._engine, self._log.state, self._pod(query)))
-            if len(data) <= self.desk.room_bytes:
+            if len(data) <= self.server.room_bytes:
                 return Explanation(Raw(data))
             packed = await anyio.to_thread.run_sync(zlib.compress, data)
-        return self._part(self.shelf.put(queries.EXPLAIN, packed, len(packed), clock()), packed, 0)
+        return self._part(self.continuations.put(queries.EXPLAIN, packed, len(packed), clock()), packed, 0)
 
     async def next_part(self, message: Msg) -> Explanation[Raw]:
         token = parse(message, ExplainQuery).continue_
-        return self._part(*self.shelf.find(queries.EXPLAIN, token, clock()))
+        return self._part(*self.continuations.find(queries.EXPLAIN, token, clock()))
 
     def _part(self, name: str, packed: bytes, start: int) -> Explanation[Raw]:
-        end = start + self.desk.room_bytes * 3 // 4  # It travels as base64.
+        end = start + self.server.room_bytes * 3 // 4  # A part travels as base64.
         token = f"{name}.{end}" if end < len(packed) else ""
         return Explanation(part=packed[start:end], worker=self._name, continue_=token)
 

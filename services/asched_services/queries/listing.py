@@ -1,7 +1,7 @@
-"""The active queue's answers.
+"""The active queue's answers to queries for pods, nodes, other objects and the status.
 
-A listing is the matching objects of one moment, with that moment's sequences. Objects are immutable, so it costs a
-pointer each, and stays true whatever happens between its pages.
+A listing is the matching objects of one moment, with that moment's sequences. Objects are immutable, so a listing costs
+one pointer for each, and stays true whatever happens between its pages.
 """
 
 from collections.abc import Callable, Sequence
@@ -28,10 +28,10 @@ from asched.objects.parse import KINDS
 from asched.objects.pod import Pod
 from asched.objects.selectors import matches
 from asched.queue.queue import Queue
-from asched_services.queries.desk import Desk, parse, turn
-from asched_services.queries.residents import Residents
+from asched_services.queries.continuations import Continuations
+from asched_services.queries.node_index import NodeIndex
 from asched_services.queries.selectors import parse_selector
-from asched_services.queries.shelf import Shelf
+from asched_services.queries.server import QueryServer, parse, turn
 from asched_services.queries.summary import summarise
 from asched_services.queries.tally import Tally
 from asched_services.queries.time_share import pause, slices
@@ -41,7 +41,7 @@ from asched_services.runtime.service import Context
 T = TypeVar("T", bound=Object)
 
 _TIME_SHARE = 0.5
-_SHELVED_OBJECTS = 4_000_000
+_CONTINUATION_OBJECTS = 4_000_000
 _RENDERED_AT_ONCE = 128  # More pods than most nodes hold.
 
 
@@ -63,45 +63,51 @@ async def answer_queries(context: Context, log: Follower, queue: Queue, door: Do
     }
     log.observers.append(lister.observe)
     try:
-        await lister.desk.run(handlers, lister.tidy)
+        await lister.server.run(handlers, lister.tidy)
     finally:
         log.observers.remove(lister.observe)
 
 
 class _Lister:
     def __init__(self, context: Context, log: Follower, queue: Queue, door: Door) -> None:
-        self.desk = Desk(context, log, _TIME_SHARE)
+        self.server = QueryServer(context, log, _TIME_SHARE)
         self._tally = Tally(log.state, queue)
-        self._context, self._state, self._queue, self._door = context, log.state, queue, door
-        self._shelf, self._residents = Shelf[_Listing](_SHELVED_OBJECTS), Residents(log.state)
+        self._context = context
+        self._state = log.state
+        self._queue = queue
+        self._door = door
+        self._continuations = Continuations[_Listing](_CONTINUATION_OBJECTS)
+        self._node_index = NodeIndex(log.state)
         self._watchers: dict[str, set[anyio.Event]] = {}
-        # One slice of each a turn, however many ask.
+        # One scan and one long page are in progress at a time, however many are asked for.
         self._scanning, self._rendering = anyio.Lock(), anyio.Lock()
 
     def observe(self, entry: Entry, changes: list[Change]) -> None:
         self._tally.observe(entry)
-        self._residents.observe(changes)
+        self._node_index.observe(changes)
         if self._watchers:
             for old, _new in changes:
                 for event in self._watchers.get(old.key, ()) if old else ():
                     event.set()
 
     def tidy(self, now: float) -> None:
-        self._shelf.tidy(now)
-        self._residents.tidy(now)
+        self._continuations.tidy(now)
+        self._node_index.tidy(now)
 
     async def status(self, message: Msg) -> Summary:
-        await self.desk.cover(parse(message, Request))
+        await self.server.cover(parse(message, Request))
         async with turn(self._scanning):
-            totals, name = self._tally.totals(), self._context.name
+            totals = self._tally.totals()
+            name = self._context.name
             return await summarise(self._state, self._queue, totals, name, accepting=not self._door.closed)
 
     async def nodes(self, message: Msg) -> List[Raw]:
         query = parse(message, NodeQuery)
         if query.continue_:
             return await self._continue(message.subject, query)
-        selector, nodes = parse_selector(query.labels), self._state.nodes
-        await self.desk.cover(query)
+        selector = parse_selector(query.labels)
+        nodes = self._state.nodes
+        await self.server.cover(query)
         listing = await self._list(query, nodes, query.name, lambda node: matches(selector, node.labels))
         return await self._page(message.subject, listing, query.limit)
 
@@ -112,7 +118,7 @@ class _Lister:
         if query.name or query.labels:
             raise InvalidError("name" if query.name else "labels", "cannot filter this listing")
         kind = check_choice(query.kind, tuple(KINDS), "kind")
-        await self.desk.cover(query)
+        await self.server.cover(query)
         held: dict[str, Any] = self._state.pods if kind == "Pod" else self._state.catalog.of_kind(kind)
         listing = await self._list(query, held, "", lambda _: True)
         return await self._page(message.subject, listing._replace(names_only=True), query.limit)
@@ -121,7 +127,8 @@ class _Lister:
         return await self._pods(message.subject, parse(message, PodQuery))
 
     async def pods_of_node(self, message: Msg) -> List[Raw]:
-        query, node = parse(message, PodQuery), message.subject.removeprefix(self._context.names.query + queries.NODE)
+        query = parse(message, PodQuery)
+        node = message.subject.removeprefix(self._context.names.query + queries.NODE)
         if query.node not in ("", node):
             raise InvalidError("node", f"{quote(query.node)} is not the node in the subject")
         return await self._pods(message.subject, replace(query, node=node))
@@ -134,17 +141,18 @@ class _Lister:
                 raise InvalidError("until", "needs a name")
             query = replace(query, namespace=query.namespace or "default")
         key = f"{query.namespace}/{query.name}" if query.namespace and query.name else ""
-        wanted, deadline = _pod_filter(query), clock() + query.wait_seconds
-        await self.desk.cover(query)
+        wanted = _pod_filter(query)
+        deadline = clock() + query.wait_seconds
+        await self.server.cover(query)
         if query.until:
             with anyio.CancelScope(deadline=deadline):
                 await self._watch(key, lambda pod: not wanted(pod) or _has_reached(pod, query.until))
         if query.node and not key and not query.position_only:
-            await self._residents.prepare()
-            pods = self._residents.of(query.node)
+            await self._node_index.prepare()
+            pods = self._node_index.of(query.node)
             if _is_unfiltered(query) and 0 < len(pods) <= min(query.limit, _RENDERED_AT_ONCE):
-                items = self._residents.as_json(query.node)
-                if len(items) <= self.desk.room_bytes:
+                items = self._node_index.as_json(query.node)
+                if len(items) <= self.server.room_bytes:
                     return List(self._moment(), [Raw(items)])
             listing = _Listing(self._moment(), [pod for pod in pods if wanted(pod)])
         else:
@@ -177,7 +185,7 @@ class _Lister:
         return _Listing(moment, found)
 
     async def _continue(self, subject: str, query: NodeQuery) -> List[Raw]:
-        name, listing, start = self._shelf.find(subject, query.continue_, clock())
+        name, listing, start = self._continuations.find(subject, query.continue_, clock())
         return await self._page(subject, listing, query.limit, name, start)
 
     async def _page(self, subject: str, listing: _Listing, limit: int, name: str = "", start: int = 0) -> List[Raw]:
@@ -189,13 +197,14 @@ class _Lister:
             async with turn(self._rendering):
                 items = await self._render(listing, indices)
         if (end := start + len(items)) < len(objects):
-            name = name or self._shelf.put(subject, listing, len(objects), clock())
+            name = name or self._continuations.put(subject, listing, len(objects), clock())
             moment = replace(moment, continue_=f"{name}.{end}", remaining_item_count=len(objects) - end)
         return List(moment, items)
 
     async def _render(self, listing: _Listing, indices: range) -> list[Raw]:
-        """As many as fit one reply."""
-        items, room = list[Raw](), self.desk.room_bytes
+        """The views of as many of the objects as fit one reply."""
+        items: list[Raw] = []
+        room = self.server.room_bytes
         for index in indices:
             each = listing.objects[index]
             if listing.names_only:
@@ -204,8 +213,8 @@ class _Lister:
                 item = encode(pod_view(each))
             else:
                 assert isinstance(each, Node)
-                await self._residents.prepare()
-                item = encode(node_view(each, self._residents.of(each.key)))
+                await self._node_index.prepare()
+                item = encode(node_view(each, self._node_index.of(each.key)))
             if (room := room - len(item) - 1) < 0 and items:
                 break
             items.append(Raw(item))

@@ -53,7 +53,7 @@ class TimeShare:
 
 
 current_share = ContextVar[TimeShare]("current_share")
-"""A query server sets it, and the tasks of its requests inherit it."""
+"""The share of the running query server, which the tasks of its requests inherit."""
 
 
 async def pause() -> None:
@@ -64,7 +64,7 @@ async def pause() -> None:
 
 
 async def slices(items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
-    """With a pause after each."""
+    """The items in slices, with a pause after each slice."""
     for start in range(0, len(items), _SLICE):
         yield items[start : start + _SLICE]
         await pause()

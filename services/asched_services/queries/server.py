@@ -31,7 +31,8 @@ _OPEN_REQUESTS, _OPEN_BYTES = 20_000, 64 << 20
 _REPLY_BYTES, _ENVELOPE_BYTES = 512 << 10, 1024
 _STARTED_AT_ONCE = 16
 _REFUSED_AT_ONCE, _REFUSAL_INTERVAL_S = 256, 0.01
-_TURN_S, _TIDY_INTERVAL_S = 2, 5
+_TURN_S = 2
+_TIDY_INTERVAL_S = 5
 _MOST_IN_LINE = 64
 _BUSY = "too many queries are ahead of this one"
 _CODES = {
@@ -60,7 +61,7 @@ def parse(message: Msg, schema: type[T]) -> T:
 
 @asynccontextmanager
 async def turn(lock: anyio.Lock) -> AsyncIterator[None]:
-    """Refuses a request before its asker gives up on it, or the line would fill with requests that nobody awaits."""
+    """Holds the lock, or refuses the request before its asker gives up: no line may fill with abandoned requests."""
     if lock.locked() and lock.statistics().tasks_waiting >= _MOST_IN_LINE:
         raise QueryError("TooManyRequests", _BUSY)
     with anyio.move_on_after(_TURN_S) as waiting:
@@ -73,10 +74,11 @@ async def turn(lock: anyio.Lock) -> AsyncIterator[None]:
         lock.release()
 
 
-class Desk:
+class QueryServer:
     def __init__(self, context: Context, log: Follower, share: float) -> None:
         """`share` is the part of the process's time that queries may take."""
-        self._context, self._log = context, log
+        self._context = context
+        self._log = log
         self._share = TimeShare(share)
         self._backlog = Backlog()
         self._work_due, self._refusals_due, self._cover_due = Signal(), Signal(), Signal()
@@ -86,7 +88,7 @@ class Desk:
 
     @property
     def room_bytes(self) -> int:
-        """What the content of one reply may take."""
+        """The bytes that the content of one reply may take."""
         return min(_REPLY_BYTES, self._context.connection.link().max_payload - _ENVELOPE_BYTES)
 
     async def cover(self, request: Request) -> None:
@@ -105,7 +107,10 @@ class Desk:
                 raise QueryError("Timeout", f"the {service} service has read up to message {cursor}, not {sequence}")
 
     async def run(self, handlers: Mapping[str, Handler], tidy: Callable[[float], None]) -> None:
-        """`handlers` are by what follows `query.`. Of several processes that have the same one, one gets a request."""
+        """Serves until cancelled. `handlers` are by topic, which is what follows `query.` in the subject.
+
+        If several processes serve one topic, NATS gives each request to one of them.
+        """
         context = self._context
         current_share.set(self._share)
         async with AsyncExitStack() as stack:
@@ -145,7 +150,8 @@ class Desk:
 
     async def _send_refusals(self) -> None:
         """Refusals are paced and not metered: in a flood they would use up the share, and nobody would be answered."""
-        refused, data = self._backlog.refused, encode(_status("TooManyRequests", _BUSY))
+        refused = self._backlog.refused
+        data = encode(_status("TooManyRequests", _BUSY))
         while True:
             await self._refusals_due.wait()
             while refused:
@@ -188,7 +194,8 @@ class Desk:
         await self._reply(message, reply)
 
     async def _reply(self, message: Msg, reply: object) -> None:
-        connection, data = self._context.connection, encode(reply)
+        connection = self._context.connection
+        data = encode(reply)
         with suppress(BusError, ValueError):  # The asker tries again, or gave a reply subject that cannot be used.
             if len(data) > (limit := connection.link().max_payload):
                 data = encode(_status("InternalError", f"the answer is over NATS's max_payload of {limit:,} bytes"))

@@ -4,34 +4,38 @@ import secrets
 from collections import OrderedDict
 from typing import Generic, NamedTuple, TypeVar
 
-from asched_services.queries.desk import QueryError
+from asched_services.queries.server import QueryError
 
 T = TypeVar("T")
 
-KEPT_S = 60
+LIFETIME_S = 60
 _MOST = 4096
 
 
-class _Kept(NamedTuple):
+class _Entry(NamedTuple):
     subject: str
     size: int
     expires: float
 
 
-class Shelf(Generic[T]):
-    """A token is a name and an offset, so asking twice gives the same part. The least recently used goes first."""
+class Continuations(Generic[T]):
+    """A cache of unfinished answers, which drops the least recently used first.
+
+    A continue token is an answer's name and an offset, so asking twice gives the same part.
+    """
 
     def __init__(self, capacity: int) -> None:
         self._values: dict[str, T] = {}
-        self._kept = OrderedDict[str, _Kept]()
+        self._entries = OrderedDict[str, _Entry]()
         self._room = capacity
 
     def put(self, subject: str, value: T, size: int, now: float) -> str:
-        """Returns its name. Only requests on `subject` will find it, since permissions go by subject."""
-        while self._kept and (size > self._room or len(self._kept) >= _MOST):
+        """Returns the value's name. Only requests on `subject` find it, since permissions go by subject."""
+        while self._entries and (size > self._room or len(self._entries) >= _MOST):
             self._drop_oldest()
         name = secrets.token_hex(12)
-        self._values[name], self._kept[name] = value, _Kept(subject, size, now + KEPT_S)
+        self._values[name] = value
+        self._entries[name] = _Entry(subject, size, now + LIFETIME_S)
         self._room -= size
         return name
 
@@ -40,17 +44,17 @@ class Shelf(Generic[T]):
         name, _, offset = token.partition(".")
         if not (offset.isascii() and offset.isdigit() and len(offset) < 12):
             raise QueryError("BadRequest", "continue: is not a token from an earlier reply")
-        if (kept := self._kept.get(name)) is None or kept.subject != subject:
+        if (entry := self._entries.get(name)) is None or entry.subject != subject:
             raise QueryError("Expired", "the continue token has expired: ask again without it")
-        self._kept[name] = kept._replace(expires=now + KEPT_S)
-        self._kept.move_to_end(name)
+        self._entries[name] = entry._replace(expires=now + LIFETIME_S)
+        self._entries.move_to_end(name)
         return name, self._values[name], int(offset)
 
     def tidy(self, now: float) -> None:
-        while self._kept and next(iter(self._kept.values())).expires <= now:
+        while self._entries and next(iter(self._entries.values())).expires <= now:
             self._drop_oldest()
 
     def _drop_oldest(self) -> None:
-        name, kept = self._kept.popitem(last=False)
+        name, entry = self._entries.popitem(last=False)
         del self._values[name]
-        self._room += kept.size
+        self._room += entry.size

@@ -13,13 +13,14 @@ from asched.objects.pod import Pod
 from asched_services.queries.time_share import slices
 from asched_services.queries.views import pod_view
 
-_KEPT_S = 60
+_LIFETIME_S = 60
 _CACHED_BYTES = 32 << 20
 
 
-class Residents:
+class NodeIndex:
     def __init__(self, state: State) -> None:
-        self._state, self._building = state, anyio.Lock()
+        self._state = state
+        self._building = anyio.Lock()
         self._index: defaultdict[str, dict[str, Pod]] | None = None
         self._missed: list[Change] | None = None
         """What changed while the index was being built."""
@@ -28,15 +29,15 @@ class Residents:
         self._json_bytes = 0
 
     async def prepare(self) -> None:
-        """Call it before `of`."""
+        """Builds the index, or keeps it alive. `of` and `as_json` need this first."""
         if self._index is None:
             async with self._building:
                 if self._index is None:
                     await self._build()
-        self._expires = clock() + _KEPT_S
+        self._expires = clock() + _LIFETIME_S
 
     def of(self, node: str) -> list[Pod]:
-        """Finished pods included."""
+        """The node's pods, the finished ones included."""
         assert self._index is not None
         return list(self._index.get(node, {}).values())
 
@@ -79,5 +80,6 @@ class Residents:
                         index[pod.node][pod.key] = pod
         finally:
             self._missed = None
-        self._index, self._expires = index, clock() + _KEPT_S
+        self._index = index
+        self._expires = clock() + _LIFETIME_S
         self.observe(missed)
