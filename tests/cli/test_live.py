@@ -80,7 +80,7 @@ def test_delete_needs_only_names_and_says_what_it_did_not_delete(run):
 
 
 def test_delete_does_not_warn_of_a_node_given_by_name_alone(run):
-    assert run("delete", "-f", "-", input="{kind: Node, metadata: {name: absent}}").stderr == ""
+    assert run("delete", "-f", "-", input="kind: Node\nmetadata: {name: absent}").stderr == ""
 
 
 def test_delete_names_the_line_of_a_bad_name(run):

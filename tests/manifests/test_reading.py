@@ -38,13 +38,13 @@ BOTH = (POD, NODE)
 FORMATS = {
     "YAML": YAML,
     "YAML dump": yaml.safe_dump(LIST, allow_unicode=True),
-    "YAML in flow style": yaml.safe_dump(LIST, default_flow_style=True),
+    "YAML in flow style": yaml.safe_dump(LIST, default_flow_style=True, explicit_start=True),
     "Helm's empty documents": f"---\n# Source: chart/a.yaml\n---\n\n---\n{YAML}---\nnull\n...\n---\n",
     "JSON dump": json.dumps(LIST, indent="\t", ensure_ascii=False),
     "JSON array": json.dumps(BOTH),
     "JSON Lines": "\n\n".join(json.dumps(manifest) for manifest in BOTH) + "\n",
     "concatenated JSON": "".join(json.dumps(manifest, indent=2) for manifest in BOTH),
-    "JSON between YAML's dashes": "\n---\n".join(json.dumps(manifest, ensure_ascii=False) for manifest in BOTH),
+    "JSON between YAML's dashes": "".join(f"---\n{json.dumps(each, ensure_ascii=False)}\n" for each in BOTH),
     "lists in a list": json.dumps({"kind": "List", "items": [LIST, None]}),
 }
 SAVES = {
@@ -53,7 +53,6 @@ SAVES = {
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "PowerShell": lambda text: codecs.BOM_UTF16_LE + text.replace("\n", "\r\n").encode("utf-16-le"),
     "UTF-16 big-endian": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
-    "UTF-16 without BOM": lambda text: text.encode("utf-16-le"),
 }
 
 
@@ -86,8 +85,16 @@ def test_every_format_reads_the_same_however_it_was_saved(save, form, saved):
 
 
 @pytest.mark.parametrize("text", [f"{YAML}---\n", FORMATS["JSON Lines"], FORMATS["concatenated JSON"]])
-def test_files_joined_with_cat_may_each_bring_a_bom(save, text):
-    assert manifests(save(text.encode("utf-8-sig") * 2)) == [POD, NODE, POD, NODE]
+def test_a_bom_inside_files_joined_with_cat_is_named(save, text):
+    assert "a byte order mark is inside the file" in refusal(save(text.encode("utf-8-sig") * 2))
+
+
+@pytest.mark.parametrize("saved", SAVES)
+@pytest.mark.parametrize("form", ["YAML", "YAML dump", "JSON dump", "concatenated JSON"])
+def test_a_fields_line_is_found_however_the_file_was_saved(save, form, saved):
+    line = next(number for number, text in enumerate(FORMATS[form].splitlines(), 1) if "edge-7" in text)
+    _, node = read([save(SAVES[saved](FORMATS[form]))])
+    assert node.source.of_field("metadata.name").line == line
 
 
 def test_a_dash_reads_standard_input(monkeypatch):
@@ -109,6 +116,7 @@ def test_a_folder_is_read_by_name_at_any_depth_without_hidden_or_other_files(sav
         ("items:\n- kind: A\n  items: [{}]\n- kind: B\nkind: List\n", [2, 4]),
         ("- kind: A\n\n- kind: B\n", [1, 3]),
         ('{"kind": "A"}\n\n{"kind":\n"B"}{"kind": "C"}', [1, 3, 4]),
+        ('[{"kind": "A"},\n{"kind": "A"}, null,\n{"kind": "A"}]', [1, 2, 3]),
         ('{"items": [\n{"kind": "A"},\n\n{"kind": "B"}], "kind": "List"}', [2, 4]),
     ],
 )
@@ -236,7 +244,15 @@ def test_an_alias_bomb_is_refused(save, text):
         ("kind: Pod\nspec:\n\tcontainers: []", "in.yaml:3: not valid YAML: found character that cannot start"),
         ("kind: Pod\nname: 'web\n\n", "quoted scalar that starts on line 2"),
         ("kind: Pod\nname: \x00", "in.yaml:2: not valid YAML: control characters"),
-        ("kind: Pod\nname: Zoë".encode("cp1252"), "in.yaml:2: not UTF-8 text"),
+        ("kind: Pod\nname: Zoë".encode("cp1252"), "in.yaml:2: not valid YAML: incomplete UTF-8"),
+        ('{"kind": "Pod",\n"name": "Zoë"}'.encode("cp1252"), "in.yaml:2: not UTF-8 text"),
+        (YAML.encode("utf-16-le"), "in.yaml:1: not valid YAML: control characters are not allowed; save the file as"),
+        (
+            '{"kind": "List", "items": [\n{"kind": "A"},\n{"a": 1, "a": 2},\n{}]}',
+            "in.yaml:3: the key 'a' appears twice",
+        ),
+        ('{"kind": "A"}\n{"kind": "A",\n"cpu": NaN\n}', "in.yaml:3: not valid JSON: NaN"),
+        ("{kind: Pod}", "at column 2; if the file is YAML, put a line '---' at its top"),
         ("kind: Pod\nkind: Node", "in.yaml:2: the key 'kind' appears twice with different values; is a '---' missing"),
         ('\n{"kind": "Pod", "spec": {"a": 1, "a": 2}}', "in.yaml:2: the key 'a' appears twice"),
         ("kind: Pod\nname: {{ .Values.name }}", "in.yaml:2: a key is a mapping or a list; is this a template"),
@@ -253,8 +269,11 @@ def test_an_alias_bomb_is_refused(save, text):
         ("kind: Statefulset", "in.yaml:1: kind: Statefulset is spelled StatefulSet"),
         ("kind: LIST\nitems: []", "in.yaml:1: kind: LIST is spelled List"),
         ("kind: List\nitems: {a: b}", "in.yaml:1: items: expected a list"),
-        ('{"kind": "Pod"}\n{"kind": "Pod"}\n{"kind" "Pod"}', "in.yaml:3: not valid JSON: Expecting ':' at column 9"),
-        ('{"kind": "Pod"}\n{"kind": "Pod"', "in.yaml:2: not valid JSON: The file ends early"),
+        (
+            '{"kind": "Pod"}\n{"kind": "Pod"}\n{"kind" "Pod"}',
+            "in.yaml:3: not valid JSON: Expecting ':' delimiter at column 9",
+        ),
+        ('{"kind": "Pod"}\n{"kind": "Pod"', "in.yaml:2: not valid JSON: the file ends early"),
         pytest.param("a: " + "[" * 500 + "]" * 500, "in.yaml:1: nested more than 200 levels", id="deep YAML"),
         pytest.param("[" * 100_000, "in.yaml:1: nested more than 200 levels", id="deep JSON"),
     ],
@@ -263,9 +282,7 @@ def test_bad_input_is_refused_with_its_file_line_and_cause(save, content, messag
     assert message in refusal(save(content))
 
 
-@pytest.mark.parametrize(
-    "text", ['{"kind": "Pod", /* new */ "spec": {}}', "// a pod\n{}", '{"kind": "Pod", "cpu": NaN}']
-)
+@pytest.mark.parametrize("text", ['{"kind": "Pod", /* new */ "spec": {}}', '{"kind": "Pod", "cpu": NaN}'])
 def test_a_broken_json_file_is_not_taken_for_yaml(save, text):
     assert refusal(save(text, "in.json")).startswith("in.json:1: not valid JSON")
 

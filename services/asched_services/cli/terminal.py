@@ -85,7 +85,10 @@ def _escaped_for_json(match: re.Match[str]) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, indent: int = 0) -> None:
-    """Aligned columns in kubectl's manner, one line per row whatever the terminal's width."""
+    """Aligned columns in kubectl's manner, one line per row whatever the terminal's width.
+
+    rich's tables take 200 times as long, which is a minute for the pods of a large cluster.
+    """
     cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = [(" " * indent + _GAP.join(map(str.ljust, row, widths))).rstrip() for row in cells]

@@ -1,4 +1,4 @@
-"""From paths to documents: finds the files, decodes them, picks the parser and flattens lists."""
+"""From paths to documents: finds the files, picks the parser and flattens lists."""
 
 import json
 import os
@@ -12,19 +12,18 @@ from typing import Any, NoReturn
 from asched.objects.parse import KINDS
 from asched.workloads import schema as workload
 from asched_services.manifests.document import Document, InputError, Manifest, Source
-from asched_services.manifests.json_parser import parse_json
+from asched_services.manifests.json_reader import parse_json
 from asched_services.manifests.values import Parsed, settle_nulls
-from asched_services.manifests.yaml_parser import parse_yaml
+from asched_services.manifests.yaml_reader import parse_yaml
 
 _STDIN = "-"
-_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-_SUFFIXES = (".yaml", ".yml", *_JSON_SUFFIXES)
+_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
 _KIND = re.compile(r"[A-Z][A-Za-z0-9-]*")
 _KIND_SPELLINGS = {
     spelling.lower(): spelling for kind in ("", *KINDS, *workload.KINDS) for spelling in (kind, f"{kind}List")
 }
-_STARTS_LIKE_JSON = re.compile(r"\s*[\[{]")
-_BOM_OF_A_JOINED_FILE = re.compile(r"(?<=[\n}])\ufeff")
+_STARTS_AS_JSON = re.compile(rb"[^!-~]*[\[{]")
+"""The first visible ASCII character is a brace or a bracket."""
 
 
 def read(paths: Sequence[str], warn: Callable[[InputError], object] = lambda warning: None) -> list[Document]:
@@ -86,23 +85,13 @@ def _unreadable(path: str, error: OSError) -> NoReturn:
     raise InputError(Source(_name(path)), f"cannot be read: {error.strerror or error}") from None
 
 
-def _text(path: str) -> str:
+def _parse(path: str) -> Parsed:
+    """The file's documents, without the empty ones."""
     try:
         data = sys.stdin.buffer.read() if path == _STDIN else Path(path).read_bytes()
     except OSError as error:
         _unreadable(path, error)
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
-        cause = f"not {error.encoding.upper()} text; save the file as UTF-8"
-        raise InputError(Source(_name(path), line), cause) from None
-    return _BOM_OF_A_JOINED_FILE.sub("", text) if "\ufeff" in text else text
-
-
-def _parse(path: str) -> Parsed:
-    """The file's documents, without the empty ones."""
-    parsed = _parse_either(path)
+    parsed = (parse_json if _STARTS_AS_JSON.match(data) else parse_yaml)(data, _name(path))
     parsed.documents = [(value, line) for value, line in parsed.documents if value is not None]
     for value, line in parsed.documents:
         if isinstance(value, dict | list):
@@ -111,26 +100,6 @@ def _parse(path: str) -> Parsed:
             except ValueError as error:
                 raise InputError(Source(_name(path), line), str(error)) from None
     return parsed
-
-
-def _parse_either(path: str) -> Parsed:
-    text, file = _text(path), _name(path)
-    if path.lower().endswith(_JSON_SUFFIXES):
-        return parse_json(text, file)  # Not YAML, which would take a comment in JSON for part of a key.
-    errors = []
-    if _STARTS_LIKE_JSON.match(text):
-        try:
-            return parse_json(text, file)
-        except InputError as error:
-            errors.append(error)  # YAML may start with a bracket too.
-    utf8 = text.encode()
-    del text  # A dump can be hundreds of megabytes.
-    try:
-        return parse_yaml(utf8, file)
-    except InputError as error:
-        errors.append(error)
-    # The parser that got further is the one that the file was written for.
-    raise max(errors, key=lambda error: error.source.line or 0)
 
 
 def _shown(value: Any) -> str:

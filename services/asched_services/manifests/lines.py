@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 _CHUNK_BYTES = 1 << 16
-_JSON_INDENT = re.compile(rb"[ \t]*(?=\{)")  # YAML takes tabs only inside brackets.
+_JSON_INDENT = re.compile(rb"[ \t\]},]*(?=\{)")  # Tabs and the end of the value before are not YAML.
 _STEP = re.compile(r"\[([^]]*)\]|([^.[]+)")
 _OPENS = (yaml.MappingStartEvent, yaml.SequenceStartEvent)
 _CLOSES = (yaml.MappingEndEvent, yaml.SequenceEndEvent)

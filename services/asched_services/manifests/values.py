@@ -6,6 +6,7 @@ from typing import Any
 
 MAX_DEPTH = 200  # Far beyond any real manifest, and well within Python's stack.
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+JOINED_FILES = "a byte order mark is inside the file, as when files are joined; pass them to -f one by one"
 
 _STRING_MAPS = frozenset({"labels", "annotations", "nodeSelector", "matchLabels"})
 

@@ -10,7 +10,7 @@ import yaml
 
 from asched_services.manifests import yaml_scalars
 from asched_services.manifests.document import InputError, Source
-from asched_services.manifests.values import MAX_DEPTH, TOO_DEEP, Parsed, repeated_key
+from asched_services.manifests.values import JOINED_FILES, MAX_DEPTH, TOO_DEEP, Parsed, repeated_key
 
 # A file's aliases may stand for this many values, and two more for each of its bytes.
 _FREE_ALIASED_VALUES = 200_000
@@ -21,8 +21,10 @@ _ITEM: Any = object()  # In a sequence, where values have no key.
 _MERGE: Any = object()  # The key `<<`.
 
 
-def parse_yaml(utf8: bytes, file: str) -> Parsed:
-    builder = _Builder(utf8)
+def parse_yaml(data: bytes, file: str) -> Parsed:
+    if (joint := data.find("\n\ufeff".encode())) >= 0:  # libyaml would take the mark for indentation.
+        raise InputError(Source(file, data.count(b"\n", 0, joint) + 2), JOINED_FILES)
+    builder = _Builder(data)
     try:
         return builder.build()
     except yaml.MarkedYAMLError as error:
@@ -31,23 +33,24 @@ def parse_yaml(utf8: bytes, file: str) -> Parsed:
             cause += f", {error.context} that starts on line {error.context_mark.line + 1}"
         raise InputError(Source(file, error.problem_mark.line + 1 if error.problem_mark else None), cause) from None
     except yaml.reader.ReaderError as error:
-        line = utf8.count(b"\n", 0, error.position) + 1
-        raise InputError(Source(file, line), f"not valid YAML: {error.reason}") from None
+        line = data.count(b"\n", 0, error.position) + 1
+        raise InputError(Source(file, line), f"not valid YAML: {error.reason}; save the file as UTF-8") from None
     except ValueError as error:
         raise InputError(Source(file, builder.line), str(error)) from None
 
 
 class _Builder:
-    def __init__(self, utf8: bytes) -> None:
+    def __init__(self, data: bytes) -> None:
         self.line = 1  # Where building failed.
-        self._utf8 = utf8
-        self._parser = yaml.CBaseLoader(io.BytesIO(utf8))
+        self._data = data
+        self._parser = yaml.CBaseLoader(io.BytesIO(data))
         self._anchors: dict[str, Any] = {}
-        self._aliased_values_left = _FREE_ALIASED_VALUES + 2 * len(utf8)
+        self._aliased_values_left = _FREE_ALIASED_VALUES + 2 * len(data)
 
     def build(self) -> Parsed:
         """One loop over local variables, since it runs tens of millions of times."""
-        parsed = Parsed(utf8=self._utf8)
+        parsed = Parsed()
+        stream_start: Any = self._parser.get_event()
         # Equal scalars are resolved once and share one object, which saves most of a dump's memory.
         plain: dict[str, Any] = {}
         quoted: dict[str, str] = {}
@@ -110,6 +113,9 @@ class _Builder:
         except ValueError:
             self.line = event.start_mark.line + 1
             raise
+        parsed.utf8 = self._data
+        if stream_start.encoding != "utf-8":
+            parsed.utf8 = self._data.decode(stream_start.encoding).encode()
         return parsed
 
     def _aliased(self, anchor: str, depth: int) -> Any:
