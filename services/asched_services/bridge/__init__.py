@@ -2,9 +2,9 @@
 
     API server ──watching──▶ mirror ──publishing──▶ asched ──following──▶ acting ──▶ API server
 
-The bridge stores nothing. As it takes over it lists both sides, tells asched how the cluster stands, and finishes what
-asched has decided and the cluster does not show. A standby watches nothing: if its view were behind its predecessor's,
-it would delete pods from asched that exist.
+The bridge stores nothing. As it takes over it lists both sides, claims the prefix, tells asched how the cluster stands,
+and finishes what asched has decided and the cluster does not show. A standby watches nothing: if its view were behind
+its predecessor's, it would delete pods from asched that exist.
 """
 
 import logging
@@ -21,6 +21,7 @@ from asched_services.bridge.credentials import Credentials
 from asched_services.bridge.events import Recorder
 from asched_services.bridge.following import Follower
 from asched_services.bridge.mirror import Mirror
+from asched_services.bridge.ownership import Claim
 from asched_services.bridge.publishing import Publisher
 from asched_services.bridge.stripping import Stripper
 from asched_services.bridge.watching import Watcher, wait_for_access
@@ -51,8 +52,9 @@ async def serve(context: Context) -> None:
 
 async def _lead(context: Context, api: Api, client: Client, tasks: TaskGroup) -> None:
     mirror = await _mirrored(context, api, tasks)
-    publisher = Publisher(context.connection, context.names, mirror)
+    publisher = Publisher(Claim(context.connection, context.names, client, mirror), context.names, mirror)
     logger.info("Listed the cluster", extra={kind: len(mirror.objects[kind]) for kind in ("Node", "Pod")})
+    await publisher.claim()
     stored = await publisher.barrier()
     await _compare(client, mirror, stored)
     pods = await client.pods(after=stored)

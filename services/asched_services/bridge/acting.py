@@ -7,7 +7,7 @@ from typing import Protocol
 
 from anyio.abc import TaskGroup
 
-from asched.bus.client import Binding, Client, PodView
+from asched.bus.client import Binding, Client, Eviction, PodView
 from asched.objects.pod import SCHEDULER_ERROR
 from asched_services.bridge.api import Api
 from asched_services.bridge.binding import Bind
@@ -15,7 +15,7 @@ from asched_services.bridge.conditions import explain
 from asched_services.bridge.errands import Errands
 from asched_services.bridge.events import Recorder
 from asched_services.bridge.mirror import Mirror
-from asched_services.bridge.preemption import preempt
+from asched_services.bridge.preemption import Preemptions
 from asched_services.bridge.stripping import Seen, SeenPod
 from asched_services.bridge.volumes import UnbindableError
 from asched_services.runtime import metrics
@@ -25,7 +25,7 @@ logger = logging.getLogger("asched.bridge")
 
 class Actor(Protocol):
     def bind(self, pod: SeenPod, binding: Binding | PodView) -> None: ...
-    def preempt(self, pod: SeenPod, node: str) -> None: ...
+    def preempt(self, pod: SeenPod, word: Eviction | PodView) -> None: ...
     def explain(self, pod: SeenPod, reason: str, message: str, nominated: str) -> None: ...
 
 
@@ -35,8 +35,8 @@ class DryRun:
     def bind(self, pod: SeenPod, binding: Binding | PodView) -> None:
         logger.info("Would bind", extra={"pod": pod.key, "node": binding.node})
 
-    def preempt(self, pod: SeenPod, node: str) -> None:
-        logger.info("Would preempt", extra={"pod": pod.key, "node": node})
+    def preempt(self, pod: SeenPod, word: Eviction | PodView) -> None:
+        logger.info("Would preempt", extra={"pod": pod.key, "node": word.node})
 
     def explain(self, pod: SeenPod, reason: str, message: str, nominated: str) -> None:
         logger.info("Would leave pending", extra={"pod": pod.key, "reason": reason, "why": message})
@@ -48,8 +48,9 @@ class Live:
     ) -> None:
         self._api, self._mirror, self._client, self._recorder = api, mirror, client, recorder
         self._bind_timeout_s = bind_timeout_s
+        self._preemptions = Preemptions(api, mirror, client, recorder)
         # Apart, because events come in a stream of their own: a late failure must not end a bind.
-        self._decisions = Errands[int | str](tasks, "decision")
+        self._decisions = Errands[int](tasks, "decision")
         self._explanations = Errands[tuple[str, str, str]](tasks, "status")
         mirror.pod_observers.append(self._observe)
 
@@ -60,9 +61,8 @@ class Live:
                 self._explanations.cancel(pod.uid)
             self._decisions.start(pod.uid, binding.sequence, partial(self._bind, pod, binding))
 
-    def preempt(self, pod: SeenPod, node: str) -> None:
-        work = partial(preempt, self._api, self._mirror, self._recorder, pod.key, pod.uid, node)
-        self._decisions.start(pod.uid, "preempt", work)
+    def preempt(self, pod: SeenPod, word: Eviction | PodView) -> None:
+        self._decisions.start(pod.uid, word.sequence, partial(self._preemptions.carry_out, pod, word))
 
     def explain(self, pod: SeenPod, reason: str, message: str, nominated: str) -> None:
         aim = reason, message, nominated
@@ -84,6 +84,10 @@ class Live:
             metrics.BINDS.labels("released").inc()
             logger.warning("Releasing pod %s from %s: %s", pod.key, binding.node, error)
             self.explain(pod, SCHEDULER_ERROR, f"Binding to {binding.node} failed: {error}", "")
+            # If it has just been preempted, a release alone would end it in asched while Kubernetes has it pending.
+            await self._client.spare(
+                binding if isinstance(binding, PodView) else Eviction(binding.metadata, node=binding.node)
+            )
             await self._client.release(binding, str(error))
         else:
             metrics.BINDS.labels("bound" if bound else "needless").inc()

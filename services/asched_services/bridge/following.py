@@ -1,6 +1,5 @@
 """Takes asched's word, from a listing and then from its streams, and holds it against the API server's."""
 
-import logging
 from contextlib import aclosing
 
 from asched.bus.client import Binding, Client, PodView
@@ -11,8 +10,6 @@ from asched.objects.pod import GATED, SCHEDULER_ERROR
 from asched_services.bridge.acting import Actor
 from asched_services.bridge.mirror import Mirror
 from asched_services.bridge.stripping import Seen, SeenPod
-
-logger = logging.getLogger("asched.bridge")
 
 
 class Follower:
@@ -33,7 +30,7 @@ class Follower:
         if (pod := self._mirror.pod(view.key, view.metadata.uid)) is None:
             return
         if view.status.reason == "Preempted":
-            self._actor.preempt(pod, view.node)
+            self._actor.preempt(pod, view)
         elif not view.node:
             self._failed(pod, view.scheduled.reason, view.scheduled.message, view.status.nominated_node_name)
         elif pod.pending:
@@ -50,9 +47,7 @@ class Follower:
                     if pod.node not in ("", decision.node):
                         self._mirror.retell("Pod", pod.key)
                 elif decision.cause == "Preempted":
-                    self._actor.preempt(pod, decision.node)
-                elif decision.cause in ("Tainted", "NodeLost"):
-                    logger.error("Leaving pod %s to Kubernetes: start the binder with --no-evict", pod.key)
+                    self._actor.preempt(pod, decision)
 
     async def follow_events(self, client: Client, after: int) -> None:
         async with aclosing(client.events(after=after)) as events:

@@ -1,47 +1,183 @@
-"""Deletes a victim. Nothing else in the bridge deletes anything."""
+"""Deletes a victim while its preemptor needs the room, and spares it otherwise. Nothing else in the bridge deletes."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import anyio
+from msgspec import field, json
 
+from asched.bus.client import Client, Eviction, PodView
+from asched.objects.parse.schema import Schema
+from asched.objects.pod import FINISHED
+from asched.objects.reports import PREEMPTOR_ANNOTATION
 from asched_services.bridge import paths
 from asched_services.bridge.api import Api, ApiServerError
 from asched_services.bridge.conditions import now
 from asched_services.bridge.events import Recorder
 from asched_services.bridge.mirror import Mirror
-from asched_services.bridge.stripping import Condition
+from asched_services.bridge.stripping import Condition, Seen, SeenPod
 from asched_services.bridge.throttle import Lane, pauses
 
 logger = logging.getLogger("asched.bridge")
 
 _LONGEST_PAUSE_S = 30
+_CATCH_UP_S = 0.02
+_MARK = "DisruptionTarget"
+_MESSAGE = "Preempted by a pod of higher priority on node "  # Which one may be another tenant's business.
 
 
-async def preempt(api: Api, mirror: Mirror, recorder: Recorder, key: str, uid: str, node: str) -> None:
-    """It never gives up, since the preemptor waits for this room.
+class _Metadata(Schema):
+    uid: str
+    resource_version: str
+    deletion_timestamp: str | None = None
 
-    As in kube-scheduler it is a delete, not an eviction: disruption budgets were weighed when the victims were chosen.
-    """
-    path, marked = paths.item("Pod", key), False
-    message = f"Preempted by a pod of higher priority on node {node}"  # Which one may be another tenant's business.
-    for pause_s in pauses(_LONGEST_PAUSE_S):
-        pod = mirror.pod(key, uid)
-        if pod is None or pod.deleting or pod.node not in ("", node):
+
+class _Spec(Schema):
+    node_name: str = ""
+
+
+class _Status(Schema):
+    phase: str = ""
+    conditions: tuple[Condition, ...] = ()
+
+
+class _Pod(Schema):
+    metadata: _Metadata
+    spec: _Spec
+    status: _Status = field(default_factory=_Status)
+
+    @property
+    def marked(self) -> bool:
+        conditions = self.status.conditions
+        return any((each.type, each.status) == (_MARK, "True") and _MESSAGE in each.message for each in conditions)
+
+
+class _Pods(Schema):
+    items: list[_Pod] | None = None
+
+
+class Preemptions:
+    def __init__(self, api: Api, mirror: Mirror, client: Client, recorder: Recorder) -> None:
+        self._api, self._mirror, self._client, self._recorder = api, mirror, client, recorder
+        self._pending: dict[str, str] = {}
+        """The keys of the pods that wait for asched, by uid."""
+        self._deletions: dict[str, set[anyio.CancelScope]] = {}
+        """Those under way, by their preemptor's uid."""
+        for pod in mirror.objects["Pod"].values():
+            self._observe(None, pod)
+        mirror.pod_observers.append(self._observe)
+
+    async def carry_out(self, victim: SeenPod, word: Eviction | PodView) -> None:
+        """A victim with no preemptor on record is spared too. A pod that still needs the room then preempts again."""
+        preemptor = word.metadata.annotations.get(PREEMPTOR_ANNOTATION, "")
+        if key := self._pending.get(preemptor):
+            with self._while_pending(preemptor):
+                if await self._delete(victim, word, key, preemptor):
+                    return
+        await self._spare(victim, word)
+
+    def _observe(self, old: Seen | None, new: Seen | None) -> None:
+        if isinstance(old, SeenPod) and old.pending:
+            del self._pending[old.uid]
+        if isinstance(new, SeenPod) and new.pending:
+            self._pending[new.uid] = new.key
+        if old and old.uid not in self._pending:
+            for scope in self._deletions.get(old.uid, ()):
+                scope.cancel()
+
+    @contextmanager
+    def _while_pending(self, preemptor: str) -> Iterator[None]:
+        """A request may wait long for its turn, so it is not enough to ask before each."""
+        scopes = self._deletions.setdefault(preemptor, set())
+        with anyio.CancelScope() as scope:
+            scopes.add(scope)
+            try:
+                yield
+            finally:
+                scopes.remove(scope)
+                if not scopes:
+                    del self._deletions[preemptor]
+
+    async def _delete(self, victim: SeenPod, word: Eviction | PodView, preemptor_key: str, preemptor: str) -> bool:
+        """Tries for as long as the preemptor waits for this room. Returns False if the victim is to stay.
+
+        As in kube-scheduler it is a delete, not an eviction: disruption budgets were weighed when it was chosen.
+        """
+        announced, waits = False, pauses(_LONGEST_PAUSE_S)
+        while victim.preemptible:
+            try:
+                if (pod := await self._read(victim.key, victim.uid)) is None:
+                    return True
+                if pod.spec.node_name != word.node or not await self._waits(preemptor_key, preemptor, word):
+                    return False
+                pod = pod if pod.marked else await self._mark(victim.key, pod)
+                if not announced:
+                    self._recorder.record(victim, "Preempted", _MESSAGE + word.node)
+                    announced = True
+                # With the version, a request that arrives after the mark is taken off deletes nothing.
+                expected = {"uid": victim.uid, "resourceVersion": pod.metadata.resource_version}
+                path = paths.item("Pod", victim.key)
+                await self._api.send(Lane.DECISIONS, "DELETE", path, {"preconditions": expected})
+            except ApiServerError as error:
+                logger.warning("Cannot preempt pod %s yet: %s", victim.key, error)
+                await anyio.sleep(next(waits))
+            else:
+                logger.info("Preempted", extra={"pod": victim.key, "node": word.node})
+                return True
+        return False
+
+    async def _waits(self, key: str, uid: str, word: Eviction | PodView) -> bool:
+        """Whether both asched and the API server have this preemptor waiting, for the victim's node."""
+        view = await self._view(key, uid, word)
+        if view is None or view.status.nominated_node_name != word.node:
+            return False
+        return (pod := await self._read(key, uid)) is not None and not pod.spec.node_name
+
+    async def _mark(self, key: str, pod: _Pod) -> _Pod:
+        """So that a Job's failure policy can tell this from a failure of the pod."""
+        mark = Condition(_MARK, "True", "PreemptionByScheduler", _MESSAGE + pod.spec.node_name, now())
+        return await self._patch(key, pod, mark)
+
+    async def _spare(self, victim: SeenPod, word: Eviction | PodView) -> None:
+        """The mark goes first: a successor finishes only what asched still has as a victim."""
+        if (pod := await self._unmark(victim)) is None:
             return
-        if not pod.preemptible:
-            logger.warning("Sparing pod %s: with the present options it cannot be a victim", key)
-            return
-        try:
-            if not marked:  # So that a Job's failure policy can tell this from a failure of the pod.
-                condition = Condition("DisruptionTarget", "True", "PreemptionByScheduler", message, now())
-                patch = {"metadata": {"uid": uid}, "status": {"conditions": [condition]}}
-                await api.send(Lane.DECISIONS, "PATCH", f"{path}/status", patch)
-                recorder.record(pod, "Preempted", message)
-                marked = True
-            await api.send(Lane.DECISIONS, "DELETE", path, {"preconditions": {"uid": uid}})
-        except ApiServerError as error:
-            logger.warning("Cannot preempt pod %s yet: %s", key, error)
-            await anyio.sleep(pause_s)
-        else:
-            logger.info("Preempted", extra={"pod": key, "node": node})
-            return
+        unbound = None if pod.spec.node_name else await self._view(victim.key, victim.uid, word)
+        await self._client.spare(word)
+        if unbound and unbound.sequence:
+            await self._client.release(unbound, "preempted before it was bound")
+        logger.info("Spared", extra={"pod": victim.key, "node": word.node})
+
+    async def _unmark(self, victim: SeenPod) -> _Pod | None:
+        waits = pauses(_LONGEST_PAUSE_S)
+        while True:
+            try:
+                if (pod := await self._read(victim.key, victim.uid)) and pod.marked:
+                    return await self._patch(victim.key, pod, {"type": _MARK, "$patch": "delete"})
+            except ApiServerError as error:
+                logger.warning("Cannot spare pod %s yet: %s", victim.key, error)
+                await anyio.sleep(next(waits))
+            else:
+                return pod
+
+    async def _view(self, key: str, uid: str, word: Eviction | PodView) -> PodView | None:
+        """The pod as asched has it. The queue, which answers, may not have read the eviction yet."""
+        namespace, _, name = key.partition("/")
+        while (found := await self._client.pods(namespace=namespace, name=name)).sequence < word.sequence:
+            await anyio.sleep(_CATCH_UP_S)
+        return next((each for each in found.items if each.metadata.uid == uid), None)
+
+    async def _read(self, key: str, uid: str) -> _Pod | None:
+        """The pod, unless it is ending or gone. Not from the mirror, whose watch may be behind after an outage."""
+        namespace, _, name = key.partition("/")
+        path = f"{paths.collection('Pod', namespace)}?fieldSelector=metadata.name%3D{name}"  # It has no right to get.
+        for pod in json.decode(await self._api.send(Lane.READS, "GET", path), type=_Pods).items or ():
+            if pod.metadata.uid == uid and not pod.metadata.deletion_timestamp and pod.status.phase not in FINISHED:
+                return pod
+        return None
+
+    async def _patch(self, key: str, pod: _Pod, condition: object) -> _Pod:
+        patch = {"metadata": {"resourceVersion": pod.metadata.resource_version}, "status": {"conditions": [condition]}}
+        answer = await self._api.send(Lane.DECISIONS, "PATCH", f"{paths.item('Pod', key)}/status", patch)
+        return json.decode(answer, type=_Pod)

@@ -2,17 +2,16 @@
 
 import logging
 from collections.abc import Iterator
-from functools import partial
 
 import anyio
 from msgspec import json
 
 from asched.bus.client import FullError, Receipt
 from asched.bus.client.batches import deletion, listed
-from asched.bus.jetstream.connection import Connection, retrying
 from asched.bus.names import Names
 from asched.bus.signal import clock
 from asched_services.bridge.mirror import Backlog, Mirror, Name, Stage
+from asched_services.bridge.ownership import Claim
 
 logger = logging.getLogger("asched.bridge")
 
@@ -40,13 +39,22 @@ def _deletion(kind: str, key: str) -> bytes:
 
 
 class Publisher:
-    def __init__(self, connection: Connection, names: Names, mirror: Mirror) -> None:
-        self._connection, self._names, self._mirror = connection, names, mirror
+    def __init__(self, claim: Claim, names: Names, mirror: Mirror) -> None:
+        self._claim, self._names, self._mirror = claim, names, mirror
+
+    async def claim(self) -> None:
+        """Before anything else."""
+        while True:
+            try:
+                return await self._claim.take()
+            except FullError as error:
+                await _wait_for_room(error)
 
     async def run(self) -> None:
         while True:
             await anyio.sleep(_INTERVAL_S)
             await self._mirror.changed.wait(clock() + _UNHURRIED_S)
+            await self._claim.check()  # An idle bridge has to notice too.
             await self.publish()
 
     async def publish(self) -> None:
@@ -62,8 +70,8 @@ class Publisher:
         """A query made after this includes all that is in the inboxes, whoever sent it."""
         while True:
             try:
-                pods = await self._store(self._names.pods, listed([]))
-                return Receipt(pods=pods, nodes=await self._store(self._names.nodes, listed([])))
+                pods = await self._claim.store(self._names.pods, listed([]))
+                return Receipt(pods=pods, nodes=await self._claim.store(self._names.nodes, listed([])))
             except FullError as error:
                 await _wait_for_room(error)
 
@@ -74,14 +82,11 @@ class Publisher:
             names, stored = list(backlog[stage]), 0
             try:
                 for message, done in messages(self._mirror, stage, names):
-                    await self._store(subject, message)
+                    await self._claim.store(subject, message)
                     stored = done
                 stored = len(names)
             finally:
                 backlog[stage] = dict.fromkeys(names[stored:])
-
-    async def _store(self, subject: str, message: bytes) -> int:
-        return await retrying(partial(self._connection.store, subject, message))
 
 
 async def _wait_for_room(error: FullError) -> None:

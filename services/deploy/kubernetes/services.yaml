@@ -82,8 +82,7 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: asched
-          # Kubernetes evicts for taints and lost nodes itself.
-          args: [run, binder, --no-evict]
+          args: [run, binder]
 ---
 apiVersion: apps/v1
 kind: Deployment

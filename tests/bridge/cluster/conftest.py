@@ -51,7 +51,7 @@ def relay(kubernetes):
 
 
 @pytest.fixture
-def site(request, kubernetes, server, tmp_path):
-    """The core services run. As a parameter it takes their options."""
-    with Deployment(server, *getattr(request, "param", ["--no-evict"]), config=UNLIMITED) as deployment:
+def site(kubernetes, server, tmp_path):
+    """The core services run."""
+    with Deployment(server, config=UNLIMITED) as deployment:
         yield Site(kubernetes, deployment.start_all(), tmp_path)

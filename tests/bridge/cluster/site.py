@@ -22,11 +22,15 @@ class Site:
         self.kubernetes, self.deployment, self.wait = kubernetes, deployment, deployment.wait
         self._folder = folder
 
-    def bridge(self, *options, user=None, port=None, config=None, patch=None, standby=False):
-        """With the shipped ServiceAccount's rights. It returns once the bridge is in step, or ready as a `standby`."""
+    def start_bridge(self, *options, user=None, port=None, config=None, patch=None):
+        """With the shipped ServiceAccount's rights."""
         path = self._folder / f"kubeconfig-{len(self.deployment.processes)}"
         self.kubernetes.write_kubeconfig(path, user=user, port=port)
-        process = self.deployment.start("bridge", "--kubeconfig", path, *options, config=config, patch=patch)
+        return self.deployment.start("bridge", "--kubeconfig", path, *options, config=config, patch=patch)
+
+    def bridge(self, *options, standby=False, **details):
+        """It returns once the bridge is in step, or ready as a `standby`."""
+        process = self.start_bridge(*options, **details)
         self.wait("the bridge", lambda: process.ready if standby else process.logged("In step"))
         return process
 

@@ -1,7 +1,5 @@
 from itertools import pairwise
 
-import pytest
-
 from benchmarks import workloads
 from benchmarks.audit import audit
 from conformance.control_plane import url
@@ -154,15 +152,15 @@ def test_a_binding_for_a_replaced_pod_does_not_bind_its_successor(site, kubernet
     assert kubernetes.node_of(new) is None
 
 
-@pytest.mark.parametrize("site", [["--evict"]], indirect=True)
-def test_no_pod_is_deleted_for_a_taint_even_if_the_binder_evicts(site, kubernetes):
+def test_taint_evictions_are_left_to_kubernetes(site, kubernetes):
     kubernetes.create(only := node("a"), web := ours("web"))
-    bridge = site.bridge()
+    site.bridge()
     site.bound(web)
     kubernetes.patch(only, {"spec": {"taints": [taint("broken", "NoExecute")]}})
-    site.wait("the eviction to reach the bridge", lambda: bridge.logged("--no-evict"))
+    site.wait("the taint", lambda: site.ask("nodes")[0]["spec"].get("taints"))
     kubernetes.create(later := ours("later"))
     site.event(later, "FailedScheduling")
+    assert site.deployment.outside.evictions() == []
     assert "deletionTimestamp" not in kubernetes.get(web)["metadata"]
 
 

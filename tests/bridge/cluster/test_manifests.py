@@ -43,7 +43,7 @@ def test_every_pod_is_admitted_under_the_restricted_standard_and_has_probes(cont
 def test_the_command_line_takes_each_services_arguments(templates, service):
     verb, *arguments = templates[f"asched-{service}"]["spec"]["containers"][0]["args"]
     options = run.command.make_context(verb, arguments, click.Context(run.command)).params
-    assert (verb, options["name"], options["evict"]) == ("run", service, service != "binder")
+    assert (verb, options["name"]) == ("run", service)
 
 
 def test_the_configuration_has_the_profile_asched():

@@ -1,5 +1,10 @@
+import pytest
+
+from tests.bridge.cluster.faults import GUARDED
 from tests.bridge.cluster.site import ours
 from tests.support.manifests import node, pod
+
+DENIED, UNAVAILABLE = {"code": 403, "message": "not this one"}, {"code": 503, "message": "not now"}
 
 
 def deleting(kubernetes, manifest):
@@ -30,3 +35,70 @@ def test_another_schedulers_pod_is_a_victim_only_when_that_is_asked_for(site, ku
     assert bridge.stop() == 0
     site.bridge("--preempt-others")
     site.wait("the victim's deletion", lambda: deleting(kubernetes, other))
+
+
+class Standoff:
+    """A preemptor waits for a victim whose deletion is denied."""
+
+    def __init__(self, site, admission, **bridge_options):
+        self._site, self._kubernetes = site, site.kubernetes
+        self.victim = ours("victim", cpu="1", node="a", namespace=GUARDED)
+        self.urgent = ours("urgent", cpu="1", priorityClassName="urgent")
+        admission.refusal = DENIED
+        self._kubernetes.create(node("a", cpu="1"), self.victim, self.urgent)
+        self.bridge = site.bridge(**bridge_options)
+        site.wait("a denial", lambda: self.bridge.logged("not this one"))
+        assert self._kubernetes.condition(self.victim, "DisruptionTarget")["status"] == "True"
+
+    def assert_spared(self):
+        self._site.deployment.outside.event("victim", "Spared", GUARDED)
+        assert not deleting(self._kubernetes, self.victim)
+        assert self._kubernetes.condition(self.victim, "DisruptionTarget") == {}
+
+
+def test_a_denied_deletion_is_tried_again_while_the_preemptor_waits(site, kubernetes, admission):
+    standoff = Standoff(site, admission)
+    admission.refusal = None
+    site.wait("the victim's deletion", lambda: deleting(kubernetes, standoff.victim))
+
+
+def test_a_victim_is_spared_once_its_preemptor_is_gone_and_can_be_chosen_again(site, kubernetes, admission):
+    standoff = Standoff(site, admission)
+    kubernetes.remove(standoff.urgent)
+    standoff.assert_spared()
+    admission.refusal = None
+    kubernetes.create(standoff.urgent)
+    site.wait("the victim's deletion", lambda: deleting(kubernetes, standoff.victim))
+
+
+@pytest.mark.parametrize("outage", ["bridge", "network"])
+def test_a_victim_is_spared_if_its_preemptor_went_unseen(site, kubernetes, admission, relay, outage):
+    standoff = Standoff(site, admission, port=relay.port)
+    stop, start = (standoff.bridge.kill, site.bridge) if outage == "bridge" else (relay.cut, relay.mend)
+    stop()
+    kubernetes.remove(standoff.urgent)
+    admission.refusal = None
+    start()
+    standoff.assert_spared()
+
+
+def test_a_victim_is_spared_once_its_preemptor_has_found_other_room(site, kubernetes, admission):
+    standoff = Standoff(site, admission)
+    kubernetes.create(node("b", cpu="1"))
+    assert site.bound(standoff.urgent) == "b"
+    standoff.assert_spared()
+
+
+def test_a_victim_that_was_never_bound_is_placed_again_instead_of_deleted(site, kubernetes, admission):
+    admission.refusal = UNAVAILABLE
+    kubernetes.create(node("a", cpu="1"), victim := ours("victim", cpu="1", namespace=GUARDED))
+    site.bridge()
+    site.wait("an attempt to bind it", lambda: admission.asked)
+    kubernetes.create(urgent := ours("urgent", cpu="1", priorityClassName="urgent"))
+    assert site.bound(urgent) == "a"
+    admission.refusal = None
+    site.waiting(victim, "Insufficient cpu")
+    kubernetes.create(node("b", cpu="1"))
+    assert site.bound(victim) == "b"
+    assert kubernetes.condition(victim, "DisruptionTarget") == {}
+    assert {each["kind"] for _, each in admission.asked} == {"Binding"}

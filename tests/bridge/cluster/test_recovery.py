@@ -1,6 +1,11 @@
+from functools import partial
+
 import anyio
 
+from asched.bus.client import Client
+from asched.bus.queries import QUEUED
 from asched.bus.writer import Writer
+from asched_services.bridge.publishing import Publisher
 from tests.bridge.cluster.faults import GUARDED
 from tests.bridge.cluster.site import UNLIMITED, methods_used, ours
 from tests.support.manifests import node, pod, storage_class
@@ -97,26 +102,49 @@ def test_a_standby_finishes_the_binds_and_preemptions_of_a_killed_bridge(site, k
     assert site.bound(urgent) == "a"
 
 
-def lag_behind_the_other_inbox():
+def hold_back_the_quicker_pod(gate):
     append = Writer.append
 
     async def append_late(self, records, **positions):
-        if any(b"quicker" in bytes(record) for record in records):
-            await anyio.sleep(1)
+        while any(b"quicker" in bytes(record) for record in records) and not gate.exists():
+            await anyio.sleep(0.01)
         return await append(self, records, **positions)
 
     Writer.append = append_late
 
 
-def test_an_old_choice_is_made_again_rather_than_carried_out(site, kubernetes):
+def open_gate_once_asched_is_waited_for_or_told(gate):
+    """Intake goes on when the bridge waits for it, or else only when a release has taken effect without it."""
+    status, release, publish = Client.status, Client.release, Publisher.publish
+
+    async def status_opening(self, **options):
+        gate.touch()
+        return await status(self, **options)
+
+    async def release_opening(self, pod, message):
+        await status(self, after=await release(self, pod, message))
+        while (await self.pods(name=pod.metadata.name)).items[0].scheduled.reason == QUEUED and not gate.exists():
+            await anyio.sleep(0.01)
+        gate.touch()
+
+    async def publish_arming(self):
+        await publish(self)
+        Client.status, Client.release = status_opening, release_opening
+
+    Publisher.publish = publish_arming
+
+
+def test_an_old_choice_is_made_again_rather_than_carried_out(site, kubernetes, tmp_path):
+    gate = tmp_path / "gate"
     site.deployment.active("intake").stop()
-    site.deployment.start("intake", patch=lag_behind_the_other_inbox)
+    site.deployment.start("intake", patch=partial(hold_back_the_quicker_pod, gate))
     kubernetes.create(node("a", cpu="1"), web := ours("web", cpu="1"))
     rehearsal = site.bridge("--dry-run")
     site.wait("a report", lambda: rehearsal.logged("Would bind"))
     rehearsal.stop()
     kubernetes.create(pod("quicker", cpu="1", node="a"))
-    site.bridge(config=UNLIMITED | {"bindTimeoutSeconds": 0.001})
+    patch = partial(open_gate_once_asched_is_waited_for_or_told, gate)
+    site.bridge(config=UNLIMITED | {"bindTimeoutSeconds": 0.001}, patch=patch)
     site.waiting(web, "Insufficient cpu")
     assert site.deployment.outside.bindings() == [("web", "a")], "the rehearsal's alone"
 
