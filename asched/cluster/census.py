@@ -76,6 +76,7 @@ class Census:
     def __init__(self, snapshot: "Snapshot") -> None:
         self._snapshot = snapshot
         self._groups: dict[bytes, _Group] = {}
+        self._emptied: set[_Group] = set()
         self._carrying: dict[Label, set[_Group]] = {}
         self._counts: OrderedDict[Question, Counts] = OrderedDict()
         self._selections: dict[tuple[tuple[PodSelector, ...], bool], _Selection] = {}
@@ -103,19 +104,31 @@ class Census:
         if group.selections:
             self._tally(group, pod, row, 1)
 
-    def remove(self, pod: Pod, row: Row) -> None:
+    def remove(self, pod: Pod, row: Row, *, for_now: bool) -> None:
+        """With `for_now`, its group stays until `sweep`, so that no selector is tried again if it comes back."""
         group = self._groups[pod.shape.labels_key]
         del group.members[pod.key]
         if group.selections:
             self._tally(group, pod, row, -1)
         if not group.members:
-            del self._groups[pod.shape.labels_key]
-            for selection in group.selections:
-                selection.groups.remove(group)
-            for label in pod.shape.labels.items():
-                self._carrying[label].remove(group)
-                if not self._carrying[label]:
-                    del self._carrying[label]
+            if for_now:
+                self._emptied.add(group)
+            else:
+                self._drop_group(group)
+
+    def sweep(self) -> None:
+        while self._emptied:
+            if not (group := self._emptied.pop()).members:
+                self._drop_group(group)
+
+    def _drop_group(self, group: _Group) -> None:
+        del self._groups[group.shape.labels_key]
+        for selection in group.selections:
+            selection.groups.remove(group)
+        for label in group.shape.labels.items():
+            self._carrying[label].remove(group)
+            if not self._carrying[label]:
+                del self._carrying[label]
 
     def namespaces_changed(self) -> None:
         for selection in list(self._selections.values()):

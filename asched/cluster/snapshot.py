@@ -217,6 +217,8 @@ class Snapshot:
             yield
         finally:
             self._in_trial = outer
+            if not outer:
+                self.census.sweep()
 
     def _account(self, pod: Pod, row: Row, sign: int) -> None:
         spec, free, index, columns = pod.shape.spec, row.free, row.index, self._free
@@ -248,7 +250,7 @@ class Snapshot:
             if pod.claims:
                 self.claims.add(pod, row)
         else:
-            self.census.remove(pod, row)
+            self.census.remove(pod, row, for_now=self._in_trial)
             if pod.claims:
                 self.claims.remove(pod)
 

@@ -29,7 +29,7 @@ class Budgets:
         return keys
 
     def _charged_for(self, pod: Pod) -> list[PodDisruptionBudget]:
-        return [each for each in self._snapshot.catalog.budgets_over(pod.shape) if pod.name not in each.disrupted]
+        return [each for each in self._snapshot.catalog.budgets_over(pod.shape) if not each.accounts_for(pod.name)]
 
     def _allowance(self, budget: PodDisruptionBudget) -> int:
         spent = budget.spent + sum(budget in self._charged_for(pod) for pod in self._snapshot.assumed_victims.values())

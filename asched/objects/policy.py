@@ -1,5 +1,7 @@
 """The kinds that group pods or set their terms."""
 
+from bisect import bisect_left
+
 from asched.objects.base import Object
 from asched.objects.selectors import Selector
 from asched.objects.taints import Toleration
@@ -50,11 +52,15 @@ class PodDisruptionBudget(Object, frozen=True):
     allowed: int | None = None
     """`status.disruptionsAllowed`. None where no controller wrote a status: then the two bounds decide."""
     disrupted: tuple[str, ...] = ()
-    """The names of the pods that `allowed` already accounts for."""
+    """The names of the pods that `allowed` already accounts for, sorted."""
     min_available: int | str | None = None
     max_unavailable: int | str | None = None
     spent: int = 0
     """Victims since that status. Written by the fold."""
+
+    def accounts_for(self, name: str) -> bool:
+        place = bisect_left(self.disrupted, name)
+        return self.disrupted[place : place + 1] == (name,)
 
 
 def namespace_labels(name: str, known: Namespace | None) -> dict[str, str]:

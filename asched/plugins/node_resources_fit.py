@@ -52,13 +52,19 @@ class HasRoom(Check, frozen=True):
     def reachable(self, snapshot: Snapshot) -> Mask | bool:
         return self.resource == PODS or snapshot.allocatable(self.resource) >= float(self.amount)
 
+    def _is_ample(self, snapshot: Snapshot) -> bool:
+        """Every node has enough as it is, so what its pods hold need not be added up."""
+        return not snapshot.nominees and not (snapshot.live & (snapshot.free(self.resource) < float(self.amount))).any()
+
     def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
         if self.amount >= EXACT_FLOATS:
             return None
+        if self._is_ample(snapshot):
+            return snapshot.live.copy()
         return snapshot.cached(Freeable(self.resource, priority, up_to)) >= float(self.amount)
 
     def fewest_victims(self, snapshot: Snapshot, priority: int) -> Column | None:
-        if self.amount >= EXACT_FLOATS:
+        if self.amount >= EXACT_FLOATS or self._is_ample(snapshot):
             return None
         shortfall = self.amount - snapshot.cached(Freeable(self.resource, priority, -np.inf))
         fewest: Column = np.ceil(shortfall / np.maximum(snapshot.cached(LargestRequest(self.resource)), 1))

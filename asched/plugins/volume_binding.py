@@ -1,8 +1,9 @@
 """VolumeBinding: a pod goes where its volumes are, or where the claims that wait for it can get one."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property
+from heapq import merge
 from typing import ClassVar
 
 import numpy as np
@@ -11,9 +12,11 @@ from msgspec import Struct
 from asched.cluster.catalog import Catalog
 from asched.cluster.row import Row
 from asched.cluster.rules import Mask, Reads
+from asched.cluster.selector_index import Label, anchors
 from asched.cluster.snapshot import Snapshot
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError
+from asched.objects.memo import FEW
 from asched.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE, Node
 from asched.objects.pod import MISSING_OBJECT, Pod, VolumeChoices
 from asched.objects.selectors import NodeSelector, NodeTerm, Requirement, matches, selects_node
@@ -88,6 +91,36 @@ Offer = tuple[str, NodeSelector]
 """A volume, with its node affinity."""
 
 
+class _Pool(Struct, frozen=True, cache_hash=True, dict=True):
+    """Volumes of one kind, smallest first."""
+
+    sizes: tuple[int, ...]
+    offers: tuple[Offer, ...]
+
+    @classmethod
+    def of(cls, volumes: list[PersistentVolume]) -> "_Pool":
+        volumes = sorted(volumes, key=lambda volume: (volume.size_bytes, volume.key))
+        offers = tuple([(volume.key, volume.node_affinity) for volume in volumes])
+        return cls(tuple([volume.size_bytes for volume in volumes]), offers)
+
+    @cached_property
+    def _places(self) -> dict[Label | None, list[int]]:
+        """By a label that a node must have to reach them, or None."""
+        places: dict[Label | None, list[int]] = {}
+        for place, (_, where) in enumerate(self.offers):
+            for anchor in {anchor for term in where for anchor in anchors(term.labels)} if where else (None,):
+                places.setdefault(anchor, []).append(place)
+        return places
+
+    def fitting(self, size_bytes: int, row: Row | None) -> Iterable[Offer]:
+        """Those of at least this size. With a row, most that it cannot reach are left out."""
+        start = bisect_left(self.sizes, size_bytes)
+        if row is None or len(self.offers) <= FEW:
+            return self.offers[start:]
+        lists = filter(None, map(self._places.get, (None, *row.labels.items())))
+        return map(self.offers.__getitem__, merge(*(each[bisect_left(each, start) :] for each in lists)))
+
+
 class _Market:
     """The volumes that could serve one pod's claims. Claims that differ only in size share one search."""
 
@@ -95,51 +128,49 @@ class _Market:
         self._by_claim: dict[str, list[PersistentVolume]] = {}
         for volume in catalog.of(PersistentVolume).values():
             self._by_claim.setdefault(volume.claim, []).append(volume)
-        self._found: dict[tuple[object, ...], tuple[list[int], tuple[Offer, ...]]] = {}
+        self._pools: dict[tuple[object, ...], _Pool] = {}
 
-    def offers(self, claim: PersistentVolumeClaim) -> tuple[Offer, ...]:
-        """Smallest first. A volume that is already meant for the claim excludes the others."""
+    def pool(self, claim: PersistentVolumeClaim) -> _Pool:
+        """A volume that is already meant for the claim excludes the others."""
         if meant := [volume for volume in self._of_kind(claim, claim.key) if volume.size_bytes >= claim.size_bytes]:
-            return tuple([(volume.key, volume.node_affinity) for volume in meant])
+            return _Pool.of(meant)
         needs = claim.storage_class, claim.volume_mode, claim.selector, claim.access_modes
-        if needs not in self._found:
+        if needs not in self._pools:
             modes = set(claim.access_modes)
             free = [
                 volume
                 for volume in self._of_kind(claim, "")
                 if volume.available and matches(claim.selector, volume.labels) and modes.issubset(volume.access_modes)
             ]
-            offers = tuple([(volume.key, volume.node_affinity) for volume in free])
-            self._found[needs] = [volume.size_bytes for volume in free], offers
-        sizes, offers = self._found[needs]
-        return offers[bisect_left(sizes, claim.size_bytes) :]
+            self._pools[needs] = _Pool.of(free)
+        return self._pools[needs]
 
     def _of_kind(self, claim: PersistentVolumeClaim, meant_for: str) -> list[PersistentVolume]:
-        found = [
+        return [
             volume
             for volume in self._by_claim.get(meant_for, ())
             if volume.storage_class == claim.storage_class and volume.volume_mode == claim.volume_mode
         ]
-        return sorted(found, key=lambda volume: (volume.size_bytes, volume.key))
 
 
 class Waiting(Struct, frozen=True):
     """A claim that waits for its first consumer, and the ways in which it could be served."""
 
     claim: PersistentVolumeClaim
-    offers: tuple[Offer, ...]
+    pool: _Pool
     provisioned_in: NodeSelector | None
     """None if its class provisions nothing."""
 
-    def ways(self, snapshot: Snapshot) -> Iterator[Offer]:
+    def ways(self, snapshot: Snapshot, row: Row | None = None) -> Iterator[Offer]:
         """What is left of them after other pods' choices, best first. The empty name means to provision."""
+        offers = self.pool.fitting(self.claim.size_bytes, row)
         promise = snapshot.claims.promise(self.claim.key)
         if promise and promise[0]:
-            yield from (offer for offer in self.offers if offer[0] == promise[0])
+            yield from (offer for offer in offers if offer[0] == promise[0])
         elif selected := self.claim.selected_node or (promise[1].name if promise else ""):
             yield "", (NodeTerm(names=(Requirement("", "In", (selected,)),)),)
         else:
-            yield from (offer for offer in self.offers if offer[0] not in snapshot.claims.reserved)
+            yield from (offer for offer in offers if offer[0] not in snapshot.claims.reserved)
             if self.provisioned_in is not None:
                 yield "", self.provisioned_in
 
@@ -157,7 +188,7 @@ class CanServeClaims(Check, frozen=True):
         chosen: dict[str, str] = {}
         seen: set[str] = set()  # A volume that one claim has looked at is either taken or out of reach.
         for waiting in self.waiting:
-            for volume, where in waiting.ways(snapshot):
+            for volume, where in waiting.ways(snapshot, row):
                 if volume not in seen:
                     if volume:
                         seen.add(volume)
@@ -199,8 +230,8 @@ def _waiting(claim: PersistentVolumeClaim, market: _Market, snapshot: Snapshot) 
     storage_class = snapshot.catalog.of(StorageClass).get(claim.storage_class)
     if claim.volume or storage_class is None or not storage_class.waits_for_consumer:
         raise UnplaceableError("pod has unbound immediate PersistentVolumeClaims")
-    offers = market.offers(claim)
-    return Waiting(claim, offers, None if storage_class.provisioner in _NO_PROVISIONER else storage_class.topologies)
+    pool = market.pool(claim)
+    return Waiting(claim, pool, None if storage_class.provisioner in _NO_PROVISIONER else storage_class.topologies)
 
 
 class VolumeBindingArgs(Args, frozen=True):

@@ -4,8 +4,10 @@ from typing import ClassVar
 
 import pytest
 
+from asched.cluster.holdings import hold_of_ports
 from asched.cluster.rules import Reads
 from asched.cluster.snapshot import Snapshot
+from asched.objects.pod import HostPort
 from asched.plugins.base import Check, Plugin, Ranking, Score
 from tests.support.clusters import Simulation, scheduler_with
 from tests.support.manifests import configuration, node, pod, profile
@@ -70,7 +72,8 @@ def config(*plugins):
 
 def contents(snapshot):
     rows = {name: (row.pods, row.free) for name, row in snapshot.row_named.items()}
-    return rows, snapshot.priorities, snapshot.nominees, snapshot.free("cpu").tolist(), list(snapshot.ports.holders(80))
+    holders = snapshot.ports.barring(hold_of_ports((HostPort(80, "TCP", "0.0.0.0"),)))
+    return rows, snapshot.priorities, snapshot.nominees, snapshot.free("cpu").tolist(), sorted(holders)
 
 
 @FAULTS
