@@ -22,6 +22,8 @@ class Row:
     """Pods may name a node that is not known. Its row then has no index, and they count for nothing."""
 
     __slots__ = (
+        "absent_annotations",
+        "absent_fields",
         "allocatable",
         "annotations",
         "free",
@@ -45,9 +47,18 @@ class Row:
         self.images: dict[str, int] = {}
         self.annotations: tuple[tuple[str, str], ...] = ()
         self.status_fields: tuple[tuple[str, bytes], ...] = ()
+        self.absent_annotations: tuple[str, ...] = ()
+        self.absent_fields: tuple[str, ...] = ()
         self.allocatable: dict[str, int] = {}
         self.free: dict[str, int] = {}
         """Exact at any size, and negative where the node is overcommitted. The columns are rounded from it."""
+
+    @classmethod
+    def of(cls, node: Node) -> "Row":
+        """With no pods, and in no snapshot."""
+        row = cls(node.key)
+        row.describe(node)
+        return row
 
     def describe(self, node: Node | None) -> None:
         allocatable = _with_estimates(tuple(node.status.allocatable.items()) if node else ())
@@ -61,6 +72,8 @@ class Row:
         self.unschedulable = node.unschedulable if node else False
         self.images = node.status.images if node else {}
         self.annotations, self.status_fields = (node.annotations, node.status.fields) if node else ((), ())
+        self.absent_annotations = node.status.absent_annotations if node else ()
+        self.absent_fields = node.status.absent_fields if node else ()
 
     def domain(self, topology_key: str) -> str | None:
         """The empty key makes each node its own domain."""

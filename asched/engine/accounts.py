@@ -20,6 +20,7 @@ from asched.engine.victims import importance
 from asched.objects.pod import Pod, Shape
 from asched.objects.selectors import NodeTerm, Requirement
 from asched.objects.taints import admit
+from asched.plugin.inputs import NodeIsKept, PodsAreKept
 from asched.plugins.base import Check
 from asched.plugins.inter_pod_affinity import AvoidsOthers, HasCompany, IsWelcome
 from asched.plugins.node_affinity import IsSelected
@@ -65,7 +66,10 @@ def remedies(checks: Sequence[Check], row: Row, snapshot: Snapshot) -> list[str]
     """One for each check that the row fails. They name the same pods to move, so that one move serves them all."""
     failing = [check for check in checks if not check.one(row, snapshot)]
     cured, leavers = _leavers([check for check in failing if check.reads != Reads.NODE], row, snapshot)
-    changes = (account_of(check, snapshot).remedy(row, leavers if check in cured else ()) for check in failing)
+    changes = (
+        account_of(check.worded_for(row, snapshot), snapshot).remedy(row, leavers if check in cured else ())
+        for check in failing
+    )
     return list(dict.fromkeys(changes))
 
 
@@ -295,6 +299,23 @@ class _Skew(Account[WithinSkew]):
         return f"raise maxSkew by {excess}, or move as many matching pods out of {key}={row.labels.get(key)}"
 
 
+class _NodeInputs(Account[NodeIsKept]):
+    def finding(self, rows: list[Row]) -> Finding:
+        lacking = dict.fromkeys(each for row in rows for each in self.check.lacking(row))
+        return Finding(f"nothing is known of {wording.some(list(lacking))}")
+
+    def remedy(self, row: Row, leavers: Sequence[str]) -> str:
+        return f"send the node again, for plugin {self.check.plugin}"
+
+
+class _PodInputs(Account[PodsAreKept]):
+    def finding(self, rows: list[Row]) -> Finding:
+        return Finding(pods=[key for row in rows for key in self.check.lacking(row)])
+
+    def remedy(self, row: Row, leavers: Sequence[str]) -> str:
+        return f"send {wording.some(self.check.lacking(row))} again, for plugin {self.check.plugin}"
+
+
 _ACCOUNTS: dict[type[Check], type[Account[Any]]] = {
     HasRoom: _Room,
     ToleratesTaints: _Taints,
@@ -307,6 +328,8 @@ _ACCOUNTS: dict[type[Check], type[Account[Any]]] = {
     AvoidsOthers: _Avoidance,
     IsWelcome: _Welcome,
     WithinSkew: _Skew,
+    NodeIsKept: _NodeInputs,
+    PodsAreKept: _PodInputs,
 }
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -27,6 +27,7 @@ from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_free_name
 from asched.objects.parse.kept import Kept, union
 from asched.plugin.adapter import Adapter
+from asched.plugins.base import Plugin
 from asched.plugins.builtin import DefaultPreemption, SchedulingGates
 
 __all__ = ["Configuration", "ConfigurationError", "load_configuration"]
@@ -115,10 +116,12 @@ def _load_profile(
     names = PluginNames(faults)
     at = plugins_by_point(schema.plugins, names, faults, f"{field}.plugins")
     made = make_plugins(chain(*at.values()), schema.plugin_config, names, faults, f"{field}.pluginConfig")
+    filters = [made[each][0] for each in at["filter"] if each in made]
+    scorers = tuple((made[each][0], weight) for each, weight in at["score"].items() if each in made)
     profile = Profile(
         name=name,
-        filters=tuple(made[each][0] for each in at["filter"] if each in made),
-        scorers=tuple((made[each][0], weight) for each, weight in at["score"].items() if each in made),
+        filters=tuple(_guarded(filters, [plugin for plugin, _ in scorers])),
+        scorers=scorers,
         gates=SchedulingGates in at["preEnqueue"],
         preempts=may_preempt and DefaultPreemption in at["postFilter"],
     )
@@ -129,6 +132,15 @@ def _load_profile(
     }
     weights = {each.name: weight for each, weight in at["score"].items()}
     return profile, ([each.name for each in at["filter"]], weights, args, profile.gates, profile.preempts)
+
+
+def _guarded(filters: list[Plugin], scorers: list[Plugin]) -> Iterator[Plugin]:
+    """The filters, with a check of its inputs before each user's plugin. Those of mere scores come last."""
+    for plugin in dict.fromkeys(filters + scorers):
+        if isinstance(plugin, Adapter) and plugin.inputs is not None:
+            yield plugin.inputs
+        if plugin in filters:
+            yield plugin
 
 
 def _kept_for(profile: Profile) -> Kept | None:

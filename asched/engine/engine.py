@@ -55,6 +55,9 @@ class Engine:
             return Failure(GATED, f"waiting for scheduling gates: {', '.join(spec.gates)}"[: limits.TEXT])
         if spec.unsupported:
             return Failure(UNSUPPORTED, f"{spec.unsupported} is not supported")
+        for plugin in profile.obstructors:
+            if failure := plugin.obstacle(pod):
+                return failure
         return Failure(MISSING_OBJECT, pod.missing) if pod.missing else None
 
     def prepare(self) -> None:
@@ -72,7 +75,11 @@ class Engine:
             index = self.round_robin.peek_cached(plan.row_total, totals)
         else:
             index = self.round_robin.peek(wide)
-        return None if index is None else snapshot.rows[index]
+        if index is None:
+            return None
+        for score in plan.fallible:
+            score.confirm(snapshot.row_at(index), snapshot)
+        return snapshot.rows[index]
 
     def attempt(self, pod: Pod) -> Bind | Fail:
         """Decide, and assume the outcome. A plugin's exception fails this pod alone."""
@@ -147,7 +154,7 @@ class Engine:
             return Diagnosis(failure, "preemption: not eligible due to preemptionPolicy=Never.")
         if plan.unplaceable:
             return Diagnosis(failure, f"preemption: {summary(count, f'{count} {NOT_HELPFUL}')}")
-        rows = resolvable(found, snapshot)
+        rows = resolvable(plan, found, snapshot)
         if (row := snapshot.live_row(pod.nominated)) and rows[row.index] and _is_making_room(row, pod):
             message = "preemption: not eligible due to a terminating pod on the nominated node."
             return Diagnosis(failure, message, keeps_nomination=True)

@@ -11,7 +11,7 @@ from asched.engine.engine import Engine
 from asched.engine.filtering import refusals
 from asched.engine.plan import Plan
 from asched.objects.pod import Pod
-from asched.plugins.base import Ranking, Uniform
+from asched.plugins.base import FallibleScore, Ranking, Uniform
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class Explanation:
     preemption: Preemption | None = None
     preemption_message: str | None = None
     """Why preemption does not help."""
+    score_faults: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By plugin, then by feasible node: the error for which the plugin gave that node 0."""
 
 
 def explain(engine: Engine, pod: Pod) -> Explanation:
@@ -55,6 +57,9 @@ def explain(engine: Engine, pod: Pod) -> Explanation:
             result.node, result.feasible = best.name, [row.name for row in rows_by_name(feasible, snapshot)]
             result.scores = _scores(plan, feasible, snapshot)
             result.totals = {name: sum(each[name] for each in result.scores.values()) for name in result.feasible}
+            for plugin, rating, _ in plan.ratings:
+                if isinstance(rating, FallibleScore) and (faults := rating.faults(feasible, snapshot)):
+                    result.score_faults[plugin.name] = faults
             return result
     failure, result.preemption_message, candidate, _ = engine.diagnose(pod, plan)
     result.reason, result.message = failure.reason, failure.message

@@ -37,7 +37,7 @@ _TOP_NOMINEE = _TopNominee()
 def _failing(filters: Filters, row: Row, snapshot: Snapshot) -> list[tuple[Plugin, Check]]:
     for plugin, checks in filters.stages:
         if failing := [(plugin, check) for check in checks if not check.one(row, snapshot)]:
-            return failing
+            return [(plugin, check.worded_for(row, snapshot)) for plugin, check in failing]
     return []
 
 
@@ -77,7 +77,7 @@ def refusals(filters: Filters, snapshot: Snapshot) -> tuple[list[Refusal], Mask]
         undecided = feasible.copy()
         for check in checks:
             if (passes := snapshot.answers(check)) is not None and (rows := undecided & ~passes).any():
-                found.append(Refusal(plugin, check, rows))
+                found += [Refusal(plugin, *each) for each in check.by_reason(rows, snapshot)]
                 feasible &= passes
     held: dict[tuple[Plugin, Check], list[int]] = {}
     for index, plugin, check in held_for_nominees(filters, feasible, snapshot):

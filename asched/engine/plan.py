@@ -12,7 +12,7 @@ from asched.cluster.snapshot import Snapshot
 from asched.engine import kernel
 from asched.engine.profile import Profile
 from asched.objects.pod import Failure, Pod, VolumeChoices
-from asched.plugins.base import Check, Plugin, Ranking, Score, Uniform, UnplaceableError
+from asched.plugins.base import Check, FallibleScore, Plugin, Ranking, Score, Uniform, UnplaceableError
 
 REFUSED = -np.inf
 """The total of a row that cannot take the pod."""
@@ -128,12 +128,13 @@ class Filters:
 class Plan(Filters):
     """The scores as well, with all rules sorted by what they read."""
 
-    __slots__ = ("failed", "rankings", "ratings", "row_total", "wide_checks", "wide_scores")
+    __slots__ = ("failed", "fallible", "rankings", "ratings", "row_total", "wide_checks", "wide_scores")
 
     def __init__(self, pod: Pod, profile: Profile, snapshot: Snapshot) -> None:
         super().__init__(pod, profile, snapshot)
         self.ratings: list[tuple[Plugin, Score | Ranking, int]] = []
         self.rankings: list[tuple[Ranking, int]] = []
+        self.fallible: list[FallibleScore] = []
         self.failed: tuple[int, Failure] | None = None
         """The last failure, with the snapshot's version then."""
         checks: tuple[list[Check], ...] = ([], [], [])  # Indexed by `Reads`.
@@ -147,6 +148,8 @@ class Plan(Filters):
                     self.rankings.append((rating, weight))
                 elif type(rating) is not Uniform:  # It would raise every total alike.
                     scores[rating.reads].append((rating, weight))
+                    if isinstance(rating, FallibleScore):
+                        self.fallible.append(rating)
         (node_checks, pod_checks, self.wide_checks), (node_scores, pod_scores, self.wide_scores) = checks, scores
         of_node = NodeTotal(tuple(node_checks), tuple(node_scores))
         self.row_total = RowTotal(tuple(pod_checks), tuple(pod_scores), of_node)

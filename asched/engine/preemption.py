@@ -20,7 +20,8 @@ from asched.engine.victims import PRIORITY_OFFSET, Candidate, select_victims, st
 
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
 _NO_VICTIMS = "No preemption victims found for incoming pod"
-_MAX_LEVELS = 8
+_MAX_LEVELS, _MAX_BOUNDS = 8, 72
+"""Each level costs a column per check, so a pod with many checks gets fewer levels."""
 
 
 class _LowestPriority(Rule, frozen=True):
@@ -42,11 +43,14 @@ class _LatestStart(Rule, frozen=True):
         )
 
 
-def resolvable(found: list[Refusal], snapshot: Snapshot) -> Mask:
+def resolvable(filters: Filters, found: list[Refusal], snapshot: Snapshot) -> Mask:
     """Of the rows, which all refuse the pod, those where evictions might help."""
     rows = snapshot.live.copy()
     for refusal in found:
         rows &= ~refusal.rows | refusal.check.reachable(snapshot)
+    for check in filters.checks:
+        if (unjudged := check.unjudged(snapshot)) is not None:
+            rows &= ~unjudged
     return rows
 
 
@@ -124,7 +128,8 @@ def _least_top_priority(filters: Filters, snapshot: Snapshot) -> Column:
     """Where evicting all pods up to one priority is not enough, some victim has the next."""
     levels = sorted(level for level in snapshot.priorities if level < filters.priority)
     least = np.full(snapshot.width, -np.inf)
-    for place in range(0, len(levels) - 1, -(-len(levels) // _MAX_LEVELS)):
+    most = min(_MAX_LEVELS, max(_MAX_BOUNDS // (1 + sum(check.evictable for check in filters.checks)), 1))
+    for place in range(0, len(levels) - 1, -(-len(levels) // most)):
         for check in filters.checks:
             if (passes := check.after_evicting(snapshot, filters.priority, levels[place])) is not None:
                 least[~passes] = levels[place + 1]

@@ -20,6 +20,11 @@ class Profile:
     preempts: bool
 
     @cached_property
+    def obstructors(self) -> tuple[Plugin, ...]:
+        """The few filters that have an `obstacle` to ask."""
+        return tuple(plugin for plugin in self.filters if type(plugin).obstacle is not Plugin.obstacle)
+
+    @cached_property
     def narrowers(self) -> tuple[Plugin, ...]:
         """The few filters that have a `narrow` to ask."""
         return tuple(plugin for plugin in self.filters if type(plugin).narrow is not Plugin.narrow)

@@ -167,6 +167,7 @@ def _of_undecided(result: Report, pod: Pod, engine: Engine) -> Report:
     if found.node:
         result.verdict, result.node = "Fits", pod.nominated if pod.nominated in found.totals else found.node
         result.plugins, result.feasible = list(found.scores), _ranked(found, result.node)
+        result.message = " ".join(_fault(*each) for each in found.score_faults.items()) or None
         return result
     result.near_misses = _near_misses(plan, snapshot)
     if found.preemption:
@@ -176,6 +177,12 @@ def _of_undecided(result: Report, pod: Pod, engine: Engine) -> Report:
         listed = [Victim(victim.key, victim.shape.priority, victim.key in protected) for victim in victims]
         result.preemption = Preemption(found.preemption.node, listed)
     return result
+
+
+def _fault(plugin: str, errors: dict[str, str]) -> str:
+    first, error = next(iter(errors.items()))
+    where = f" On {first}:" if len(errors) > 1 else ""
+    return f"Plugin {plugin} failed on {wording.some(list(errors))}, and gives 0 there.{where} {error}"
 
 
 def _ranked(found: Explanation, chosen: str) -> list[Scored]:

@@ -13,6 +13,7 @@ from asched.cluster.state import State
 from asched.engine.configuration import load_configuration
 from asched.engine.engine import Engine
 from asched.engine.explanation import Explanation, explain
+from asched.engine.filtering import refusals
 from asched.objects.errors import InvalidError, quote
 from asched.objects.parse import parse_deletion, parse_manifest
 from asched.objects.pod import Pod, VolumeChoices
@@ -63,6 +64,8 @@ class Scheduler:
         elif best := engine.best_row(plan := engine.plan(parsed)):
             row, volumes = best, plan.reserve(parsed, best, snapshot)
         else:
+            if engine.configuration.profiles[parsed.shape.spec.scheduler_name].has_opaque_plugins:
+                refusals(plan, snapshot)  # It raises the error of a plugin that fails on every node.
             return Placement(None)
         engine.round_robin.picks += 1
         placed = replace(parsed, uid=parsed.uid or next(self._uids), node=row.name, phase="", volumes=volumes)

@@ -19,6 +19,10 @@ class NodeStatus(Value, frozen=True):
     """Others that plugins read, as JSON."""
     reserves: bool = False
     """Its allocatable was given beside another capacity, so a report of the capacity alone does not replace it."""
+    absent_fields: tuple[str, ...] = ()
+    """Those that were looked for and not found. Of a field in neither list, nothing is known."""
+    absent_annotations: tuple[str, ...] = ()
+    """The same of the node's annotations. It is here since a report's status may create the node."""
 
 
 class Node(Object, frozen=True):

@@ -90,8 +90,8 @@ class Spec(Value, frozen=True):
     """The field that asks for something asched cannot do."""
     has_pod_resources: bool = False
     preemptible: bool = True
-    annotations: tuple[tuple[str, str], ...] = ()
-    """Those that plugins read."""
+    annotations: tuple[tuple[str, str | None], ...] = ()
+    """Those that plugins read, with None for one that was looked for and not found. Of any other, nothing is known."""
 
 
 _encode = msgpack.Encoder().encode

@@ -14,8 +14,9 @@ class NodeReport(Object, frozen=True):
     """Which of `allocatable`, `capacity`, `conditions` and `images` it says nothing of."""
 
     def merged_into(self, known: NodeStatus) -> NodeStatus:
-        """A field that the report leaves out keeps its value."""
+        """A field that the report leaves out keeps its value. One that was not looked for in it is no longer known."""
         status, left_out = self.status, self.left_out
+        unchanged = tuple(each for each in known.fields if each[0] in status.absent_fields)
         if "allocatable" in left_out and ("capacity" in left_out or known.reserves):
             status = replace(status, allocatable=known.allocatable, reserves=known.reserves)
         elif "capacity" in left_out:
@@ -24,7 +25,9 @@ class NodeReport(Object, frozen=True):
             status,
             images=known.images if "images" in left_out else status.images,
             taints=known.taints if "conditions" in left_out else status.taints,
-            fields=tuple(sorted((dict(known.fields) | dict(status.fields)).items())),
+            fields=tuple(sorted(unchanged + status.fields)),
+            absent_fields=tuple(name for name in known.absent_fields if name in status.absent_fields),
+            absent_annotations=known.absent_annotations,
         )
 
 

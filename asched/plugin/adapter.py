@@ -1,10 +1,9 @@
 """A user's plugin as a plugin of the framework. Its `Reads` decides how it is cached, and what wakes its pods."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, TypeVar, cast, get_type_hints
+from typing import ClassVar, TypeVar, cast, get_type_hints
 
 from msgspec import defstruct
-from numpy.typing import NDArray
 
 from asched.cluster import rules
 from asched.cluster.catalog import Catalog
@@ -19,41 +18,14 @@ from asched.objects.pod import Pod
 from asched.plugin import views
 from asched.plugin.asking import Asker, FilterAsker, ScoreAsker, methods_for
 from asched.plugin.base import Plugin
+from asched.plugin.inputs import Inputs
 from asched.plugin.reads import Reads
+from asched.plugin.rules import Answers, ArrayAnswers, Filter, Score
 from asched.plugins import base
 from asched.plugins.hints import pod_leaves
 
 R = TypeVar("R", bound=rules.Rule)
 _adapters: dict[type[Plugin], type["Adapter"]] = {}
-
-
-class _Filter(base.Check, frozen=True):
-    reads: ClassVar[rules.Reads] = rules.Reads.NODE
-    asker: Asker
-    pod: views.Pod
-    reason: str
-
-    def one(self, row: Row, snapshot: Snapshot) -> bool:
-        return bool(self.asker.one(self.pod, row))
-
-
-class _ArrayFilter(_Filter, frozen=True):
-    def all(self, snapshot: Snapshot) -> NDArray[Any]:
-        return self.asker.all(self.pod, snapshot)
-
-
-class _Score(base.Score, frozen=True):
-    reads: ClassVar[rules.Reads] = rules.Reads.NODE
-    asker: Asker
-    pod: views.Pod
-
-    def one(self, row: Row, snapshot: Snapshot) -> float:
-        return float(self.asker.one(self.pod, row))
-
-
-class _ArrayScore(_Score, frozen=True):
-    def all(self, snapshot: Snapshot) -> NDArray[Any]:
-        return self.asker.all(self.pod, snapshot)
 
 
 def _reading(reads: Reads, kind: type[R]) -> type[R]:
@@ -77,18 +49,23 @@ class Adapter(base.Plugin):
         self._reads, self._reason = reads, reason[: limits.TEXT]
         self.kept = Kept(tuple(reads.pod_annotations), tuple(reads.node_annotations), tuple(reads.node_status))
         self.wakes_on = (Node, Pod) if reads.node_pods else (Node,)  # type: ignore[misc]  # Args may decide it.
+        self.inputs = Inputs(self.name, self.kept, reads.node_pods) if any(self.kept) else None
+        self._answers = {False: _reading(reads, Answers), True: _reading(reads, ArrayAnswers)}
+        """By whether the plugin takes arrays."""
+        self._filter_rule, self._score_rule = _reading(reads, Filter), _reading(reads, Score)
         for method in methods_for("filter", self.adapts):
             self._filter = FilterAsker(plugin, method)
-            self._filter_rule = _reading(reads, _ArrayFilter if self._filter.over_arrays else _Filter)
         for method in methods_for("score", self.adapts):
             self._score = ScoreAsker(plugin, method)
-            self._score_rule = _reading(reads, _ArrayScore if self._score.over_arrays else _Score)
+
+    def _asking(self, asker: Asker, pod: Pod) -> Answers:
+        return self._answers[asker.over_arrays](asker, views.Pod(pod.shape, self._reads))
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[base.Check]:
-        return (self._filter_rule(self._filter, views.Pod(pod.shape, self._reads), self._reason),)
+        return (self._filter_rule(self._asking(self._filter, pod), self._reason),)
 
     def score(self, pod: Pod, snapshot: Snapshot) -> base.Score:
-        return self._score_rule(self._score, views.Pod(pod.shape, self._reads))
+        return self._score_rule(self._asking(self._score, pod))
 
     def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
         if not isinstance(old or new, Node):
@@ -97,9 +74,8 @@ class Adapter(base.Plugin):
             return False
         if self._reads.node_pods:
             return True
-        row = Row(new.key)  # Asking is worth it: a measurement changes with every report.
-        row.describe(new)
-        return bool(self._filter.one(views.Pod(pod.shape, self._reads), row))
+        # Asking is worth it: a measurement changes with every report.
+        return self._filter.one(views.Pod(pod.shape, self._reads), Row.of(new)) > 0
 
     def _seen_of(self, node: Node) -> tuple[object, ...]:
         annotations = [each for each in node.annotations if each[0] in self._reads.node_annotations]

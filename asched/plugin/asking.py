@@ -1,5 +1,6 @@
 """Calling a user's filter or score, in either of its forms, and checking the answer before it is cached."""
 
+from math import nan
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asched.cluster.row import Row
+from asched.cluster.rules import Column
 from asched.cluster.snapshot import Snapshot
 from asched.objects.errors import quote
 from asched.plugin.base import Plugin
@@ -20,43 +22,74 @@ def methods_for(point: str, kind: type[Plugin]) -> list[str]:
 
 
 class Asker:
+    """Answers are floats, with NaN for a node on which the plugin raises or answers badly."""
+
     _expected: ClassVar[str]
     _dtype_kinds: ClassVar[str]
-    _dtype: ClassVar[type[np.generic]]
     _tolerance: ClassVar[int]
 
     def __init__(self, plugin: Plugin, method: str) -> None:
-        self._plugin, self._method, self._reads = plugin.name, method, plugin.reads
+        self.plugin, self._method, self._reads = plugin.name, method, plugin.reads
         self._call = getattr(plugin, method)
         self.over_arrays = method.endswith("_nodes")
+        self.has_failed = False
+        """Until it has, no answer need be searched for NaN."""
 
-    def one(self, pod: Pod, row: Row) -> Any:
+    def one(self, pod: Pod, row: Row) -> float:
         try:
-            if self.over_arrays:
-                return self._ask_all(pod, Nodes(row, self._reads)).item()
-            return self._checked(self._call(pod, Node(row, self._reads)), row.name)
-        except Exception as error:
-            error.add_note(f"plugin {self._plugin} failed on node {row.name}")
-            raise
+            return self._ask_one(pod, row)
+        except Exception:
+            self.has_failed = True
+            return nan
 
-    def all(self, pod: Pod, snapshot: Snapshot) -> NDArray[Any]:
-        cells = np.zeros(snapshot.width, self._dtype)
+    def error(self, pod: Pod, row: Row) -> Exception | None:
+        """Why `one` is NaN. Errors are not cached, so this asks again."""
+        try:
+            self._ask_one(pod, row)
+        except Exception as error:
+            error.add_note(f"plugin {self.plugin} failed on node {row.name}")
+            return error
+        return None
+
+    def all(self, pod: Pod, snapshot: Snapshot) -> Column:
+        """For the array form. It raises if the answers depend on which nodes are asked about together."""
+        cells = np.zeros(snapshot.width)
         if not snapshot.node_count:
             return cells
+        indexes = snapshot.live.nonzero()[0]
         try:
-            cells[snapshot.live] = answers = self._ask_all(pod, Nodes(snapshot, self._reads))
-            # Scaling by the best node is the likely mistake, and it shows at the extremes.
-            for index in set(snapshot.live.nonzero()[0][[answers.argmin(), answers.argmax()]].tolist()):
-                self._check_alone(pod, snapshot.row_at(index), cells.item(index))
+            cells[indexes] = answers = self._halving(pod, snapshot, indexes)
+            if not np.isnan(answers).all():
+                # Scaling by the best node is the likely mistake, and it shows at the extremes.
+                for index in set(indexes[[np.nanargmin(answers), np.nanargmax(answers)]].tolist()):
+                    self._check_alone(pod, snapshot.row_at(index), cells.item(index))
         except Exception as error:
-            error.add_note(f"plugin {self._plugin} failed")
+            error.add_note(f"plugin {self.plugin} failed")
             raise
         return cells
 
+    def _ask_one(self, pod: Pod, row: Row) -> float:
+        if self.over_arrays:
+            return float(self._ask_all(pod, Nodes(row, self._reads)).item())
+        return float(self._checked(self._call(pod, Node(row, self._reads)), row.name))
+
+    def _halving(self, pod: Pod, snapshot: Snapshot, indexes: NDArray[np.intp]) -> Column:
+        """Finds the nodes that it fails on with a few calls for each."""
+        try:
+            return self._ask_all(pod, Nodes(snapshot, self._reads, indexes)).astype(np.float64)
+        except Exception:
+            self.has_failed = True
+            if len(indexes) == 1:
+                return np.array([nan])
+            answers = np.concatenate([self._halving(pod, snapshot, half) for half in np.array_split(indexes, 2)])
+            if not np.isnan(answers).any():
+                raise
+            return answers
+
     def _check_alone(self, pod: Pod, row: Row, among_all: float) -> None:
-        if abs((alone := self._ask_all(pod, Nodes(row, self._reads)).item()) - among_all) > self._tolerance:
+        if abs((alone := self._ask_one(pod, row)) - among_all) > self._tolerance:
             raise ValueError(
-                f"{self._method} gave {among_all} for node {row.name} among the others and {alone} for it alone; "
+                f"{self._method} gave {among_all:g} for node {row.name} among the others and {alone:g} for it alone; "
                 "an answer must not depend on other nodes"
             )
 
@@ -80,7 +113,7 @@ class Asker:
 
 
 class FilterAsker(Asker):
-    _expected, _dtype_kinds, _dtype, _tolerance = "True or False", "b", np.bool_, 0
+    _expected, _dtype_kinds, _tolerance = "True or False", "b", 0
 
     def _checked(self, answer: Any, node: str) -> bool:
         if not isinstance(answer, bool | np.bool_):
@@ -89,7 +122,7 @@ class FilterAsker(Asker):
 
 
 class ScoreAsker(Asker):
-    _expected, _dtype_kinds, _dtype = f"a number from 0 to {MAX_SCORE}", "iuf", np.float64
+    _expected, _dtype_kinds = f"a number from 0 to {MAX_SCORE}", "iuf"
     _tolerance = 1  # A last bit may differ with an array's length, and rounding down makes a point of it.
 
     def _checked(self, answer: Any, node: str) -> int:

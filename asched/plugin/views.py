@@ -21,6 +21,7 @@ from asched.objects.quantity import CPU, parse_milli
 from asched.plugin.reads import Reads, undeclared
 
 T = TypeVar("T")
+_NO_ROWS = np.zeros(0, np.intp)
 
 
 def quantity(value: object, default: float = nan) -> float:
@@ -46,7 +47,7 @@ class _Declared(Mapping[str, T]):
 
     def __init__(self, items: Iterable[tuple[str, Any]], reads: Reads, part: str, decode: Callable[[Any], T]) -> None:
         self._part, self._declared, self._decode = part, getattr(reads, part), decode
-        self._items = {key: value for key, value in items if key in self._declared}
+        self._items = {key: value for key, value in items if key in self._declared and value is not None}
 
     def __getitem__(self, key: str) -> T:
         if key not in self._declared:
@@ -217,22 +218,22 @@ class _Annotation(_Label, frozen=True):
 class Nodes:
     """Some of the nodes, often one or all. Each method gives a new array with a cell for each."""
 
-    __slots__ = ("_of", "_reads")
+    __slots__ = ("_indexes", "_of", "_reads")
 
-    def __init__(self, of: Row | Snapshot, reads: Reads) -> None:
-        self._of, self._reads = of, reads
+    def __init__(self, of: Row | Snapshot, reads: Reads, indexes: NDArray[np.intp] = _NO_ROWS) -> None:
+        self._of, self._reads, self._indexes = of, reads, indexes
 
     def __len__(self) -> int:
-        return 1 if isinstance(self._of, Row) else self._of.node_count
+        return 1 if isinstance(self._of, Row) else len(self._indexes)
 
     def __iter__(self) -> Iterator[Node]:
-        rows = [self._of] if isinstance(self._of, Row) else self._of.rows
-        return (Node(row, self._reads) for row in rows if row is not None)
+        rows = [self._of] if isinstance(self._of, Row) else map(self._of.row_at, self._indexes.tolist())
+        return (Node(row, self._reads) for row in rows)
 
     def _column(self, rule: _Allocatable | _Status | _Label) -> NDArray[Any]:
         if isinstance(self._of, Row):
             return np.array([rule.one(self._of, None)], rule.dtype)
-        return self._of.cached(rule)[self._of.live]
+        return self._of.cached(rule)[self._indexes]
 
     def allocatable(self, resource: str) -> NDArray[np.float64]:
         return self._column(_Allocatable(resource))

@@ -5,7 +5,7 @@ once per shape, and again after any node or other object changes. So `checks` an
 to decide which rules apply, but whatever depends on placed pods belongs inside the rules.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -17,7 +17,7 @@ from asched.cluster.rules import Column, Mask, Reads, Rule
 from asched.cluster.snapshot import Snapshot
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError
-from asched.objects.pod import UNSCHEDULABLE, Pod, VolumeChoices
+from asched.objects.pod import UNSCHEDULABLE, Failure, Pod, VolumeChoices
 
 MAX_SCORE = 100
 
@@ -39,6 +39,18 @@ class Check(Rule, frozen=True):
 
     def one(self, row: Row, snapshot: Snapshot) -> bool:
         raise NotImplementedError
+
+    def worded_for(self, row: Row, snapshot: Snapshot) -> "Check":
+        """The same check, with the reason for which it refuses this row."""
+        return self
+
+    def by_reason(self, rows: Mask, snapshot: Snapshot) -> Iterable[tuple["Check", Mask]]:
+        """The same for many refused rows."""
+        return ((self, rows),)
+
+    def unjudged(self, snapshot: Snapshot) -> Mask | None:
+        """The rows that it refuses for want of an answer. That is no cause to evict, so preemption leaves them."""
+        return None
 
     def reachable(self, snapshot: Snapshot) -> Mask | bool:
         """The rows that might pass once pods are evicted."""
@@ -65,6 +77,18 @@ class Score(Rule, frozen=True):
     """Rates a node by itself, in whole numbers from 0 to 100."""
 
     def one(self, row: Row, snapshot: Snapshot) -> float:
+        raise NotImplementedError
+
+
+class FallibleScore(Score, frozen=True):
+    """It may fail on a node, which then scores 0."""
+
+    def confirm(self, chosen: Row, snapshot: Snapshot) -> None:
+        """Raises if it failed on every node, since no one node's data is then to blame."""
+        raise NotImplementedError
+
+    def faults(self, rows: Mask, snapshot: Snapshot) -> dict[str, str]:
+        """By name, the error on each of these rows on which it failed."""
         raise NotImplementedError
 
 
@@ -126,6 +150,10 @@ class Plugin:
     def essence(cls, args: Any) -> object:
         """What of its args bears on decisions, with defaults filled in. Processes compare a digest of it."""
         return args
+
+    def obstacle(self, pod: Pod) -> Failure | None:
+        """What keeps the pod waiting whatever the nodes are like."""
+        return None
 
     def narrow(self, pod: Pod) -> Check | None:
         """A check that comes before every plugin's others, as the result of upstream's preFilter does."""

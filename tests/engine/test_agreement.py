@@ -104,7 +104,7 @@ class CheckedWorld(World):
                 assert sorted(check.reason for _, check in found) == sorted(explanation.rejected[row.name])
 
     def check_preemption(self, plan):
-        among = resolvable(refusals(plan, self.snapshot)[0], self.snapshot)
+        among = resolvable(plan, refusals(plan, self.snapshot)[0], self.snapshot)
         outcome = preempt(plan, among, self.snapshot)
         assert outcome == plain_preempt(plan, among, self.snapshot)
         if isinstance(outcome, Candidate):

@@ -1,4 +1,4 @@
-"""A plugin that cannot be loaded is refused with its cause. One that fails is named, and fails that pod alone."""
+"""A plugin that cannot be loaded is refused with its cause. One that fails is named, and costs one node or one pod."""
 
 from math import nan
 
@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from asched import Scheduler
+from asched.engine.report import report
 from asched.plugin import Args, Plugin, Reads, UndeclaredError
 from tests.support.clusters import Simulation, scheduler_with
-from tests.user_plugins.builders import enabling, node, pod
+from tests.support.rig import Rig
+from tests.user_plugins.builders import enabling, node, pod, profile_with
 
 SCORE, BOOLEAN = "expected a number from 0 to 100", "expected True or False"
 FAULTS = [
@@ -16,7 +18,7 @@ FAULTS = [
     ("filter", lambda pod, node: None, f"filter gave None for node a; {BOOLEAN}"),
     ("filter", lambda pod, node: "too hot", f"gave 'too hot' for node a; {BOOLEAN}"),
     ("filter_nodes", lambda pod, nodes: 1 / 0, "ZeroDivisionError"),
-    ("filter_nodes", lambda pod, nodes: True, "gave True; expected an array of length 2"),
+    ("filter_nodes", lambda pod, nodes: True, "gave True; expected an array of length 1"),
     ("filter_nodes", lambda pod, nodes: [True], "gave shape (1,); expected an array of length 2"),
     ("filter_nodes", lambda pod, nodes: np.ones(len(nodes)), f"an array of float64; {BOOLEAN}"),
     ("filter_nodes", lambda pod, nodes: nodes.allocatable("cpu") >= nodes.allocatable("cpu").mean(), "other nodes"),
@@ -26,9 +28,9 @@ FAULTS = [
     ("score", lambda pod, node: "50", f"gave '50' for node a; {SCORE}"),
     ("score", lambda pod, node: True, f"gave True for node a; {SCORE}"),
     ("score_nodes", lambda pod, nodes: np.full(len(nodes), nan), f"gave nan for node a; {SCORE}"),
-    ("score_nodes", lambda pod, nodes: nodes.allocatable("cpu") * 20, f"gave 160.0 for node b; {SCORE}"),
+    ("score_nodes", lambda pod, nodes: nodes.allocatable("cpu") * 40, f"gave 160.0 for node a; {SCORE}"),
     ("score_nodes", lambda pod, nodes: -nodes.allocatable("cpu"), f"gave -4.0 for node a; {SCORE}"),
-    ("score_nodes", lambda pod, nodes: np.zeros((len(nodes), 1)), "gave shape (2, 1)"),
+    ("score_nodes", lambda pod, nodes: np.zeros((len(nodes), 1)), "gave shape (1, 1)"),
     ("score_nodes", lambda pod, nodes: [None] * len(nodes), f"an array of object; {SCORE}"),
     ("score_nodes", lambda pod, nodes: 100 * nodes.allocatable("cpu") / nodes.allocatable("cpu").max(), "other nodes"),
     ("score", lambda pod, node: node.labels.update(a="b"), "AttributeError"),
@@ -91,6 +93,68 @@ def test_scheduler_raises_with_a_note_that_names_the_plugin_and_stays_usable(plu
     with pytest.raises(UndeclaredError, match="plugin Mine failed on node a"):
         scheduler.schedule(pod("cursed", {"cursed": "yes"}))
     assert scheduler.schedule(pod("web")).node
+
+
+def heat(node):
+    return float(node.status.get("heat", 0))
+
+
+BY_HEAT = {
+    "filter": lambda self, pod, node: heat(node) < 50,
+    "filter_nodes": lambda self, pod, nodes: [heat(node) < 50 for node in nodes],
+    "score": lambda self, pod, node: 100 - heat(node),
+    "score_nodes": lambda self, pod, nodes: [100 - heat(node) for node in nodes],
+}
+ERROR = """ValueError("could not convert string to float: 'warm'")"""
+
+
+def by_heat(plugin, method):
+    return plugin(**{method: BY_HEAT[method]}, reads=Reads(node_status=["heat"]))
+
+
+def heated(**heats):
+    return [node(name, status={"heat": value}) for name, value in heats.items()]
+
+
+@pytest.mark.parametrize("method", ["filter", "filter_nodes"])
+def test_a_filter_that_fails_on_one_node_refuses_that_node_alone(plugin, method):
+    scheduler = scheduler_with(*heated(a=1, b=90, c=1), config=enabling(by_heat(plugin, method)))
+    assert scheduler.explain(pod("web")).feasible == ["a", "c"]
+    scheduler.apply(*heated(c="warm"))
+    refused = {"b": ["node(s) didn't pass Mine"], "c": [f"node(s) made plugin Mine fail: {ERROR}"]}
+    assert (scheduler.explain(pod("web")).rejected, scheduler.schedule(pod("web")).node) == (refused, "a")
+
+
+@pytest.mark.parametrize("method", ["score", "score_nodes"])
+def test_a_score_that_fails_on_one_node_gives_that_node_0_and_explain_says_so(plugin, method):
+    rig = Rig(*heated(a=10, b="warm", c=-1), pod("web"), profiles=[profile_with(by_heat(plugin, method))])
+    found = report(rig.binder.engine, rig.state, rig["web"])
+    scores = {each.node: each.scores[found.plugins.index("Mine")] for each in found.feasible}
+    assert scores == {"a": 90, "b": 0, "c": 0}
+    assert found.message.startswith("Plugin Mine failed on b") and found.message.endswith(f"On b: {ERROR}")
+    rig.settle()
+    assert rig["web"].node == "a"
+
+
+def test_a_pod_waits_with_a_few_of_the_errors_and_wakes_when_a_node_is_mended(plugin):
+    nodes = heated(hot=90, **{f"bad-{i}": f"warm-{i}" for i in range(9)})
+    rig = Rig(*nodes, pod("web"), profiles=[profile_with(by_heat(plugin, "filter"))])
+    rig.settle()
+    message = rig["web"].failure.message
+    assert message.count("ValueError") == 3 and "6 node(s) made plugin Mine fail: other errors" in message
+    rig.report("bad-8", *heated(**{"bad-8": 1}))
+    rig.settle(20)
+    assert rig["web"].node == "bad-8"
+
+
+def test_no_pod_is_evicted_because_the_plugin_fails_on_it(plugin):
+    mine = plugin(
+        filter=lambda self, pod, node: all(int(other.annotations["rank"]) < 5 for other in node.pods),
+        reads=Reads(pod_annotations=["rank"], node_pods=True),
+    )
+    placed = pod("odd", {"rank": "x"}, node="a"), pod("high", {"rank": "9"}, node="b", priority=9)
+    found = scheduler_with(node("a"), node("b"), *placed, config=enabling(mine)).explain(pod("web", priority=5))
+    assert found.preemption is None and "made plugin Mine fail" in found.rejected["a"][0]
 
 
 def passes(self, pod, node):

@@ -31,7 +31,7 @@ class Paired(Plugin):
 
 KEPT = load_configuration(enabling(Cool)).kept
 NOTES = {"tier": "a", "secret": "hunter2"}
-NOTED_NODE, NOTED_POD = node("a", NOTES, status={"heat": 1, "secret": "hunter2"}), pod("web", NOTES)
+NOTED_NODE, NOTED_POD = node("a", NOTES, status={"heat": 1, "secret": "hunter2"}), pod("web", NOTES, priority=0)
 HUGE = "x" * (limits.PLUGIN_VALUE_BYTES + 1)
 
 
@@ -52,7 +52,7 @@ def test_only_what_is_declared_is_kept():
 def test_nothing_is_kept_unless_a_plugin_is_enabled(config):
     assert load_configuration(config).kept is None
     assert read(NOTED_NODE, None) == read(node("a"), None)
-    assert read(NOTED_POD, None).shape is read(pod("web"), None).shape
+    assert read(NOTED_POD, None).shape is read(pod("web", priority=0), None).shape
 
 
 def test_a_value_said_again_in_another_form_is_no_change():

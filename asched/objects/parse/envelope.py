@@ -4,7 +4,6 @@ import re
 from contextlib import suppress
 
 from msgspec import UNSET, Raw, Struct, UnsetType, field
-from msgspec.structs import replace
 
 from asched.objects import limits
 from asched.objects.base import Object
@@ -126,7 +125,7 @@ def _node_report(item: bytes | Raw, node: str, kept: Kept | None) -> NodeReport:
         raise InvalidError("metadata.name", f"{quote(manifest.metadata.name)} is not the node in the subject")
     manifest.metadata.name = node
     parsed = manifest.parse_as_kubelet()
-    status = parsed.status if kept is None else replace(parsed.status, fields=kept.status_of(item))
+    status = parsed.status if kept is None else kept.onto_status(parsed.status, item)
     given = read(item, _ReportedNode).status
     left_out = tuple(name for name in _STATUS_FIELDS if given.get(name, _NULL) == _NULL)
     return NodeReport(node, parsed.uid, status, parsed.labels, left_out)

@@ -1,5 +1,6 @@
 """The annotations and status fields that are kept only because a user's plugin reads them."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -10,9 +11,11 @@ from msgspec.structs import astuple, replace
 from asched.objects import limits
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
-from asched.objects.node import Node
+from asched.objects.node import Node, NodeStatus
 from asched.objects.parse.schema import Metadata, Source, read, too_deep, without_nulls
 from asched.objects.pod import Pod
+
+_Found = tuple[tuple[str, object], ...]
 
 
 class Kept(NamedTuple):
@@ -24,17 +27,34 @@ class Kept(NamedTuple):
 
     def onto(self, parsed: Object, metadata: Metadata, source: Source) -> Object:
         if isinstance(parsed, Node):
-            status = replace(parsed.status, fields=self.status_of(source))
-            return replace(parsed, status=status, annotations=annotations_of(metadata, self.node_annotations))
-        if isinstance(parsed, Pod) and (found := annotations_of(metadata, self.pod_annotations)):
-            return replace(parsed, shape=parsed.shape.with_spec(replace(parsed.shape.spec, annotations=found)))
+            found = annotations_of(metadata, self.node_annotations)
+            return replace(parsed, status=self.onto_status(parsed.status, source, found), annotations=found)
+        if isinstance(parsed, Pod) and self.pod_annotations:
+            sought = dict.fromkeys(self.pod_annotations) | dict(annotations_of(metadata, self.pod_annotations))
+            spec = replace(parsed.shape.spec, annotations=tuple(sought.items()))
+            return replace(parsed, shape=parsed.shape.with_spec(spec))
         return parsed
+
+    def onto_status(self, status: NodeStatus, node: Source, annotations: _Found = ()) -> NodeStatus:
+        fields = self.status_of(node)
+        return replace(
+            status,
+            fields=fields,
+            absent_fields=unknown(self.node_status, fields),
+            absent_annotations=unknown(self.node_annotations, annotations),
+        )
 
     def status_of(self, node: Source) -> tuple[tuple[str, bytes], ...]:
         if not self.node_status or (status := read(node, _status_schema(self.node_status)).status) is None:
             return ()
         values = zip(self.node_status, astuple(status), strict=True)
         return tuple([(name, _as_json(value, f"status.{name}")) for name, value in values if value is not None])
+
+
+def unknown(needed: Sequence[str], found: _Found, absent: tuple[str, ...] = ()) -> tuple[str, ...]:
+    """Those of `needed` that are neither found nor known to be absent."""
+    present = dict(found)
+    return tuple([name for name in needed if name not in present and name not in absent])
 
 
 def union(*parts: Kept | None) -> Kept | None:
