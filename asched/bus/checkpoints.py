@@ -6,20 +6,20 @@ marks, of objects (pods last) or of departed uids. Each is compressed, which als
 
 import logging
 import zlib
-from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import aclosing, suppress
 from functools import partial
 from itertools import islice
 from typing import TypeVar
 
-import anyio
 from msgspec import Raw
 from msgspec.structs import replace
 
+from asched.bus.errors import NeedsRecoveryError
 from asched.bus.formats import Format, encode, pack
 from asched.bus.jetstream.connection import retrying
 from asched.bus.jetstream.errors import DamagedError, RewoundError
-from asched.bus.jetstream.streams import info, last_message, trim
+from asched.bus.jetstream.streams import check_reaches, last_message, trim
 from asched.bus.store import Store
 from asched.cluster.records import WRITERS, Stored
 from asched.cluster.state import Head, State
@@ -32,7 +32,6 @@ T = TypeVar("T")
 KEPT = 2
 """So that a damaged one has a predecessor to fall back on."""
 _RUN_BYTES, _PAIRS_PER_RUN = 192 << 10, 1024
-_NEW_LEADER_S = 0.2
 
 
 class _Run(Value, frozen=True):
@@ -109,37 +108,51 @@ async def would_trim(store: Store) -> bool:
 
 
 async def check_log_reaches(store: Store) -> None:
-    """Entries appended to a LOG that has lost its tail would soon hide that from followers."""
-    newest = max(await positions(store), default=0)
-    for _ in range(2):
-        last = (await retrying(partial(info, store.connection, store.names.log_stream))).last
-        if last >= newest:
-            return
-        await anyio.sleep(_NEW_LEADER_S)
-    raise RewoundError(f"stream {store.names.log_stream} ends at {last}, but a checkpoint was taken at {newest}")
+    """Entries appended to a LOG that has lost part of what a checkpoint holds would never be read."""
+    if head := await retrying(partial(newest_head, store)):
+        try:
+            await retrying(partial(check_reaches, store.connection, store.names.log_stream, head.position, head.stamp))
+        except RewoundError as error:
+            raise NeedsRecoveryError(f"{error} by a checkpoint") from None
 
 
-async def restore(store: Store, *, keep_outputs: bool = False, with_pods: bool = True) -> State:
-    """The newest checkpoint that is whole, or an empty state."""
+async def newest_head(store: Store) -> Head | None:
+    """That of the newest checkpoint whose first chunk is whole."""
+    for name in reversed(await store.checkpoints.names()):
+        with suppress(DamagedError, zlib.error):
+            async with aclosing(store.checkpoints.read(name)) as chunks:
+                return await _head(chunks)
+    return None
+
+
+async def restore(
+    store: Store, *, keep_outputs: bool = False, with_pods: bool = True, suits: Callable[[Head], bool] = lambda _: True
+) -> State:
+    """The newest checkpoint that is whole and suits, or an empty state."""
+    state = State(keep_outputs=keep_outputs)
     for name in reversed(await store.checkpoints.names()):
         try:
-            return await _load(store, name, State(keep_outputs=keep_outputs), with_pods)
+            async with aclosing(store.checkpoints.read(name)) as chunks:
+                if suits(head := await _head(chunks)):
+                    await _fill(state, head, chunks, with_pods)
+                    break
         except (DamagedError, zlib.error) as error:
             logger.warning("Skipping checkpoint %s: %s", name, error)
-    return State(keep_outputs=keep_outputs)
-
-
-async def _load(store: Store, name: str, state: State, with_pods: bool) -> State:
-    async with aclosing(store.checkpoints.read(name)) as chunks:
-        head = _HEAD.decode(zlib.decompress(await anext(chunks, b"")))
-        objects: list[Stored] = []
-        departed: list[tuple[str, float]] = []
-        async for chunk in chunks:
-            run = _RUN.decode(zlib.decompress(chunk))
-            if not with_pods and (run.departed or (run.objects and isinstance(run.objects[0], Pod))):
-                break
-            head.heartbeats.update(run.heartbeats)
-            objects += run.objects if with_pods else [each for each in run.objects if not isinstance(each, Pod)]
-            departed += run.departed
-    state.restore(head, objects, departed)
     return state
+
+
+async def _head(chunks: AsyncIterator[bytes]) -> Head:
+    return _HEAD.decode(zlib.decompress(await anext(chunks, b"")))
+
+
+async def _fill(state: State, head: Head, chunks: AsyncIterator[bytes], with_pods: bool) -> None:
+    objects: list[Stored] = []
+    departed: list[tuple[str, float]] = []
+    async for chunk in chunks:
+        run = _RUN.decode(zlib.decompress(chunk))
+        if not with_pods and (run.departed or (run.objects and isinstance(run.objects[0], Pod))):
+            break
+        head.heartbeats.update(run.heartbeats)
+        objects += run.objects if with_pods else [each for each in run.objects if not isinstance(each, Pod)]
+        departed += run.departed
+    state.restore(head, objects, departed)

@@ -8,12 +8,13 @@ from functools import partial
 
 import anyio
 
-from asched.bus.checkpoints import restore
+from asched.bus.checkpoints import check_log_reaches, restore
+from asched.bus.errors import NeedsRecoveryError
 from asched.bus.formats import MARK, Format
 from asched.bus.jetstream.connection import retrying
-from asched.bus.jetstream.errors import BusError, DamagedError, GapError
+from asched.bus.jetstream.errors import DamagedError, GapError
 from asched.bus.jetstream.reader import Reader
-from asched.bus.jetstream.streams import Message, info
+from asched.bus.jetstream.streams import Message, check_reaches, info
 from asched.bus.signal import clock
 from asched.bus.store import Store
 from asched.cluster.pods import Change
@@ -28,10 +29,6 @@ _YIELD_INTERVAL_S = 0.02
 _TRUST_S = 0.05
 
 Observer = Callable[[Entry, list[Change]], None]
-
-
-class LostHistoryError(BusError):
-    """No checkpoint reaches to where LOG begins."""
 
 
 class Follower:
@@ -62,10 +59,21 @@ class Follower:
         """LOG's last position now."""
         return (await retrying(partial(info, self._store.connection, self._store.names.log_stream))).last
 
+    async def check(self) -> None:
+        """Raises RewoundError if LOG has lost an entry that the state includes."""
+        store, state = self._store, self.state
+        await retrying(partial(check_reaches, store.connection, store.names.log_stream, state.position, state.stamp))
+
+    async def catch_up(self) -> None:
+        """For one that is not running: read LOG to where it ends now. Raises as `run` does."""
+        async with running(self):
+            await self.reach(await self.end())
+
     async def run(self) -> None:
-        """Raises GapError if LOG was trimmed past the state."""
+        """Raises GapError if LOG was trimmed past the state, and RewoundError if it has lost part of it."""
+        anchor = self.state.position, self.state.stamp
         connection, stream = self._store.connection, self._store.names.log_stream
-        async with Reader(connection, stream, self.state.position, batch=_BATCH) as reader:
+        async with Reader(connection, stream, self.state.position, batch=_BATCH, anchor=anchor) as reader:
             while True:
                 messages = await reader.read()
                 yield_at = clock() + _YIELD_INTERVAL_S
@@ -79,6 +87,7 @@ class Follower:
 
     def _apply(self, message: Message) -> None:
         self.read_bytes += len(message.data)
+        self.state.stamp = message.stamp
         if not (ours := message.data.startswith(MARK)):
             logger.error("Passing over message %d of LOG: it is not from asched", message.sequence)
         if not ours or self._subject not in (None, message.subject):
@@ -96,23 +105,26 @@ class Follower:
 async def load(store: Store, *, keep_outputs: bool = False, nodes_only: bool = False) -> Follower:
     """A follower that has read the newest checkpoint, and LOG to where it ended a moment ago."""
     while True:
+        await check_log_reaches(store)
         checkpoints = await retrying(store.checkpoints.names)
         state = await retrying(partial(restore, store, keep_outputs=keep_outputs, with_pods=not nodes_only))
-        follower, gap = Follower(store, state, nodes_only=nodes_only), None
+        follower = Follower(store, state, nodes_only=nodes_only)
         try:
-            async with running(follower):
-                await follower.reach(await follower.end())
-        except* GapError as errors:
-            gap = errors.exceptions[0]
-        if gap is None:
+            await follower.catch_up()
+        except GapError as gap:
+            if checkpoints == await retrying(store.checkpoints.names):
+                raise NeedsRecoveryError(f"{gap}, and no whole checkpoint covers them") from None
+        else:
             return follower
-        if checkpoints == await retrying(store.checkpoints.names):
-            raise LostHistoryError(f"{gap}, and no whole checkpoint covers them: restore a backup")
 
 
 @asynccontextmanager
 async def running(follower: Follower) -> AsyncIterator[None]:
-    async with anyio.create_task_group() as tasks:
-        tasks.start_soon(follower.run)
-        yield
-        tasks.cancel_scope.cancel()
+    """Follows LOG during the block. The first error, of either, is raised as it is."""
+    try:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(follower.run)
+            yield
+            tasks.cancel_scope.cancel()
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None

@@ -1,18 +1,24 @@
-"""Moves an inbox into LOG. Each entry says how far it covers the inbox, so a successor resumes exactly."""
+"""Moves an inbox into LOG. Each entry says how far it covers the inbox, so a successor resumes exactly.
+
+An inbox that loses its tail gives the lost messages' sequences to new ones. So an entry also has the stamp of the last
+message that it covers, and reading goes back to the first message that was stored after that one.
+"""
 
 import logging
 from collections.abc import Iterable
-from functools import partial
+from contextlib import suppress
 
 import anyio
 from msgspec import Raw
 
+from asched.bus.errors import NeedsRecoveryError
 from asched.bus.formats import pack
-from asched.bus.jetstream.connection import RETRY_PAUSE_S, retrying
-from asched.bus.jetstream.errors import GapError, UnavailableError
+from asched.bus.jetstream.connection import retrying
+from asched.bus.jetstream.errors import GapError, RewoundError
 from asched.bus.jetstream.reader import Reader
-from asched.bus.jetstream.streams import Message, trim
-from asched.bus.messages import DISOWN_HEADER, OWNER_HEADER, Reference, Rejection, encode
+from asched.bus.jetstream.streams import Message, check_reaches, info, trim
+from asched.bus.messages import DISOWN_HEADER, OWNER_HEADER, Reference, Rejection
+from asched.bus.rejections import Rejections
 from asched.bus.signal import Breather, Signal, clock
 from asched.bus.store import Store
 from asched.bus.writer import Writer
@@ -29,6 +35,7 @@ _ENTRY_BYTES = 256 << 10  # An entry ends with the object that takes it past thi
 _REJECTIONS_AT_ONCE = 1024
 _THREAD_BYTES = 64 << 10  # A larger message may take a second to read, and the lease must be renewed meanwhile.
 _TRIM_INTERVAL_S = 5
+_WATCH_INTERVAL_S = 0.5
 
 
 def _identity(item: Object) -> dict[str, str]:
@@ -44,7 +51,7 @@ class Inbox:
         self._store, self._stream, self._writer, self._gather_s = store, stream, writer, gather_s
         self._wanted, self._hurried = 0, Signal()
         self._records: list[Raw] = []
-        self._rejections: list[bytes] = []
+        self._rejections = Rejections(store, writer.last.rejected)
         self._size_bytes = 0
         self._owner = writer.last.owner
 
@@ -75,17 +82,45 @@ class Inbox:
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._trim)
+            tasks.start_soon(self._keep_trimming)
+            tasks.start_soon(self._watch)
             while True:
                 try:
                     await self._read()
                 except GapError as gap:
-                    await self._flush(gap.found - 1, 0)  # It is refused if a successor has read and trimmed them.
-                    logger.critical("Acknowledged input was lost, and producers must send it again: %s", gap)
+                    await self._writer.append(())  # It is refused if a successor has read and trimmed them.
+                    raise NeedsRecoveryError(f"{gap}, and LOG does not have them") from None
+                except RewoundError as error:
+                    await self._store.ensure()
+                    cursor, stamp = await retrying(self._last_read_survivor)
+                    await self._flush(cursor, 0, stamp)
+                    logger.error("Going back to message %d, since the inbox has lost its tail: %s", cursor + 1, error)
+
+    @property
+    def _anchor(self) -> tuple[int, int]:
+        last = self._writer.last
+        return last.cursor + bool(last.skip), last.stamp
+
+    async def _last_read_survivor(self) -> tuple[int, int]:
+        """The sequence and stamp of the last message that LOG covers and the inbox has not lost."""
+        connection, last = self._store.connection, self._writer.last
+        kept = await info(connection, self._stream)
+        if not kept.messages:
+            return min(kept.last, last.cursor), 0
+        previous_stamp = 0
+        async with Reader(connection, self._stream, 0, lossy=True) as reader:
+            while True:
+                for message in await reader.read():
+                    # The server's clock may have been set back by the accident, so a step back marks a new one too.
+                    if message.sequence > last.cursor or not previous_stamp <= message.stamp <= last.stamp:
+                        return min(message.sequence - 1, last.cursor), previous_stamp
+                    previous_stamp = message.stamp
+                if not reader.pending:
+                    return reader.cursor, previous_stamp
 
     async def _read(self) -> None:
         writer = self._writer
-        async with Reader(self._store.connection, self._stream, writer.last.cursor) as reader:
+        async with Reader(self._store.connection, self._stream, writer.last.cursor, anchor=self._anchor) as reader:
             while True:
                 messages: list[Message] = []
                 with anyio.CancelScope(deadline=min(await self.tick(), writer.idle_deadline)):
@@ -97,7 +132,7 @@ class Inbox:
                         self._hurried = Signal()
                         await self._hurried.wait(next_at)
                 elif clock() >= writer.idle_deadline:
-                    await writer.append(())
+                    await self._flush(writer.last.cursor, writer.last.skip, writer.last.stamp)
 
     async def _take(self, messages: list[Message]) -> None:
         skip, breather = self._writer.last.skip, Breather()
@@ -112,11 +147,11 @@ class Inbox:
                 if index >= skip:
                     self._add(message, index, item)
                     if self._size_bytes >= _ENTRY_BYTES or len(self._rejections) >= _REJECTIONS_AT_ONCE:
-                        await self._flush(message.sequence - 1, index + 1)
+                        await self._flush(message.sequence - 1, index + 1, message.stamp)
             skip = 0
             if len(message.data) > 4096:
                 await breather.breathe()
-        await self._flush(messages[-1].sequence, 0)
+        await self._flush(messages[-1].sequence, 0, messages[-1].stamp)
 
     def _parsed(self, message: Message) -> Iterable[Object | Refusal]:
         try:
@@ -152,33 +187,37 @@ class Inbox:
         field, cause = item.error.field[: limits.TEXT], item.error.cause
         names = self._store.names
         subject = names.pods if message.subject == names.side_door else message.subject
-        rejection = Rejection(subject, message.sequence, index, Reference(**item.object), field, cause)
-        self._rejections.append(encode(rejection))
+        self._rejections.add(Rejection(subject, message.sequence, index, Reference(**item.object), field, cause))
 
-    async def _flush(self, cursor: int, skip: int) -> None:
+    async def _flush(self, cursor: int, skip: int, stamp: int) -> None:
         """Rejections are stored before the position moves past them."""
         self.counted(len(self._records), len(self._rejections))
-        while self._rejections:
-            subject = self._store.names.rejected
-            outcomes = await self._store.connection.store_many([(subject, each) for each in self._rejections])
-            failed = [
-                (data, why) for data, why in zip(self._rejections, outcomes, strict=True) if not isinstance(why, int)
-            ]
-            self._rejections = [data for data, _ in failed]
-            for _, error in failed[:1]:
-                if not isinstance(error, UnavailableError):
-                    raise error
-                await anyio.sleep(RETRY_PAUSE_S)
-        more = await self.positions(whole=not skip)
-        await self._writer.append(self._records, cursor=cursor, skip=skip, owner=self._owner, **more)
-        self._records, self._size_bytes = [], 0
+        await self._rejections.store()
+        fields = {"cursor": cursor, "skip": skip, "stamp": stamp, "rejected": self._rejections.position}
+        await self._writer.append(self._records, owner=self._owner, **fields, **await self.positions(whole=not skip))
+        self._records = []
+        self._size_bytes = 0
 
-    async def _trim(self) -> None:
-        """What LOG covers need not be kept, and manifests may hold secrets."""
-        trimmed = 0
+    async def _watch(self) -> None:
+        """An idle writer too must notice soon what a server that was away has lost."""
+        while True:
+            await self._writer.confirm()
+            await self._rejections.repair()
+            await anyio.sleep(_WATCH_INTERVAL_S)
+
+    async def _keep_trimming(self) -> None:
+        """What LOG covers need not be kept, and a producer's manifests may hold secrets."""
+        trimmed_at = (0, 0)
         while True:
             await anyio.sleep(_TRIM_INTERVAL_S)
-            if (cursor := self._writer.last.cursor) > trimmed:
-                cover = self._store.names.everything
-                await retrying(partial(trim, self._store.connection, self._stream, cursor + 1, cover))
-                trimmed = cursor
+            if self._anchor != trimmed_at:
+                with suppress(RewoundError):  # The reader sees to it.
+                    trimmed_at = await retrying(self._trim)
+
+    async def _trim(self) -> tuple[int, int]:
+        """The last message covered stays, for its stamp."""
+        connection, anchor = self._store.connection, self._anchor
+        await check_reaches(connection, self._stream, *anchor)
+        await self._writer.confirm()
+        await trim(connection, self._stream, anchor[0], self._store.names.everything)
+        return anchor

@@ -38,7 +38,7 @@ class Store:
             # An input must never drop what it has acknowledged. An output must never stop the scheduler.
             age_s = storage.retention_s if output else 0
             size = int(storage.total_bytes * share)
-            return Stream(name, subjects, size, age_s, discard_new=not output, replicas=storage.replicas)
+            return Stream(name, subjects, size, age_s, discard_new=not output, replicas=storage.replicas, atomic=output)
 
         for each in (
             stream(names.log_stream, (f"{names.log}*",), 1 / 4),

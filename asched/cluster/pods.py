@@ -18,10 +18,10 @@ from msgspec.structs import replace
 from asched.cluster.admission import admitted, readmitted
 from asched.cluster.catalog import Catalog
 from asched.cluster.outputs import Outputs
-from asched.cluster.records import Bind, Evict, Fail, Sweep
+from asched.cluster.records import Adopt, Bind, Evict, Fail, Sweep
 from asched.objects.base import Deletion, Object
 from asched.objects.node import Node
-from asched.objects.pod import Failure, Pod
+from asched.objects.pod import Failure, Pod, Shape, Spec
 from asched.objects.policy import PodDisruptionBudget
 from asched.objects.reports import PodReport, Release, Spare
 
@@ -30,6 +30,9 @@ Change = tuple[Object | None, Object | None]
 
 EVENT_INTERVAL_S = 10
 """A pending pod's changed reason is announced at most this often."""
+
+
+_UNKNOWN = Shape.of("", {}, None, Spec({}, (0, 0), (0, 0)))
 
 
 @lru_cache(maxsize=256)
@@ -129,7 +132,7 @@ class Pods:
         elif new.finished or new.deleting != old.deleting:
             new = replace(new, evicted=self._tell_node(old, "Deleted"))
             if not new.finished:
-                self._outputs.notice(new, "Cancelled", f"Asked to stop on {new.node}", self.now)
+                self._outputs.notice(new, "Cancelled", f"Asked to stop on {new.node}")
             elif not old.node:
                 new = replace(new, message="")
         if new != old:
@@ -167,7 +170,7 @@ class Pods:
         if old.terminating:  # Evicted pods are not queued again.
             self._enter_phase(old, replace(old, phase="Failed", reason="Evicted", message=message))
             return
-        self._outputs.notice(old, "Released", message, self.now)
+        self._outputs.notice(old, "Released", message)
         fresh = replace(old, node="", binding=0, phase="", started=None, reason="", message="", volumes=())
         self.store(old, replace(fresh, attempts=old.attempts + 1, rationale=b""))
 
@@ -175,7 +178,7 @@ class Pods:
         old = self._on_node(spare.key, spare.uid, spare.node)
         if old is None or not old.evicted or old.deleting or not (old.preemptor or old.reason == "Preempted"):
             return
-        self._outputs.notice(old, "Spared", f"Goes on running on {old.node}", self.now)
+        self._outputs.notice(old, "Spared", f"Goes on running on {old.node}")
         self.store(old, replace(old, evicted=False, preemptor="", reason="", message=""))
         for budget in self._catalog.budgets_over(old.shape):
             if budget.spent:
@@ -209,7 +212,7 @@ class Pods:
         is_due = failure.message != old.message and self.now >= old.since + EVENT_INTERVAL_S
         if is_due or not old.message or new.nominated != old.nominated:
             new = replace(new, message=failure.message, since=self.now)
-            self._outputs.notice(new, "FailedScheduling", failure.message, self.now)
+            self._outputs.notice(new, "FailedScheduling", failure.message)
         self.store(old, new)
         for key, uid in fail.victims:
             if (victim := self._on_node(key, uid, fail.nominated)) and not victim.terminating:
@@ -227,11 +230,30 @@ class Pods:
             message = f"Node {old.node} {what}"
             if not old.evicted:
                 self._outputs.decide(old, "NodeLost")
-            self._outputs.notice(old, "NodeLost", message, self.now)
+            self._outputs.notice(old, "NodeLost", message)
             ended = replace(old, evicted=True, phase="Failed", reason="NodeLost", message=message, since=self.now)
             self.store(old, ended)
         elif not old.terminating:
             self._evict(old, "Tainted", f"Does not tolerate the taint {evict.taint} of node {old.node}")
+
+    def adopt(self, adopt: Adopt, *, owned: bool) -> None:
+        """The room of a pod that LOG has lost too cannot be counted, so it is evicted, and its uid is not bound again.
+
+        An owner sends it again as it stands, and itself refuses a second binding.
+        """
+        old = self.by_key.get(adopt.key)
+        if old is None or old.uid != adopt.uid:
+            if adopt.binding and not (adopt.cause or owned):
+                self._outputs.decide(Pod(adopt.key, adopt.uid, _UNKNOWN, node=adopt.node), "Deleted")
+            if not owned:
+                self.departed.setdefault(adopt.uid, self.now)
+        elif not old.finished:
+            new = old
+            if adopt.binding:
+                new = replace(_untried(old), node=adopt.node, binding=adopt.binding, volumes=adopt.volumes)
+            if adopt.cause and new.node == adopt.node:
+                new = replace(new, evicted=True, reason=adopt.cause)
+            self.store(old, new)
 
     def clear_nominations(self, node: str, below: float = float("inf")) -> None:
         for key in sorted(self._nominees.get(node, ())):
@@ -263,7 +285,7 @@ class Pods:
         if new.finished:
             new = replace(new, since=self.now, nominated="", failure=None)
         if new.phase != old.phase and (new.finished or (new.phase == "Running" and new.binding)):
-            self._outputs.notice(new, new.phase, new.message or new.reason or new.phase, self.now)
+            self._outputs.notice(new, new.phase, new.message or new.reason or new.phase)
         self.store(old, new)
 
     def _tell_node(self, pod: Pod, cause: str) -> bool:
@@ -276,20 +298,20 @@ class Pods:
     def _evict(self, old: Pod, cause: str, message: str, preemptor: str = "") -> None:
         new = replace(old, evicted=True, reason=cause, message=message, preemptor=preemptor)
         self._outputs.decide(new, cause)
-        self._outputs.notice(old, cause, message, self.now)
+        self._outputs.notice(old, cause, message)
         self.store(old, new)
 
     def _depart(self, old: Pod, cause: str, message: str) -> None:
         self._tell_node(old, cause)
         if not old.finished and (old.binding or not old.node):
-            self._outputs.notice(old, cause, message, self.now)
+            self._outputs.notice(old, cause, message)
         self.departed.pop(old.uid, None)  # Two names may have shared it, and the order must stay that of time.
         self.departed[old.uid] = self.now
         self.store(old, None)
 
     def _spend_budgets(self, victim: Pod) -> None:
         for budget in self._catalog.budgets_over(victim.shape):
-            if victim.name not in budget.disrupted:
+            if not budget.accounts_for(victim.name):
                 self._spend(budget, 1)
 
     def _spend(self, old: PodDisruptionBudget, amount: int) -> None:

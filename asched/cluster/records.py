@@ -54,6 +54,8 @@ class Hello(Value, frozen=True):
 
     worker: str
     leaving: bool = False
+    stuck_on: str = ""
+    """The pod whose attempt is about to outlast its loan."""
 
 
 class Loan(Value, frozen=True):
@@ -144,6 +146,27 @@ class Sweep(Tagged, frozen=True):
     """Deleted nodes that no pod is left on."""
 
 
+class Adopt(Tagged, frozen=True):
+    """From `asched recover`: a pod's node has been told of a decision that LOG has lost."""
+
+    key: str
+    uid: str
+    node: str
+    binding: int
+    """The sequence of its binding, or 0 if only its eviction was lost."""
+    cause: str = ""
+    """That of its eviction, if it has had one."""
+    volumes: VolumeChoices = ()
+
+
+class Renumber(Tagged, frozen=True):
+    """Outputs that LOG has lost were published as `agreed + 1` to `stored`, so its own after `agreed` follow those."""
+
+    of_events: bool
+    agreed: int
+    stored: int
+
+
 Stored = (
     Pod
     | Node
@@ -173,6 +196,8 @@ Record = (
     | Liveness
     | RollCall
     | Sweep
+    | Adopt
+    | Renumber
 )
 
 
@@ -182,6 +207,7 @@ class Entry(Value, frozen=True):
     author: str
     """Names one term of office of one process."""
     time: float
+    """LOG's own clock, by which things expire. It runs on steadily when the wall clock jumps."""
     records: list[Record]
     cursor: int = 0
     """Intake and nodes: the last inbox message covered. The binder: the last decision known to be published."""
@@ -193,6 +219,12 @@ class Entry(Value, frozen=True):
     """The binder: the last event known to be published."""
     owner: str = ""
     """Intake and nodes: whose input alone the inbox takes, if anyone has claimed it."""
+    wall_time: float = 0
+    """What the writer's wall clock said, for people to read. Format 1 has only `time`."""
+    stamp: int = 0
+    """Intake and nodes: that of the last inbox message covered, in whole or in part."""
+    rejected: int = 0
+    """Intake and nodes: the position of the last rejection that this writer stored."""
 
 
 def store_shape(value: Any) -> bytes:

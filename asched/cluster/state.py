@@ -12,6 +12,7 @@ from asched.cluster.records import (
     BINDER,
     INTAKE,
     WRITERS,
+    Adopt,
     Bind,
     Entry,
     Evict,
@@ -19,6 +20,7 @@ from asched.cluster.records import (
     NodeChange,
     Outcome,
     Record,
+    Renumber,
     RollCall,
     Sweep,
 )
@@ -42,15 +44,18 @@ class Head(Value, frozen=True):
     heartbeats: dict[str, bool]
     owner: str = ""
     deleted_nodes: tuple[str, ...] = ()
+    stamp: int = 0
 
 
 class State:
     def __init__(self, *, keep_outputs: bool = False) -> None:
         self.position = 0
+        self.stamp = 0
+        """When NATS stored the entry at `position`, where that is known."""
         self.cursors = dict.fromkeys(WRITERS, 0)
         self.authors = dict.fromkeys(WRITERS, "")
         self.after_nodes = 0
-        """The furthest node inbox position that any pod waits for."""
+        """Where the node inbox ended when intake last looked. No pod waits for more of it."""
         self.heartbeats: dict[str, bool] = {}
         """The nodes that have sent any, and whether each is silent now."""
         self.deleted_nodes: dict[str, None] = {}
@@ -69,8 +74,9 @@ class State:
         self.life.now = max(self.life.now, entry.time)
         self.cursors[entry.writer] = entry.cursor
         self.authors[entry.writer] = entry.author
-        self.after_nodes = max(self.after_nodes, entry.after_nodes)
+        self.outputs.wall_time = entry.wall_time or entry.time
         if entry.writer == INTAKE:
+            self.after_nodes = entry.after_nodes
             self.owner = entry.owner
         elif entry.writer == BINDER:
             self.outputs.forget(entry.cursor, entry.noticed)
@@ -99,6 +105,7 @@ class State:
             noticed=self.outputs.noticed,
             heartbeats=dict(self.heartbeats),
             owner=self.owner,
+            stamp=self.stamp,
             deleted_nodes=tuple(self.deleted_nodes),
         )
 
@@ -112,6 +119,7 @@ class State:
         self.cursors, self.authors, self.heartbeats = dict(head.cursors), dict(head.authors), dict(head.heartbeats)
         self.outputs.decided, self.outputs.noticed = head.decided, head.noticed
         self.owner = head.owner
+        self.stamp = head.stamp
         self.deleted_nodes = dict.fromkeys(head.deleted_nodes)
         for each in objects:
             if isinstance(each, Pod):
@@ -144,12 +152,19 @@ class State:
             case PodReport():
                 self.life.report(record)
             case Release():
+                pod = self.pods.get(record.key)
+                if self.owner and pod and pod.binding == record.binding:  # It still waits in the owner's cluster.
+                    self.life.spare(Spare(record.key, record.uid, record.node))
                 self.life.release(record)
             case Spare():
                 self.life.spare(record)
             case Evict():
                 if not record.lost or self.is_lost(record.node):  # Void if the node came back just in time.
                     self.life.evict(record)
+            case Adopt():
+                self.life.adopt(record, owned=bool(self.owner))
+            case Renumber():
+                self.outputs.renumber(record)
             case RollCall():
                 pass
             case Sweep():

@@ -12,7 +12,7 @@ from asched.cluster.snapshot import Snapshot
 from asched.cluster.state import State
 from asched.engine.configuration import Configuration
 from asched.engine.engine import Engine
-from asched.objects.pod import SCHEDULER_ERROR, Failure
+from asched.objects.pod import SCHEDULER_ERROR, Failure, Pod
 
 # A proposal ends with the step that takes it past the first, so with the second it still fits a message.
 _PROPOSAL_BYTES, _STEP_BYTES = 256 << 10, 256 << 10
@@ -35,6 +35,8 @@ class Worker:
         self.engine = Engine(configuration, self.snapshot)
         self.engine.prepare()
         self._assumed: dict[str, list[Bind | Fail]] = {}
+        self.attempting: tuple[Loan, Pod] | None = None
+        """The attempt in progress, for a watchdog in another thread."""
         self._first_position = state.position
         self._ahead = deque[tuple[int, int, list[Change]]]()
         """Intake's entries that wait for nodes: the position of each, how far it needs the node inbox, its changes."""
@@ -46,7 +48,7 @@ class Worker:
         state = self.state
         if entry.writer == INTAKE and state.after_nodes > state.cursors[NODES]:
             self._ahead.append((state.position, state.after_nodes, changes))
-        while self._ahead and self._ahead[0][1] <= state.cursors[NODES]:
+        while self._ahead and min(self._ahead[0][1], state.after_nodes) <= state.cursors[NODES]:
             self._ahead.popleft()
         if self._assumed and entry.writer == BINDER:
             for record in entry.records:
@@ -66,7 +68,9 @@ class Worker:
                 continue
             if key in self.snapshot.row_of_pod or self.snapshot.nomination(key):  # An earlier loan may have had it.
                 self.snapshot.set_pod(key, pod)
+            self.attempting = loan, pod
             step = self.engine.attempt(pod)
+            self.attempting = None
             if isinstance(step, Bind) and not step.volumes:
                 size_bytes += len(key) + len(step.uid) + len(step.node) + len(step.rationale) + _BIND_OVERHEAD_BYTES
             elif (step_bytes := len(msgpack.encode(step))) <= _STEP_BYTES:

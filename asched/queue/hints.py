@@ -12,10 +12,10 @@ from asched.objects.pod import UNSCHEDULABLE, Failure, Pod
 from asched.plugins.base import Plugin
 from asched.plugins.hints import pod_leaves
 
-ARRIVAL, VACATED_NOMINATION = "arrival", "vacated nomination"
+ARRIVAL, VACATED_NOMINATION, SPARED = "arrival", "vacated nomination", "spared"
 
 Topic = type[Object] | str
-"""The kind of object that changed, or one of the two above. Any change by which a pod frees nothing is an arrival."""
+"""The kind of object that changed, or one of the three above. Any change by which a pod frees nothing is an arrival."""
 
 
 class Hint(NamedTuple):
@@ -35,6 +35,8 @@ def hints_of(changes: Iterable[Change]) -> Iterator[Hint]:
         if old and old.nominated and not (new and old.nominated in (new.nominated, new.node)):
             yield Hint(VACATED_NOMINATION, old, None)
         before, after = old if old and old.placed else None, new if new and new.placed else None
+        if before and after and before.terminating and not after.terminating:
+            yield Hint(SPARED, before, after)
         if before or after:
             yield Hint(Pod if pod_leaves(before, after) else ARRIVAL, before, after)
 
@@ -56,6 +58,7 @@ class Interest:
             self.topics.setdefault(Node, [])
         if pod.nominated:
             self.topics.setdefault(Pod, [])
+            self.topics[SPARED] = []
         if failure.crowded:
             self.topics[VACATED_NOMINATION] = []
 
@@ -67,6 +70,8 @@ class Interest:
         topic, old, new = hint
         if (plugins := self.topics.get(topic)) is None:
             return False
+        if topic == SPARED:  # It may have been waiting for that pod to leave.
+            return isinstance(old, Pod) and old.node == self._pod.nominated
         if topic == VACATED_NOMINATION:
             return isinstance(old, Pod) and old.shape.priority >= self._pod.shape.priority
         if (topic is Node and self._any_node) or (self._pod.nominated and self._bears_on_nomination(old, new)):

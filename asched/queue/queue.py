@@ -22,6 +22,8 @@ from asched.queue.borrowers import MAX_OPEN, MIN_SHARED_SIZE, Borrower, Contenti
 from asched.queue.hints import Interest, hints_of
 from asched.queue.unschedulable import Unschedulable
 
+_SET_ASIDE_S = 120
+_LONGEST_SET_ASIDE_S = 3600
 _MaybePod = Pod | None  # Made once: a union costs more to build than to test.
 
 
@@ -35,6 +37,8 @@ class Queue:
         self._active, self._backoff = Active(), Backoff()
         self._unschedulable = Unschedulable(configuration, state.catalog)
         self._gated: set[str] = set()
+        self._too_slow: dict[str, int] = {}
+        """How often each pod's attempt has held up a worker. Such a pod gets a far longer backoff."""
         self._in_flight: dict[str, OpenLoan] = {}
         self._loans: dict[str, OpenLoan] = {}
         self._borrowers: dict[str, Borrower] = {}
@@ -83,6 +87,8 @@ class Queue:
     # Events
 
     def hello(self, hello: Hello, now: float) -> None:
+        if hello.stuck_on:
+            self._set_aside(hello.stuck_on, now)
         if borrower := self._borrowers.get(hello.worker):
             borrower.heard = now
             if hello.leaving:
@@ -110,7 +116,10 @@ class Queue:
                 self._binder = entry.author
                 for loan in list(self._loans.values()):
                     self._close(loan)
-        while self._held and next(iter(self._held.values())) <= self._state.cursors[NODES]:
+        # The node inbox may have lost its tail, and end before what a pod was first held for.
+        while (
+            self._held and min(next(iter(self._held.values())), self._state.after_nodes) <= self._state.cursors[NODES]
+        ):
             self._admit(self._state.pods[self._held.popitem(last=False)[0]], now)
 
     def lend(self, now: float) -> list[Loan]:
@@ -142,6 +151,7 @@ class Queue:
             return
         if was:
             self._withdraw(was.key, as_assumed=bool(new and new.binding))
+            self._too_slow.pop(was.key, None)
             self.pending_bytes -= len(was.shape.stored) + len(was.payload)
             if not stays:
                 del self._arrivals[was.key]
@@ -178,7 +188,15 @@ class Queue:
         if (failed_at := self._unschedulable.discard(key)) is not None:
             self._backoff.add(key, max(now, failed_at + self._delay_s(self._state.pods.get(key))))
 
+    def _set_aside(self, key: str, now: float) -> None:
+        if key in self._arrivals and key not in self._held:
+            self._too_slow[key] = self._too_slow.get(key, 0) + 1
+            self._withdraw(key, as_assumed=False)
+            self._backoff.add(key, now + self._delay_s(self._state.pods[key]))
+
     def _delay_s(self, pod: Pod | None) -> float:
+        if pod and pod.key in self._too_slow:
+            return backoff_s(self._too_slow[pod.key], _SET_ASIDE_S, _LONGEST_SET_ASIDE_S)
         configuration = self._configuration
         return backoff_s(pod.attempts if pod else 1, configuration.initial_backoff_s, configuration.max_backoff_s)
 
@@ -210,6 +228,8 @@ class Queue:
                 continue
             if (pod := self._state.pods[step.key]).uid != step.uid:
                 continue
+            if step.victims:  # Its next attempt looks at one node.
+                self._too_slow.pop(step.key, None)
             trusted = loan is not None and step.key in loan.pods and not loan.doubtful
             self._withdraw(step.key, as_assumed=self._in_flight.get(step.key) is loan)
             if trusted and step.failure.reason == GATED:

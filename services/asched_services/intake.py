@@ -1,11 +1,10 @@
 """Validates pods and the other objects of their inbox, and appends them to LOG."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
-from itertools import count
-from uuid import uuid4
+from math import inf
 
 from msgspec.structs import replace
 
@@ -14,8 +13,9 @@ from asched.bus.inbox import Inbox
 from asched.bus.jetstream.connection import retrying
 from asched.bus.jetstream.errors import UnavailableError
 from asched.bus.jetstream.streams import Message, info
+from asched.bus.signal import clock
 from asched.bus.store import Store
-from asched.bus.writer import Writer
+from asched.bus.writer import IDLE_S, Writer
 from asched.cluster.records import INTAKE
 from asched.objects.base import Object
 from asched.objects.parse import Kept, Refusal, parse_message
@@ -26,35 +26,42 @@ from asched_services.runtime.service import Context
 _GATHER_S = 0.008
 
 
-def _uids() -> Iterator[str]:
-    """One random UUID and those after it: drawing each anew would cost as much as parsing the pod."""
-    stem = str(uuid4())[:-12]
-    return (f"{stem}{number:012x}" for number in count(1))
+def _uid_stem(message: Message) -> str:
+    """All of a UUID but the item's index. A message that is read again, after LOG has lost it, gives the same uids."""
+    time_part = f"{message.stamp:016x}"
+    sequence_part = f"{message.sequence:012x}"
+    return f"{time_part[:8]}-{time_part[8:12]}-{time_part[12:]}-{sequence_part[:4]}-{sequence_part[4:]}"
 
 
 class _PodInbox(Inbox):
     def __init__(self, store: Store, writer: Writer, kept: Kept | None) -> None:
         super().__init__(store, store.names.pod_inbox, writer, _GATHER_S)
-        self._uids, self._kept = _uids(), kept
+        self._kept = kept
+        self._looked_at = -inf
         self._saw_pending = False
         self._hurried_to = 0
 
     def parse(self, message: Message) -> Iterable[Object | Refusal]:
         items = parse_message(message.data, nodes=False, kept=self._kept)
+        stem = _uid_stem(message)
         for index, item in enumerate(items):
             if isinstance(item, Pod):
-                items[index] = replace(item, uid=item.uid or next(self._uids), arrived=time.time())
+                items[index] = replace(item, uid=item.uid or f"{stem}{index:04x}", arrived=time.time())
                 self._saw_pending = self._saw_pending or not item.node
         return items
 
     async def positions(self, *, whole: bool) -> dict[str, int]:
-        """Any node stored before these pods is in its inbox by now, so they wait until LOG covers that."""
-        if not self._saw_pending:
+        """Any node stored before these pods is in its inbox by now, so they wait until LOG covers that.
+
+        With no new pods it still looks now and then, since that inbox may have lost what held pods wait for.
+        """
+        if not self._saw_pending and clock() < self._looked_at + IDLE_S / 2:
             return {}
-        self._saw_pending = not whole
+        self._saw_pending = self._saw_pending and not whole
+        self._looked_at = clock()
         connection, names = self._store.connection, self._store.names
         nodes = await retrying(partial(info, connection, names.node_inbox))
-        if nodes.last > self._hurried_to:
+        if nodes.last != self._hurried_to:
             self._hurried_to = nodes.last
             with suppress(UnavailableError):
                 await connection.publish(names.hurry, encode(nodes.last))

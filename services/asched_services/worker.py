@@ -1,6 +1,7 @@
 """Follows LOG into a snapshot, tries the pods that it is lent, and proposes the outcomes to the binder."""
 
 import logging
+import os
 from collections import Counter, deque
 from contextlib import suppress
 from time import perf_counter, thread_time
@@ -9,14 +10,17 @@ import anyio
 
 from asched.bus.follower import Follower, load, running
 from asched.bus.formats import Format, encode
+from asched.bus.jetstream.connection import Connection
 from asched.bus.jetstream.errors import BusError, UnavailableError
 from asched.bus.signal import Signal
 from asched.cluster.records import Bind, Hello, Loan, Proposal
+from asched.commit.watchdog import TICK_S, EndlessAttemptError, Watchdog
 from asched.commit.worker import Worker
 from asched.objects.pod import SCHEDULER_ERROR
 from asched.queue.borrowers import HELLO_INTERVAL_S, MAX_OPEN
 from asched_services.queries import answer_explanations
 from asched_services.runtime import metrics
+from asched_services.runtime.background import in_background
 from asched_services.runtime.service import Context
 
 logger = logging.getLogger("asched.worker")
@@ -68,6 +72,20 @@ class _Borrower:
             with anyio.move_on_after(1, shield=True), suppress(BusError):
                 await connection.publish(names.hellos, encode(Hello(self.worker.name, leaving=True)))
 
+    async def watch_attempts(self, connection: Connection) -> None:
+        """It runs in another thread."""
+        watchdog, names = Watchdog(self.worker), self._context.names
+        while True:
+            await anyio.sleep(TICK_S)
+            try:
+                messages = watchdog.tick()
+            except EndlessAttemptError as error:
+                logger.critical("Stopping: %s", error)
+                os._exit(1)
+            for each in messages:
+                with suppress(UnavailableError):
+                    await connection.publish(names.hellos if isinstance(each, Hello) else names.proposals, encode(each))
+
     async def run(self) -> None:
         connection = self._context.connection
         while True:
@@ -111,6 +129,7 @@ async def serve(context: Context) -> None:
     async with (
         running(log),
         context.receiving(context.names.loans + context.name, _LOAN, borrower.on_loan),
+        in_background(context.settings.access, "asched-worker-watchdog", borrower.watch_attempts),
         anyio.create_task_group() as tasks,
     ):
         await log.reach(await log.end())  # Building the snapshot took a while.

@@ -8,7 +8,7 @@ import json
 from collections import Counter, defaultdict, deque
 from types import SimpleNamespace
 
-from asched.cluster.records import WRITERS, Bind, NodeChange, Outcome, Sweep
+from asched.cluster.records import WRITERS, Adopt, Bind, NodeChange, Outcome, Renumber, Sweep
 from asched.objects.base import Deletion
 from asched.objects.node import Node
 from asched.objects.pod import Pod
@@ -37,7 +37,9 @@ class _Cluster(Auditor):
 
 
 class Audit:
-    def __init__(self, load):
+    def __init__(self, load, lost_histories=()):
+        """`lost_histories` has each position after which LOG lost its tail, and the decisions made before the loss."""
+        self._lost_histories = lost_histories
         self.bindings = 0
         self._load = load
         self._findings = defaultdict(list)
@@ -58,6 +60,11 @@ class Audit:
                 self._apply_through(max([outcomes[0].checked, *commits]))
                 self._check_rules(position, [step for each in outcomes for step in each.steps])
             self._unapplied.append((position, entry))
+
+    def decisions(self):
+        """Those that the entries so far have made."""
+        self._apply_through(float("inf"))
+        return self._decisions
 
     def findings(self, decisions, heard, explained):
         """Call it once, when LOG has been followed to its end.
@@ -88,10 +95,11 @@ class Audit:
 
     def _apply_through(self, position):
         while self._unapplied and self._unapplied[0][0] <= position:
-            for record in self._unapplied.popleft()[1].records:
-                self._apply(record)
+            at, entry = self._unapplied.popleft()
+            for record in entry.records:
+                self._apply(at, record)
 
-    def _apply(self, record):
+    def _apply(self, position, record):
         match record:
             case NodeChange(node=node) | (Node() as node):
                 self._cluster.nodes[node.key] = _plain(self._load.revisions[int(node.labels[REVISION])])
@@ -109,7 +117,15 @@ class Audit:
                         self._cluster.place(self._load.pods[step.uid], step.node)
                         self._decisions.append(("Binding", step.uid, step.node))
                         self.bindings += 1
-            case Pod() | Deletion() | Sweep():
+            case Adopt(binding=binding, cause="") if binding and record.uid in self._node_of:
+                self._node_of[record.uid] = record.node
+                self._cluster.place(self._load.pods[record.uid], record.node)
+            case Adopt(binding=binding, cause="") if binding:
+                self._decisions.append(("Eviction", record.uid, record.node))
+            case Renumber(of_events=False):
+                lost = [decisions for cut_at, decisions in self._lost_histories if cut_at < position][-1]
+                self._decisions[record.agreed : record.agreed] = lost[record.agreed : record.stored]
+            case Pod() | Deletion() | Sweep() | Adopt() | Renumber():
                 pass
             case _:
                 raise NotImplementedError(f"the audit cannot read a {type(record).__name__}")

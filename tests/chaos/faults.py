@@ -22,10 +22,13 @@ class Faults:
         deployment = self._deployment
         for process in deployment.running():
             process.resume()
-        for service, wanted in {**dict.fromkeys(SINGLE_SERVICES, 2), "worker": WORKERS}.items():
-            for _ in range(wanted - len(deployment.running(service))):
-                deployment.start(service, patch=self._patch)
+        self.start_missing((*SINGLE_SERVICES, "worker"))
         deployment.wait_until_ready()
+
+    def start_missing(self, services):
+        for service in services:
+            for _ in range((WORKERS if service == "worker" else 2) - len(self._deployment.running(service))):
+                self._deployment.start(service, patch=self._patch)
 
     def strike(self):
         deployment, random = self._deployment, self._random
@@ -68,7 +71,7 @@ class Faults:
     def _taken_over_at(self, service, struck_at):
         """A writer's first entry, a queue's first worker, or the queue's taking back a worker's loans."""
         if service in WRITERS:
-            return next((term.time for term in self._log.terms(service) if term.time > struck_at), None)
+            return next((term.wall_time for term in self._log.terms(service) if term.wall_time > struck_at), None)
         known = self._workers_known()
         return time.time() if known and (service == "queue" or known < WORKERS) else None
 

@@ -23,10 +23,13 @@ class Load:
             each["metadata"]["labels"][REVISION] = str(revision)
         outside.send(*self.revisions)
 
-    def step(self):
+    def step(self, whole=False):
+        """A `whole` step adds to every stream."""
         random = self._random
         events = [self._new_pod() for _ in range(random.randint(1, 20))]
-        if random.random() < 0.2:
+        if whole:
+            self._outside.send(pod("INVALID", "invalid"))
+        if whole or random.random() < 0.2:
             self._outside.send(self._changed_node())
         while len(self.live) > LIVE_PODS:
             events.append(deletion(self.pods[self.live.pop(random.randrange(len(self.live) - 20))]))

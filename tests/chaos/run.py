@@ -1,16 +1,19 @@
 """One run: load and faults together, then a wait for quiet, then the audit."""
 
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from random import Random
 
 from benchmarks.wire import Wire
 from tests.chaos.audit import Audit
 from tests.chaos.faults import Faults
 from tests.chaos.load import Load
+from tests.chaos.tails import HoldingTrims, Tails
 from tests.support.log import StoredLog
 from tests.support.nats import Cluster, Server
 from tests.support.outside import Outside
@@ -37,23 +40,33 @@ def run(seed, faults_wanted, replicas, patch=None, progress=lambda done: None):
         Deployment(server, *options, config=QUICK, storage_mb=1024) as deployment,
         closing(Outside(server, deployment.prefix, deployment.wait)) as producer,
         closing(Outside(server, deployment.prefix, deployment.wait)) as recorder,
+        tempfile.TemporaryDirectory() as scratch,
         ThreadPoolExecutor(3) as pool,
     ):
         log, heard = StoredLog(recorder), set()
-        faults = Faults(deployment, log, Random(f"{seed} faults"), patch)
+        flag = Path(scratch, "hold-trims")
+        faults = Faults(deployment, log, Random(f"{seed} faults"), HoldingTrims(flag, patch))
         faults.restore()
         load = Load(producer, Random(f"{seed} load"))
         calm, over = threading.Event(), threading.Event()
-        loading = pool.submit(_repeat, load.step, calm)
-        recording = pool.submit(_repeat, log.read, over)
+        tails, loading_turn, recording_turn = (
+            Tails(deployment, faults, log, load, flag),
+            threading.Lock(),
+            threading.Lock(),
+        )
+        loading = pool.submit(_repeat, load.step, calm, loading_turn)
+        recording = pool.submit(_repeat, log.read, over, recording_turn)
         listening = pool.submit(_repeat, lambda: _listen(recorder.ports[0], deployment.prefix, heard, over), over)
         try:
             while (done := faults.counts.total()) < faults_wanted and not (loading.done() or recording.done()):
                 progress(done)
                 faults.strike()
+                if replicas == 1:  # In a cluster, the other servers would fill the tail in again.
+                    with loading_turn, recording_turn:
+                        tails.cut()
             calm.set()
             loading.result()
-            audit, findings = _settle(deployment, load, log, heard)
+            audit, findings = _settle(deployment, load, log, heard, tails)
         finally:
             calm.set()
             over.set()
@@ -67,9 +80,10 @@ def run(seed, faults_wanted, replicas, patch=None, progress=lambda done: None):
         return Result(faults, findings, len(load.pods), audit.bindings, checkpoints, len(log.entries), kept)
 
 
-def _repeat(action, stop):
+def _repeat(action, stop, turn=None):
     while not stop.wait(0.1):
-        action()
+        with turn or nullcontext():
+            action()
 
 
 def _listen(port, prefix, heard, stop):
@@ -85,15 +99,16 @@ def _listen(port, prefix, heard, stop):
                 return
 
 
-def _settle(deployment, load, log, heard):
+def _settle(deployment, load, log, heard, tails):
     """What is only late clears up, so findings count once they have stood for a while."""
     outside, deadline = deployment.outside, time.monotonic() + _SETTLE_S
     while True:
         deployment.check()
         time.sleep(2)
+        outside.forget()
         decisions = [(subject, data) for _, subject, data in outside.stored("DECISIONS")]
         explained = {each["involvedObject"]["uid"] for each in outside.outputs("EVENTS", reason="FailedScheduling")}
-        audit = Audit(load)
+        audit = Audit(load, tails.lost_histories)
         audit.follow(list(log.entries))
         findings = audit.findings(decisions, heard.copy(), explained)
         if not any(findings.values()) or time.monotonic() > deadline:

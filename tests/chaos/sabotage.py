@@ -15,7 +15,7 @@ def without_recheck():
 
 
 def without_fence():
-    async def append(self, data):
+    async def append(self, data, guard):
         self.last = await retrying(lambda: self._connection.store(self._subject, data))
         return self.last
 

@@ -394,3 +394,13 @@ def test_a_restored_state_forgets_finished_pods_as_the_original_does():
     for state in (log.state, restored):
         state.fold([Sweep(3, 0)])
         assert list(state.pods) == ["default/late"]
+
+
+def test_under_an_owner_a_victim_that_is_released_is_queued_again():
+    rig = Rig(m.node("n", cpu="1"), m.pod("low", cpu="1"))
+    rig.settle()
+    rig.send(m.pod("urgent", cpu="1", priority=10), owner="kubernetes")
+    rig.settle()
+    assert rig["low"].evicted
+    rig.release("low")
+    assert rig["low"].pending

@@ -16,6 +16,7 @@ from asched.cluster.records import (
     BINDER,
     INTAKE,
     NODES,
+    Adopt,
     Bind,
     Entry,
     Evict,
@@ -23,6 +24,7 @@ from asched.cluster.records import (
     Liveness,
     NodeChange,
     Outcome,
+    Renumber,
     RollCall,
     Sweep,
 )
@@ -115,6 +117,7 @@ def entries():
         (INTAKE, sent(deleted(pod("gone"))), {"cursor": 2, "after_nodes": 2}),
         (BINDER, [lost, Sweep(START, START)], {"cursor": 6, "noticed": 3}),
         (BINDER, [Outcome("loan-2", 6, 6, [bind("late", "a")], 1)], {"cursor": 6, "noticed": 3}),
+        (BINDER, [Adopt("default/late", "uid-late", "a", 8), Renumber(True, 6, 9)], {"cursor": 6, "noticed": 3}),
     ]
     return [
         Entry(writer, f"{writer}-1", START + seconds, records, **positions)
@@ -127,7 +130,8 @@ def by_name(value):
     match value:
         case State():
             objects = {f"{type(each).__name__} {each.key}": each for each in value.objects()}
-            return by_name({"head": value.head(), "objects": objects, "departed": value.life.departed})
+            head = structs.replace(value.head(), stamp=0)  # It is the server's.
+            return by_name({"head": head, "objects": objects, "departed": value.life.departed})
         case Shape():
             return by_name({name: getattr(value, name) for name in ("namespace", "labels", "owner", "spec")})
         case Struct():

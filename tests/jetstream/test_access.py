@@ -15,7 +15,7 @@ from asched.bus.jetstream.connection import Access, connect, retrying
 from asched.bus.jetstream.errors import RefusedError
 from asched.bus.jetstream.reader import Reader
 from tests.support.jetstream import PATIENCE_S, STREAM, take
-from tests.support.nats import Server, certificate
+from tests.support.nats import Server, certificate, version
 
 pytestmark = [pytest.mark.anyio, pytest.mark.server]
 
@@ -170,6 +170,15 @@ async def test_tls_checks_both_sides_and_outlasts_a_restart(tmp_path):
             await streams.ensure(connection, STREAM)
             server.restart()
             assert await retrying(lambda: connection.store("s.a", bytes(2**19))) == 1
+
+
+@pytest.mark.skipif(version() < (2, 10), reason="needs nats-server 2.10")
+async def test_tls_works_with_a_server_that_shakes_hands_first(tmp_path):
+    cert, key = certificate(tmp_path, "server")
+    with Server(f'tls {{ cert_file: "{cert}", key_file: "{key}", handshake_first: true }}') as server:
+        async with connect(Access(server.url, tls_ca=cert), name="test", patience_s=PATIENCE_S) as connection:
+            await streams.ensure(connection, STREAM)
+            assert await connection.store("s.a", b"") == 1
 
 
 async def test_tls_refuses_a_certificate_for_another_host(tmp_path):

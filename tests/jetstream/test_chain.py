@@ -19,6 +19,16 @@ async def test_chain_is_stored_in_order(connection, count):
     assert await stored(connection, count + 1) == numbered(0, count + 1)
 
 
+async def test_an_atomic_chain_is_stored_in_order_and_only_behind_the_expected_message(connection):
+    await streams.ensure(connection, streams.Stream("S", ("s.>",), 1 << 30, atomic=True))
+    assert await publish_chain(connection, "S", 0, numbered(0, 1100), atomic=True) == 1100
+    with pytest.raises(FencedError):
+        await publish_chain(connection, "S", 7, numbered(0, 100), atomic=True)
+    assert await stored(connection, 1100) == numbered(0, 1100)
+    last = await streams.message_at(connection, "S", 1100)
+    assert (last.sequence, "Nats-Batch-Commit" in last.headers) == (1100, connection.syncs_batches_once)
+
+
 async def test_nothing_is_stored_after_a_refused_message(connection):
     await streams.ensure(connection, streams.Stream("SMALL", ("small",), 1000))
     with pytest.raises(FencedError):

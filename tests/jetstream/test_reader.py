@@ -30,7 +30,7 @@ async def test_reader_starts_after_its_cursor_and_says_what_is_left(connection):
         messages = first + await take(reader, 60 - len(first))
         assert [(message.subject, message.data) for message in messages] == numbered(41, 101)
         await connection.store("s.b", b"live")
-        assert await reader.read() == [streams.Message(101, "s.b", b"live")]
+        assert await reader.read() == [await streams.last_message(connection, "S", "s.b")]
         assert (reader.cursor, reader.pending) == (101, 0)
 
 

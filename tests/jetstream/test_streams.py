@@ -77,7 +77,8 @@ async def test_messages_are_found_by_subject_and_by_sequence(connection):
     await connection.store("s.b", b"")
     first = await streams.last_message(connection, "S", "s.a.*")
     assert (first.sequence, first.subject, first.data, first.headers) == (1, "s.a.x", b"\xff", {"Key": "value"})
-    assert await streams.last_message(connection, "S", "s.>") == streams.Message(2, "s.b", b"")
+    last = await streams.last_message(connection, "S", "s.>")
+    assert (last.sequence, last.subject, last.data, last.stamp > first.stamp) == (2, "s.b", b"", True)
     assert [await streams.message_at(connection, "S", sequence) for sequence in (0, 1, 3)] == [None, first, None]
 
 

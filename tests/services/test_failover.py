@@ -71,11 +71,11 @@ def test_writers_that_wake_append_nothing_and_stand_by(deploy):
 def stop_between_check_and_commit():
     append = Fence.append
 
-    async def stop_and_append(self, data):
+    async def stop_and_append(self, data, guard):
         if b"default/x" in data:
             Fence.append = append
             os.kill(os.getpid(), signal.SIGSTOP)
-        return await append(self, data)
+        return await append(self, data, guard)
 
     Fence.append = stop_and_append
 

@@ -10,7 +10,7 @@ from asched.bus.jetstream.connection import Access, connect
 from asched.bus.jetstream.reader import Reader
 from asched.bus.messages import decision_message
 from asched.bus.names import Names
-from asched.bus.outbox import Outbox
+from asched.bus.outbox import outboxes
 from asched.bus.store import Storage, Store
 from asched.cluster.state import State
 from asched.objects.parse import parse_manifest
@@ -26,10 +26,8 @@ BOUND = parse_manifest("Pod", pod("web", node="a"))
 class Publisher:
     def __init__(self, store):
         self.store, log = store, Follower(store, State(keep_outputs=True), nodes_only=False)
-        self.outputs = outputs = log.state.outputs
-        self.outbox = Outbox(
-            store, log, NAMES.decision_stream, outputs.decisions, lambda: outputs.decided, decision_message
-        )
+        self.outputs = log.state.outputs
+        self.outbox, _ = outboxes(store, log)
 
     def decide(self, count):
         for _ in range(count):

@@ -18,6 +18,7 @@ from asched.bus.names import Names
 from asched.bus.writer import Writer
 from asched.objects.limits import PAYLOAD_BYTES
 from asched.objects.pod import Pod
+from asched_services.runtime.process import NEEDS_RECOVERY
 from tests.support.log import StoredLog
 from tests.support.manifests import MB, node, pod
 from tests.support.nats import Server
@@ -143,7 +144,9 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before_and_two_stop_the_serv
     deployment.wait("each to skip it", lambda: all(each.logged(skipping) for each in followers))
 
     damage(deployment, older)
-    assert "no whole checkpoint covers them: restore a backup" in deployment.start("worker").cause_of_end()
+    assert "no whole checkpoint covers them: restore a backup" in deployment.start("worker").cause_of_end(
+        NEEDS_RECOVERY
+    )
 
 
 def put_checkpoint(deployment, position, head):
@@ -174,21 +177,18 @@ def test_a_checkpoint_of_a_newer_format_stops_the_service(deployment):
     assert f"a checkpoint has format {VERSION + 1}" in deployment.start("worker").cause_of_end()
 
 
-@pytest.mark.parametrize(
-    ("stream", "service", "cause"),
-    [
-        ("PODS", "intake", "PODS ends at 0, but was read up to 1"),
-        ("NODES", "nodes", "NODES ends at 0, but was read up to 1"),
-        ("LOG", "binder", "DECISIONS holds output 1, but LOG accounts only for 0"),
-    ],
-)
-def test_a_cursor_past_a_streams_end_stops_the_service(deployment, outside, stream, service, cause):
-    outside.send(node("a"), pod("web"))
-    outside.node_of("web")
+@pytest.mark.parametrize("stream", ["PODS", "NODES", "DECISIONS"])
+def test_a_deleted_inbox_or_output_stream_is_made_again_and_loses_nothing(deployment, outside, stream):
+    outside.send(node("a"), pod("tenant", cpu="4"))
+    outside.node_of("tenant")
     for process in deployment.running():
         process.stop()
     assert outside.api("DELETE", stream)["success"]
-    assert cause in deployment.start(service).cause_of_end()
+    outside.forget()
+    deployment.start_all()
+    outside.send(node("a"))
+    assert_nothing_is_forgotten(deployment)
+    assert outside.node_of("tenant") == "a"
 
 
 def test_nothing_is_appended_to_a_log_that_ends_before_its_checkpoint(checkpointing):
@@ -198,17 +198,8 @@ def test_nothing_is_appended_to_a_log_that_ends_before_its_checkpoint(checkpoint
         process.stop()
     assert deployment.outside.api("DELETE", "LOG")["success"]
     for process in [deployment.start(service) for service in SERVICES]:
-        assert "LOG ends at 0, but " in process.cause_of_end()
+        assert "LOG ends at 0, but " in process.cause_of_end(NEEDS_RECOVERY)
     assert deployment.outside.state("LOG")["last_seq"] == 0
-
-
-def test_input_that_was_purged_unread_is_reported_and_the_rest_goes_on(deployment, outside):
-    deployment.active("intake").stop()
-    outside.send(node("a"), pod("purged"), pod("kept"))
-    assert outside.api("PURGE", "PODS", {"seq": 2})["purged"] == 1
-    intake = deployment.start("intake")
-    assert outside.node_of("kept") == "a"
-    assert intake.logged("Acknowledged input was lost")[0]["level"] == "critical"
 
 
 def die_in_the_middle_of_a_message():

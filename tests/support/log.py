@@ -12,16 +12,25 @@ class StoredLog:
         """Each with its position."""
         self.missed = 0
         """How many were trimmed before they were seen."""
-        self._outside, self._seen = outside, 0
+        self._outside, self._seen, self._position = outside, 0, 0
 
     def read(self):
         stored = self._outside.stored("LOG")
         for position, _, data in stored[self._seen :]:
             self._seen += 1
-            self.missed = position - self._seen
+            if position <= self._position:  # Seen before a rewind.
+                continue
+            self.missed += position - self._position - 1
+            self._position = position
             if data.startswith(MARK):
                 self.entries.append((position, ENTRY.decode(data)))
         return self.entries
+
+    def rewind(self, kept_through, goes_on_after):
+        """LOG has lost its tail. It goes on after a later position if a recovery has started it anew."""
+        self.entries[:] = [each for each in self.entries if each[0] <= kept_through]
+        self._seen, self._position = 0, goes_on_after
+        self._outside.forget()
 
     def records(self, kind):
         return [record for _, entry in self.read() for record in entry.records if isinstance(record, kind)]

@@ -35,6 +35,12 @@ class Outside:
             self._wire.close()
             self._wire = None
 
+    def forget(self):
+        """Read the streams anew, since they may have lost what was read."""
+        self.close()
+        self._read.clear()
+        self._read_to.clear()
+
     # Sending
 
     def publish(self, subject, message=b""):

@@ -39,6 +39,7 @@ class Log:
 
     def append(self, writer, *records, **fields):
         fields.setdefault("cursor", self.state.cursors[writer])
+        fields.setdefault("after_nodes", self.state.after_nodes if writer == INTAKE else 0)
         entry = Entry(writer, self.authors[writer], self.now, list(records), **fields)
         entry = msgpack.decode(msgpack.encode(entry, enc_hook=store_shape), type=Entry, dec_hook=load_shape)
         changes = self.state.apply(self.state.position + 1, entry)

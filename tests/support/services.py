@@ -129,9 +129,9 @@ class Process:
         assert self.status is not None, f"{self.name} is still running"
         return self.status
 
-    def cause_of_end(self):
+    def cause_of_end(self, status=1):
         """Waits for it to fail by itself, with a message and no traceback."""
-        assert self.wait_for_end() == 1
+        assert self.wait_for_end() == status
         assert "Traceback" not in self.log
         return self.logged("Stopping")[0]["event"]
 

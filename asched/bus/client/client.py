@@ -15,6 +15,7 @@ from asched.bus.client import following
 from asched.bus.client.batches import Batch, Manifest, batches, deletion, flattened, listed
 from asched.bus.client.errors import ExpiredError, NotFoundError
 from asched.bus.client.following import Start
+from asched.bus.client.pruning import pruned
 from asched.bus.client.refusals import Refusals
 from asched.bus.client.results import Eviction, Outcome, Receipt, Rejection
 from asched.bus.client.session import Session, to_json
@@ -214,7 +215,9 @@ class Client:
 
     async def explain(self, pod: str | Manifest, *, after: Receipt | None = None) -> dict[str, Any]:
         """Why a pod waits, where it would go or why it went there: for `namespace/name`, or for a manifest."""
-        query = ExplainQuery(_stored(after), pod=pod if isinstance(pod, str) else dict(pod))
+        query = ExplainQuery(
+            _stored(after), pod=pod if isinstance(pod, str) else msgspec.json.decode(pruned(pod, "Pod"))
+        )
         reply = await self._session.ask(queries.EXPLAIN, query, Explanation[dict[str, Any]])
         if reply.report is not None:
             return reply.report
@@ -304,7 +307,9 @@ class Client:
 
     async def _report(self, node: str, kind: str, manifest: Manifest) -> Receipt:
         subject = self._names.reports + check_name(node, "node")
-        return Receipt(nodes=await self._session.store(subject, to_json({"type": kind, "object": manifest})))
+        report = {"type": kind, "object": manifest}
+        data = pruned(report) if manifest["kind"] == "Node" else to_json(report)
+        return Receipt(nodes=await self._session.store(subject, data))
 
     async def _list(self, topic: str, query: NodeQuery, reply: type[List[T]]) -> List[T]:
         for _ in range(_FRESH_STARTS):

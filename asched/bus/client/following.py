@@ -103,7 +103,8 @@ async def _messages(
                     messages = await reader.read()
             except RewoundError as error:
                 raise ExpiredError(str(error)) from None
-            await horizon.check(behind=bool(messages and subject and (backlog or reader.pending)), idle=not messages)
+            behind = bool(messages and subject and (backlog or reader.pending))
+            await horizon.check(reader.consumers, behind=behind, idle=not messages)
             for message in messages:
                 if not subject:
                     horizon.require_from(message.sequence)
@@ -126,8 +127,8 @@ class _Horizon:
         """Nothing up to here is still wanted. None until there is a first position."""
         self._session, self._stream = session, stream
         self._quiet: bool
-        """Since the last check, the link has held and no message has come."""
-        self._note(kept)
+        """Since the last check, the link and the consumers have held and no message has come."""
+        self._note(kept, 0)
 
     def require(self, kept: Info) -> None:
         self.require_from(kept.last - kept.messages + 1)
@@ -136,9 +137,9 @@ class _Horizon:
         if self.read_through is not None and oldest > self.read_through + 1:
             raise ExpiredError(f"what follows {self.read_through} has aged out of {self._stream}, up to {oldest - 1}")
 
-    async def check(self, *, behind: bool, idle: bool) -> None:
+    async def check(self, consumers: int, *, behind: bool, idle: bool) -> None:
         connection = self._session.connection
-        steady = connection.connected and connection.reconnects == self._reconnects
+        steady = connection.connected and (connection.reconnects, consumers) == self._changes
         self._quiet = self._quiet and idle and steady
         if behind or not steady or clock() >= self._due:
             if self._quiet and self.read_through is not None:  # What was there at the last check was not for us.
@@ -146,8 +147,9 @@ class _Horizon:
             with suppress(UnavailableError):  # Then the next check is due as well.
                 kept = await self._session.info(self._stream, _TICK_S if idle else inf)
                 self.require(kept)
-                self._note(kept)
+                self._note(kept, consumers)
 
-    def _note(self, kept: Info) -> None:
-        self._last, self._reconnects = kept.last, self._session.connection.reconnects
+    def _note(self, kept: Info, consumers: int) -> None:
+        self._last = kept.last
+        self._changes = self._session.connection.reconnects, consumers
         self._due, self._quiet = clock() + _CHECK_INTERVAL_S, True

@@ -82,6 +82,10 @@ class Interleaved:
     def pending(self) -> int:
         return sum(len(side.held) + side.reader.pending for side in self._sides)
 
+    @property
+    def consumers(self) -> int:
+        return sum(side.reader.consumers for side in self._sides)
+
     async def read(self) -> list[Message]:
         while True:
             for side in self._sides:

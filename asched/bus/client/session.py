@@ -43,9 +43,8 @@ _decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(lambda reply: msgsp
 class Session:
     def __init__(self, connection: Connection, names: Names, timeout_s: float) -> None:
         self.connection, self.names, self.timeout_s = connection, names, timeout_s
-        link = connection.link()
-        self.max_payload = link.max_payload
-        self.server_version = tuple(map(int, link.info["version"].split(".")[:2]))
+        self.max_payload = connection.link().max_payload
+        self.server_version = connection.server_version
 
     async def patiently(self, call: Callable[[], Awaitable[T]], failure: str, timeout_s: float | None = None) -> T:
         """At the end, raises the last error with `failure` before it."""

@@ -24,11 +24,17 @@ T = TypeVar("T")
 Headers = Mapping[str, str] | None
 
 TIMEOUT_S = 2
-WINDOW_TIMEOUT_S = 5
+_WINDOW_TIMEOUT_S = 5
+_SYNC_S = 0.05
 RECONNECT_PAUSE_S = 0.2
 RETRY_PAUSE_S = 0.1
 FAREWELL_S = 1
 FAILURES_PER_NOTICE = 150
+
+
+def window_timeout_s(messages: int) -> float:
+    """A server may wait for a slow disk after each of the messages."""
+    return _WINDOW_TIMEOUT_S + messages * _SYNC_S
 
 
 class Subscription:
@@ -66,6 +72,16 @@ class Connection:
     @property
     def connected(self) -> bool:
         return self._link is not None and not self._link.lost.done()
+
+    @property
+    def server_version(self) -> tuple[int, ...]:
+        """Such as (2, 15)."""
+        return tuple(map(int, self.link().info["version"].split(".")[:2]))
+
+    @property
+    def syncs_batches_once(self) -> bool:
+        """Servers have atomic batches from 2.12 on, but sync each message of one before 2.15."""
+        return self.server_version >= (2, 15)
 
     def link(self) -> Link:
         """The live link, for the primitives of this package."""
@@ -195,13 +211,14 @@ class Connection:
 async def _store_window(link: Link, window: Sequence[tuple[str, bytes]]) -> list[int | Exception]:
     requests: dict[int, Request] = {}
     outcomes: dict[int, int | Exception] = {}
+    timeout_s = window_timeout_s(len(window))
     for index, (subject, data) in enumerate(window):
         try:
             requests[index] = link.prepare(subject, data)
             link.send(requests[index].frame)
         except ValueError as error:
             outcomes[index] = error
-    for index, answer in zip(requests, await link.answers(list(requests.values()), WINDOW_TIMEOUT_S), strict=True):
+    for index, answer in zip(requests, await link.answers(list(requests.values()), timeout_s), strict=True):
         try:
             outcomes[index] = acknowledgement(answer).seq
         except BusError as error:

@@ -4,6 +4,8 @@ Only a clean acknowledgement proves that an entry is ours. Timeouts, duplicates 
 when it was stored, so each is settled by reading the subject's last entry and comparing bodies.
 """
 
+from collections.abc import Awaitable, Callable
+
 import anyio
 
 from asched.bus.jetstream.connection import RETRY_PAUSE_S, Connection, retrying
@@ -29,11 +31,11 @@ class Fence:
         self.last = entry.sequence if entry else 0
         return entry
 
-    async def append(self, data: bytes) -> int:
+    async def append(self, data: bytes, guard: Callable[[], Awaitable[None]] | None = None) -> int:
         """Stores `data` exactly once and returns its sequence. No other writer may send the same bytes.
 
         After FencedError the entry may or may not precede the rival's. After a cancellation, append the same
-        bytes again or `open` anew.
+        bytes again or `open` anew. `guard` is awaited before each try, and may raise to prevent it.
         """
         headers = {
             "Nats-Expected-Last-Subject-Sequence": str(self.last),
@@ -41,6 +43,8 @@ class Fence:
         }
         in_doubt = False
         while True:
+            if guard:
+                await guard()
             code, full = 0, None
             try:
                 ack = await self._connection.acknowledged(self._subject, data, headers=headers)
@@ -66,6 +70,12 @@ class Fence:
                 # The server remembers the id of an entry that it does not hold, and would for minutes.
                 headers.pop("Nats-Msg-Id", None)
             await anyio.sleep(RETRY_PAUSE_S)
+
+    async def check(self) -> None:
+        """Raises FencedError if the stream has lost the last entry."""
+        expected, entry = self.last, await self._read_last()
+        if (entry.sequence if entry else 0) < expected:
+            raise FencedError(f"entry {expected}, the last of {self._subject}, is gone")
 
     async def _landed(self, data: bytes, *, refused: bool) -> bool:
         entry = await self._read_last()

@@ -63,7 +63,12 @@ async def handshake(access: Access, endpoint: Endpoint, name: str) -> Socket:
     """Tries once; raises UnavailableError or RefusedError."""
     options = client_options(access, endpoint)
     try:
-        return await _Greeter().greet(name, options)
+        try:
+            return await _Greeter().greet(name, options)
+        except TimeoutError:  # A server with `handshake_first` says nothing until the client has begun TLS.
+            if not ("tls" in options or endpoint.url.startswith("tls:")):
+                raise
+            return await _Greeter().greet(name, options | {"tls_handshake_first": True})
     except (OSError, ValueError, nats.errors.Error) as error:
         raise _explain(error, endpoint.url) from None
 

@@ -23,6 +23,7 @@ _OPERATION = "KV-Operation"
 class Leases:
     def __init__(self, connection: Connection, bucket: str, *, ttl_s: float = 2.5, replicas: int = 1) -> None:
         self._connection = connection
+        self._bucket = bucket
         self._stream = f"KV_{bucket}"
         self._prefix = f"$KV.{bucket}."
         self._ttl_s = ttl_s
@@ -41,6 +42,10 @@ class Leases:
             "deny_delete": True,
         }
         self._ttl_s = (await provide(self._connection, config))["max_age"] / 1e9 or self._ttl_s
+
+    def through(self, connection: Connection) -> "Leases":
+        """The same leases, over another connection."""
+        return Leases(connection, self._bucket, ttl_s=self._ttl_s, replicas=self._replicas)
 
     @asynccontextmanager
     async def hold(self, role: str, holder: str) -> AsyncIterator[None]:

@@ -12,9 +12,8 @@ import anyio
 
 from asched.bus.jetstream.connection import RETRY_PAUSE_S, Connection
 from asched.bus.jetstream.consumer import Consumer
-from asched.bus.jetstream.errors import ApiError, GapError, RefusedError, RewoundError, UnavailableError
-from asched.bus.jetstream.replies import NO_STREAM
-from asched.bus.jetstream.streams import Message, info, message_at
+from asched.bus.jetstream.errors import GapError, RefusedError, UnavailableError
+from asched.bus.jetstream.streams import Message, check_reaches, message_at
 from asched.bus.jetstream.wire import Msg, check_filter
 
 __all__ = ["Message", "Reader"]
@@ -25,6 +24,7 @@ class Reader:
 
     A missing message raises GapError, unless there is a `subject` filter or the reader is `lossy`.
     `cursor` is the sequence of the last message returned, and `pending` how many the server had left after it.
+    With an `anchor`, the sequence and stamp of a message read before, it also notices a lost tail that has grown back.
     """
 
     def __init__(
@@ -36,11 +36,15 @@ class Reader:
         batch: int = 500,
         subject: str = "",
         lossy: bool = False,
+        anchor: tuple[int, int] | None = None,
     ) -> None:
         if subject:
             check_filter(subject)
         self.cursor = cursor
         self.pending = 0
+        self.consumers = 0
+        """How many it has made. A new one may follow a change to the stream."""
+        self._anchor = anchor
         self._connection = connection
         self._stream = stream
         self._batch = batch
@@ -102,7 +106,10 @@ class Reader:
             consumer.count(message)
             if sequence > self._received:
                 self._received, self._left = sequence, tokens[at + 3]
-                self._ready.append(Message(sequence, message.subject, message.data, message.header_block))
+                stamp = int(tokens[at + 2])
+                self._ready.append(Message(sequence, message.subject, message.data, message.header_block, stamp))
+                if self._anchor:
+                    self._anchor = sequence, stamp
                 self._news.set()
             else:
                 self._refill()
@@ -121,9 +128,9 @@ class Reader:
 
     async def _consume(self) -> None:
         """Reads through one consumer, for as long as it can be trusted."""
-        if self._received:
+        if self._received or self._anchor:
             try:
-                await self._stream_end()
+                await check_reaches(self._connection, self._stream, *(self._anchor or (self._received, 0)))
             except RefusedError:
                 if not self._subject:  # Someone confined to one subject may have no right to ask.
                     raise
@@ -132,6 +139,7 @@ class Reader:
         try:
             await consumer.create(self._connection, self._received + 1, self._subject)
             self._consumer = consumer
+            self.consumers += 1
             self._refill()
             while await consumer.falls_idle():
                 if self._strict:
@@ -141,25 +149,10 @@ class Reader:
             consumer.link.unsubscribe(sid)
             consumer.delete()
 
-    async def _stream_end(self) -> int:
-        """The stream's last sequence, which must not be before our position."""
-        position = self._received
-        for _ in range(2):  # A new leader may be a moment behind the replica that we read from.
-            try:
-                last = (await info(self._connection, self._stream)).last
-            except ApiError as error:
-                if error.code != NO_STREAM:
-                    raise
-                last = 0
-            if last >= position:
-                return last
-            await asyncio.sleep(2 * RETRY_PAUSE_S)
-        raise RewoundError(f"stream {self._stream} ends at {last}, but was read up to {position}")
-
     async def _check_tail(self, consumer: Consumer) -> None:
         """Finds the gap that no later message reveals."""
         position = self._received
-        last = await self._stream_end()
+        last = await check_reaches(self._connection, self._stream, position)
         if last > position:
             stored = await message_at(self._connection, self._stream, position + 1)
             if self._received == position:

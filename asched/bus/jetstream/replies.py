@@ -7,13 +7,24 @@ import msgspec
 from asched.bus.jetstream.errors import ApiError, BusError, FullError, RefusedError, UnavailableError
 from asched.bus.jetstream.wire import Msg
 
-__all__ = ["CONFLICTS", "ID_IN_FLIGHT", "NO_MESSAGE", "NO_STREAM", "WRONG_SEQUENCE", "Ack", "acknowledgement", "result"]
+__all__ = [
+    "BATCH_REFUSED",
+    "CONFLICTS",
+    "ID_IN_FLIGHT",
+    "NO_MESSAGE",
+    "NO_STREAM",
+    "WRONG_SEQUENCE",
+    "Ack",
+    "acknowledgement",
+    "result",
+]
 
 NO_MESSAGE = 10037
 NO_STREAM = 10059
 WRONG_SEQUENCE = 10071
 ID_IN_FLIGHT = 10158
 CONFLICTS = frozenset({WRONG_SEQUENCE, ID_IN_FLIGHT, 10164})  # The last: a rival's write is being replicated.
+BATCH_REFUSED = frozenset({10176, 10210})  # It is incomplete, or too many are in flight.
 _NOT_FOR_ACCOUNT = 10039
 _STORE_FAILED = 10077
 _OUT_OF_ROOM = frozenset({10002, 10023})  # The account's limit, and the server's.

@@ -1,14 +1,18 @@
 """Creating, inspecting and trimming streams."""
 
+import asyncio
+import re
 from base64 import b64decode
 from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
 from itertools import zip_longest
 from typing import Any
 
 from msgspec import Struct
 
 from asched.bus.jetstream.connection import Connection
-from asched.bus.jetstream.errors import ApiError, RefusedError, UnavailableError
+from asched.bus.jetstream.errors import ApiError, RefusedError, RewoundError, UnavailableError
 from asched.bus.jetstream.replies import NO_MESSAGE, NO_STREAM
 from asched.bus.jetstream.wire import parse_headers
 
@@ -16,6 +20,7 @@ __all__ = [
     "Info",
     "Message",
     "Stream",
+    "check_reaches",
     "ensure",
     "info",
     "last_message",
@@ -24,12 +29,14 @@ __all__ = [
     "next_message",
     "provide",
     "purge",
+    "skip_to",
     "subjects_in",
     "trim",
     "update",
 ]
 
 SLOW_TIMEOUT_S = 10  # For requests that make the server create or rewrite files.
+_NEW_LEADER_S = 0.2
 _NO_PEERS = 10005
 _NO_STORAGE = frozenset({10002, 10023, 10047})
 
@@ -41,6 +48,8 @@ class Message(Struct, gc=False):
     subject: str
     data: bytes
     header_block: bytes = b""
+    stamp: int = 0
+    """When the server stored it, in nanoseconds. It tells two messages apart that were given one sequence."""
 
     @property
     def headers(self) -> dict[str, str]:
@@ -58,6 +67,8 @@ class Stream(Struct, frozen=True):
     replicas: int = 1
     max_consumers: int = 1_000_000  # Left unlimited, current servers stop at 1,000.
     duplicate_window_s: float = 120
+    atomic: bool = False
+    """It takes atomic batches, on a server that has them."""
 
 
 class Info(Struct, frozen=True):
@@ -76,15 +87,18 @@ def nanoseconds(seconds: float) -> int:
 
 
 async def ensure(connection: Connection, stream: Stream) -> None:
-    """Creates the stream unless it exists, in which case it stays as it is."""
+    """Creates the stream unless it exists, in which case its subjects and limits stay as they are."""
     fixed = {"name": stream.name, "num_replicas": stream.replicas, "max_consumers": stream.max_consumers}
-    await provide(connection, fixed | _adjustable(stream))
+    atomic = {"allow_atomic": True} if stream.atomic and connection.syncs_batches_once else {}
+    config = await provide(connection, fixed | _adjustable(stream) | atomic)
+    if atomic and not config.get("allow_atomic"):
+        await connection.api(f"STREAM.UPDATE.{stream.name}", config | atomic, timeout_s=SLOW_TIMEOUT_S)
 
 
 async def provide(connection: Connection, config: dict[str, Any]) -> dict[str, Any]:
     """`ensure` for a configuration in JetStream's own terms. Returns the configuration in force."""
     server, name = connection.link().info, config["name"]
-    if config["num_replicas"] > 1 and [int(part) for part in server["version"].split(".")[:2]] < [2, 10]:
+    if config["num_replicas"] > 1 and connection.server_version < (2, 10):
         raise RefusedError(
             f"replicas need nats-server 2.10 or later: on {server['version']} two rival writers can both succeed"
         )
@@ -133,6 +147,40 @@ async def message_at(connection: Connection, name: str, sequence: int) -> Messag
 
 async def next_message(connection: Connection, name: str, subject: str, after: int) -> Message | None:
     return await _get(connection, name, {"seq": after + 1, "next_by_subj": subject})
+
+
+async def check_reaches(connection: Connection, name: str, sequence: int, stamp: int = 0) -> int:
+    """Returns the stream's last sequence. Raises RewoundError if it has lost the message that was read at `sequence`.
+
+    With that message's `stamp`, this holds even once later messages have taken the lost ones' sequences.
+    """
+    for _ in range(2):  # A new leader may be a moment behind the replica that was read.
+        try:
+            last = (await info(connection, name)).last
+        except ApiError as error:
+            if error.code != NO_STREAM:
+                raise
+            last = 0
+        if last >= sequence:
+            break
+        await asyncio.sleep(_NEW_LEADER_S)
+    else:
+        raise RewoundError(f"stream {name} ends at {last}, but was read up to {sequence}")
+    if stamp and (message := await message_at(connection, name, sequence)) and message.stamp != stamp:
+        raise RewoundError(f"message {sequence} of stream {name} is not the one that was read")
+    return last
+
+
+async def skip_to(connection: Connection, name: str, last: int) -> None:
+    """Empties a stream that ends before `last`, and has it go on from there. To readers, all of it has aged out."""
+    await purge(connection, name, {"seq": last + 1})
+    # A live consumer would pass over the gap unawares. Its reader makes a new one, and looks at the stream then.
+    consumers: list[str] = []
+    while page := (await connection.api(f"CONSUMER.NAMES.{name}", {"offset": len(consumers)})).get("consumers"):
+        consumers += page
+    for consumer in consumers:
+        with suppress(ApiError):  # It has gone by itself.
+            await connection.api(f"CONSUMER.DELETE.{name}.{consumer}")
 
 
 async def trim(connection: Connection, name: str, before: int, cover: str, *, keep: Iterable[str] = ()) -> None:
@@ -214,7 +262,15 @@ async def _get(connection: Connection, name: str, query: dict[str, Any]) -> Mess
         if error.code != NO_MESSAGE:
             raise
         return None
-    return Message(found["seq"], found["subject"], b64decode(found.get("data", "")), b64decode(found.get("hdrs", "")))
+    data, header_block = b64decode(found.get("data", "")), b64decode(found.get("hdrs", ""))
+    return Message(found["seq"], found["subject"], data, header_block, _stamp(found["time"]))
+
+
+def _stamp(time: str) -> int:
+    """`datetime` would cut the nanoseconds off."""
+    fraction = re.search(r"\.(\d+)", time)
+    seconds = int(datetime.fromisoformat(time).replace(microsecond=0).timestamp())
+    return seconds * 10**9 + (int(fraction[1].ljust(9, "0")) if fraction else 0)
 
 
 def _covers(cover: str, subject: str) -> bool:

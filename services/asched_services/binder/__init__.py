@@ -3,11 +3,13 @@
 A standby keeps its snapshot and the unpublished outputs as well, so that taking over costs nothing.
 """
 
+import logging
+
 import anyio
 
+from asched.bus.errors import NeedsRecoveryError
 from asched.bus.follower import load, running
-from asched.bus.messages import decision_message, notice_message
-from asched.bus.outbox import Outbox
+from asched.bus.outbox import outboxes
 from asched.bus.writer import Writer
 from asched.cluster.pods import Change
 from asched.cluster.records import BINDER, Entry
@@ -19,13 +21,14 @@ from asched_services.runtime.service import Context
 
 __all__ = ["serve"]
 
+logger = logging.getLogger("asched.binder")
+
 
 async def serve(context: Context) -> None:
     store, names = context.store, context.names
     log = await load(store, keep_outputs=True)
     binder, outputs = Binder(log.state, context.settings.configuration), log.state.outputs
-    decisions = Outbox(store, log, names.decision_stream, outputs.decisions, lambda: outputs.decided, decision_message)
-    notices = Outbox(store, log, names.event_stream, outputs.notices, lambda: outputs.noticed, notice_message)
+    decisions, notices = outboxes(store, log)
 
     def wake_outboxes(_: Entry, changes: list[Change]) -> None:
         if outputs.decisions:
@@ -37,11 +40,18 @@ async def serve(context: Context) -> None:
     metrics.LOG_POSITION.set_function(lambda: log.state.position)
     metrics.UNPUBLISHED.set_function(lambda: len(outputs.decisions))
     async with running(log), context.leading():
-        await decisions.check()
+        if divergence := await decisions.divergence():
+            first = divergence.renumber.agreed + 1
+            raise NeedsRecoveryError(
+                f"LOG has lost its tail: it lacks the decisions in {decisions.stream} from {first} on"
+            )
         committer = Committer(context, log, binder, decisions, notices)
         # Listen first: the queue lends again as soon as it sees a new binder's first entry.
         async with context.receiving(names.proposals, PROPOSAL, committer.on_proposal):
-            writer = await Writer.open(store, BINDER)
+            writer = await Writer.open(store, BINDER, log.check)
+            if divergence := await notices.divergence():  # Nobody acts on an event, so going on after them is safe.
+                logger.error("LOG has lost its tail: new events follow the %d published", divergence.renumber.stored)
+                await writer.append([divergence.renumber])
             await log.reach(writer.position)
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(decisions.run)

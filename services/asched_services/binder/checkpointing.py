@@ -1,10 +1,11 @@
 """When the active binder saves a checkpoint."""
 
 import logging
+from math import inf
 
 import anyio
 
-from asched.bus.checkpoints import Checkpoint, would_trim
+from asched.bus.checkpoints import Checkpoint, positions, would_trim
 from asched.bus.follower import Follower
 from asched.bus.jetstream.errors import ApiError, DamagedError, FullError, UnavailableError
 from asched.bus.jetstream.streams import info
@@ -27,9 +28,15 @@ async def keep_checkpointing(
 ) -> None:
     """Once LOG has grown by as much as the last checkpoint took, so that saving costs a fixed share of the work."""
     saved_at_bytes, saved_at, size_bytes = 0, clock(), 0
+    reconnects, newest = context.connection.reconnects, max(await positions(context.store), default=0)
     while True:
         await anyio.sleep(_CHECK_INTERVAL_S)
         try:
+            if reconnects != context.connection.reconnects:
+                reconnects = context.connection.reconnects
+                if newest > max(await positions(context.store), default=0):
+                    logger.error("Saving a checkpoint at once, since the newest is lost")
+                    saved_at = -inf
             fill, growth_bytes = await _fill(context), log.read_bytes - saved_at_bytes
             metrics.LOG_FILL.set(fill)
             if (
@@ -43,11 +50,13 @@ async def keep_checkpointing(
             # A binder that starts from it would not know the outputs before it.
             while decisions.published < head.decided or notices.published < head.noticed:
                 await anyio.sleep(0.05)
+            await log.check()
             await checkpoint.save(context.store)
         except (UnavailableError, DamagedError, FullError, ApiError) as error:
             logger.warning("Checkpoint not saved: %s", error)
             continue
         saved_at_bytes, saved_at, size_bytes = read_bytes, clock(), checkpoint.size_bytes
+        newest = head.position
         metrics.CHECKPOINT_POSITION.set(head.position)
         logger.info("Checkpoint saved", extra={"position": head.position, "bytes": size_bytes})
         del checkpoint  # It keeps alive every object that has changed since.

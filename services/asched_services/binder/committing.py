@@ -64,7 +64,7 @@ class Committer:
         while True:
             while len(self._log.state.outputs.decisions) > _UNPUBLISHED:
                 await anyio.sleep(0.01)
-            records = self._chores(clock()) or await self._outcomes()
+            records = self._chores(clock(), writer) or await self._outcomes()
             if records or clock() >= writer.idle_deadline:
                 published = {"cursor": self._decisions.published, "noticed": self._notices.published}
                 await self._log.reach(await writer.append(records, **published))
@@ -72,13 +72,13 @@ class Committer:
             else:
                 await self._wake.wait(min(self._next_sweep, self._evictor.deadline() if self._evictor else inf))
 
-    def _chores(self, now: float) -> Sequence[Record]:
+    def _chores(self, now: float, writer: Writer) -> Sequence[Record]:
         if self._evictor and (evictions := self._evictor.due(now)):
             return evictions
         if now >= self._next_sweep:
             self._next_sweep = now + _SWEEP_INTERVAL_S
-            settings = self._settings
-            return self._binder.sweep(time.time(), settings.keep_finished_s, settings.remember_uids_s)
+            settings, log_time = self._settings, writer.now(self._log.state.life.now)
+            return self._binder.sweep(log_time, settings.keep_finished_s, settings.remember_uids_s)
         return ()
 
     async def _outcomes(self) -> Sequence[Outcome]:

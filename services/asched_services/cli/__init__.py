@@ -19,6 +19,7 @@ _COMMANDS = {
     "status": "Show the state of the services and their queues.",
     "explain": "Say why a pod is pending, or why it goes where it goes.",
     "simulate": "Schedule files with no broker, and ask what if.",
+    "recover": "Go on from streams that disagree.",
     "disown": "End a bridge's claim on this prefix.",
 }
 

@@ -35,7 +35,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--max-pending": {**_COUNT, "default": 1_000_000, "help": "queue: past this many pending pods, refuse more."},
     "--max-pending-mb": {**_COUNT, "default": 1024, "help": "queue: the same for their size."},
     "--node-lost-after": {**_SECONDS, "default": 300, "help": "binder: how long pods stay on a node that is down."},
-    "--evict/--no-evict": {"default": True, "help": "binder: evict for taints and lost nodes. Off beside Kubernetes."},
+    "--evict/--no-evict": {"default": True, "help": "binder: evict for taints and lost nodes, if no bridge runs."},
     "--keep-finished": {**_SECONDS, "default": 3600, "help": "binder: how long a finished pod can be queried."},
     "--remember-uids": {**_SECONDS, "default": 600, "help": "binder: how long a uid that went stays dead."},
     "--checkpoint-mb": {**_COUNT, "default": 32, "help": "binder: the least growth of LOG between checkpoints."},

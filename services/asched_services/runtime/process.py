@@ -3,20 +3,22 @@
 import gc
 import logging
 import signal
-import time
 from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Protocol
 
 import anyio
 
+from asched.bus.errors import NeedsRecoveryError
 from asched.bus.jetstream.errors import BusError
 from asched_services.runtime import endpoints, metrics
+from asched_services.runtime.background import Pulse
 from asched_services.runtime.settings import Settings
 
 logger = logging.getLogger("asched.service")
 
-_STALLED_AFTER_S = 60
+NEEDS_RECOVERY = 3
+"""The exit status of a service that will stop again at each start, until somebody recovers the streams."""
 
 
 class Program(Protocol):
@@ -39,7 +41,7 @@ def run(name: str, program: Program, settings: Settings) -> int:
         for error in leaves(failure):
             expected = isinstance(error, BusError | OSError)
             logger.critical("Stopping: %s", error, exc_info=None if expected else error)
-        return 1
+        return NEEDS_RECOVERY if any(isinstance(error, NeedsRecoveryError) for error in leaves(failure)) else 1
     logger.info("Stopped")
     return 0
 
@@ -53,7 +55,7 @@ def leaves(error: BaseException) -> Iterator[BaseException]:
 
 
 async def _until_signalled(program: Program, settings: Settings) -> None:
-    pulse = _Pulse()
+    pulse = Pulse()
     checks = {"/healthz": pulse.is_alive, "/readyz": program.is_ready}
     with (
         anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals,
@@ -65,18 +67,3 @@ async def _until_signalled(program: Program, settings: Settings) -> None:
             tasks.start_soon(program.run)
             await anext(signals)
             tasks.cancel_scope.cancel()
-
-
-class _Pulse:
-    """Tells another thread that the event loop still turns."""
-
-    def __init__(self) -> None:
-        self._last = time.monotonic()
-
-    def is_alive(self) -> bool:
-        return time.monotonic() < self._last + _STALLED_AFTER_S
-
-    async def beat(self) -> None:
-        while True:
-            self._last = time.monotonic()
-            await anyio.sleep(2)

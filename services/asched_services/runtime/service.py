@@ -1,7 +1,7 @@
 """Keeps one service running on a connection and a store.
 
 A service is a coroutine that builds all its state from JetStream. So whenever that state can no longer be trusted,
-because a successor has taken over or LOG has moved on without it, the coroutine is simply started again.
+because a successor has taken over or LOG has moved on or back without it, the coroutine is simply started again.
 """
 
 import gc
@@ -18,9 +18,10 @@ import anyio
 
 from asched.bus.formats import Format
 from asched.bus.jetstream.connection import Msg, connect
-from asched.bus.jetstream.errors import BusError, FencedError, GapError, LeaseLostError, UnavailableError
+from asched.bus.jetstream.errors import BusError, FencedError, GapError, LeaseLostError, RewoundError, UnavailableError
 from asched.bus.store import Store
 from asched_services.runtime import metrics
+from asched_services.runtime.background import holding_lease
 from asched_services.runtime.process import leaves
 from asched_services.runtime.settings import Settings
 
@@ -47,7 +48,7 @@ class Context:
     async def leading(self) -> AsyncIterator[None]:
         """Stand by until this process is the active one of its service."""
         self.ready = True
-        async with self.store.leases.hold(self.service, self.name):
+        async with holding_lease(self.settings.access, self.store.leases, self.service, self.name):
             logger.info("Active", extra={"process_name": self.name})
             metrics.ACTIVE.set(1)
             yield
@@ -100,7 +101,7 @@ class Service:
                     await store.ensure()
                     self._context = Context(self._service, store, settings)
                     await self._body(self._context)
-                except* (LeaseLostError, FencedError, GapError, UnavailableError) as errors:
+                except* (LeaseLostError, FencedError, GapError, RewoundError, UnavailableError) as errors:
                     logger.warning("Starting again: %s", next(leaves(errors)))
                 self._context = None
                 metrics.reset()

@@ -102,3 +102,13 @@ def test_a_victim_that_was_never_bound_is_placed_again_instead_of_deleted(site, 
     assert site.bound(victim) == "b"
     assert kubernetes.condition(victim, "DisruptionTarget") == {}
     assert {each["kind"] for _, each in admission.asked} == {"Binding"}
+
+
+def test_a_pod_that_waited_for_a_spared_victim_preempts_it_in_its_turn(site, kubernetes, admission):
+    standoff = Standoff(site, admission)
+    highest = ours("highest", cpu="1", priorityClassName="system-cluster-critical")
+    kubernetes.create(highest)
+    site.wait("the nomination", lambda: kubernetes.get(highest)["status"].get("nominatedNodeName") == "a")
+    kubernetes.remove(standoff.urgent)
+    admission.refusal = None
+    site.wait("the victim's deletion", lambda: deleting(kubernetes, standoff.victim))
