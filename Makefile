@@ -3,21 +3,22 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-# Debian puts nats-server in /usr/sbin, which is not on an ordinary user's PATH.
-export PATH := $(PATH):/usr/sbin:$(CURDIR)/$(BIN)
+# A nats-server in .venv comes before the machine's older one. Debian's is in /usr/sbin, which users' PATH lacks.
+export PATH := $(CURDIR)/$(BIN):$(PATH):/usr/sbin
 
 .PHONY: help install demo test test-kubernetes test-dashboard lint conformance bench chaos constraints
 
 help: ## List the targets. ARGS="..." passes options to the command behind one
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
 
-install: $(INSTALLED) ## Create .venv, and find or install nats-server
+install: $(INSTALLED) ## Create .venv, and put a current nats-server there unless the machine has one
 	@scripts/ensure-nats.sh $(BIN)
 
 demo: install ## Schedule a sample fleet through the services
 	$(BIN)/asched demo $(ARGS)
 
 test: install ## Run the tests
+	@scripts/ensure-promtool.sh $(BIN)
 	$(BIN)/pytest -n 2 $(ARGS)
 
 test-kubernetes: install ## Test the bridge against a real API server

@@ -1,32 +1,27 @@
 #!/bin/sh
 # Usage: ensure-nats.sh DIR
-# Does nothing if nats-server is on the PATH or in /usr/sbin. Otherwise root gets Debian's package installed,
-# and anyone else gets the program from that package in DIR, which takes no privileges.
+# Puts a current nats-server into DIR, unless there is one of 2.10 or later already. It takes no privileges.
+# Where it cannot, it says what to do, and fails only if there is no server at all.
 set -eu
-PATH=$PATH:/usr/sbin:$1
+PATH=$1:$PATH:/usr/sbin
+fetch=$(dirname "$0")/debian-program.sh
 
-command -v nats-server >/dev/null && exit
-
-install_package() {
-  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends nats-server
+is_current() {
+  hash -r
+  nats-server --version 2>/dev/null | grep -Eq 'v(2\.[1-9][0-9]|[3-9])'
 }
 
-unpack_package() {
-  scratch=$(mktemp -d)
-  trap 'rm -rf "$scratch"' EXIT
-  (cd "$scratch" && apt-get download -qq nats-server && dpkg -x nats-server_*.deb .) &&
-    cp "$scratch/usr/sbin/nats-server" "$1/"
-}
-
+is_current && exit
 if command -v apt-get >/dev/null; then
-  echo "No nats-server found: getting it with apt-get." >&2
-  if [ "$(id -u)" = 0 ]; then install_package && exit; else unpack_package "$1" && exit; fi
+  echo "Getting a current nats-server with apt-get, into $1." >&2
+  "$fetch" "$1" nats-server nats-server forky || "$fetch" "$1" nats-server nats-server || true
+  is_current && exit
 fi
 
-cat >&2 <<'TEXT'
-asched needs nats-server 2.9.10 or newer on the PATH. To get one:
-  Debian, Ubuntu   sudo apt-get update && sudo apt-get install nats-server
-  macOS            brew install nats-server
-  anywhere         unpack a release from https://github.com/nats-io/nats-server/releases
+cat >&2 <<TEXT
+\`asched up\` needs nats-server 2.10 or later, so that a power cut loses nothing. To get one:
+  macOS      brew install nats-server
+  anywhere   unpack a release from https://github.com/nats-io/nats-server/releases, and copy nats-server into $1
+With 2.9.10, \`asched demo\` and \`asched up --no-fsync\` work.
 TEXT
-exit 1
+command -v nats-server >/dev/null
