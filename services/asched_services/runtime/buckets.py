@@ -1,4 +1,8 @@
-"""A histogram that takes a whole loan's values at once."""
+"""A histogram that takes a whole loan's values at once.
+
+prometheus_client takes one value a call, under two locks. That is 25 times the cost, three times for each pod, and two
+of those in the binder and the queue, which more processes do not speed up.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
