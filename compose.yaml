@@ -1,14 +1,29 @@
 # docker compose up --build --scale worker=3
 # NATS is then at 127.0.0.1:4222, the dashboard at http://127.0.0.1:8080, and Prometheus at http://127.0.0.1:9090.
+#
+# These variables count, from the shell or from a .env file:
+#   ASCHED_TOKEN, or ASCHED_USER with ASCHED_PASSWORD   NATS demands this login, and the services use it.
+#   ASCHED_NO_FSYNC=1                                   NATS acknowledges what a power cut can still lose.
 name: asched
+
+x-environment: &environment
+  ASCHED_NATS: nats://nats:4222
+  ASCHED_TOKEN:
+  ASCHED_USER:
+  ASCHED_PASSWORD:
+  ASCHED_NO_FSYNC:
+  # This NATS cannot demand these four. They are passed on so that it refuses to start, instead of starting open.
+  ASCHED_CREDENTIALS:
+  ASCHED_TLS_CA:
+  ASCHED_TLS_CERT:
+  ASCHED_TLS_KEY:
+  # For a KubeSchedulerConfiguration, mount it in x-service for all services alike, and name it in ASCHED_CONFIG.
 
 x-service: &service
   build:
     context: .
     dockerfile: services/deploy/Dockerfile
-  environment:
-    ASCHED_NATS: nats://nats:4222
-    # For a KubeSchedulerConfiguration, mount it here for all services alike, and name it in ASCHED_CONFIG.
+  environment: *environment
   depends_on:
     nats:
       condition: service_healthy
@@ -25,10 +40,13 @@ x-service: &service
 services:
   nats:
     image: nats:2.15-alpine
-    command: [--config, /etc/nats/asched.conf]
+    entrypoint: [sh, /etc/nats/run-nats.sh]
+    command: [/etc/nats/asched.conf, /data]
+    environment: *environment
     ports: ["127.0.0.1:4222:4222"]
     volumes:
       - ./services/deploy/nats.conf:/etc/nats/asched.conf:ro
+      - ./services/deploy/run-nats.sh:/etc/nats/run-nats.sh:ro
       - nats:/data
     healthcheck:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
