@@ -1,6 +1,8 @@
 """`asched up` and `asched demo` as real processes, each in a process group of its own."""
 
+import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -10,20 +12,40 @@ from pathlib import Path
 
 import pytest
 
+from asched_services.supervisor import SupervisorError, programs
 from conformance.processes import free_port, wait_for
-from tests.support.commands import asched, saved
+from tests.support.commands import asched, asched_json, saved
+from tests.support.disks import full, mounted, small_disk
 from tests.support.manifests import node, pod
+from tests.support.nats import program, version
 from tests.support.services import PATIENCE_S
 
 pytestmark = pytest.mark.server
+
+# `asched`, which finds only the nats-server that the suite runs on.
+MAIN = """
+import sys
+from asched_services.cli import main
+from asched_services.supervisor import programs
+programs.folders = lambda: [sys.argv[1]]
+main(sys.argv[2:])
+"""
+AWKWARD = "1 sesame \"'\\x41 $HOME #{é};\n,"
+
+
+@pytest.fixture(autouse=True)
+def no_fsync_on_an_old_server(monkeypatch):
+    if version() < (2, 10):
+        monkeypatch.setenv("ASCHED_NO_FSYNC", "1")
 
 
 @contextmanager
 def running(folder, *arguments, under=(), **variables):
     """Its output goes to `log` in the folder."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("ASCHED_")}
+    inherited["ASCHED_NO_FSYNC"] = os.environ.get("ASCHED_NO_FSYNC", "")
     environment = inherited | {"XDG_DATA_HOME": str(folder), "ASCHED_STORAGE_MB": "64"} | variables
-    command = [*under, sys.executable, "-m", "asched_services", *map(str, arguments)]
+    command = [*under, sys.executable, "-c", MAIN, Path(program()).parent, *map(str, arguments)]
     with (folder / "log").open("w") as log:
         process = subprocess.Popen(command, env=environment, stdout=log, stderr=log, start_new_session=True)
     try:
@@ -69,7 +91,7 @@ def test_up_restarts_killed_children_and_leaves_none_behind_after_sigterm(tmp_pa
         up.send_signal(signal.SIGHUP)
         asched("apply", "-f", saved(tmp_path / "node.yaml", node("a")), *live)
 
-        for name in ("run worker", "nats-server"):
+        for name in ("run worker", "--store_dir"):
             os.kill(child(up, name), signal.SIGKILL)
         logged(tmp_path, "worker ended with status -9; starting it again")
         assert "1 bound." in asched("apply", "-f", saved(tmp_path / "pod.yaml", pod("web")), "--wait", *live).stdout
@@ -120,3 +142,95 @@ def test_the_demo_ignores_the_variables_of_a_real_cluster_and_leaves_nothing_beh
     for line in ("default/search is on east-2", "default/train-large is pending", "train-large is bound to gpu-2."):
         assert line in told
     assert not list(scratch.iterdir())
+
+
+def placements(live):
+    return {
+        each["metadata"]["name"]: each["spec"].get("nodeName") for each in asched_json("get", "pods", *live)["items"]
+    }
+
+
+@contextmanager
+def serving(folder, data, *arguments, **variables):
+    """The process, and the options that reach it."""
+    port = free_port()
+    with running(folder, "up", "--port", port, "--data", data, "--no-dashboard", *arguments, **variables) as up:
+        logged(folder, "Ctrl-C stops everything")
+        yield up, ["--nats", f"127.0.0.1:{port}", "--timeout", PATIENCE_S]
+
+
+def test_a_power_cut_loses_no_binding(tmp_path):
+    if version() < (2, 10) or not shutil.which("mkfs.ext4"):
+        pytest.skip("needs nats-server 2.10 and mkfs.ext4")
+    image, cut = tmp_path / "live.img", tmp_path / "cut.img"
+    subprocess.run(["mkfs.ext4", "-q", image, "64M"], check=True, capture_output=True)
+    pods = [pod(f"web-{index}") for index in range(3)]
+    with mounted(tmp_path / "live", "-o", "loop", image) as disk, serving(tmp_path, disk / "data") as (up, live):
+        asched("apply", "-f", saved(tmp_path / "in.yaml", node("a"), *pods), "--wait", *live)
+        os.killpg(up.pid, signal.SIGSTOP)
+        shutil.copy(image, cut)  # It lacks whatever is only in the page cache.
+    with mounted(tmp_path / "cut", "-o", "loop", cut) as disk, serving(tmp_path, disk / "data") as (_, live):
+        assert placements(live) == {"web-0": "a", "web-1": "a", "web-2": "a"}
+
+
+def test_up_tells_of_a_full_disk_and_goes_on_once_there_is_room(tmp_path):
+    with small_disk(tmp_path / "disk") as disk, serving(tmp_path, disk / "data") as (_, live):
+        asched("apply", "-f", saved(tmp_path / "in.yaml", node("a"), pod("before")), "--wait", *live)
+        with full(disk):
+            many = saved(tmp_path / "many.yaml", *(node(f"spare-{index}") for index in range(100)))
+            asched("apply", "-f", many, *live, "--timeout", 0.5, status=1)
+            wait_for("the warning", lambda: "No space left on device. Make room" in (tmp_path / "log").read_text(), 60)
+        asched("apply", "-f", saved(tmp_path / "in.yaml", node("b"), pod("after")), "--wait", *live)
+        bound = placements(live)
+        assert bound["before"] == "a"
+        assert bound["after"]
+
+
+@pytest.mark.parametrize("login", [{"token": AWKWARD}, {"user": "7 ann", "password": AWKWARD}], ids=" ".join)
+def test_its_server_demands_the_login_and_shows_it_to_nobody(tmp_path, login):
+    data = tmp_path / "data"
+    data.mkdir(0o755)
+    variables = {f"ASCHED_{name.upper()}": value for name, value in login.items()}
+    with serving(tmp_path, data, **variables) as (up, live):
+        asched("apply", "-f", saved(tmp_path / "in.yaml", node("a"), pod("web")), "--wait", *live, env=variables)
+        assert "refused the credentials" in asched("get", "pods", *live, status=1).stderr
+        assert "sesame" not in json.dumps(children(up))
+    assert data.stat().st_mode & 0o777 == 0o700
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"sesame" in path.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "message"),
+    [
+        ([], {"ASCHED_TOKEN": ""}, "(ASCHED_TOKEN) is empty"),
+        (["--user", "ann", "--password", ""], {}, "(ASCHED_PASSWORD) is empty"),
+        ([], {"ASCHED_TLS_CA": ""}, "(ASCHED_TLS_CA) is empty"),
+        (["--user", "ann"], {}, "this has --user"),
+        (["--password", "x"], {}, "this has --password"),
+        (["--user", "ann", "--password", "x", "--token", "y"], {}, "and --token"),
+        (["--token", "$2a$10$x"], {}, "bcrypt"),
+        (["--token", "\udcff"], {}, "not valid UTF-8"),
+        *[([f"--{name}", __file__], {}, f"cannot demand --{name}") for name in ("credentials", "tls-ca", "tls-cert")],
+        (["--nats", "127.0.0.1:1", "--port", "4222"], {}, "--port (ASCHED_PORT) is for"),
+        (["--data", "here"], {"ASCHED_NATS": "127.0.0.1:1"}, "--data (ASCHED_DATA) is for"),
+        (["--nats", "127.0.0.1:1", "--no-fsync"], {}, "--no-fsync (ASCHED_NO_FSYNC) is for"),
+        (["--no-dashboard", "--dashboard-port", "0"], {}, "--dashboard-port has no use"),
+    ],
+)
+def test_an_option_that_would_have_no_effect_is_refused_by_name(monkeypatch, arguments, variables, message):
+    monkeypatch.setattr("asched_services.cli.up.Supervisor", lambda *_: pytest.fail("it went on to start"))
+    assert message in asched("up", *arguments, env=variables, status=2).stderr
+
+
+def test_the_newest_server_is_taken_and_an_old_one_only_without_fsync(tmp_path, monkeypatch):
+    for release in ("2.9.10", "2.15.1", "2.10.0", "broken"):
+        (tmp_path / release).mkdir()
+        (tmp_path / release / "nats-server").write_text(f"#!/bin/sh\necho nats-server: v{release}\n")
+        (tmp_path / release / "nats-server").chmod(0o700)
+    monkeypatch.setattr(programs, "folders", lambda: sorted(map(str, tmp_path.iterdir()), reverse=True))
+    assert programs.newest(fsync=True).version == (2, 15, 1)
+
+    monkeypatch.setattr(programs, "folders", lambda: [str(tmp_path / "2.9.10")])
+    assert programs.newest(fsync=False).version == (2, 9, 10)
+    with pytest.raises(SupervisorError, match=r"version 2\.9\.10.*make install.*--no-fsync"):
+        programs.newest(fsync=True)

@@ -37,7 +37,7 @@ def command() -> None:
     with tempfile.TemporaryDirectory(prefix="asched-demo-") as folder, tempfile.TemporaryFile() as logs:
         try:
             with Supervisor({"storage_mb": 64}, logs, inherit=False) as services:
-                url = services.start_nats(Path(folder), 0)
+                url = services.start_nats(Path(folder), 0, {}, fsync=False)
                 services.start_all(workers=2)
                 terminal.note(f"Starting intake, nodes, queue, binder and two workers on {url}")
                 anyio.run(_tell, url, fleet, newcomer)

@@ -1,12 +1,14 @@
 """`asched up`."""
 
 import os
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 from msgspec.structs import asdict
 
 from asched.bus.jetstream.access import DEFAULT_PORT, Access
@@ -17,6 +19,7 @@ from asched_services.cli.connection import connection_options
 from asched_services.supervisor import Supervisor, SupervisorError, free_port
 
 _PORT = click.IntRange(0, 65535)
+_BCRYPT = re.compile(r"\$2[abxy]\$")
 
 
 def _default_data() -> Path:
@@ -33,6 +36,7 @@ def _default_data() -> Path:
     help="Where its own nats-server keeps the streams.",
 )
 @click.option("--port", default=DEFAULT_PORT, type=_PORT, show_default=True, help="Its own nats-server's, on loopback.")
+@click.option("--no-fsync", is_flag=True, help="Let that server acknowledge what a power cut can still lose.")
 @click.option("--dashboard-port", default=8080, type=_PORT, show_default=True, help="0 picks a free one.")
 @click.option("--dashboard/--no-dashboard", default=True, help="Serve the dashboard too.")
 @config_option
@@ -45,12 +49,19 @@ def command(access: Access, names: Names, config: str | None, **options: Any) ->
     read_configuration(config)  # One clear error, and not one from each service.
     login = asdict(access)
     url = login.pop("url")
+    _refuse_idle_options(url, options)
+    demanded = {} if url else _login_to_demand(login)
+    if os.environ.get("ASCHED_METRICS_PORT", "0") not in ("", "0"):
+        terminal.warn("ASCHED_METRICS_PORT cannot serve several processes; each picks a free port, and logs it")
     try:
         with (
             suppress(KeyboardInterrupt),
             Supervisor({**login, "nats": url, "prefix": names.prefix, "config": config}) as supervisor,
         ):
-            where = access.where if url else supervisor.start_nats(options["data"], options["port"])
+            if url:
+                where = access.where
+            else:
+                where = supervisor.start_nats(options["data"], options["port"], demanded, fsync=not options["no_fsync"])
             supervisor.start_all(options["workers"])
             terminal.say(f"NATS: {where}" + ("" if url else f", with its data in {options['data']}"))
             if options["dashboard"]:
@@ -61,6 +72,47 @@ def command(access: Access, names: Names, config: str | None, **options: Any) ->
                 supervisor.revive(terminal.warn)
     except SupervisorError as error:
         raise terminal.Failed(str(error)) from None
+
+
+def _spelled(name: str) -> str:
+    return f"--{name.replace('_', '-')} (ASCHED_{name.upper()})"
+
+
+def _refuse_idle_options(url: str, options: dict[str, Any]) -> None:
+    source = click.get_current_context().get_parameter_source
+    for name in ("port", "data", "no_fsync"):
+        if url and source(name) is not ParameterSource.DEFAULT and options[name] is not False:
+            raise click.UsageError(
+                f"{_spelled(name)} is for the server that `asched up` starts; with {_spelled('nats')} it starts none"
+            )
+    if not options["dashboard"] and source("dashboard_port") is ParameterSource.COMMANDLINE:
+        raise click.UsageError("--dashboard-port has no use with --no-dashboard")
+
+
+def _login_to_demand(options: dict[str, Any]) -> dict[str, str]:
+    """Refuses whatever would leave its own server more open than these connection options say."""
+    login = {}
+    for name, value in options.items():
+        if value is None:
+            value = os.environ.get(f"ASCHED_{name.upper()}")  # click takes an empty variable for an absent one.
+        if value is None or value is False or name == "inbox_prefix":
+            continue
+        if value == "":
+            raise click.UsageError(f"{_spelled(name)} is empty; give it a value, or unset it")
+        if name not in ("token", "user", "password"):
+            raise click.UsageError(
+                f"the server that `asched up` starts cannot demand {_spelled(name)}; "
+                "use a token or a password, or run a server yourself and name it with --nats"
+            )
+        if value.encode(errors="replace").decode() != value:
+            raise click.UsageError(f"{_spelled(name)} is not valid UTF-8")
+        if name != "user" and _BCRYPT.match(value):
+            raise click.UsageError(f"{_spelled(name)} starts like a bcrypt hash, and nats-server would take it for one")
+        login[name] = value
+    if set(login) not in (set(), {"token"}, {"user", "password"}):
+        given = " and ".join(map(_spelled, login))
+        raise click.UsageError(f"a login is --token alone, or --user with --password, but this has {given}")
+    return login
 
 
 def _start_dashboard(supervisor: Supervisor, port: int) -> None:

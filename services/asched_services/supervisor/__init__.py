@@ -1,0 +1,79 @@
+"""All services as child processes of this one, with a nats-server unless one is named."""
+
+import os
+import signal
+import sys
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Self
+
+from asched.bus.names import SINGLETONS
+from asched_services.supervisor.children import Child, SupervisorError, Tell, free_port, stop
+from asched_services.supervisor.server import Server
+
+__all__ = ["Supervisor", "SupervisorError", "free_port"]
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def _ignore_signals() -> None:
+    for each in _SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
+
+
+def _interrupt(*_: object) -> None:
+    _ignore_signals()
+    raise KeyboardInterrupt
+
+
+class Supervisor:
+    """A context manager. Its children end with it, and within it SIGTERM and SIGHUP act as Ctrl-C does."""
+
+    def __init__(self, options: Mapping[str, object], output: IO[bytes] | None = None, *, inherit: bool = True) -> None:
+        """`options` are those of `asched run`, by variable name less `ASCHED_`: a command line would show secrets.
+
+        With `inherit`, this process's variables give the others.
+        """
+        given = {f"ASCHED_{name.upper()}": str(value) for name, value in options.items() if value is not None}
+        kept = {name: value for name, value in os.environ.items() if inherit or not name.startswith("ASCHED_")}
+        self._environment = kept | given
+        self._output = output
+        self._cleanup = ExitStack()
+        self._server: Server | None = None
+        self._services: list[Child] = []
+
+    def __enter__(self) -> Self:
+        for each in _SIGNALS:
+            self._cleanup.callback(signal.signal, each, signal.getsignal(each))
+            if signal.getsignal(each) == signal.SIG_DFL:  # Under nohup, SIGHUP stays ignored.
+                signal.signal(each, _interrupt)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _ignore_signals()  # Another would cut this short, and leave children behind.
+        with self._cleanup:
+            stop(self._services)  # First, so that they hand back their leases while NATS is still there.
+
+    def start_nats(self, data: Path, port: int, login: dict[str, str], *, fsync: bool) -> str:
+        """Returns its URL, which the services started from now on use."""
+        self._server = Server(data, port, login, self._cleanup, fsync=fsync)
+        self._cleanup.callback(stop, [self._server])
+        self._environment["ASCHED_NATS"] = self._server.access.url
+        return self._server.access.url
+
+    def start_service(self, service: str, *options: str) -> None:
+        command = [sys.executable, "-m", "asched_services", "run", service, "--metrics-port", "0", *options]
+        self._services.append(Child(service, command, env=self._environment, stdout=self._output, stderr=self._output))
+
+    def start_all(self, workers: int) -> None:
+        for service in (*SINGLETONS, *["worker"] * workers):
+            self.start_service(service)
+
+    def revive(self, tell: Tell) -> None:
+        """Start again whatever has ended, unless it keeps doing so. It waits for as long as the disk is full."""
+        if self._server:
+            self._server.outlast_a_full_disk(tell)
+            self._server.revive(tell)
+        for service in self._services:
+            service.revive(tell)
