@@ -13,8 +13,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from asched_services.runtime.process import NEEDS_RECOVERY
+
 _MOST_CRASHES, _CRASH_WINDOW_S = 5, 60
 _STOP_S = 5
+_RECOVERY_PAUSE_S = 5
 _PR_SET_PDEATHSIG = 1
 
 Tell = Callable[[str], None]
@@ -49,10 +52,16 @@ class Child:
 
     def start(self) -> None:
         self.process = self._popen()
+        self._started_at = time.monotonic()
 
     def revive(self, tell: Tell) -> None:
         """Start it again if it has ended, unless it keeps doing so."""
         if (status := self.process.poll()) is None:
+            return
+        if status == NEEDS_RECOVERY:  # NATS must stay up for `asched recover`, so this is no reason to give up.
+            if time.monotonic() >= self._started_at + _RECOVERY_PAUSE_S:
+                tell(f"{self._name} stays stopped until `asched recover` has run; trying it again")
+                self.start()
             return
         self._crashes.append(time.monotonic())
         if len(self._crashes) == _MOST_CRASHES and self._crashes[-1] - self._crashes[0] < _CRASH_WINDOW_S:
