@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from asched.bus.client import Client
-    from asched.engine.scheduler import Scheduler
+    from asched.scheduler import Scheduler
 
 __all__ = ["Client", "Scheduler"]
 
 # Imported on first use: numpy and nats-py are slow to load, and most programs need only one of them.
-_HOMES = {"Client": "asched.bus.client", "Scheduler": "asched.engine.scheduler"}
+_HOMES = {"Client": "asched.bus.client", "Scheduler": "asched.scheduler"}
 
 
 def __getattr__(name: str) -> Any:

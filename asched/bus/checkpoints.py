@@ -21,10 +21,10 @@ from asched.bus.jetstream.connection import retrying
 from asched.bus.jetstream.errors import DamagedError, RewoundError
 from asched.bus.jetstream.streams import check_reaches, last_message, trim
 from asched.bus.store import Store
-from asched.cluster.records import WRITERS, Stored
-from asched.cluster.state import Head, State
 from asched.objects.base import Value
 from asched.objects.pod import Pod
+from asched.state.records import WRITERS, Stored
+from asched.state.state import Head, State
 
 logger = logging.getLogger("asched.checkpoints")
 T = TypeVar("T")
@@ -47,7 +47,7 @@ class Checkpoint:
     """Taking one is quick. Saving it takes a while, and the state may go on meanwhile."""
 
     def __init__(self, state: State) -> None:
-        self.head, self._objects, self._departed = state.head(), state.objects(), state.life.departed.copy()
+        self.head, self._objects, self._departed = state.head(), state.objects(), state.lifecycle.departed.copy()
         self.size_bytes = 0
         """Before compression. Known once it is saved."""
 

@@ -17,9 +17,9 @@ from asched.bus.jetstream.reader import Reader
 from asched.bus.jetstream.streams import Message, check_reaches, info
 from asched.bus.signal import clock
 from asched.bus.store import Store
-from asched.cluster.pods import Change
-from asched.cluster.records import NODES, Entry
-from asched.cluster.state import State
+from asched.state.lifecycle import Change
+from asched.state.records import NODES, Entry
+from asched.state.state import State
 
 logger = logging.getLogger("asched.log")
 

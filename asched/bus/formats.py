@@ -6,7 +6,7 @@ import msgspec
 from msgspec import msgpack
 
 from asched.bus.jetstream.errors import BusError, DamagedError
-from asched.cluster.records import load_shape, store_shape
+from asched.state.records import load_shape, store_shape
 
 T = TypeVar("T")
 

@@ -22,12 +22,12 @@ from asched.bus.rejections import Rejections
 from asched.bus.signal import Breather, Signal, clock
 from asched.bus.store import Store
 from asched.bus.writer import Writer
-from asched.cluster.records import NodeChange
 from asched.objects import limits
 from asched.objects.base import Deletion, Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.parse import Refusal
 from asched.objects.reports import NodeReport, PodReport, Release, Spare
+from asched.state.records import NodeChange
 
 logger = logging.getLogger("asched.inbox")
 
@@ -186,7 +186,7 @@ class Inbox:
             item = Refusal(InvalidError("", cause), _identity(item))
         field, cause = item.error.field[: limits.TEXT], item.error.cause
         names = self._store.names
-        subject = names.pods if message.subject == names.side_door else message.subject
+        subject = names.pods if message.subject == names.pods_bypass else message.subject
         self._rejections.add(Rejection(subject, message.sequence, index, Reference(**item.object), field, cause))
 
     async def _flush(self, cursor: int, skip: int, stamp: int) -> None:

@@ -6,9 +6,9 @@ from typing import Literal
 from msgspec import Struct, json
 
 from asched.bus.names import Names
-from asched.cluster.outputs import Decision, Notice
 from asched.objects.pod import PAYLOAD_ANNOTATION, Pod
 from asched.objects.reports import CAUSE_ANNOTATION, PREEMPTOR_ANNOTATION, SEQUENCE_ANNOTATION
+from asched.state.outputs import Decision, Notice
 
 VOLUMES_ANNOTATION = "asched.io/volumes"
 """On a Binding: a JSON object of the claims that waited for this pod, each with its volume or "" to provision one."""

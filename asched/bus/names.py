@@ -22,9 +22,9 @@ class Names:
 
         # Between the services.
         self.log, self.loans = f"{prefix}.log.", f"{prefix}.loans."
-        self.hellos, self.proposals = f"{prefix}.hellos", f"{prefix}.proposals"
+        self.workers, self.proposals = f"{prefix}.workers", f"{prefix}.proposals"
         self.hurry = f"{prefix}.hurry"
-        self.side_door = f"{prefix}.side-door"
+        self.pods_bypass = f"{prefix}.side-door"
         """Leads into the pod inbox also while `pods` does not."""
 
         stem = prefix.upper()

@@ -27,9 +27,9 @@ from asched.bus.messages import Output, decision_message, notice_message
 from asched.bus.names import Names
 from asched.bus.signal import Signal, clock
 from asched.bus.store import Store
-from asched.cluster.outputs import Decision, Notice, Outputs, T
-from asched.cluster.records import Renumber
-from asched.cluster.state import Head
+from asched.state.outputs import Decision, Notice, Outputs, T
+from asched.state.records import Renumber
+from asched.state.state import Head
 
 logger = logging.getLogger("asched.outbox")
 

@@ -21,7 +21,7 @@ from asched.bus.messages import VOLUMES_ANNOTATION, Binding
 from asched.bus.outbox import outboxes
 from asched.bus.store import Store
 from asched.bus.writer import Writer
-from asched.cluster.records import BINDER, INTAKE, NODES, Adopt
+from asched.state.records import BINDER, INTAKE, NODES, Adopt
 
 _RECORDS_PER_ENTRY = 256
 

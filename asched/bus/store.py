@@ -46,7 +46,7 @@ class Store:
             stream(names.event_stream, (f"{names.events}>",), 3 / 32, output=True),
             stream(names.rejected_stream, (names.rejected,), 1 / 32, output=True),
             stream(names.node_inbox, (names.nodes, f"{names.reports}>"), 1 / 8),
-            stream(names.pod_inbox, (names.pods, names.side_door), 1 / 4),
+            stream(names.pod_inbox, (names.pods, names.pods_bypass), 1 / 4),
         ):
             await ensure(self.connection, each)
         await self.leases.ensure()

@@ -22,7 +22,7 @@ from asched.bus.jetstream.fence import Fence
 from asched.bus.jetstream.streams import Message, info, last_message, message_at
 from asched.bus.signal import clock
 from asched.bus.store import Store
-from asched.cluster.records import BINDER, INTAKE, WRITERS, Entry, Record
+from asched.state.records import BINDER, INTAKE, WRITERS, Entry, Record
 
 logger = logging.getLogger("asched.log")
 

@@ -7,17 +7,17 @@ from math import inf
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from asched.cluster.pods import Change
-from asched.cluster.records import BINDER, Bind, Entry, Fail, Outcome, Proposal, Sweep
-from asched.cluster.snapshot import Snapshot
-from asched.cluster.state import State
 from asched.commit.worker import forget
-from asched.engine.budgets import Budgets
-from asched.engine.configuration import Configuration
+from asched.config.configuration import Configuration
 from asched.engine.engine import Engine
 from asched.engine.filtering import objections
-from asched.engine.victims import Candidate, select_victims
+from asched.engine.preemption.budgets import Budgets
+from asched.engine.preemption.victims import Candidate, select_victims
 from asched.objects.pod import SCHEDULER_ERROR, Failure, Pod
+from asched.snapshot.snapshot import Snapshot
+from asched.state.lifecycle import Change
+from asched.state.records import BINDER, Bind, Entry, Fail, Outcome, Proposal, Sweep
+from asched.state.state import State
 
 _REMEMBERED_WORKERS = 4096
 _SWEPT_NODES = 1024
@@ -66,7 +66,7 @@ class Binder:
         """The record that forgets what has expired by this time of LOG's, if anything has."""
         emptied = (name for name in self.state.deleted_nodes if name not in self.snapshot.row_named)
         sweep = Sweep(now - keep_finished_s, now - remember_uids_s, tuple(islice(emptied, _SWEPT_NODES)))
-        return [sweep] if sweep.nodes or self.state.life.has_expired(sweep) else []
+        return [sweep] if sweep.nodes or self.state.lifecycle.has_expired(sweep) else []
 
     def _judge(self, proposal: Proposal) -> Outcome:
         state, steps = self.state, []

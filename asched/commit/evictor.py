@@ -7,14 +7,14 @@ an eviction comes late and never early.
 from heapq import heappop, heappush
 from math import inf
 
-from asched.cluster.pods import Change
-from asched.cluster.records import BINDER, NODES, Entry, Evict, RollCall, Sweep
-from asched.cluster.snapshot import Snapshot
-from asched.cluster.state import State
 from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import Pod
 from asched.objects.taints import NO_EXECUTE, NOT_READY, UNREACHABLE, Taint, first_toleration
+from asched.snapshot.snapshot import Snapshot
+from asched.state.lifecycle import Change
+from asched.state.records import BINDER, NODES, Entry, Evict, SilenceConfirmed, Sweep
+from asched.state.state import State
 
 _MOST_AT_ONCE = 256
 _SPARE_TIMERS = 1024
@@ -31,14 +31,14 @@ class Evictor:
         self._timers: tuple[list[tuple[float, str]], ...] = ([], [])
         """Heaps of deadline and pod. Those of the second wait for a roll call. A timer only says when to look."""
         self._most_timers = _SPARE_TIMERS
-        self._roll_called_at = -inf
+        self._confirmed_at = -inf
         for name in (*state.nodes, *state.deleted_nodes):
             self._follow_node(name, None, state.nodes.get(name), now)
 
     def observe(self, entry: Entry, changes: list[Change], now: float) -> None:
         """Call it after the snapshot has applied the changes."""
-        if entry.writer == NODES and RollCall() in entry.records:
-            self._roll_called_at = now
+        if entry.writer == NODES and SilenceConfirmed() in entry.records:
+            self._confirmed_at = now
         for record in entry.records if entry.writer == BINDER else ():
             for name in record.nodes if isinstance(record, Sweep) else ():
                 if name not in self._state.nodes:
@@ -57,7 +57,7 @@ class Evictor:
         if self._state.owner:
             return inf
         evictions, losses = self._timers
-        if losses and losses[0][0] <= self._roll_called_at:
+        if losses and losses[0][0] <= self._confirmed_at:
             return losses[0][0]
         return evictions[0][0] if evictions else inf
 
@@ -67,7 +67,7 @@ class Evictor:
             return []
         records: dict[str, Evict] = {}
         # A silent node is lost only on the word of a nodes service that would have heard it.
-        for silent, clock in ((False, now), (True, self._roll_called_at)):
+        for silent, clock in ((False, now), (True, self._confirmed_at)):
             timers = self._timers[silent]
             while timers and timers[0][0] <= clock and len(records) < _MOST_AT_ONCE:
                 _, key = heappop(timers)

@@ -3,10 +3,10 @@
 from collections import OrderedDict
 from math import inf
 
-from asched.cluster.records import Liveness, Record, RollCall
-from asched.cluster.state import State
+from asched.state.records import Liveness, Record, SilenceConfirmed
+from asched.state.state import State
 
-_ROLL_CALL_INTERVAL_S = 1.0
+_CONFIRM_INTERVAL_S = 1.0
 
 
 class Heartbeats:
@@ -17,7 +17,7 @@ class Heartbeats:
         self._heard = OrderedDict((node, now) for node, silent in state.heartbeats.items() if not silent)
         self._silent = {node for node, silent in state.heartbeats.items() if silent}
         self._returned: dict[str, None] = {}
-        self._listening_since, self._roll_called_at = now, -inf
+        self._listening_since, self._confirmed_at = now, -inf
 
     def heard(self, node: str, now: float) -> None:
         if node in self._state.nodes:
@@ -41,8 +41,8 @@ class Heartbeats:
             if node in self._state.heartbeats or node in returned:
                 records.append(Liveness(node, silent=True))
                 self._silent.add(node)
-        if self._silent and now >= self._roll_called_at + _ROLL_CALL_INTERVAL_S:
-            self._roll_called_at = now
+        if self._silent and now >= self._confirmed_at + _CONFIRM_INTERVAL_S:
+            self._confirmed_at = now
             self._silent = {node for node in self._silent if node in self._state.heartbeats and node not in self._heard}
-            records.append(RollCall())
+            records.append(SilenceConfirmed())
         return records

@@ -3,9 +3,9 @@
 The attempt goes on, and its outcome still counts if it ends.
 """
 
-from asched.cluster.records import Bind, Fail, Hello, Loan, Proposal
 from asched.commit.worker import Worker
 from asched.objects.pod import SCHEDULER_ERROR, Failure, Pod
+from asched.state.records import Bind, Fail, Loan, Proposal, WorkerHeartbeat
 
 TICK_S = 0.25
 _SLOW_S = 2
@@ -25,7 +25,7 @@ class Watchdog:
         self._watched: tuple[Loan, Pod] | None = None
         self._ticks = 0
 
-    def tick(self) -> list[Hello | Proposal]:
+    def tick(self) -> list[WorkerHeartbeat | Proposal]:
         """Call it every `TICK_S` from another thread, and send what it returns."""
         worker, attempt = self._worker, self._worker.attempting
         self._ticks = self._ticks + 1 if attempt is self._watched else 0
@@ -35,7 +35,7 @@ class Watchdog:
         loan, pod = attempt
         lasted_s = self._ticks * TICK_S
         if lasted_s < _SLOW_S:
-            return [Hello(worker.name)]  # Or the queue would take the loan back before it knows the cause.
+            return [WorkerHeartbeat(worker.name)]  # Or the queue would take the loan back before it knows the cause.
         if lasted_s >= _HOPELESS_S:
             raise EndlessAttemptError(f"the attempt to place pod {pod.key} has not ended in {_HOPELESS_S} s")
         if lasted_s > _SLOW_S:
@@ -43,7 +43,7 @@ class Watchdog:
         steps: list[Bind | Fail] = [Fail(pod.key, pod.uid, TOO_SLOW, pod.nominated)]
         digest = worker.engine.configuration.digest
         return [
-            Hello(worker.name, leaving=True, stuck_on=pod.key),
+            WorkerHeartbeat(worker.name, leaving=True, stuck_on=pod.key),
             # Under a name of its own, since the binder drops the failures of a worker that has had a conflict.
             Proposal(f"set-aside/{worker.name}", f"{worker.name}-watchdog", loan.position, digest, steps),
         ]

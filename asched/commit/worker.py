@@ -6,13 +6,13 @@ from itertools import takewhile
 
 from msgspec import msgpack
 
-from asched.cluster.pods import Change
-from asched.cluster.records import BINDER, INTAKE, NODES, Bind, Entry, Fail, Loan, Outcome, Proposal
-from asched.cluster.snapshot import Snapshot
-from asched.cluster.state import State
-from asched.engine.configuration import Configuration
+from asched.config.configuration import Configuration
 from asched.engine.engine import Engine
 from asched.objects.pod import SCHEDULER_ERROR, Failure, Pod
+from asched.snapshot.snapshot import Snapshot
+from asched.state.lifecycle import Change
+from asched.state.records import BINDER, INTAKE, NODES, Bind, Entry, Fail, Loan, Outcome, Proposal
+from asched.state.state import State
 
 # A proposal ends with the step that takes it past the first, so with the second it still fits a message.
 _PROPOSAL_BYTES, _STEP_BYTES = 256 << 10, 256 << 10
@@ -60,7 +60,7 @@ class Worker:
         assert self.state.position >= loan.position
         for token in self._assumed.keys() - loan.earlier:
             self._forget(token)
-        self.engine.round_robin.seat = loan.seat
+        self.engine.round_robin.worker_index = loan.worker_index
         steps: list[Bind | Fail] = []
         size_bytes = 0
         for key in self._in_order(loan):

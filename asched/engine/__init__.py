@@ -1,1 +1,1 @@
-"""Filter, score, select and preempt: from a pod and a snapshot to a decision."""
+"""Decides where one pod goes, given a snapshot and a configuration."""

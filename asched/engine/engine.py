@@ -6,22 +6,22 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from asched.cluster.records import Bind, Fail
-from asched.cluster.row import Row
-from asched.cluster.rules import Column
-from asched.cluster.snapshot import Snapshot
+from asched.config.configuration import Configuration
 from asched.engine import kernel, rationale
-from asched.engine.configuration import Configuration
 from asched.engine.filtering import Refusal, objections, refusals, summary, tally
 from asched.engine.plan import Filters, Plan
 from asched.engine.planner import Planner
-from asched.engine.preemption import NOT_HELPFUL, preempt, resolvable
+from asched.engine.preemption.search import NOT_HELPFUL, preempt, resolvable
+from asched.engine.preemption.victims import Candidate
 from asched.engine.selection import RoundRobin, wide_totals
 from asched.engine.size_run import SizeRun
-from asched.engine.victims import Candidate
+from asched.framework.plugin import FrameworkPlugin
 from asched.objects import limits
 from asched.objects.pod import GATED, MISSING_OBJECT, SCHEDULER_ERROR, UNSCHEDULABLE, UNSUPPORTED, Failure, Pod
-from asched.plugins.base import Plugin
+from asched.snapshot.columns import Column
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
+from asched.state.records import Bind, Fail
 
 
 class Diagnosis(NamedTuple):
@@ -167,7 +167,7 @@ class Engine:
         """Names the first plugin through whose methods, or whose rules' methods, the exception passed."""
         profile = self.configuration.profiles[pod.shape.spec.scheduler_name]
         plugins = (*profile.filters, *(plugin for plugin, _ in profile.scorers))
-        owners: list[tuple[Plugin, object]] = [(plugin, plugin) for plugin in plugins]
+        owners: list[tuple[FrameworkPlugin, object]] = [(plugin, plugin) for plugin in plugins]
         with suppress(Exception):  # If planning itself raises, no rule was asked.
             owners += [(plugin, check) for plugin, checks in self.filters(pod).stages for check in checks]
             owners += [(plugin, rating) for plugin, rating, _ in self.plan(pod).ratings]

@@ -10,15 +10,16 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from asched.cluster.row import Row
-from asched.cluster.rules import Mask, Reads, Rule
-from asched.cluster.snapshot import Snapshot
 from asched.engine.plan import Filters
-from asched.plugins.base import Check, Plugin
+from asched.framework.plugin import FrameworkPlugin
+from asched.framework.rules import Check, Rule
+from asched.snapshot.columns import Mask, Reads
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
 
 
 class Refusal(NamedTuple):
-    plugin: Plugin
+    plugin: FrameworkPlugin
     check: Check
     rows: Mask
 
@@ -34,14 +35,14 @@ class _TopNominee(Rule, frozen=True):
 _TOP_NOMINEE = _TopNominee()
 
 
-def _failing(filters: Filters, row: Row, snapshot: Snapshot) -> list[tuple[Plugin, Check]]:
+def _failing(filters: Filters, row: Row, snapshot: Snapshot) -> list[tuple[FrameworkPlugin, Check]]:
     for plugin, checks in filters.stages:
         if failing := [(plugin, check) for check in checks if not check.one(row, snapshot)]:
             return [(plugin, check.worded_for(row, snapshot)) for plugin, check in failing]
     return []
 
 
-def _failing_with_nominees(filters: Filters, row: Row, snapshot: Snapshot) -> list[tuple[Plugin, Check]]:
+def _failing_with_nominees(filters: Filters, row: Row, snapshot: Snapshot) -> list[tuple[FrameworkPlugin, Check]]:
     if not (nominees := snapshot.nominees_over(row, filters.priority)):
         return []
     with snapshot.trial():
@@ -54,14 +55,16 @@ def _failing_with_nominees(filters: Filters, row: Row, snapshot: Snapshot) -> li
                 snapshot.remove(nominee.key)
 
 
-def objections(filters: Filters, row: Row, snapshot: Snapshot) -> list[tuple[Plugin, Check]]:
+def objections(filters: Filters, row: Row, snapshot: Snapshot) -> list[tuple[FrameworkPlugin, Check]]:
     """Why one node refuses the pod. Empty if it does not."""
     if snapshot.nominees and (failing := _failing_with_nominees(filters, row, snapshot)):
         return failing
     return [] if filters.pass_on(row, snapshot) else _failing(filters, row, snapshot)
 
 
-def held_for_nominees(filters: Filters, among: Mask, snapshot: Snapshot) -> Iterator[tuple[int, Plugin, Check]]:
+def held_for_nominees(
+    filters: Filters, among: Mask, snapshot: Snapshot
+) -> Iterator[tuple[int, FrameworkPlugin, Check]]:
     """The objections of those rows that would take the pod, were it not for their nominees."""
     if snapshot.nominees:
         contested = among & (snapshot.cached(_TOP_NOMINEE) >= filters.priority)
@@ -79,7 +82,7 @@ def refusals(filters: Filters, snapshot: Snapshot) -> tuple[list[Refusal], Mask]
             if (passes := snapshot.answers(check)) is not None and (rows := undecided & ~passes).any():
                 found += [Refusal(plugin, *each) for each in check.by_reason(rows, snapshot)]
                 feasible &= passes
-    held: dict[tuple[Plugin, Check], list[int]] = {}
+    held: dict[tuple[FrameworkPlugin, Check], list[int]] = {}
     for index, plugin, check in held_for_nominees(filters, feasible, snapshot):
         held.setdefault((plugin, check), []).append(index)
     for (plugin, check), indexes in held.items():

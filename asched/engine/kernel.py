@@ -13,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from asched.cluster.row import ESTIMATED
-from asched.cluster.rules import Column
-from asched.cluster.snapshot import Snapshot
+from asched.framework.rules import MAX_SCORE, Check, Score
 from asched.objects.quantity import CPU, MEMORY, PODS
 from asched.plugins.balanced_allocation import Balance
-from asched.plugins.base import MAX_SCORE, Check, Score
 from asched.plugins.node_resources_fit import EXACT_FLOATS, Allocation, HasRoom
+from asched.snapshot.columns import Column
+from asched.snapshot.row import ESTIMATED
+from asched.snapshot.snapshot import Snapshot
 
 MIN_NODES = 1000
 """Compiling takes over a second and 130 MB, which a smaller cluster would never earn back."""

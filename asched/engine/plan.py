@@ -6,13 +6,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from asched.cluster.row import Row
-from asched.cluster.rules import Column, Mask, Reads, Rule
-from asched.cluster.snapshot import Snapshot
+from asched.config.profile import Profile
 from asched.engine import kernel
-from asched.engine.profile import Profile
+from asched.framework.plugin import FrameworkPlugin, UnplaceableError
+from asched.framework.rules import Check, FallibleScore, RelativeScore, Rule, Score, Uniform
 from asched.objects.pod import Failure, Pod, VolumeChoices
-from asched.plugins.base import Check, FallibleScore, Plugin, Ranking, Score, Uniform, UnplaceableError
+from asched.snapshot.columns import Column, Mask, Reads
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
 
 REFUSED = -np.inf
 """The total of a row that cannot take the pod."""
@@ -80,9 +81,9 @@ class Filters:
 
     def __init__(self, pod: Pod, profile: Profile, snapshot: Snapshot) -> None:
         self.priority = pod.shape.priority
-        self._given: list[tuple[Plugin, Sequence[Check]]] = []
+        self._given: list[tuple[FrameworkPlugin, Sequence[Check]]] = []
         self.checks: list[Check] = []
-        self.unplaceable: tuple[Plugin, UnplaceableError] | None = None
+        self.unplaceable: tuple[FrameworkPlugin, UnplaceableError] | None = None
         try:
             for plugin in profile.narrowers:
                 if (first := plugin.narrow(pod)) is not None:
@@ -96,7 +97,7 @@ class Filters:
             self.unplaceable = plugin, error.with_traceback(None)
 
     @property
-    def stages(self) -> Iterator[tuple[Plugin, Sequence[Check]]]:
+    def stages(self) -> Iterator[tuple[FrameworkPlugin, Sequence[Check]]]:
         """In order. A node reports the first stage that it fails, with each of that stage's reasons."""
         for plugin, checks in self._given:
             if plugin.gives_every_reason:
@@ -128,12 +129,12 @@ class Filters:
 class Plan(Filters):
     """The scores as well, with all rules sorted by what they read."""
 
-    __slots__ = ("failed", "fallible", "rankings", "ratings", "row_total", "wide_checks", "wide_scores")
+    __slots__ = ("failed", "fallible", "ratings", "relative_scores", "row_total", "wide_checks", "wide_scores")
 
     def __init__(self, pod: Pod, profile: Profile, snapshot: Snapshot) -> None:
         super().__init__(pod, profile, snapshot)
-        self.ratings: list[tuple[Plugin, Score | Ranking, int]] = []
-        self.rankings: list[tuple[Ranking, int]] = []
+        self.ratings: list[tuple[FrameworkPlugin, Score | RelativeScore, int]] = []
+        self.relative_scores: list[tuple[RelativeScore, int]] = []
         self.fallible: list[FallibleScore] = []
         self.failed: tuple[int, Failure] | None = None
         """The last failure, with the snapshot's version then."""
@@ -144,8 +145,8 @@ class Plan(Filters):
         for plugin, weight in profile.scorers:
             if (rating := plugin.score(pod, snapshot)) is not None:
                 self.ratings.append((plugin, rating, weight))
-                if isinstance(rating, Ranking):
-                    self.rankings.append((rating, weight))
+                if isinstance(rating, RelativeScore):
+                    self.relative_scores.append((rating, weight))
                 elif type(rating) is not Uniform:  # It would raise every total alike.
                     scores[rating.reads].append((rating, weight))
                     if isinstance(rating, FallibleScore):

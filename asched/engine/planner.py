@@ -2,10 +2,10 @@
 
 from typing import Generic, TypeVar
 
-from asched.cluster.snapshot import Snapshot
-from asched.engine.configuration import Configuration
+from asched.config.configuration import Configuration
 from asched.engine.plan import Filters
 from asched.objects.pod import Pod, Shape
+from asched.snapshot.snapshot import Snapshot
 
 T = TypeVar("T", bound=Filters)
 _MAX_KEPT = 4096

@@ -2,12 +2,12 @@
 
 from msgspec import msgpack
 
-from asched.cluster.row import Row
-from asched.cluster.rules import Column
-from asched.cluster.snapshot import Snapshot
 from asched.engine.plan import Plan
+from asched.framework.rules import RelativeScore
 from asched.objects.base import Value
-from asched.plugins.base import Ranking
+from asched.snapshot.columns import Column
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
 
 
 class Rationale(Value, frozen=True):
@@ -25,7 +25,7 @@ AS_NOMINATED = encode(Rationale(0, {}))
 def record(plan: Plan, row: Row, snapshot: Snapshot, ranked: dict[int, Column], ties: int) -> bytes:
     scores = {}
     for plugin, rating, weight in plan.ratings:
-        if not isinstance(rating, Ranking):
+        if not isinstance(rating, RelativeScore):
             scores[plugin.name] = int(rating.one(row, snapshot)) * weight
         elif (column := ranked.get(id(rating))) is not None:
             scores[plugin.name] = int(column.item(row.index))

@@ -5,11 +5,11 @@ from bisect import bisect_left
 
 import numpy as np
 
-from asched.cluster.rules import Column, Mask
-from asched.cluster.snapshot import Snapshot
 from asched.engine import kernel
 from asched.engine.filtering import held_for_nominees
 from asched.engine.plan import REFUSED, Plan, RowTotal
+from asched.snapshot.columns import Column, Mask
+from asched.snapshot.snapshot import Snapshot
 
 _GOLDEN = 0.6180339887  # Its multiples spread any number of seats evenly around the ties.
 
@@ -23,8 +23,8 @@ def wide_totals(plan: Plan, row_totals: Column, snapshot: Snapshot, ranked: dict
     for check in plan.wide_checks:
         if (passes := check.all(snapshot)) is not None:
             feasible = passes if feasible is None else feasible & passes
-    rankings = [each for each in plan.rankings if each[0].applies(snapshot)]
-    if feasible is None and not (rankings or plan.wide_scores or snapshot.nominees):
+    relative_scores = [each for each in plan.relative_scores if each[0].applies(snapshot)]
+    if feasible is None and not (relative_scores or plan.wide_scores or snapshot.nominees):
         return None
     feasible = row_totals > REFUSED if feasible is None else feasible & (row_totals > REFUSED)
     for index, _, _ in list(held_for_nominees(plan, feasible, snapshot)):
@@ -33,8 +33,8 @@ def wide_totals(plan: Plan, row_totals: Column, snapshot: Snapshot, ranked: dict
     for score, weight in plan.wide_scores:
         if (column := score.all(snapshot)) is not None:
             totals += np.where(feasible, column * weight, 0)
-    for ranking, weight in rankings:
-        ranks = ranked[id(ranking)] = ranking.rank(snapshot, feasible)
+    for ranking, weight in relative_scores:
+        ranks = ranked[id(ranking)] = ranking.among(snapshot, feasible)
         ranks *= weight
         totals += ranks
     return totals
@@ -43,7 +43,7 @@ def wide_totals(plan: Plan, row_totals: Column, snapshot: Snapshot, ranked: dict
 class RoundRobin:
     def __init__(self, snapshot: Snapshot) -> None:
         self.picks = 0
-        self.seat = 0
+        self.worker_index = 0
         """Workers have different seats, so that on equal snapshots they do not fill the same holes."""
         self.ties = 0
         """How many rows shared the best total, the last time that one was picked."""
@@ -62,7 +62,7 @@ class RoundRobin:
             return None
         order = self._snapshot.descending()
         if loops := kernel.loops_for(self._snapshot):
-            index, self.ties = loops.leader(totals, order, best, self.picks, self.seat * _GOLDEN)
+            index, self.ties = loops.leader(totals, order, best, self.picks, self.worker_index * _GOLDEN)
             return index
         leaders = (totals == best).take(order).nonzero()[0]
         return order.item(leaders.item(self._turn(len(leaders))))
@@ -86,7 +86,7 @@ class RoundRobin:
         return order.item(self._leaders[self._turn(len(self._leaders))])
 
     def _patch(self, changed: list[int], totals: Column) -> None:
-        leaders, ranks = self._leaders, self._snapshot.ranks()
+        leaders, ranks = self._leaders, self._snapshot.name_positions()
         for index in changed:
             total, rank = totals.item(index), ranks[index]
             if total > self._best:
@@ -101,4 +101,4 @@ class RoundRobin:
 
     def _turn(self, ties: int) -> int:
         self.ties = ties
-        return (self.picks + int(self.seat * _GOLDEN * ties)) % ties
+        return (self.picks + int(self.worker_index * _GOLDEN * ties)) % ties

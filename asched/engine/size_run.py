@@ -6,18 +6,18 @@ would be that of the pod before with other amounts, so those go straight to the 
 
 from math import inf
 
-from asched.cluster.row import Row
-from asched.cluster.rules import Reads
-from asched.cluster.snapshot import Snapshot
+from asched.config.configuration import Configuration
 from asched.engine import kernel, rationale
-from asched.engine.configuration import Configuration
 from asched.engine.plan import Plan
 from asched.engine.selection import RoundRobin
+from asched.framework.rules import Score, Uniform
 from asched.objects.pod import Pod, Shape, Spec
 from asched.objects.quantity import CPU, MEMORY
 from asched.plugins.balanced_allocation import Balance
-from asched.plugins.base import Score, Uniform
 from asched.plugins.node_resources_fit import EXACT_FLOATS, Allocation
+from asched.snapshot.columns import Reads
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
 
 _MAX_SEEN = 8192
 _REST_PODS = 64
@@ -50,7 +50,7 @@ class _Model:
         for check in self.plan.wide_checks:
             if check.all(snapshot) is not None:
                 return True
-        for ranking, _ in self.plan.rankings:  # noqa: SIM110 - a generator costs more than most rankings.
+        for ranking, _ in self.plan.relative_scores:  # noqa: SIM110 - a generator costs more than most relative_scores.
             if ranking.applies(snapshot):
                 return True
         return False

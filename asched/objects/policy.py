@@ -13,25 +13,25 @@ class Namespace(Object, frozen=True):
     labels: dict[str, str]
 
 
-class PodGroup(Object, frozen=True):
+class Selecting(Object, frozen=True):
     """Something that selects pods, which then spread by default."""
 
     selector: Selector | None
 
 
-class Service(PodGroup, frozen=True):
+class Service(Selecting, frozen=True):
     pass
 
 
-class ReplicationController(PodGroup, frozen=True):
+class ReplicationController(Selecting, frozen=True):
     pass
 
 
-class ReplicaSet(PodGroup, frozen=True):
+class ReplicaSet(Selecting, frozen=True):
     pass
 
 
-class StatefulSet(PodGroup, frozen=True):
+class StatefulSet(Selecting, frozen=True):
     pass
 
 

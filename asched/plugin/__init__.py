@@ -3,9 +3,9 @@
 Only these names are stable. They are a thin layer over `asched.plugins`, which is free to change.
 """
 
+from asched.framework.plugin import Args
 from asched.plugin.base import Plugin
 from asched.plugin.reads import Reads, UndeclaredError
 from asched.plugin.views import Node, Nodes, Pod, quantity
-from asched.plugins.base import Args
 
 __all__ = ["Args", "Node", "Nodes", "Plugin", "Pod", "Reads", "UndeclaredError", "quantity"]

@@ -5,15 +5,14 @@ from typing import ClassVar, TypeVar, cast, get_type_hints
 
 from msgspec import defstruct
 
-from asched.cluster import rules
-from asched.cluster.catalog import Catalog
-from asched.cluster.row import Row
-from asched.cluster.snapshot import Snapshot
+from asched.framework.hints import pod_leaves
+from asched.framework.plugin import Args, FrameworkPlugin
+from asched.framework.rules import Check, Rule
 from asched.objects import limits
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.node import Node
-from asched.objects.parse import Kept
+from asched.objects.parse import PluginInputs
 from asched.objects.pod import Pod
 from asched.plugin import views
 from asched.plugin.asking import Asker, FilterAsker, ScoreAsker, methods_for
@@ -21,25 +20,27 @@ from asched.plugin.base import Plugin
 from asched.plugin.inputs import Inputs
 from asched.plugin.reads import Reads
 from asched.plugin.rules import Answers, ArrayAnswers, Filter, Score
-from asched.plugins import base
-from asched.plugins.hints import pod_leaves
+from asched.snapshot import columns
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
+from asched.state.catalog import Catalog
 
-R = TypeVar("R", bound=rules.Rule)
+R = TypeVar("R", bound=Rule)
 _adapters: dict[type[Plugin], type["Adapter"]] = {}
 
 
 def _reading(reads: Reads, kind: type[R]) -> type[R]:
     if not reads.node_pods:
         return kind
-    of_pods = {"reads": rules.Reads.PODS, "evictable": True}
+    of_pods = {"reads": columns.Reads.PODS, "evictable": True}
     return cast(type[R], defstruct(f"{kind.__name__}OfPods", [], bases=(kind,), namespace=of_pods))
 
 
-class Adapter(base.Plugin):
+class Adapter(FrameworkPlugin):
     adapts: ClassVar[type[Plugin]]
     is_opaque = True
 
-    def __init__(self, args: base.Args) -> None:
+    def __init__(self, args: Args) -> None:
         plugin = self.adapts(args)
         reads, reason = plugin.reads, plugin.reason or f"node(s) didn't pass {self.name}"
         if not isinstance(reads, Reads):
@@ -47,9 +48,11 @@ class Adapter(base.Plugin):
         if not isinstance(reason, str):
             raise TypeError("reason must be a string")
         self._reads, self._reason = reads, reason[: limits.TEXT]
-        self.kept = Kept(tuple(reads.pod_annotations), tuple(reads.node_annotations), tuple(reads.node_status))
+        self.plugin_inputs = PluginInputs(
+            tuple(reads.pod_annotations), tuple(reads.node_annotations), tuple(reads.node_status)
+        )
         self.wakes_on = (Node, Pod) if reads.node_pods else (Node,)  # type: ignore[misc]  # Args may decide it.
-        self.inputs = Inputs(self.name, self.kept, reads.node_pods) if any(self.kept) else None
+        self.inputs = Inputs(self.name, self.plugin_inputs, reads.node_pods) if any(self.plugin_inputs) else None
         self._answers = {False: _reading(reads, Answers), True: _reading(reads, ArrayAnswers)}
         """By whether the plugin takes arrays."""
         self._filter_rule, self._score_rule = _reading(reads, Filter), _reading(reads, Score)
@@ -61,10 +64,10 @@ class Adapter(base.Plugin):
     def _asking(self, asker: Asker, pod: Pod) -> Answers:
         return self._answers[asker.over_arrays](asker, views.Pod(pod.shape, self._reads))
 
-    def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[base.Check]:
+    def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
         return (self._filter_rule(self._asking(self._filter, pod), self._reason),)
 
-    def score(self, pod: Pod, snapshot: Snapshot) -> base.Score:
+    def score(self, pod: Pod, snapshot: Snapshot) -> Score:
         return self._score_rule(self._asking(self._score, pod))
 
     def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
@@ -101,7 +104,7 @@ def _adapter_of(kind: type[Plugin]) -> type[Adapter]:
         args_type = get_type_hints(kind)["args"]
     except Exception as error:  # An annotation in quotes may be any expression.
         raise InvalidError("", f"has an annotation that cannot be resolved: {quote(error, 200)}") from None
-    if not (isinstance(args_type, type) and issubclass(args_type, base.Args)):
+    if not (isinstance(args_type, type) and issubclass(args_type, Args)):
         raise InvalidError("", "must annotate args with a subclass of asched.plugin.Args")
     origin = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}  # For the configuration's digest.
     members = {"adapts": kind, "name": kind.name, "points": tuple(defined), "args_type": args_type}

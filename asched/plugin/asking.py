@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from asched.cluster.row import Row
-from asched.cluster.rules import Column
-from asched.cluster.snapshot import Snapshot
+from asched.framework.rules import MAX_SCORE
 from asched.objects.errors import quote
 from asched.plugin.base import Plugin
 from asched.plugin.views import Node, Nodes, Pod
-from asched.plugins.base import MAX_SCORE
+from asched.snapshot.columns import Column
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
 
 
 def methods_for(point: str, kind: type[Plugin]) -> list[str]:

@@ -4,9 +4,9 @@ from typing import ClassVar
 
 from numpy.typing import ArrayLike
 
+from asched.framework.plugin import Args
 from asched.plugin.reads import Reads
 from asched.plugin.views import Node, Nodes, Pod
-from asched.plugins.base import Args
 
 
 class Plugin:

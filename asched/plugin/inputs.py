@@ -6,43 +6,45 @@ An object that was stored before the plugin was enabled, or by a service with an
 from collections.abc import Sequence
 from typing import ClassVar
 
-from asched.cluster import rules
-from asched.cluster.catalog import Catalog
-from asched.cluster.row import Row
-from asched.cluster.snapshot import Snapshot
+from asched.framework.hints import node_turns, pod_leaves
+from asched.framework.plugin import FrameworkPlugin
+from asched.framework.rules import Check
 from asched.objects import limits
 from asched.objects.base import Object
 from asched.objects.node import Node
-from asched.objects.parse.kept import Kept, unknown
+from asched.objects.parse.plugin_inputs import PluginInputs, unknown
 from asched.objects.pod import MISSING_OBJECT, Failure, Pod, Spec
-from asched.plugins import base
-from asched.plugins.hints import node_turns, pod_leaves
+from asched.snapshot import columns
+from asched.snapshot.columns import Mask
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
+from asched.state.catalog import Catalog
 
 
 def _unknown_of(spec: Spec, keys: tuple[str, ...]) -> tuple[str, ...]:
     return unknown(keys, spec.annotations)
 
 
-class NodeIsKept(base.Check, frozen=True):
-    reads: ClassVar[rules.Reads] = rules.Reads.NODE
+class NodeHasInputs(Check, frozen=True):
+    reads: ClassVar[columns.Reads] = columns.Reads.NODE
     plugin: str
-    kept: Kept
+    inputs: PluginInputs
 
     @property
     def reason(self) -> str:
         return f"node(s) were stored without what plugin {self.plugin} reads (send them again)"
 
     def lacking(self, row: Row) -> list[str]:
-        annotations = unknown(self.kept.node_annotations, row.annotations, row.absent_annotations)
-        fields = unknown(self.kept.node_status, row.status_fields, row.absent_fields)
+        annotations = unknown(self.inputs.node_annotations, row.annotations, row.absent_annotations)
+        fields = unknown(self.inputs.node_status, row.status_fields, row.absent_fields)
         return [*(f"the annotation {key}" for key in annotations), *(f"status.{name}" for name in fields)]
 
     def one(self, row: Row, snapshot: object) -> bool:
         return not self.lacking(row)
 
 
-class PodsAreKept(base.Check, frozen=True):
-    reads: ClassVar[rules.Reads] = rules.Reads.PODS
+class PodsHaveInputs(Check, frozen=True):
+    reads: ClassVar[columns.Reads] = columns.Reads.PODS
     plugin: str
     keys: tuple[str, ...]
 
@@ -56,21 +58,21 @@ class PodsAreKept(base.Check, frozen=True):
     def one(self, row: Row, snapshot: Snapshot) -> bool:
         return not self.lacking(row)
 
-    def unjudged(self, snapshot: Snapshot) -> rules.Mask:
+    def unjudged(self, snapshot: Snapshot) -> Mask:
         return ~snapshot.cached(self)
 
 
-class Inputs(base.Plugin):
+class Inputs(FrameworkPlugin):
     """A filter that goes by the name of the plugin that it guards, even if that only scores."""
 
     wakes_on = (Node, Pod)
     wakes_on_arrivals = False
 
-    def __init__(self, name: str, kept: Kept, node_pods: bool) -> None:
+    def __init__(self, name: str, inputs: PluginInputs, node_pods: bool) -> None:
         self.name = name  # type: ignore[misc]  # One class serves all plugins.
-        self._keys = kept.pod_annotations
-        self._of_node = NodeIsKept(name, kept) if kept.node_annotations or kept.node_status else None
-        self._of_pods = PodsAreKept(name, self._keys) if node_pods and self._keys else None
+        self._keys = inputs.pod_annotations
+        self._of_node = NodeHasInputs(name, inputs) if inputs.node_annotations or inputs.node_status else None
+        self._of_pods = PodsHaveInputs(name, self._keys) if node_pods and self._keys else None
 
     def obstacle(self, pod: Pod) -> Failure | None:
         if not (keys := _unknown_of(pod.shape.spec, self._keys)):
@@ -78,7 +80,7 @@ class Inputs(base.Plugin):
         message = f"send the pod again: it was stored without what plugin {self.name} reads: {', '.join(keys)}"
         return Failure(MISSING_OBJECT, message[: limits.TEXT])
 
-    def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[base.Check]:
+    def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
         return [check for check in (self._of_node, self._of_pods) if check is not None]
 
     def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:

@@ -7,12 +7,12 @@ from typing import ClassVar
 import numpy as np
 from msgspec.structs import replace
 
-from asched.cluster.row import Row
-from asched.cluster.rules import Column, Mask, Reads, Rule
-from asched.cluster.snapshot import Snapshot
+from asched.framework.rules import Check, FallibleScore, Rule
 from asched.plugin import views
 from asched.plugin.asking import Asker
-from asched.plugins.base import Check, FallibleScore
+from asched.snapshot.columns import Column, Mask, Reads
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
 
 _MOST_ERRORS = 3  # Each may differ, and all go into a pod's message.
 _ERROR_LENGTH = 200

@@ -13,12 +13,13 @@ import numpy as np
 from msgspec import json
 from numpy.typing import NDArray
 
-from asched.cluster import rules
-from asched.cluster.row import ESTIMATED, Row
-from asched.cluster.snapshot import Snapshot
+from asched.framework.rules import Rule
 from asched.objects.pod import Shape
 from asched.objects.quantity import CPU, parse_milli
 from asched.plugin.reads import Reads, undeclared
+from asched.snapshot import columns
+from asched.snapshot.row import ESTIMATED, Row
+from asched.snapshot.snapshot import Snapshot
 
 T = TypeVar("T")
 _NO_ROWS = np.zeros(0, np.intp)
@@ -103,15 +104,17 @@ class Pod:
     def annotations(self) -> Mapping[str, str]:
         return _Declared(self._shape.spec.annotations, self._reads, "pod_annotations", str)
 
-    def _essence(self) -> tuple[object, ...]:
+    def _effective_args(self) -> tuple[object, ...]:
         values = (getattr(self, field) for field in ("annotations", *self._reads.pod_fields))
         return tuple([tuple(value.items()) if isinstance(value, Mapping) else value for value in values])
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Pod) and (self._shape is other._shape or self._essence() == other._essence())
+        return isinstance(other, Pod) and (
+            self._shape is other._shape or self._effective_args() == other._effective_args()
+        )
 
     def __hash__(self) -> int:
-        return hash(self._essence())
+        return hash(self._effective_args())
 
 
 class Node:
@@ -174,8 +177,8 @@ def _check_pods_declared(reads: Reads) -> None:
 # The arrays are rules too, so that the snapshot caches them and works out only the rows that changed.
 
 
-class _Allocatable(rules.Rule, frozen=True):
-    reads: ClassVar[rules.Reads] = rules.Reads.NODE
+class _Allocatable(Rule, frozen=True):
+    reads: ClassVar[columns.Reads] = columns.Reads.NODE
     resource: str
 
     def one(self, row: Row, snapshot: object) -> float:
@@ -183,14 +186,14 @@ class _Allocatable(rules.Rule, frozen=True):
 
 
 class _Requested(_Allocatable, frozen=True):
-    reads: ClassVar[rules.Reads] = rules.Reads.PODS
+    reads: ClassVar[columns.Reads] = columns.Reads.PODS
 
     def one(self, row: Row, snapshot: object) -> float:
         return _plain(self.resource, row.allocatable.get(self.resource, 0) - row.free.get(self.resource, 0))
 
 
-class _Status(rules.Rule, frozen=True):
-    reads: ClassVar[rules.Reads] = rules.Reads.NODE
+class _Status(Rule, frozen=True):
+    reads: ClassVar[columns.Reads] = columns.Reads.NODE
     field: str
     path: tuple[str, ...]
 
@@ -201,8 +204,8 @@ class _Status(rules.Rule, frozen=True):
         return quantity(value)
 
 
-class _Label(rules.Rule, frozen=True):
-    reads: ClassVar[rules.Reads] = rules.Reads.NODE
+class _Label(Rule, frozen=True):
+    reads: ClassVar[columns.Reads] = columns.Reads.NODE
     dtype: ClassVar[type[np.generic]] = np.object_
     key: str
 

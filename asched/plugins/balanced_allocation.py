@@ -6,12 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from asched.cluster.row import Row
-from asched.cluster.rules import Column, Reads
-from asched.cluster.snapshot import Snapshot
+from asched.framework.plugin import Args, FrameworkPlugin
+from asched.framework.rules import MAX_SCORE, Score
 from asched.objects.errors import InvalidError
 from asched.objects.pod import Pod
-from asched.plugins.base import MAX_SCORE, Args, Plugin, Score
 from asched.plugins.resources import (
     DEFAULT_RESOURCES,
     Divisor,
@@ -21,6 +19,9 @@ from asched.plugins.resources import (
     requested,
     weight_errors,
 )
+from asched.snapshot.columns import Column, Reads
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
 
 
 class Balance(Score, frozen=True):
@@ -90,16 +91,16 @@ class BalancedArgs(Args, frozen=True):
         return errors
 
 
-class NodeResourcesBalancedAllocation(Plugin):
+class NodeResourcesBalancedAllocation(FrameworkPlugin):
     name = "NodeResourcesBalancedAllocation"
     points = ("preScore", "score")
     args_type = BalancedArgs
 
     def __init__(self, args: BalancedArgs) -> None:
-        self._resources = self.essence(args)
+        self._resources = self.effective_args(args)
 
     @classmethod
-    def essence(cls, args: BalancedArgs) -> list[str]:
+    def effective_args(cls, args: BalancedArgs) -> list[str]:
         return [resource.name for resource in args.resources or DEFAULT_RESOURCES]
 
     def score(self, pod: Pod, snapshot: Snapshot) -> Score | None:

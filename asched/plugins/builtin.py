@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
+from asched.framework.plugin import Args, FrameworkPlugin
 from asched.objects.errors import InvalidError
-from asched.plugins.base import Args, Plugin
 
 
-class SchedulingGates(Plugin):
+class SchedulingGates(FrameworkPlugin):
     """With it, the engine holds back a pod that has gates."""
 
     name = "SchedulingGates"
     points = ("preEnqueue",)
 
 
-class PrioritySort(Plugin):
+class PrioritySort(FrameworkPlugin):
     """The queue's order: priority, then arrival."""
 
     name = "PrioritySort"
@@ -37,7 +37,7 @@ class PreemptionArgs(Args, frozen=True):
         return errors
 
 
-class DefaultPreemption(Plugin):
+class DefaultPreemption(FrameworkPlugin):
     """With it, the engine looks for victims when a pod fits nowhere."""
 
     name = "DefaultPreemption"
@@ -49,7 +49,7 @@ class DynamicResourcesArgs(Args, frozen=True):
     filter_timeout: str = ""
 
 
-class DynamicResources(Plugin):
+class DynamicResources(FrameworkPlugin):
     """Not supported: a pod with resource claims stays pending whether or not this is enabled."""
 
     name = "DynamicResources"
@@ -57,10 +57,10 @@ class DynamicResources(Plugin):
     args_type = DynamicResourcesArgs
 
     @classmethod
-    def essence(cls, args: DynamicResourcesArgs) -> None:
+    def effective_args(cls, args: DynamicResourcesArgs) -> None:
         """Its args change nothing."""
 
 
-class DefaultBinder(Plugin):
+class DefaultBinder(FrameworkPlugin):
     name = "DefaultBinder"
     points = ("bind",)

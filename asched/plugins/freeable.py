@@ -2,11 +2,12 @@
 
 from typing import ClassVar
 
-from asched.cluster.row import Row
-from asched.cluster.rules import Reads, Rule
-from asched.cluster.snapshot import Snapshot
+from asched.framework.rules import Rule
 from asched.objects.pod import Pod
 from asched.objects.quantity import PODS
+from asched.snapshot.columns import Reads
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
 
 
 def _request(pod: Pod, resource: str) -> int:

@@ -1,9 +1,9 @@
 """The pods that belong with a pod: those of its Services and its controller."""
 
-from asched.cluster.snapshot import Snapshot
 from asched.objects.pod import Shape
-from asched.objects.policy import PodGroup, Service
+from asched.objects.policy import Selecting, Service
 from asched.objects.selectors import Selector, matches
+from asched.snapshot.snapshot import Snapshot
 
 _CONTROLLERS = ("ReplicationController", "ReplicaSet", "StatefulSet")
 
@@ -21,7 +21,7 @@ def groups_of(shape: Shape, snapshot: Snapshot) -> list[Selector]:
     groups = [service.selector for service in services_of(shape, snapshot) if service.selector]
     if shape.owner and shape.owner[0] in _CONTROLLERS:
         controller = snapshot.catalog.find(shape.owner[0], f"{shape.namespace}/{shape.owner[1]}")
-        if isinstance(controller, PodGroup) and controller.selector:
+        if isinstance(controller, Selecting) and controller.selector:
             groups.append(controller.selector)
     return groups
 

@@ -4,12 +4,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from asched.cluster.row import Row
-from asched.cluster.rules import Column, Reads
-from asched.cluster.snapshot import Snapshot
+from asched.framework.plugin import Args, FrameworkPlugin
+from asched.framework.rules import MAX_SCORE, Score, Uniform
 from asched.objects.images import with_default_tag
 from asched.objects.pod import Pod
-from asched.plugins.base import MAX_SCORE, Args, Plugin, Score, Uniform
+from asched.snapshot.columns import Column, Reads
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
 
 # Both bounds are kube-scheduler's: most images are between them in size.
 FLOOR_BYTES = 23 << 20
@@ -58,7 +59,7 @@ class ImageLocalityArgs(Args, frozen=True):
 _NOWHERE = Uniform(0)
 
 
-class ImageLocality(Plugin):
+class ImageLocality(FrameworkPlugin):
     name = "ImageLocality"
     points = ("score",)
     args_type = ImageLocalityArgs

@@ -6,21 +6,22 @@ from typing import ClassVar
 import numpy as np
 from msgspec.structs import replace
 
-from asched.cluster.catalog import Catalog
-from asched.cluster.census import Question, selects
-from asched.cluster.row import Row
-from asched.cluster.rules import Column, Mask
-from asched.cluster.snapshot import Snapshot
-from asched.cluster.terms import PREFERRED
-from asched.cluster.topology import Counts
+from asched.framework.hints import node_relabelled, pod_leaves
+from asched.framework.plugin import Args, FrameworkPlugin
+from asched.framework.rules import MAX_SCORE, Check, RelativeScore, extremes
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError
 from asched.objects.node import Node
 from asched.objects.pod import Pod, PodAffinity, PodSelector, PodTerm, Shape
 from asched.objects.policy import Namespace
 from asched.objects.selectors import matches
-from asched.plugins.base import MAX_SCORE, Args, Check, Plugin, Ranking, extremes
-from asched.plugins.hints import node_relabelled, pod_leaves
+from asched.snapshot.columns import Column, Mask
+from asched.snapshot.pod_counter import CountQuery, selects
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
+from asched.snapshot.terms import PREFERRED
+from asched.snapshot.topology import Counts
+from asched.state.catalog import Catalog
 
 _NO_TERMS = PodAffinity()
 
@@ -29,7 +30,7 @@ class HasCompany(Check, frozen=True):
     """For each required term, the node's domain holds a pod that matches all of them."""
 
     reason: ClassVar[str] = "node(s) didn't match pod affinity rules"
-    questions: tuple[Question, ...]
+    queries: tuple[CountQuery, ...]
     selects_itself: bool
 
     def _is_first(self, counts: list[Counts]) -> bool:
@@ -37,18 +38,18 @@ class HasCompany(Check, frozen=True):
         return self.selects_itself and not any(each.by_domain for each in counts)
 
     def one(self, row: Row, snapshot: Snapshot) -> bool:
-        domains = [row.domain(question.topology_key) for question in self.questions]
+        domains = [row.domain(query.topology_key) for query in self.queries]
         if None in domains:
             return False
-        counts = [snapshot.census.count(question) for question in self.questions]
+        counts = [snapshot.pod_counter.count(query) for query in self.queries]
         joins = all(domain in each.by_domain for domain, each in zip(domains, counts, strict=True))
         return joins or self._is_first(counts)
 
     def all(self, snapshot: Snapshot) -> Mask:
-        counts = [snapshot.census.count(question) for question in self.questions]
+        counts = [snapshot.pod_counter.count(query) for query in self.queries]
         first, passes = self._is_first(counts), snapshot.live.copy()
-        for question, each in zip(self.questions, counts, strict=True):
-            topology = snapshot.topology(question.topology_key)
+        for query, each in zip(self.queries, counts, strict=True):
+            topology = snapshot.topology(query.topology_key)
             passes &= topology.of_row > 0 if first else each.occupied(topology)
         return passes
 
@@ -77,18 +78,18 @@ class _Avoids(Check, frozen=True):
 
 class AvoidsOthers(_Avoids, frozen=True):
     reason: ClassVar[str] = "node(s) didn't match pod anti-affinity rules"
-    questions: tuple[Question, ...]
+    queries: tuple[CountQuery, ...]
 
     def barred(self, snapshot: Snapshot) -> list[tuple[str, Counts]]:
-        return [(question.topology_key, snapshot.census.count(question)) for question in self.questions]
+        return [(query.topology_key, snapshot.pod_counter.count(query)) for query in self.queries]
 
     def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
         """Evictions on one node cannot empty its domain of the pods that are on others."""
         passes = None
-        for question in self.questions:
-            if (in_domain := snapshot.census.count(question)).by_domain:
-                on_node = snapshot.census.count(replace(question, topology_key="")).per_row(snapshot.topology(""))
-                rows = in_domain.per_row(snapshot.topology(question.topology_key)) <= on_node
+        for query in self.queries:
+            if (in_domain := snapshot.pod_counter.count(query)).by_domain:
+                on_node = snapshot.pod_counter.count(replace(query, topology_key="")).per_row(snapshot.topology(""))
+                rows = in_domain.per_row(snapshot.topology(query.topology_key)) <= on_node
                 passes = rows if passes is None else passes & rows
         return passes
 
@@ -108,9 +109,9 @@ class IsWelcome(_Avoids, frozen=True):
         return passes
 
 
-class Attraction(Ranking, frozen=True):
+class Attraction(RelativeScore, frozen=True):
     shape: Shape
-    own: tuple[tuple[Question, int], ...]
+    own: tuple[tuple[CountQuery, int], ...]
     hard_weight: int
     """What another pod's required affinity to this one is worth."""
 
@@ -118,12 +119,12 @@ class Attraction(Ranking, frozen=True):
         return bool(self.own or snapshot.terms.aimed_at(self.shape).weighing)
 
     def _weighted(self, snapshot: Snapshot) -> Iterator[tuple[str, Counts, int]]:
-        for question, weight in self.own:
-            yield question.topology_key, snapshot.census.count(question), weight
+        for query, weight in self.own:
+            yield query.topology_key, snapshot.pod_counter.count(query), weight
         for held in snapshot.terms.aimed_at(self.shape).weighing:
             yield held.term.topology_key, held.counts, held.term.weight if held.role == PREFERRED else self.hard_weight
 
-    def rank(self, snapshot: Snapshot, feasible: Mask) -> Column:
+    def among(self, snapshot: Snapshot, feasible: Mask) -> Column:
         # Terms on one key are summed per domain first: there are often far fewer domains than rows.
         tables: dict[str, Column] = {}
         for key, counts, weight in self._weighted(snapshot):
@@ -162,7 +163,7 @@ class InterPodAffinityArgs(Args, frozen=True):
         return () if valid else [InvalidError("hardPodAffinityWeight", "must be from 0 to 100")]
 
 
-class InterPodAffinity(Plugin):
+class InterPodAffinity(FrameworkPlugin):
     name = "InterPodAffinity"
     points = ("preFilter", "filter", "preScore", "score")
     args_type = InterPodAffinityArgs
@@ -177,18 +178,20 @@ class InterPodAffinity(Plugin):
         if affinity := shape.spec.pod_affinity:
             if selectors := tuple(dict.fromkeys(map(_sought, affinity.required))):
                 keys = dict.fromkeys(term.topology_key for term in affinity.required)
-                questions = tuple(Question(selectors, key) for key in keys)
-                checks.append(HasCompany(questions, all(selects(each, shape, snapshot.catalog) for each in selectors)))
+                queries = tuple(CountQuery(selectors, key) for key in keys)
+                checks.append(HasCompany(queries, all(selects(each, shape, snapshot.catalog) for each in selectors)))
             if affinity.forbidden:
-                checks.append(AvoidsOthers(tuple(Question((_sought(t),), t.topology_key) for t in affinity.forbidden)))
+                checks.append(
+                    AvoidsOthers(tuple(CountQuery((_sought(t),), t.topology_key) for t in affinity.forbidden))
+                )
         checks.append(IsWelcome(shape))
         return checks
 
-    def score(self, pod: Pod, snapshot: Snapshot) -> Ranking | None:
+    def score(self, pod: Pod, snapshot: Snapshot) -> RelativeScore | None:
         terms = (pod.shape.spec.pod_affinity or _NO_TERMS).preferred
         if not terms and self._args.ignore_preferred_terms_of_existing_pods:
             return None
-        own = [(Question((_sought(term),), term.topology_key), term.weight) for term in terms]
+        own = [(CountQuery((_sought(term),), term.topology_key), term.weight) for term in terms]
         return Attraction(pod.shape, tuple(own), self._args.hard_pod_affinity_weight)
 
     def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:

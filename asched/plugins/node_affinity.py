@@ -5,19 +5,20 @@ from typing import ClassVar
 
 import numpy as np
 
-from asched.cluster.catalog import Catalog
-from asched.cluster.row import Row
-from asched.cluster.rules import Column, Mask, Reads, Rule
-from asched.cluster.snapshot import Snapshot
+from asched.framework.hints import node_turns
+from asched.framework.plugin import Args, FrameworkPlugin, UnplaceableError
+from asched.framework.rules import Check, RelativeScore, Rule, share_of_best
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError
 from asched.objects.node import Node
 from asched.objects.parse.selectors import NodeAffinitySchema
 from asched.objects.pod import Pod, Spec
 from asched.objects.selectors import NodeSelector, NodeTerm, Selector, matches, selects_node
-from asched.plugins.base import Args, Check, Plugin, Ranking, UnplaceableError, share_of_best
-from asched.plugins.hints import node_turns
 from asched.plugins.node_name import IsNamed
+from asched.snapshot.columns import Column, Mask, Reads
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
+from asched.state.catalog import Catalog
 
 
 def _rows_with(labels: Selector, snapshot: Snapshot) -> Mask:
@@ -77,10 +78,10 @@ class PreferredWeight(Rule, frozen=True):
         return weights
 
 
-class MostPreferred(Ranking, frozen=True):
+class MostPreferred(RelativeScore, frozen=True):
     weight: PreferredWeight
 
-    def rank(self, snapshot: Snapshot, feasible: Mask) -> Column:
+    def among(self, snapshot: Snapshot, feasible: Mask) -> Column:
         return share_of_best(snapshot.cached(self.weight), feasible)
 
 
@@ -111,7 +112,7 @@ class NodeAffinityArgs(Args, frozen=True):
         return ()
 
 
-class NodeAffinity(Plugin):
+class NodeAffinity(FrameworkPlugin):
     name = "NodeAffinity"
     points = ("preFilter", "filter", "preScore", "score")
     args_type = NodeAffinityArgs
@@ -123,7 +124,7 @@ class NodeAffinity(Plugin):
         self._enforced = (IsSelected((), required, why),) if required else ()
 
     @classmethod
-    def essence(cls, args: NodeAffinityArgs) -> object:
+    def effective_args(cls, args: NodeAffinityArgs) -> object:
         return args.added()
 
     def narrow(self, pod: Pod) -> Check | None:
@@ -136,7 +137,7 @@ class NodeAffinity(Plugin):
         own = required_by(pod.shape.spec)
         return (*self._enforced, own) if own else self._enforced
 
-    def score(self, pod: Pod, snapshot: Snapshot) -> Ranking | None:
+    def score(self, pod: Pod, snapshot: Snapshot) -> RelativeScore | None:
         terms = self._preferred + pod.shape.spec.node_preferences
         return MostPreferred(PreferredWeight(terms)) if terms else None
 

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from asched.cluster.row import Row
-from asched.cluster.rules import Mask, Reads
-from asched.cluster.snapshot import Snapshot
+from asched.framework.plugin import FrameworkPlugin
+from asched.framework.rules import Check
 from asched.objects.node import Node
 from asched.objects.pod import Pod
 from asched.objects.selectors import Requirement
-from asched.plugins.base import Check, Plugin
+from asched.snapshot.columns import Mask, Reads
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
 
 
 class IsNamed(Check, frozen=True):
@@ -28,7 +29,7 @@ class IsNamed(Check, frozen=True):
         return snapshot.topology("").accepted(Requirement("", "In", self.names))
 
 
-class NodeName(Plugin):
+class NodeName(FrameworkPlugin):
     name = "NodeName"
     points = ("filter",)
     wakes_on = (Node,)

@@ -5,16 +5,17 @@ from typing import ClassVar
 
 import numpy as np
 
-from asched.cluster.catalog import Catalog
-from asched.cluster.holdings import clash, hold_of_ports
-from asched.cluster.row import Row
-from asched.cluster.rules import Mask, Reads
-from asched.cluster.snapshot import Snapshot
+from asched.framework.hints import node_joins, pod_leaves
+from asched.framework.plugin import FrameworkPlugin
+from asched.framework.rules import Check
 from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import HostPort, Pod
-from asched.plugins.base import Check, Plugin
-from asched.plugins.hints import node_joins, pod_leaves
+from asched.snapshot.columns import Mask, Reads
+from asched.snapshot.holdings import clash, hold_of_ports
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
+from asched.state.catalog import Catalog
 
 
 class PortsAreFree(Check, frozen=True):
@@ -35,7 +36,7 @@ class PortsAreFree(Check, frozen=True):
         return passes
 
 
-class NodePorts(Plugin):
+class NodePorts(FrameworkPlugin):
     name = "NodePorts"
     points = ("preFilter", "filter")
     wakes_on = (Node, Pod)

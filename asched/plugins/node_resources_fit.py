@@ -6,18 +6,15 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from asched.cluster.catalog import Catalog
-from asched.cluster.row import ESTIMATED, Row
-from asched.cluster.rules import Column, Mask, Reads
-from asched.cluster.snapshot import Snapshot
+from asched.framework.hints import pod_leaves
+from asched.framework.plugin import Args, FrameworkPlugin
+from asched.framework.rules import MAX_SCORE, Check, Score
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError
 from asched.objects.node import Node
 from asched.objects.pod import Pod
 from asched.objects.quantity import CPU, MEMORY, PODS, is_extended
-from asched.plugins.base import MAX_SCORE, Args, Check, Plugin, Score
 from asched.plugins.freeable import Freeable, LargestRequest
-from asched.plugins.hints import pod_leaves
 from asched.plugins.resources import (
     DEFAULT_RESOURCES,
     Divisor,
@@ -27,6 +24,10 @@ from asched.plugins.resources import (
     requested,
     weight_errors,
 )
+from asched.snapshot.columns import Column, Mask, Reads
+from asched.snapshot.row import ESTIMATED, Row
+from asched.snapshot.snapshot import Snapshot
+from asched.state.catalog import Catalog
 
 EXACT_FLOATS = 2**53
 
@@ -209,7 +210,7 @@ class FitArgs(Args, frozen=True):
 _ROOM_FOR_A_POD = HasRoom(PODS, 1)
 
 
-class NodeResourcesFit(Plugin):
+class NodeResourcesFit(FrameworkPlugin):
     name = "NodeResourcesFit"
     points = ("preFilter", "filter", "preScore", "score")
     args_type = FitArgs
@@ -223,7 +224,7 @@ class NodeResourcesFit(Plugin):
         self._weights, self._curve = strategy.weights(), strategy.curve()
 
     @classmethod
-    def essence(cls, args: FitArgs) -> object:
+    def effective_args(cls, args: FitArgs) -> object:
         strategy, ignored = args.scoring_strategy, (set(args.ignored_resources), set(args.ignored_resource_groups))
         return ignored, strategy.type, strategy.weights(), strategy.curve()
 

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from asched.cluster.catalog import Catalog
-from asched.cluster.row import Row
-from asched.cluster.rules import Reads
-from asched.cluster.snapshot import Snapshot
+from asched.framework.hints import node_turns
+from asched.framework.plugin import FrameworkPlugin
+from asched.framework.rules import Check
 from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import Pod
 from asched.objects.taints import NO_SCHEDULE, Taint, is_tolerated
-from asched.plugins.base import Check, Plugin
-from asched.plugins.hints import node_turns
+from asched.snapshot.columns import Reads
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
+from asched.state.catalog import Catalog
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", NO_SCHEDULE)
 
@@ -30,7 +31,7 @@ class IsUncordoned(Check, frozen=True):
 _CHECKS = (IsUncordoned(),)
 
 
-class NodeUnschedulable(Plugin):
+class NodeUnschedulable(FrameworkPlugin):
     name = "NodeUnschedulable"
     points = ("filter",)
     wakes_on = (Node,)

@@ -5,17 +5,18 @@ from typing import ClassVar
 
 import numpy as np
 
-from asched.cluster.catalog import Catalog
-from asched.cluster.row import Row
-from asched.cluster.rules import Mask, Reads, Rule
-from asched.cluster.snapshot import Snapshot
+from asched.framework.hints import node_joins, pod_leaves
+from asched.framework.plugin import FrameworkPlugin
+from asched.framework.rules import Check, Rule
 from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import Pod
 from asched.objects.storage import MIGRATED, CSINode, Disk, PersistentVolume, PersistentVolumeClaim, StorageClass
-from asched.plugins.base import Check, Plugin
-from asched.plugins.hints import node_joins, pod_leaves
 from asched.plugins.volumes import claims_of
+from asched.snapshot.columns import Mask, Reads
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
+from asched.state.catalog import Catalog
 
 
 def _disk_of(claim: PersistentVolumeClaim, catalog: Catalog) -> Disk | None:
@@ -83,7 +84,7 @@ class CanAttach(Check, frozen=True):
         return passes
 
 
-class NodeVolumeLimits(Plugin):
+class NodeVolumeLimits(FrameworkPlugin):
     name = "NodeVolumeLimits"
     points = ("preFilter", "filter")
     wakes_on = (Node, Pod, CSINode, PersistentVolumeClaim, PersistentVolume, StorageClass)

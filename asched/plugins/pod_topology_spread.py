@@ -7,11 +7,9 @@ from typing import ClassVar, Literal
 import numpy as np
 from msgspec.structs import replace
 
-from asched.cluster.catalog import Catalog
-from asched.cluster.census import Question
-from asched.cluster.row import Row
-from asched.cluster.rules import Column, Mask, Reads
-from asched.cluster.snapshot import Snapshot
+from asched.framework.hints import node_relabelled
+from asched.framework.plugin import Args, FrameworkPlugin
+from asched.framework.rules import MAX_SCORE, Check, RelativeScore, extremes
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError
 from asched.objects.node import HOSTNAME, ZONE, Node
@@ -19,11 +17,14 @@ from asched.objects.parse.affinity import SpreadSchema, spread_constraints
 from asched.objects.pod import Pod, PodSelector, Shape, Spread
 from asched.objects.policy import ReplicaSet, ReplicationController, Service, StatefulSet
 from asched.objects.selectors import Requirement, matches
-from asched.plugins.base import MAX_SCORE, Args, Check, Plugin, Ranking, extremes
 from asched.plugins.groups import default_selector
-from asched.plugins.hints import node_relabelled
 from asched.plugins.node_affinity import IsSelected
 from asched.plugins.taint_toleration import ToleratesTaints
+from asched.snapshot.columns import Column, Mask, Reads
+from asched.snapshot.pod_counter import CountQuery
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
+from asched.state.catalog import Catalog
 
 _SYSTEM_DEFAULTS = (Spread(HOSTNAME, 3, False, None), Spread(ZONE, 5, False, None))
 _REASON = "node(s) didn't match pod topology spread constraints"
@@ -62,15 +63,15 @@ def _eligible(constraints: Sequence[Spread], shape: Shape, keys: Sequence[str]) 
     return [made[policy] for policy in policies]
 
 
-def _question(spread: Spread, shape: Shape, key: str, nodes: Eligible | None) -> Question:
+def _query(spread: Spread, shape: Shape, key: str, nodes: Eligible | None) -> CountQuery:
     pods = PodSelector(spread.selector or None, (shape.namespace,))  # An empty selector counts no pods.
-    return Question((pods,), key, with_terminating=False, nodes=nodes)
+    return CountQuery((pods,), key, with_terminating=False, nodes=nodes)
 
 
 class WithinSkew(Check, frozen=True):
     evictable: ClassVar[bool] = True
     reason: ClassVar[str] = _REASON
-    question: Question
+    query: CountQuery
     room: int
     """How many more pods than the emptiest domain a domain may already hold."""
     domains: int
@@ -81,12 +82,12 @@ class WithinSkew(Check, frozen=True):
         return self.room + (min(by_domain.values()) if len(by_domain) == self.domains > 0 else 0)
 
     def one(self, row: Row, snapshot: Snapshot) -> bool:
-        by_domain = snapshot.census.count(self.question).by_domain
-        count = by_domain.get(row.labels.get(self.question.topology_key), 0)
+        by_domain = snapshot.pod_counter.count(self.query).by_domain
+        count = by_domain.get(row.labels.get(self.query.topology_key), 0)
         return count <= self.room or count <= self.most(by_domain)
 
     def all(self, snapshot: Snapshot) -> Mask:
-        counts, topology = snapshot.census.count(self.question), snapshot.topology(self.question.topology_key)
+        counts, topology = snapshot.pod_counter.count(self.query), snapshot.topology(self.query.topology_key)
         return topology.rows_in(counts.per_domain(topology) <= self.most(counts.by_domain))
 
 
@@ -98,19 +99,19 @@ def _domains_among(rows: Mask, key: str, snapshot: Snapshot) -> Mask:
     return seen
 
 
-class Evenness(Ranking, frozen=True):
-    constraints: tuple[tuple[Question, int], ...]
+class Evenness(RelativeScore, frozen=True):
+    constraints: tuple[tuple[CountQuery, int], ...]
     """What to count, and the allowed skew. A hostname constraint counts per node, under the empty key."""
     labelled: IsSelected | None
     """Other nodes score 0. None under the system defaults, where a missing label is just left out of the sum."""
 
-    def rank(self, snapshot: Snapshot, feasible: Mask) -> Column:
+    def among(self, snapshot: Snapshot, feasible: Mask) -> Column:
         rated = feasible & snapshot.cached(self.labelled) if self.labelled else feasible
         raw = np.zeros(snapshot.width)
-        for question, max_skew in self.constraints:
-            key = question.topology_key
+        for query, max_skew in self.constraints:
+            key = query.topology_key
             domains = np.count_nonzero(self._domains(rated, key, snapshot) if key else rated)
-            part = snapshot.census.count(question).per_row(snapshot.topology(key))
+            part = snapshot.pod_counter.count(query).per_row(snapshot.topology(key))
             part *= log(domains + 2)  # A pod counts for more where there are many domains.
             part += max_skew - 1
             if self.labelled is None:
@@ -159,7 +160,7 @@ class SpreadArgs(Args, frozen=True):
         return errors
 
 
-class PodTopologySpread(Plugin):
+class PodTopologySpread(FrameworkPlugin):
     name = "PodTopologySpread"
     points = ("preFilter", "filter", "preScore", "score")
     args_type = SpreadArgs
@@ -189,23 +190,23 @@ class PodTopologySpread(Plugin):
             room = spread.max_skew - matches(spread.selector, shape.labels)
             checks.append(_having([key], f"{_REASON} (missing required label)"))
             checks.append(
-                WithinSkew(_question(spread, shape, key, nodes), room, domains * (domains >= spread.min_domains))
+                WithinSkew(_query(spread, shape, key, nodes), room, domains * (domains >= spread.min_domains))
             )
         return checks
 
-    def score(self, pod: Pod, snapshot: Snapshot) -> Ranking | None:
+    def score(self, pod: Pod, snapshot: Snapshot) -> RelativeScore | None:
         shape = pod.shape
         if not (constraints := self._constraints(shape, snapshot, hard=False)):
             return None
         keys = [spread.topology_key for spread in constraints] if shape.spec.spread or not self._system else []
-        questions = [
-            _question(spread, shape, "", None)
+        queries = [
+            _query(spread, shape, "", None)
             if spread.topology_key == HOSTNAME
-            else _question(spread, shape, spread.topology_key, nodes)
+            else _query(spread, shape, spread.topology_key, nodes)
             for spread, nodes in zip(constraints, _eligible(constraints, shape, keys), strict=True)
         ]
         skews = (spread.max_skew for spread in constraints)
-        return Evenness(tuple(zip(questions, skews, strict=True)), _having(keys) if keys else None)
+        return Evenness(tuple(zip(queries, skews, strict=True)), _having(keys) if keys else None)
 
     def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
         shape = pod.shape

@@ -1,7 +1,7 @@
 """The plugins that a configuration can name."""
 
+from asched.framework.plugin import FrameworkPlugin
 from asched.plugins.balanced_allocation import NodeResourcesBalancedAllocation
-from asched.plugins.base import Plugin
 from asched.plugins.builtin import DefaultBinder, DefaultPreemption, DynamicResources, PrioritySort, SchedulingGates
 from asched.plugins.classic.balanced_resource import BalancedResourceAllocation
 from asched.plugins.classic.dumb_spreading import DumbSpreadingPriority
@@ -24,7 +24,7 @@ from asched.plugins.volume_binding import VolumeBinding
 from asched.plugins.volume_restrictions import VolumeRestrictions
 from asched.plugins.volume_zone import VolumeZone
 
-DEFAULTS: dict[type[Plugin], int] = {
+DEFAULTS: dict[type[FrameworkPlugin], int] = {
     SchedulingGates: 0,
     PrioritySort: 0,
     NodeUnschedulable: 0,
@@ -47,7 +47,7 @@ DEFAULTS: dict[type[Plugin], int] = {
 }
 """kube-scheduler v1.34's, in its order and with its weights."""
 
-CLASSIC: tuple[type[Plugin], ...] = (
+CLASSIC: tuple[type[FrameworkPlugin], ...] = (
     ImageLocalityPriority,
     LeastRequestedPriority,
     BalancedResourceAllocation,
@@ -56,6 +56,6 @@ CLASSIC: tuple[type[Plugin], ...] = (
 )
 """What `asched-classic` scores by."""
 
-_OPTIONAL: tuple[type[Plugin], ...] = (*CLASSIC, ServiceAntiAffinityPriority, NodeLabelPriority)
+_OPTIONAL: tuple[type[FrameworkPlugin], ...] = (*CLASSIC, ServiceAntiAffinityPriority, NodeLabelPriority)
 
 PLUGINS = {plugin.name: plugin for plugins in (DEFAULTS, _OPTIONAL) for plugin in plugins}

@@ -9,12 +9,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from asched.cluster.row import Row
-from asched.cluster.rules import Column, Mask, Reads, Rule
-from asched.cluster.snapshot import Snapshot
+from asched.framework.plugin import Args
+from asched.framework.rules import Rule
 from asched.objects.errors import InvalidError
 from asched.objects.quantity import CPU, MEMORY, STORAGE
-from asched.plugins.base import Args
+from asched.snapshot.columns import Column, Mask, Reads
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
 
 
 class ResourceWeight(Args, frozen=True):

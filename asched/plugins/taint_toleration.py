@@ -5,16 +5,17 @@ from typing import ClassVar
 
 import numpy as np
 
-from asched.cluster.catalog import Catalog
-from asched.cluster.row import Row
-from asched.cluster.rules import Column, Mask, Reads, Rule
-from asched.cluster.snapshot import Snapshot
+from asched.framework.hints import node_turns
+from asched.framework.plugin import FrameworkPlugin
+from asched.framework.rules import MAX_SCORE, Check, RelativeScore, Rule, Score, Uniform, share_of_best
 from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import Pod
 from asched.objects.taints import PREFER_NO_SCHEDULE, Taint, Toleration, admit, is_tolerated
-from asched.plugins.base import MAX_SCORE, Check, Plugin, Ranking, Score, Uniform, share_of_best
-from asched.plugins.hints import node_turns
+from asched.snapshot.columns import Column, Mask, Reads
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
+from asched.state.catalog import Catalog
 
 
 def _deterrents(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) -> int:
@@ -52,17 +53,17 @@ class Deterrents(Rule, frozen=True):
         return counts
 
 
-class FewestDeterrents(Ranking, frozen=True):
+class FewestDeterrents(RelativeScore, frozen=True):
     deterrents: Deterrents
 
-    def rank(self, snapshot: Snapshot, feasible: Mask) -> Column:
+    def among(self, snapshot: Snapshot, feasible: Mask) -> Column:
         return MAX_SCORE - share_of_best(snapshot.cached(self.deterrents), feasible)
 
 
 _UNDETERRED = Uniform(MAX_SCORE)
 
 
-class TaintToleration(Plugin):
+class TaintToleration(FrameworkPlugin):
     name = "TaintToleration"
     points = ("filter", "preScore", "score")
     wakes_on = (Node,)
@@ -70,7 +71,7 @@ class TaintToleration(Plugin):
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
         return [ToleratesTaints(pod.shape.spec.tolerations)] if snapshot.tainted else ()
 
-    def score(self, pod: Pod, snapshot: Snapshot) -> Score | Ranking:
+    def score(self, pod: Pod, snapshot: Snapshot) -> Score | RelativeScore:
         tolerations = pod.shape.spec.tolerations
         if snapshot.tainted and _deterrents(snapshot.tainted, tolerations):
             return FewestDeterrents(Deterrents(tolerations))

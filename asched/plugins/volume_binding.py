@@ -9,11 +9,9 @@ from typing import ClassVar
 import numpy as np
 from msgspec import Struct
 
-from asched.cluster.catalog import Catalog
-from asched.cluster.row import Row
-from asched.cluster.rules import Mask, Reads
-from asched.cluster.selector_index import Label, anchors
-from asched.cluster.snapshot import Snapshot
+from asched.framework.hints import node_relabelled, pod_leaves
+from asched.framework.plugin import Args, FrameworkPlugin, UnplaceableError
+from asched.framework.rules import Check
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError
 from asched.objects.memo import FEW
@@ -21,11 +19,14 @@ from asched.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE, Node
 from asched.objects.pod import MISSING_OBJECT, Pod, VolumeChoices
 from asched.objects.selectors import NodeSelector, NodeTerm, Requirement, matches, selects_node
 from asched.objects.storage import CINDER, EBS, GCE_PD, CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
-from asched.plugins.base import Args, Check, Plugin, UnplaceableError
-from asched.plugins.hints import node_relabelled, pod_leaves
 from asched.plugins.node_affinity import IsSelected
 from asched.plugins.node_resources_fit import ShapePoint
 from asched.plugins.volumes import bears_on_claims, claims_of, not_found
+from asched.snapshot.columns import Mask, Reads
+from asched.snapshot.row import Row
+from asched.snapshot.selector_index import Label, anchors
+from asched.snapshot.snapshot import Snapshot
+from asched.state.catalog import Catalog
 
 _CSI_ZONE = {
     EBS: "topology.ebs.csi.aws.com/zone",
@@ -245,7 +246,7 @@ class VolumeBindingArgs(Args, frozen=True):
         return errors
 
 
-class VolumeBinding(Plugin):
+class VolumeBinding(FrameworkPlugin):
     name = "VolumeBinding"
     points = ("preFilter", "filter", "reserve", "preBind", "preScore", "score")
     args_type = VolumeBindingArgs
@@ -253,7 +254,7 @@ class VolumeBinding(Plugin):
     wakes_on_arrivals = False
 
     @classmethod
-    def essence(cls, args: VolumeBindingArgs) -> None:
+    def effective_args(cls, args: VolumeBindingArgs) -> None:
         """Its args are only checked."""
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:

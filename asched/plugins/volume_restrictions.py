@@ -5,18 +5,19 @@ from typing import ClassVar
 
 import numpy as np
 
-from asched.cluster.catalog import Catalog
-from asched.cluster.holdings import clash, hold_of_disks
-from asched.cluster.row import Row
-from asched.cluster.rules import Mask, Reads
-from asched.cluster.snapshot import Snapshot
+from asched.framework.hints import node_joins, pod_leaves
+from asched.framework.plugin import FrameworkPlugin
+from asched.framework.rules import Check
 from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import Pod
 from asched.objects.storage import Disk, PersistentVolumeClaim
-from asched.plugins.base import Check, Plugin
-from asched.plugins.hints import node_joins, pod_leaves
 from asched.plugins.volumes import claims_of, is_own_claim
+from asched.snapshot.columns import Mask, Reads
+from asched.snapshot.holdings import clash, hold_of_disks
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
+from asched.state.catalog import Catalog
 
 
 class DisksAreFree(Check, frozen=True):
@@ -52,7 +53,7 @@ class ClaimsAreFree(Check, frozen=True):
         return None if snapshot.claims.users.keys().isdisjoint(self.claims) else np.zeros(snapshot.width, np.bool_)
 
 
-class VolumeRestrictions(Plugin):
+class VolumeRestrictions(FrameworkPlugin):
     name = "VolumeRestrictions"
     points = ("preFilter", "filter")
     wakes_on = (Node, Pod, PersistentVolumeClaim)

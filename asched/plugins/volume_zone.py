@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 
-from asched.cluster.catalog import Catalog
-from asched.cluster.snapshot import Snapshot
+from asched.framework.hints import node_relabelled
+from asched.framework.plugin import FrameworkPlugin, UnplaceableError
+from asched.framework.rules import Check
 from asched.objects.base import Object
 from asched.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE, Node
 from asched.objects.pod import Pod
 from asched.objects.selectors import NodeTerm, Requirement
 from asched.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
-from asched.plugins.base import Check, Plugin, UnplaceableError
-from asched.plugins.hints import node_relabelled
 from asched.plugins.node_affinity import IsSelected
 from asched.plugins.volumes import bears_on_claims, claims_of, not_found
+from asched.snapshot.snapshot import Snapshot
+from asched.state.catalog import Catalog
 
 _SUCCESSOR = {ZONE: ZONE, REGION: REGION, BETA_ZONE: ZONE, BETA_REGION: REGION}
 # A node with none of the labels is taken to be in a cluster of one zone.
@@ -35,7 +36,7 @@ def _check_waits(claim: PersistentVolumeClaim, catalog: Catalog) -> None:
         raise UnplaceableError("PersistentVolume had no name")
 
 
-class VolumeZone(Plugin):
+class VolumeZone(FrameworkPlugin):
     name = "VolumeZone"
     points = ("preFilter", "filter")
     wakes_on = (Node, PersistentVolumeClaim, PersistentVolume, StorageClass)

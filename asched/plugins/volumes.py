@@ -1,10 +1,10 @@
 """What the volume plugins share: following a pod's claims."""
 
-from asched.cluster.catalog import Catalog
+from asched.framework.plugin import UnplaceableError
 from asched.objects.base import Object
 from asched.objects.pod import MISSING_OBJECT, Pod
 from asched.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
-from asched.plugins.base import UnplaceableError
+from asched.state.catalog import Catalog
 
 
 def not_found(kind: str, name: str) -> UnplaceableError:

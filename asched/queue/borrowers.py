@@ -1,9 +1,9 @@
 """The workers as the queue knows them, and the loans that each has open."""
 
-from asched.cluster.records import Outcome
 from asched.queue.active import Lane
+from asched.state.records import Outcome
 
-HELLO_INTERVAL_S = 0.5
+HEARTBEAT_INTERVAL_S = 0.5
 SILENCE_S = 2.0
 """A worker that has not said hello for this long loses its loans."""
 LOAN_DEADLINE_S = 3.0
@@ -26,10 +26,10 @@ class OpenLoan:
 
 
 class Borrower:
-    __slots__ = ("heard", "last_lent", "loans", "name", "seat", "size")
+    __slots__ = ("heard", "last_lent", "loans", "name", "size", "worker_index")
 
     def __init__(self, name: str, seat: int, now: float) -> None:
-        self.name, self.seat, self.heard = name, seat, now
+        self.name, self.worker_index, self.heard = name, seat, now
         self.loans: dict[str, OpenLoan] = {}
         self.size = FIRST_SIZE
         self.last_lent = 0

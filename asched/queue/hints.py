@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from asched.cluster.catalog import Catalog
-from asched.cluster.pods import Change
-from asched.engine.configuration import Configuration
+from asched.config.configuration import Configuration
+from asched.framework.hints import pod_leaves
+from asched.framework.plugin import FrameworkPlugin
 from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import UNSCHEDULABLE, Failure, Pod
-from asched.plugins.base import Plugin
-from asched.plugins.hints import pod_leaves
+from asched.state.catalog import Catalog
+from asched.state.lifecycle import Change
 
 ARRIVAL, VACATED_NOMINATION, SPARED = "arrival", "vacated nomination", "spared"
 
@@ -47,7 +47,7 @@ class Interest:
     def __init__(self, pod: Pod, failure: Failure, configuration: Configuration) -> None:
         self._pod = pod
         profile = configuration.profiles.get(pod.shape.spec.scheduler_name)
-        self.topics: dict[Topic, list[Plugin]] = {}
+        self.topics: dict[Topic, list[FrameworkPlugin]] = {}
         for plugin in profile.filters if profile else ():
             if plugin.name in failure.plugins:
                 arrivals = (ARRIVAL,) if Pod in plugin.wakes_on and plugin.wakes_on_arrivals else ()

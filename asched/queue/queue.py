@@ -11,16 +11,16 @@ gives up on it. Nothing here is stored: a new queue starts from the pending pods
 from collections import OrderedDict, deque
 from itertools import count, takewhile
 
-from asched.cluster.pods import Change
-from asched.cluster.records import BINDER, NODES, Entry, Fail, Hello, Loan, Outcome
-from asched.cluster.state import State
-from asched.engine.configuration import Configuration
+from asched.config.configuration import Configuration
 from asched.objects.pod import GATED, SCHEDULER_ERROR, Failure, Pod
 from asched.queue.active import Active
 from asched.queue.backoff import Backoff, backoff_s
 from asched.queue.borrowers import MAX_OPEN, MIN_SHARED_SIZE, Borrower, Contention, OpenLoan
 from asched.queue.hints import Interest, hints_of
 from asched.queue.unschedulable import Unschedulable
+from asched.state.lifecycle import Change
+from asched.state.records import BINDER, NODES, Entry, Fail, Loan, Outcome, WorkerHeartbeat
+from asched.state.state import State
 
 _SET_ASIDE_S = 120
 _LONGEST_SET_ASIDE_S = 3600
@@ -86,7 +86,7 @@ class Queue:
 
     # Events
 
-    def hello(self, hello: Hello, now: float) -> None:
+    def heard(self, hello: WorkerHeartbeat, now: float) -> None:
         if hello.stuck_on:
             self._set_aside(hello.stuck_on, now)
         if borrower := self._borrowers.get(hello.worker):
@@ -94,7 +94,7 @@ class Queue:
             if hello.leaving:
                 self._dismiss(borrower)
         elif not hello.leaving:
-            seats = {each.seat for each in self._borrowers.values()}
+            seats = {each.worker_index for each in self._borrowers.values()}
             self._borrowers[hello.worker] = Borrower(hello.worker, next(n for n in count() if n not in seats), now)
 
     def observe(self, entry: Entry, changes: list[Change], now: float) -> None:
@@ -214,7 +214,7 @@ class Queue:
         loan = OpenLoan(f"{self._name}-{borrower.last_lent}/{borrower.name}", borrower, pods, position, now)
         self._loans[loan.token] = borrower.loans[loan.token] = loan
         self._in_flight.update(dict.fromkeys(pods, loan))
-        return Loan(loan.token, borrower.name, position, list(pods), earlier, borrower.seat)
+        return Loan(loan.token, borrower.name, position, list(pods), earlier, borrower.worker_index)
 
     def _settle(self, outcome: Outcome, now: float) -> None:
         if loan := self._loans.get(outcome.token):

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 from math import inf
 
-from asched.cluster.catalog import Catalog
-from asched.engine.configuration import Configuration
+from asched.config.configuration import Configuration
 from asched.objects.pod import Failure, Pod
 from asched.queue.hints import Hint, Interest, Topic
+from asched.state.catalog import Catalog
 
 # Pods that have waited their time go back in slices, so that they never hold up new pods for long.
 # Equal pods go together, since they cost one attempt.

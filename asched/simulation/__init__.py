@@ -3,17 +3,17 @@
 from asched.simulation.arrival_order import Arrivals, arrivals
 from asched.simulation.headroom import Capacity, capacity
 from asched.simulation.measures import Figures, figures, zone_of
+from asched.simulation.reporting import ReportingEngine
 from asched.simulation.simulator import Simulator
 from asched.simulation.what_if import Drained, drain, equip, reschedule
-from asched.simulation.witness import Witness
 
 __all__ = [
     "Arrivals",
     "Capacity",
     "Drained",
     "Figures",
+    "ReportingEngine",
     "Simulator",
-    "Witness",
     "arrivals",
     "capacity",
     "drain",

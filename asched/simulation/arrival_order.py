@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from asched.engine.owners import belongs_to_its_node
 from asched.objects.base import Deletion, Object
+from asched.objects.owners import belongs_to_its_node
 from asched.objects.pod import Pod
 
 _NUMBER = re.compile(r"[0-9]+")

@@ -6,13 +6,13 @@ from collections import Counter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from asched.cluster.admission import admitted
-from asched.cluster.records import Bind
-from asched.cluster.snapshot import Snapshot
-from asched.cluster.state import State
-from asched.engine.configuration import Configuration
+from asched.config.configuration import Configuration
 from asched.engine.engine import Engine
 from asched.objects.pod import Pod
+from asched.snapshot.snapshot import Snapshot
+from asched.state.admission import admitted
+from asched.state.records import Bind
+from asched.state.state import State
 from asched.workloads.copies import anew
 
 MOST_COPIES = 1_000_000

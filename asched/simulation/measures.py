@@ -5,13 +5,13 @@ from statistics import pstdev
 
 from msgspec import Struct
 
-from asched.cluster.row import Row
-from asched.cluster.snapshot import Snapshot
-from asched.engine.owners import belongs_to_its_node
 from asched.objects.images import identities
 from asched.objects.node import BETA_ZONE, ZONE
+from asched.objects.owners import belongs_to_its_node
 from asched.objects.quantity import CPU, MEMORY
 from asched.simulation.simulator import Simulator
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
 
 
 class Figures(Struct, rename="camel"):

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from asched.engine.configuration import Configuration
-from asched.engine.configuration_schema import ALIAS, DEFAULT_NAME
+from asched.config.configuration import Configuration
+from asched.config.schema import ALIAS, DEFAULT_NAME
 from asched.simulation.arrival_order import Arrivals
 from asched.simulation.measures import zone_of
 from asched.simulation.simulator import Simulator

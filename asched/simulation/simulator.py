@@ -6,15 +6,15 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from asched.cluster.outputs import Decision
-from asched.cluster.records import BINDER, INTAKE, Entry, Fail, Hello, Outcome, Record
-from asched.cluster.state import State
 from asched.commit.binder import Binder
 from asched.commit.worker import Worker
-from asched.engine.configuration import Configuration
+from asched.config.configuration import Configuration
 from asched.objects.base import Deletion, Object
 from asched.objects.pod import SCHEDULER_ERROR, Pod
 from asched.queue.queue import Queue
+from asched.state.outputs import Decision
+from asched.state.records import BINDER, INTAKE, Entry, Fail, Outcome, Record, WorkerHeartbeat
+from asched.state.state import State
 
 
 class Simulator:
@@ -41,7 +41,7 @@ class Simulator:
     def settle(self, progress: Callable[[int], None] = lambda _: None) -> None:
         """Run until only a change from outside could place another pod. `progress` is told how many are undecided."""
         while True:
-            self._queue.hello(Hello(self.worker.name), self.now)
+            self._queue.heard(WorkerHeartbeat(self.worker.name), self.now)
             if loans := self._queue.lend(self.now):
                 for loan in loans:
                     self._append(BINDER, list(self._binder.judge([self.worker.propose(loan)])))

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from asched.cluster.snapshot import Snapshot
-from asched.cluster.state import State
-from asched.engine.budgets import Budgets
-from asched.engine.owners import DAEMON_SET, STATIC, belongs_to_its_node
+from asched.engine.preemption.budgets import Budgets
 from asched.objects.base import Deletion, Object
 from asched.objects.node import Node
+from asched.objects.owners import DAEMON_SET, STATIC, belongs_to_its_node
 from asched.objects.pod import Pod
 from asched.objects.storage import CSINode
 from asched.simulation.simulator import Simulator
+from asched.snapshot.snapshot import Snapshot
+from asched.state.state import State
 from asched.workloads.copies import anew, daemon_pod_on, static_pod_on, would_serve
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from asched.bus import messages, queries
-from asched.engine.report import Report
+from asched.explain.report import Report
 from asched.objects.parse import KINDS
 from asched.objects.parse.envelope import REPORT_TYPES, _ReportedPod
 from asched.objects.parse.schema import Manifest

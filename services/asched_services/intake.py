@@ -16,10 +16,10 @@ from asched.bus.jetstream.streams import Message, info
 from asched.bus.signal import clock
 from asched.bus.store import Store
 from asched.bus.writer import IDLE_S, Writer
-from asched.cluster.records import INTAKE
 from asched.objects.base import Object
-from asched.objects.parse import Kept, Refusal, parse_message
+from asched.objects.parse import PluginInputs, Refusal, parse_message
 from asched.objects.pod import Pod
+from asched.state.records import INTAKE
 from asched_services.runtime import metrics
 from asched_services.runtime.service import Context
 
@@ -34,15 +34,15 @@ def _uid_stem(message: Message) -> str:
 
 
 class _PodInbox(Inbox):
-    def __init__(self, store: Store, writer: Writer, kept: Kept | None) -> None:
+    def __init__(self, store: Store, writer: Writer, inputs: PluginInputs | None) -> None:
         super().__init__(store, store.names.pod_inbox, writer, _GATHER_S)
-        self._kept = kept
+        self._inputs = inputs
         self._looked_at = -inf
         self._saw_pending = False
         self._hurried_to = 0
 
     def parse(self, message: Message) -> Iterable[Object | Refusal]:
-        items = parse_message(message.data, nodes=False, kept=self._kept)
+        items = parse_message(message.data, nodes=False, inputs=self._inputs)
         stem = _uid_stem(message)
         for index, item in enumerate(items):
             if isinstance(item, Pod):
@@ -76,4 +76,4 @@ async def serve(context: Context) -> None:
     async with context.leading():
         writer = await Writer.open(context.store, INTAKE)
         metrics.LOG_POSITION.set_function(lambda: writer.position)
-        await _PodInbox(context.store, writer, context.settings.configuration.kept).run()
+        await _PodInbox(context.store, writer, context.settings.configuration.plugin_inputs).run()

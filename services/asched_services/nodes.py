@@ -16,13 +16,13 @@ from asched.bus.jetstream.errors import UnavailableError
 from asched.bus.jetstream.streams import Message
 from asched.bus.signal import clock
 from asched.bus.writer import Writer
-from asched.cluster.records import NODES, NodeChange
-from asched.cluster.state import State
 from asched.commit.heartbeats import Heartbeats
 from asched.objects.base import Deletion, Object
 from asched.objects.node import Node
 from asched.objects.parse import Refusal, parse_message, parse_report
 from asched.objects.reports import NodeReport
+from asched.state.records import NODES, NodeChange
+from asched.state.state import State
 from asched_services.runtime import metrics
 from asched_services.runtime.service import Context
 
@@ -37,7 +37,7 @@ class _NodeInbox(Inbox):
     def __init__(self, context: Context, writer: Writer, state: State) -> None:
         super().__init__(context.store, context.names.node_inbox, writer, _GATHER_S)
         self._state, self._names = state, context.names
-        self._kept = context.settings.configuration.kept
+        self._inputs = context.settings.configuration.plugin_inputs
         grace_s, now = context.settings.heartbeat_grace_s, clock()
         self._heartbeats = Heartbeats(state, grace_s, now)
         self._deaf_after_s = max(grace_s / 4, 2 * _TICK_S)
@@ -46,8 +46,8 @@ class _NodeInbox(Inbox):
 
     def parse(self, message: Message) -> Iterable[Object | Refusal]:
         if message.subject == self._names.nodes:
-            return parse_message(message.data, nodes=True, kept=self._kept)
-        return [parse_report(message.data, message.subject.removeprefix(self._names.reports), self._kept)]
+            return parse_message(message.data, nodes=True, inputs=self._inputs)
+        return [parse_report(message.data, message.subject.removeprefix(self._names.reports), self._inputs)]
 
     def news(self, record: Object) -> Object | NodeChange | None:
         if not isinstance(record, Node | NodeReport | Deletion):
@@ -71,11 +71,11 @@ class _NodeInbox(Inbox):
         if now >= self._next_tick:
             if self._heard_any:
                 with suppress(UnavailableError):
-                    await self._call_roll(now)
+                    await self._check_heartbeats(now)
             self._next_tick = clock() + _TICK_S  # From its end, so that a slow one leaves time to read.
         return self._next_tick
 
-    async def _call_roll(self, now: float) -> None:
+    async def _check_heartbeats(self, now: float) -> None:
         connection = self._store.connection
         await connection.flush()  # Now we have every heartbeat that the server had at `now`.
         last, reconnects = self._listened

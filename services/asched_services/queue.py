@@ -8,19 +8,19 @@ from contextlib import suppress
 
 import anyio
 
-from asched.bus.door import Door
+from asched.bus.backpressure import Backpressure
 from asched.bus.follower import Follower, load, running
 from asched.bus.formats import Format, encode
 from asched.bus.jetstream.errors import UnavailableError
 from asched.bus.signal import Signal, clock
-from asched.cluster.pods import Change
-from asched.cluster.records import Entry, Hello
 from asched.queue.queue import Queue
+from asched.state.lifecycle import Change
+from asched.state.records import Entry, WorkerHeartbeat
 from asched_services.queries import answer_queries
 from asched_services.runtime import metrics
 from asched_services.runtime.service import Context
 
-_HELLO = Format(Hello, "a worker's hello")
+_HEARTBEAT = Format(WorkerHeartbeat, "a worker's hello")
 _WORKER_NAME = re.compile(r"[A-Za-z0-9-]{1,64}")
 
 
@@ -34,10 +34,10 @@ class _Lender:
         self.queue.observe(entry, changes, clock())
         self._wake.set()
 
-    def on_hello(self, hello: Hello, _: int) -> None:
+    def on_heartbeat(self, hello: WorkerHeartbeat, _: int) -> None:
         if not _WORKER_NAME.fullmatch(hello.worker):  # It becomes part of a subject.
             raise ValueError("the worker's name is invalid")
-        self.queue.hello(hello, clock())
+        self.queue.heard(hello, clock())
         self._wake.set()
 
     async def run(self) -> None:
@@ -53,13 +53,13 @@ async def serve(context: Context) -> None:
     log, settings = await load(context.store), context.settings
     lender = _Lender(context, log)
     queue = lender.queue
-    door = Door(
+    door = Backpressure(
         context.store, lambda: max(len(queue) / settings.max_pending, queue.pending_bytes / settings.max_pending_bytes)
     )
     _export(log, queue, door)
     async with running(log), anyio.create_task_group() as tasks:
         tasks.start_soon(lender.run)
-        async with context.leading(), context.receiving(context.names.hellos, _HELLO, lender.on_hello):
+        async with context.leading(), context.receiving(context.names.workers, _HEARTBEAT, lender.on_heartbeat):
             for name in queue.sizes():  # Only the active queue knows them, and a sum must not count them twice.
                 metrics.PENDING.labels(name).set_function(lambda name=name: queue.sizes()[name])  # type: ignore[misc]
             try:
@@ -70,7 +70,7 @@ async def serve(context: Context) -> None:
                 metrics.PENDING.clear()
 
 
-def _export(log: Follower, queue: Queue, door: Door) -> None:
+def _export(log: Follower, queue: Queue, door: Backpressure) -> None:
     metrics.LOG_POSITION.set_function(lambda: log.state.position)
     metrics.WORKERS.set_function(lambda: len(queue.workers))
-    metrics.DOOR_CLOSED.set_function(lambda: door.closed)
+    metrics.INBOX_CLOSED.set_function(lambda: door.closed)

@@ -13,11 +13,11 @@ from asched.bus.formats import Format, encode
 from asched.bus.jetstream.connection import Connection
 from asched.bus.jetstream.errors import BusError, UnavailableError
 from asched.bus.signal import Signal
-from asched.cluster.records import Bind, Hello, Loan, Proposal
 from asched.commit.watchdog import TICK_S, EndlessAttemptError, Watchdog
 from asched.commit.worker import Worker
 from asched.objects.pod import SCHEDULER_ERROR
-from asched.queue.borrowers import HELLO_INTERVAL_S, MAX_OPEN
+from asched.queue.borrowers import HEARTBEAT_INTERVAL_S, MAX_OPEN
+from asched.state.records import Bind, Loan, Proposal, WorkerHeartbeat
 from asched_services.queries import answer_explanations
 from asched_services.runtime import metrics
 from asched_services.runtime.background import in_background
@@ -61,16 +61,16 @@ class _Borrower:
         self._loans.append(loan)
         self._wake.set()
 
-    async def say_hello(self) -> None:
+    async def send_heartbeats(self) -> None:
         connection, names = self._context.connection, self._context.names
         try:
             while True:
                 with suppress(UnavailableError):
-                    await connection.publish(names.hellos, encode(Hello(self.worker.name)))
-                await anyio.sleep(HELLO_INTERVAL_S)
+                    await connection.publish(names.workers, encode(WorkerHeartbeat(self.worker.name)))
+                await anyio.sleep(HEARTBEAT_INTERVAL_S)
         finally:
             with anyio.move_on_after(1, shield=True), suppress(BusError):
-                await connection.publish(names.hellos, encode(Hello(self.worker.name, leaving=True)))
+                await connection.publish(names.workers, encode(WorkerHeartbeat(self.worker.name, leaving=True)))
 
     async def watch_attempts(self, connection: Connection) -> None:
         """It runs in another thread."""
@@ -84,7 +84,9 @@ class _Borrower:
                 os._exit(1)
             for each in messages:
                 with suppress(UnavailableError):
-                    await connection.publish(names.hellos if isinstance(each, Hello) else names.proposals, encode(each))
+                    await connection.publish(
+                        names.workers if isinstance(each, WorkerHeartbeat) else names.proposals, encode(each)
+                    )
 
     async def run(self) -> None:
         connection = self._context.connection
@@ -136,6 +138,6 @@ async def serve(context: Context) -> None:
         context.ready = True
         metrics.ACTIVE.set(1)
         logger.info("Active", extra={"process_name": context.name})
-        tasks.start_soon(borrower.say_hello)
+        tasks.start_soon(borrower.send_heartbeats)
         tasks.start_soon(answer_explanations, context, log, borrower.worker.engine)
         await borrower.run()

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from msgspec import Raw
 
-from asched.cluster.admission import admitted
-from asched.cluster.catalog import Catalog
 from asched.objects.parse import KINDS, parse_manifest, parse_message
+from asched.state.admission import admitted
+from asched.state.catalog import Catalog
 from asched_services.bridge.stripping import Stripper
 from conformance import corpus
 from tests.support.manifests import claim, container, manifest, node, pod, volume

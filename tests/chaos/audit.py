@@ -8,10 +8,10 @@ import json
 from collections import Counter, defaultdict, deque
 from types import SimpleNamespace
 
-from asched.cluster.records import WRITERS, Adopt, Bind, NodeChange, Outcome, Renumber, Sweep
 from asched.objects.base import Deletion
 from asched.objects.node import Node
 from asched.objects.pod import Pod
+from asched.state.records import WRITERS, Adopt, Bind, NodeChange, Outcome, Renumber, Sweep
 from benchmarks.audit import Auditor, demands, host_ports, label_of, terms
 from tests.chaos.load import NODES, REVISION
 

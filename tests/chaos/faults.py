@@ -4,7 +4,7 @@ import time
 from collections import Counter, defaultdict
 from functools import partial
 
-from asched.cluster.records import WRITERS
+from asched.state.records import WRITERS
 
 WORKERS = 3
 SINGLE_SERVICES = (*WRITERS, "queue")

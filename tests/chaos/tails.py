@@ -9,7 +9,7 @@ from pathlib import Path
 
 from asched.bus.inbox import Inbox
 from asched.bus.names import Names
-from asched.cluster.records import INTAKE, NODES
+from asched.state.records import INTAKE, NODES
 from tests.chaos.audit import Audit
 from tests.support.tails import losing_tail
 

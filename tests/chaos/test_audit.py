@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from asched.cluster.records import Bind, Entry, NodeChange, Outcome, RollCall
 from asched.objects.base import Deletion
 from asched.objects.parse import parse_manifest
+from asched.state.records import Bind, Entry, NodeChange, Outcome, SilenceConfirmed
 from benchmarks.manifests import node, node_name, pod
 from tests.chaos.audit import BROKEN, LOST, MISPUBLISHED, TWICE, UNFENCED, Audit
 from tests.chaos.load import NODES, REVISION
@@ -72,6 +72,6 @@ def test_a_binding_to_a_node_that_was_tainted_before_breaks_a_rule(as_change):
 
 def test_a_record_that_the_audit_does_not_know_is_not_passed_over():
     audit = Audit(SimpleNamespace(pods={}, live=[], revisions=[]))
-    audit.follow([(1, Entry("nodes", "n", 0, [RollCall()]))])
-    with pytest.raises(NotImplementedError, match="RollCall"):
+    audit.follow([(1, Entry("nodes", "n", 0, [SilenceConfirmed()]))])
+    with pytest.raises(NotImplementedError, match="SilenceConfirmed"):
         audit.findings([], heard=[], explained=set())

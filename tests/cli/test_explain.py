@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from asched.engine.report import Report, report
+from asched.explain.report import Report, report
 from asched.objects.parse import parse_manifest
 from tests.support.clusters import Simulation
 from tests.support.commands import asched, asched_json, saved

@@ -4,7 +4,7 @@ import pytest
 
 from asched.bus.client.batches import batches, flattened
 from asched.bus.client.pruning import pruned
-from asched.objects.parse import Kept, Refusal, parse_message
+from asched.objects.parse import PluginInputs, Refusal, parse_message
 from tests.objects.test_any_input import MANIFESTS, paths, replaced
 from tests.support.manifests import container, manifest, node, pod
 
@@ -15,7 +15,7 @@ TEMPLATE = {
     "metadata": {"labels": {"app": "web"}, "annotations": {"a.example/copy": json.dumps(POD)}},
     "spec": POD["spec"],
 }
-KEPT = Kept(("a.example/team",), ("a.example/team",), ("conditions", "usage"))
+KEPT = PluginInputs(("a.example/team",), ("a.example/team",), ("conditions", "usage"))
 
 
 def annotated(annotations):
@@ -23,7 +23,7 @@ def annotated(annotations):
 
 
 def parsed(data, for_nodes):
-    results = parse_message(data, nodes=for_nodes, kept=KEPT)
+    results = parse_message(data, nodes=for_nodes, inputs=KEPT)
     return [(each.error.field, each.error.cause) if isinstance(each, Refusal) else each for each in results]
 
 

@@ -3,8 +3,8 @@ from math import inf
 import pytest
 from msgspec.structs import replace
 
-from asched.cluster.records import BINDER, INTAKE, NODES, Liveness, RollCall
 from asched.commit.evictor import Evictor
+from asched.state.records import BINDER, INTAKE, NODES, Liveness, SilenceConfirmed
 from tests.support import manifests as m
 from tests.support.rig import Rig, deleted
 
@@ -22,11 +22,11 @@ class Fleet(Rig):
     def take_over(self):
         self.evictor = Evictor(self.state, self.binder.snapshot, DOWN_S, self.now)
 
-    def until(self, now, *, roll_call=False):
+    def until(self, now, *, confirmed=False):
         """Every eviction up to this time."""
         self.now = now
-        if roll_call:
-            self.append(NODES, RollCall())
+        if confirmed:
+            self.append(NODES, SilenceConfirmed())
         if self.evictor.deadline() <= now:
             self.append(BINDER, *self.evictor.due(now))
         return self.decisions()
@@ -110,8 +110,8 @@ def test_after_a_failover_an_eviction_is_late_and_never_early():
 def test_a_silent_node_loses_its_pods_on_time(pod, after_s):
     fleet = Fleet(m.node("n"), pod)
     fleet.append(NODES, Liveness("n", silent=True))
-    assert fleet.until(after_s - 0.001, roll_call=True) == []
-    assert fleet.until(after_s, roll_call=True) == LOST
+    assert fleet.until(after_s - 0.001, confirmed=True) == []
+    assert fleet.until(after_s, confirmed=True) == LOST
     assert (fleet["web"].phase, fleet["web"].reason, fleet.events()) == ("Failed", "NodeLost", [("web", "NodeLost")])
 
 
@@ -120,14 +120,14 @@ def test_no_pod_is_lost_while_the_nodes_service_is_away():
     fleet.append(NODES, Liveness("n", silent=True))
     assert fleet.until(9999) == []
     fleet.append(NODES, Liveness("n", silent=False))
-    assert fleet.until(9999, roll_call=True) == []
+    assert fleet.until(9999, confirmed=True) == []
 
 
 def test_a_node_that_speaks_up_between_check_and_commit_keeps_its_pods():
     fleet = Fleet(m.node("n"), web())
     fleet.append(NODES, Liveness("n", silent=True))
     fleet.now = DOWN_S
-    fleet.append(NODES, RollCall())
+    fleet.append(NODES, SilenceConfirmed())
     (loss,) = fleet.evictor.due(DOWN_S)
     fleet.append(NODES, Liveness("n", silent=False))
     fleet.append(BINDER, loss)
@@ -138,7 +138,7 @@ def test_an_evicted_pod_ends_when_its_node_is_lost_with_no_second_eviction():
     fleet = Fleet(m.node("n", taints=[DRAIN]), web())
     fleet.until(0)
     fleet.append(NODES, Liveness("n", silent=True))
-    assert fleet.until(DOWN_S, roll_call=True) == TAINTED
+    assert fleet.until(DOWN_S, confirmed=True) == TAINTED
     assert (fleet["web"].phase, fleet["web"].reason) == ("Failed", "NodeLost")
 
 

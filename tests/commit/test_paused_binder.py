@@ -1,6 +1,6 @@
 import pytest
 
-from asched.cluster.records import BINDER, INTAKE, NODES
+from asched.state.records import BINDER, INTAKE, NODES
 from tests.simulation.audit import ViolationError
 from tests.simulation.messages import NodeSent, PodSent, Term
 from tests.simulation.processes import start_services

@@ -2,10 +2,10 @@ import pytest
 from msgspec.structs import replace
 
 from asched.bus.formats import encode
-from asched.cluster.records import BINDER, Bind, Proposal
 from asched.commit.binder import Binder
 from asched.commit.worker import Worker
 from asched.objects.limits import MESSAGE_BYTES
+from asched.state.records import BINDER, Bind, Proposal
 from tests.support import manifests as m
 from tests.support.rig import Log, Rig, deleted
 

@@ -6,12 +6,12 @@ from msgspec.structs import replace
 
 from asched.bus.client import UnavailableError
 from asched.bus.queries import Latency, NodeCounts, PodCounts, Positions, Summary, Totals, Work
-from asched.cluster.records import BINDER, INTAKE, Bind, Entry, Fail, Hello, Outcome
-from asched.cluster.state import State
-from asched.engine.configuration import load_configuration
+from asched.config.configuration import load_configuration
 from asched.objects.parse import parse_manifest
 from asched.objects.pod import Failure
 from asched.queue.queue import Queue
+from asched.state.records import BINDER, INTAKE, Bind, Entry, Fail, Outcome, WorkerHeartbeat
+from asched.state.state import State
 from asched_services.dashboard.history import History, quantile
 from asched_services.dashboard.source import Shared
 from asched_services.queries.tally import Tally
@@ -105,24 +105,24 @@ def test_the_tally_tells_bindings_from_failures_conflicts_and_void_commits(taken
 
     pods = [parse_manifest("Pod", pod(name, uid=name)) for name in ("bound", "fails", "void", "refused")]
     append(INTAKE, 100, [replace(each, arrived=100) for each in pods])
-    queue.hello(Hello("busy"), 0)
+    queue.heard(WorkerHeartbeat("busy"), 0)
     [loan] = queue.lend(0)
-    queue.hello(Hello("idle"), 0)
+    queue.heard(WorkerHeartbeat("idle"), 0)
     steps = [
         Bind("default/bound", "bound", "a"),
         Fail("default/fails", "fails", Failure("Unschedulable", "no room")),
         Bind("default/void", "an-earlier-uid", "a"),
     ]
     if taken_back:
-        queue.hello(Hello("busy", leaving=True), 0)
+        queue.heard(WorkerHeartbeat("busy", leaving=True), 0)
     append(BINDER, 103, [Outcome(loan.token, 1, 1, steps, 4)])
-    queue.hello(Hello("busy"), 0)
+    queue.heard(WorkerHeartbeat("busy"), 0)
 
     totals, work = tally.totals(), Work(bindings=1, proposed=4, conflicts=1)
     assert (totals.work, totals.workers) == (work, {"busy": work, "idle": Work(0, 0, 0)})
     assert sum(totals.latency.counts) == 1
     assert quantile(0.5, totals.latency.bounds_seconds, totals.latency.counts) == pytest.approx(3, rel=0.21)
-    queue.hello(Hello("busy", leaving=True), 0)
+    queue.heard(WorkerHeartbeat("busy", leaving=True), 0)
     assert (tally.totals().work, list(tally.totals().workers)) == (work, ["idle"])
 
 

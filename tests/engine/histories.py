@@ -13,15 +13,15 @@ from hypothesis import HealthCheck, example, given, note, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from asched.cluster.records import Fail, Outcome
-from asched.cluster.snapshot import Snapshot
-from asched.cluster.state import State
 from asched.commit.worker import forget
-from asched.engine.configuration import load_configuration
+from asched.config.configuration import load_configuration
 from asched.engine.engine import Engine
 from asched.objects.parse import parse_deletion, parse_manifest
 from asched.objects.pod import UNSCHEDULABLE, Failure
 from asched.plugins.registry import CLASSIC
+from asched.snapshot.snapshot import Snapshot
+from asched.state.records import Fail, Outcome
+from asched.state.state import State
 from tests.engine.random_objects import CLAIMS, CLASSES, FEATURES, NAMESPACES, PREFERRED, REQUIRED, VOLUMES, Objects
 from tests.support import manifests as m
 from tests.support.manifests import GPU, ZONE

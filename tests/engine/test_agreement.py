@@ -7,19 +7,21 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from asched.cluster.census import Census
-from asched.cluster.records import Bind
-from asched.cluster.rules import Cache, Journal, Reads, Rule
-from asched.cluster.topology import Counts
 from asched.commit.worker import forget
 from asched.engine import rationale
-from asched.engine.budgets import Budgets
-from asched.engine.explanation import explain
 from asched.engine.filtering import objections, refusals, summary
-from asched.engine.preemption import NOT_HELPFUL, preempt, resolvable
-from asched.engine.victims import Candidate, select_victims
+from asched.engine.preemption.budgets import Budgets
+from asched.engine.preemption.search import NOT_HELPFUL, preempt, resolvable
+from asched.engine.preemption.victims import Candidate, select_victims
+from asched.explain.explanation import explain
+from asched.framework.rules import Rule
 from asched.objects.pod import SCHEDULER_ERROR
 from asched.plugins.registry import PLUGINS
+from asched.snapshot.cache import Cache, Journal
+from asched.snapshot.columns import Reads
+from asched.snapshot.pod_counter import PodCounter
+from asched.snapshot.topology import Counts
+from asched.state.records import Bind
 from tests.engine.histories import World, and_each_feature, for_histories
 
 # What they do is no rule about nodes. test_simulation.py covers them.
@@ -172,7 +174,7 @@ def test_answers_agree_when_every_cache_overflows(history):
     with (
         patch.object(Cache, "MAX_COLUMNS", 6),
         patch.object(Journal, "_KEPT", 2),
-        patch.object(Census, "MAX_QUESTIONS", 3),
+        patch.object(PodCounter, "MAX_QUERIES", 3),
         patch.object(Counts, "_FEW", 1),
     ):
         play_checked(history, set())

@@ -9,10 +9,10 @@ import pytest
 import yaml
 from msgspec import inspect
 
-from asched.engine.configuration import ConfigurationError, load_configuration
-from asched.engine.configuration_schema import ConfigurationSchema
-from asched.engine.scheduler import Scheduler
+from asched.config.configuration import ConfigurationError, load_configuration
+from asched.config.schema import ConfigurationSchema
 from asched.plugins.registry import PLUGINS
+from asched.scheduler import Scheduler
 
 MANUAL = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
 VERSION = "kubescheduler.config.k8s.io/v1"
@@ -261,7 +261,7 @@ def test_whatever_changes_decisions_changes_the_digest():
 
 
 def test_the_digest_is_the_same_in_another_process():
-    code = "from asched.engine.configuration import load_configuration as load; print(load().digest)"
+    code = "from asched.config.configuration import load_configuration as load; print(load().digest)"
     printed = subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": "1"}, text=True)
     assert printed.strip() == load_configuration().digest
 
@@ -369,24 +369,25 @@ def test_all_errors_are_reported_together():
 
 
 USER_MODULE = """
-from asched.plugins.base import Args, Plugin
+from asched.framework.plugin import Args
+from asched.framework.plugin import FrameworkPlugin
 
 class LoadArgs(Args, frozen=True):
     most_load: float = 0.8
 
-class Load(Plugin):
+class Load(FrameworkPlugin):
     name, points, args_type = "Load", ("filter", "score"), LoadArgs
 
     def __init__(self, args):
         self.headroom = 1 / args.most_load
 
-class Nameless(Plugin):
+class Nameless(FrameworkPlugin):
     points = ("score",)
 
-class Pointless(Plugin):
+class Pointless(FrameworkPlugin):
     name = "Pointless"
 
-class Permits(Plugin):
+class Permits(FrameworkPlugin):
     name, points = "Permits", ("filter", "permit")
 
 class Impostor(Load):

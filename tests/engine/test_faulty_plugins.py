@@ -4,11 +4,12 @@ from typing import ClassVar
 
 import pytest
 
-from asched.cluster.holdings import hold_of_ports
-from asched.cluster.rules import Reads
-from asched.cluster.snapshot import Snapshot
+from asched.framework.plugin import FrameworkPlugin
+from asched.framework.rules import Check, RelativeScore, Score
 from asched.objects.pod import HostPort
-from asched.plugins.base import Check, Plugin, Ranking, Score
+from asched.snapshot.columns import Reads
+from asched.snapshot.holdings import hold_of_ports
+from asched.snapshot.snapshot import Snapshot
 from tests.support.clusters import Simulation, scheduler_with
 from tests.support.manifests import configuration, node, pod, profile
 
@@ -39,12 +40,12 @@ class RaisingScore(Score, frozen=True):
         raise RuntimeError("boom")
 
 
-class RaisingRanking(Ranking, frozen=True):
-    def rank(self, snapshot, feasible):
+class RaisingRelativeScore(RelativeScore, frozen=True):
+    def among(self, snapshot, feasible):
         raise RuntimeError("boom")
 
 
-class Faulty(Plugin):
+class Faulty(FrameworkPlugin):
     name = "Faulty"
     points = ("filter", "score")
 
@@ -54,10 +55,10 @@ class Faulty(Plugin):
         return {"check": [RaisingCheck()], "trial": [RaisingInTrial()]}.get(fault, ())
 
     def score(self, pod, snapshot):
-        return {"score": RaisingScore(), "ranking": RaisingRanking()}.get(pod.shape.labels.get("fault"))
+        return {"score": RaisingScore(), "ranking": RaisingRelativeScore()}.get(pod.shape.labels.get("fault"))
 
 
-class Innocent(Plugin):
+class Innocent(FrameworkPlugin):
     name = "Innocent"
     points = ("filter", "score")
 

@@ -78,7 +78,7 @@ def test_the_compiled_loop_picks_the_row_that_numpy_picks(levels, loops, monkeyp
     snapshot = random_cluster(rng, None)._snapshot
     robin = RoundRobin(snapshot)
     for _ in range(300):
-        robin.picks, robin.seat = rng.randrange(10**12), rng.randrange(100)
+        robin.picks, robin.worker_index = rng.randrange(10**12), rng.randrange(100)
         totals = np.array([rng.randrange(levels) if live and rng.random() < 0.7 else REFUSED for live in snapshot.live])
         monkeypatch.setattr(kernel, "MIN_NODES", 10**9)
         plain, robin.ties = (robin.peek(totals), robin.ties), 0

@@ -1,12 +1,12 @@
 import pytest
 
-from asched.cluster.records import Bind, Outcome
-from asched.cluster.snapshot import Snapshot
-from asched.cluster.state import State
 from asched.commit.worker import forget
-from asched.engine.configuration import load_configuration
+from asched.config.configuration import load_configuration
 from asched.engine.engine import Engine
 from asched.objects.parse import parse_deletion, parse_manifest
+from asched.snapshot.snapshot import Snapshot
+from asched.state.records import Bind, Outcome
+from asched.state.state import State
 from tests.support.clusters import Simulation, scheduler_with
 from tests.support.manifests import budget, configuration, node, pod, priority_class, profile, taint
 

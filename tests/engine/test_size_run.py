@@ -5,12 +5,12 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from asched.cluster.records import Bind
 from asched.commit.worker import forget
 from asched.engine import kernel, rationale
 from asched.engine.size_run import SizeRun
 from asched.objects.pod import DEFAULT_SCHEDULER
 from asched.plugin import Plugin, Reads
+from asched.state.records import Bind
 from tests.engine.histories import World, and_each_feature, for_histories
 from tests.engine.test_kernel import PROFILES, random_cluster, random_size
 from tests.support import manifests as m

@@ -12,7 +12,9 @@ from msgspec import Struct, structs
 
 from asched.bus.checkpoints import Checkpoint
 from asched.bus.formats import VERSION, encode
-from asched.cluster.records import (
+from asched.objects.parse import Refusal, parse_message, parse_report
+from asched.objects.pod import Failure, Shape
+from asched.state.records import (
     BINDER,
     INTAKE,
     NODES,
@@ -25,12 +27,10 @@ from asched.cluster.records import (
     NodeChange,
     Outcome,
     Renumber,
-    RollCall,
+    SilenceConfirmed,
     Sweep,
 )
-from asched.cluster.state import State
-from asched.objects.parse import Refusal, parse_message, parse_report
-from asched.objects.pod import Failure, Shape
+from asched.state.state import State
 from tests.support import manifests as m
 from tests.support.outside import deleted
 
@@ -102,7 +102,7 @@ def entries():
         reported("a", pod("web"), "SPARED"),
         NodeChange.between(*sent(m.node("b", images={"old:1": m.MB}), m.node("b", images={"new:1": m.MB}))),
         Liveness("b", silent=True),
-        RollCall(),
+        SilenceConfirmed(),
     ]
     lost = Evict("default/stranded", "uid-stranded", "b", "node.kubernetes.io/unreachable", lost=True)
     timeline = [
@@ -131,7 +131,7 @@ def by_name(value):
         case State():
             objects = {f"{type(each).__name__} {each.key}": each for each in value.objects()}
             head = structs.replace(value.head(), stamp=0)  # It is the server's.
-            return by_name({"head": head, "objects": objects, "departed": value.life.departed})
+            return by_name({"head": head, "objects": objects, "departed": value.lifecycle.departed})
         case Shape():
             return by_name({name: getattr(value, name) for name in ("namespace", "labels", "owner", "spec")})
         case Struct():

@@ -15,8 +15,8 @@ from asched.bus.jetstream.connection import Access, connect
 from asched.bus.jetstream.streams import trim
 from asched.bus.names import Names
 from asched.bus.store import Storage, Store
-from asched.cluster.records import Record
-from asched.cluster.state import State
+from asched.state.records import Record
+from asched.state.state import State
 from tests.formats.regenerate import FOLDER, by_name
 
 SAMPLES = {version: json.loads((FOLDER / f"format-{version}.json").read_text()) for version in range(1, VERSION + 1)}
@@ -74,7 +74,7 @@ async def test_each_sample_opens_to_its_state(nats_server, version, trimmed):
         "late": ("a", 8, "", "", ""),
     }
     assert {node.name: node.silent for node in state.nodes.values()} == {"a": False, "b": True}
-    assert list(state.life.departed) == ["uid-gone"]
+    assert list(state.lifecycle.departed) == ["uid-gone"]
     assert as_far_as_known(by_name(state), sample["state"]) == sample["state"]
 
 

@@ -13,12 +13,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import msgpack
 
-from asched.cluster.records import Record, load_shape, store_shape
 from asched.objects.errors import InvalidError
 from asched.objects.images import identities
 from asched.objects.parse import KINDS, Refusal, parse_deletion, parse_manifest, parse_message, parse_report
 from asched.objects.quantity import parse_milli
 from asched.objects.selectors import matches, selects_node
+from asched.state.records import Record, load_shape, store_shape
 from tests.objects.builders import container, encode, manifest, node, pod
 from tests.objects.test_other_kinds import EXAMPLES
 

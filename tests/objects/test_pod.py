@@ -4,13 +4,13 @@ from datetime import datetime
 import pytest
 from msgspec import msgpack
 
-from asched.cluster.records import store_shape
 from asched.objects.errors import InvalidError
 from asched.objects.parse import parse_manifest
 from asched.objects.pod import HostPort, PodSelector, Shape, _instances
 from asched.objects.selectors import Requirement, matches, selects_node
 from asched.objects.storage import EBS, Disk
 from asched.objects.taints import Taint, admit
+from asched.state.records import store_shape
 from tests.objects.builders import container, error_of, parse, pod, spec_of
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from asched.cluster.topology import Counts
+from asched.snapshot.topology import Counts
 from tests.support.clusters import Simulation
 from tests.support.manifests import affinity, anti_affinity, node, pod, pod_term
 

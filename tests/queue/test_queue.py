@@ -1,8 +1,8 @@
 import pytest
 
-from asched.cluster.records import NODES, Hello
 from asched.queue.backoff import backoff_s
 from asched.queue.queue import Queue
+from asched.state.records import NODES, WorkerHeartbeat
 from tests.support import manifests as m
 from tests.support.rig import Rig, deleted
 
@@ -47,7 +47,7 @@ def test_a_woken_pod_still_waits_out_its_backoff():
 def test_an_unschedulable_pod_is_tried_again_after_the_flush_time(settings, flush_s):
     rig = Rig(m.node("n"), m.pod("huge", cpu="64"), **settings)
     rig.settle()
-    rig.queue.hello(Hello("w1", leaving=True), 0)
+    rig.queue.heard(WorkerHeartbeat("w1", leaving=True), 0)
     assert rig.queue.deadline() == flush_s
     assert (rig.settle(flush_s - 0.125), rig.settle(0.125)) == ([], ["huge"])
 
@@ -190,11 +190,11 @@ def test_a_new_queue_tries_every_pending_pod_again():
     assert (rig.settle(), rig.settle(1), rig["lent"].node) == (["lent"], ["huge"], "n")
 
 
-@pytest.mark.parametrize("says_hello", [pytest.param(False, id="dead"), pytest.param(True, id="stuck")])
-def test_a_workers_pods_are_with_another_within_five_seconds(says_hello):
+@pytest.mark.parametrize("sends_heartbeats", [pytest.param(False, id="dead"), pytest.param(True, id="stuck")])
+def test_a_workers_pods_are_with_another_within_five_seconds(sends_heartbeats):
     rig = Rig(m.node("n"), m.pod("web"), workers=("w1", "w2"))
     (first,) = rig.lend()
-    if not says_hello:
+    if not sends_heartbeats:
         del rig.workers[first.worker]
     while not (loans := rig.lend()):
         rig.now += 0.5
@@ -206,7 +206,7 @@ def test_a_worker_that_leaves_hands_its_pods_back_at_once():
     rig = Rig(m.node("n"), m.pod("web"), workers=("w1", "w2"))
     rig.lend()
     del rig.workers["w1"]
-    rig.queue.hello(Hello("w1", leaving=True), 0)
+    rig.queue.heard(WorkerHeartbeat("w1", leaving=True), 0)
     assert (rig.queue.workers, rig.settle()) == (["w2"], ["web"])
 
 

@@ -129,7 +129,7 @@ NEITHER_MAY_PUBLISH = [
     "asched.side-door",
     "asched.log.binder",
     "asched.proposals",
-    "asched.hellos",
+    "asched.workers",
     "asched.loans.worker",
     "asched.rejected",
     "asched.events.default",

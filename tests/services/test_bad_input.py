@@ -8,9 +8,9 @@ import anyio
 import pytest
 
 from asched.bus.formats import MARK, VERSION, encode
-from asched.cluster.records import Bind, Fail, Hello, Loan, Proposal
 from asched.objects import limits
 from asched.objects.pod import Failure
+from asched.state.records import Bind, Fail, Loan, Proposal, WorkerHeartbeat
 from asched_services.runtime.service import Service
 from tests.support.manifests import container, node, pod
 from tests.support.services import QUICK, SERVICES, Deployment
@@ -127,10 +127,10 @@ def test_a_quantity_past_64_bits_leaves_its_pod_pending(deployment):
 def inside_messages(subject):
     failure = Failure("Unschedulable", "x" * 1_040_000)
     return {
-        "hellos": [Hello(name) for name in ("", "two words", "a..b", "w" * 5000, ">")],
+        "workers": [WorkerHeartbeat(name) for name in ("", "two words", "a..b", "w" * 5000, ">")],
         "loans": [
             Loan("t", "w", FAR, ["default/web"], []),
-            Loan("t", "w", -1, ["nobody"], ["t"], seat=-FAR),
+            Loan("t", "w", -1, ["nobody"], ["t"], worker_index=-FAR),
             Loan("t" * 1_048_500, "w", 0, [], []),
         ],
         "proposals": [
@@ -142,7 +142,7 @@ def inside_messages(subject):
     }[subject]
 
 
-@pytest.mark.parametrize("subject", ["hellos", "loans", "proposals"])
+@pytest.mark.parametrize("subject", ["workers", "loans", "proposals"])
 def test_garbage_between_the_services_is_ignored(deployment, subject):
     worker = deployment.active("worker").logged("Active")[0]["process_name"]
     for data in [*NOISE, NEWER, *map(encode, inside_messages(subject))]:

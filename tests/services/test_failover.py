@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from asched.bus.jetstream.fence import Fence
-from asched.cluster.records import WRITERS
+from asched.state.records import WRITERS
 from benchmarks.wire import Wire
 from tests.support.log import StoredLog
 from tests.support.manifests import anti_affinity, node, pod, pod_term

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from asched.cluster.records import Evict, Liveness
+from asched.state.records import Evict, Liveness
 from tests.support.log import StoredLog
 from tests.support.manifests import node, pod
 from tests.support.outside import Outside

@@ -8,7 +8,7 @@ from asched.bus.jetstream.connection import Access, connect
 from asched.bus.names import Names
 from asched.bus.store import Storage, Store
 from asched.bus.writer import Writer
-from asched.cluster.records import NODES
+from asched.state.records import NODES
 from tests.support.jetstream import until
 
 pytestmark = [pytest.mark.anyio, pytest.mark.server]

@@ -12,8 +12,8 @@ from asched.bus.messages import decision_message
 from asched.bus.names import Names
 from asched.bus.outbox import outboxes
 from asched.bus.store import Storage, Store
-from asched.cluster.state import State
 from asched.objects.parse import parse_manifest
+from asched.state.state import State
 from tests.support.jetstream import take, until
 from tests.support.manifests import pod
 

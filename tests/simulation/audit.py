@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from asched.cluster.records import INTAKE, NODES, Bind, Evict, Outcome
-from asched.cluster.state import State
+from asched.state.records import INTAKE, NODES, Bind, Evict, Outcome
+from asched.state.state import State
 from tests.simulation.model import Model, broken_rule
 from tests.simulation.processes import QueueProcess
 from tests.simulation.world import Observer, encode
@@ -24,7 +24,7 @@ def _name(key):
 
 def _fingerprint(state):
     catalog = sorted(state.catalog, key=lambda each: each.key)
-    return encode((state.head(), catalog, state.pods, sorted(state.life.departed.items())))
+    return encode((state.head(), catalog, state.pods, sorted(state.lifecycle.departed.items())))
 
 
 class Audit(Observer):

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from asched.cluster.records import INTAKE, NODES, Bind, Outcome
-from asched.engine.configuration import load_configuration
+from asched.config.configuration import load_configuration
+from asched.state.records import INTAKE, NODES, Bind, Outcome
 from tests.simulation.messages import NodeSent, PodSent
 from tests.simulation.processes import WorkerProcess, start_services
 from tests.simulation.world import Observer, World

@@ -6,14 +6,14 @@ from itertools import count
 
 from msgspec import msgpack
 
-from asched.cluster.records import BINDER, INTAKE, NODES, Entry, Hello, Stored, Sweep, load_shape
-from asched.cluster.state import Head, State
 from asched.commit.binder import Binder
 from asched.commit.evictor import Evictor
 from asched.commit.worker import Worker
 from asched.objects.parse import Refusal, parse_message, parse_report
-from asched.queue.borrowers import HELLO_INTERVAL_S
+from asched.queue.borrowers import HEARTBEAT_INTERVAL_S
 from asched.queue.queue import Queue
+from asched.state.records import BINDER, INTAKE, NODES, Entry, Stored, Sweep, WorkerHeartbeat, load_shape
+from asched.state.state import Head, State
 from tests.simulation.world import decode_entry, encode
 
 QUEUE = "queue"
@@ -39,7 +39,7 @@ class Process:
             world.observer.read(self.state)
         world.processes.append(self)
         world.after(world.delay_s(), self.read, len(world.log), process=self)
-        world.after(world.random.uniform(0, HELLO_INTERVAL_S), self._tick, process=self)
+        world.after(world.random.uniform(0, HEARTBEAT_INTERVAL_S), self._tick, process=self)
 
     def read(self, last):
         for position in range(self.state.position + 1, last + 1):
@@ -57,7 +57,7 @@ class Process:
 
     def _tick(self):
         self.tick()
-        self.world.after(HELLO_INTERVAL_S, self._tick, process=self)
+        self.world.after(HEARTBEAT_INTERVAL_S, self._tick, process=self)
 
     def observe(self, entry, changes): ...
     def tick(self): ...
@@ -73,7 +73,7 @@ class WorkerProcess(Process):
         self.worker.observe(entry, changes)
 
     def tick(self):
-        self.world.send(QUEUE, Hello(self.name))
+        self.world.send(QUEUE, WorkerHeartbeat(self.name))
 
     def work(self):
         if self.mail and self.mail[0].position <= self.state.position:
@@ -96,7 +96,7 @@ class QueueProcess(Process):
 
     def receive(self, hello):
         if self.queue is not None:
-            self.queue.hello(hello, self.world.now)
+            self.queue.heard(hello, self.world.now)
 
     def tick(self):
         world = self.world
@@ -205,7 +205,7 @@ class BinderProcess(Writer):
         super().tick()
         state = self.state
         if self.active and self.stored >= state.outputs.decided:
-            self.world.checkpoint = encode((state.head(), state.objects(), state.life.departed))
+            self.world.checkpoint = encode((state.head(), state.objects(), state.lifecycle.departed))
 
     def write(self):
         world = self.world
@@ -217,7 +217,7 @@ class BinderProcess(Writer):
         while self.mail and self.mail[0].position <= self.state.position:
             proposals.append(self.mail.popleft())
         records = [*(self.binder.judge(proposals) if proposals else ()), *self.evictor.due(world.now)]
-        if self.state.life.has_expired(sweep := Sweep(world.now - KEEP_FINISHED_S, 0)):
+        if self.state.lifecycle.has_expired(sweep := Sweep(world.now - KEEP_FINISHED_S, 0)):
             records.append(sweep)
         if records:
             self.busy_until = world.now + sum(len(each.steps) for each in proposals) * RECHECK_S

@@ -1,7 +1,7 @@
 """One seed: a storm of changes and faults over a small, crowded cluster, then calm until all is settled."""
 
-from asched.cluster.records import BINDER, INTAKE, NODES
-from asched.engine.configuration import load_configuration
+from asched.config.configuration import load_configuration
+from asched.state.records import BINDER, INTAKE, NODES
 from tests.simulation.audit import Audit, require
 from tests.simulation.messages import Deleted, Finished, NodeSent, PodSent, Released, Term
 from tests.simulation.processes import start_services

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from asched.cluster.pods import Pods
-from asched.cluster.records import BINDER, Bind
-from asched.cluster.state import State
 from asched.commit.binder import Binder
 from asched.queue.hints import Interest
+from asched.state.lifecycle import PodLifecycle
+from asched.state.records import BINDER, Bind
+from asched.state.state import State
 from tests.simulation.audit import ViolationError
 from tests.simulation.scenario import Scenario
 
@@ -63,7 +63,7 @@ def without_departed(restore):
     [
         pytest.param(Interest, "is_helped_by", lambda *_: False, "no wake-up is missed", id="no hints"),
         pytest.param(State, "after_nodes", property(lambda _: 0, lambda *_: None), "order", id="no waiting for nodes"),
-        pytest.param(Pods, "store", forgetful(Pods.store), "nothing is lost", id="a lost pod"),
+        pytest.param(PodLifecycle, "store", forgetful(Pods.store), "nothing is lost", id="a lost pod"),
         pytest.param(State, "restore", without_departed(State.restore), "followers agree", id="half a checkpoint"),
     ],
 )

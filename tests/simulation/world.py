@@ -7,7 +7,7 @@ from random import Random
 
 from msgspec import msgpack
 
-from asched.cluster.records import INTAKE, NODES, WRITERS, Entry, load_shape, store_shape
+from asched.state.records import INTAKE, NODES, WRITERS, Entry, load_shape, store_shape
 
 LEASE_S = 2.0
 

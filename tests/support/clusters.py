@@ -1,7 +1,7 @@
 """A `Scheduler` or a `Simulator`, filled from manifests."""
 
 from asched import Scheduler
-from asched.engine.configuration import load_configuration
+from asched.config.configuration import load_configuration
 from asched.objects.parse import parse_deletion, parse_manifest
 from asched.simulation import Simulator
 
@@ -21,8 +21,8 @@ class Simulation(Simulator):
         self.send(*manifests)
 
     def send(self, *manifests):
-        kept = self.worker.engine.configuration.kept
-        self.apply([parse_manifest(each["kind"], each, as_kubelet=True, kept=kept) for each in manifests])
+        kept = self.worker.engine.configuration.plugin_inputs
+        self.apply([parse_manifest(each["kind"], each, as_kubelet=True, inputs=kept) for each in manifests])
         self.settle()
 
     def delete(self, *manifests):

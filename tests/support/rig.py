@@ -5,14 +5,14 @@ import json
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from asched.cluster.records import BINDER, INTAKE, NODES, Entry, Hello, load_shape, store_shape
-from asched.cluster.state import State
 from asched.commit.binder import Binder
 from asched.commit.worker import Worker
-from asched.engine.configuration import load_configuration
+from asched.config.configuration import load_configuration
 from asched.objects.parse import Refusal, parse_message, parse_report
 from asched.objects.pod import Pod
 from asched.queue.queue import Queue
+from asched.state.records import BINDER, INTAKE, NODES, Entry, WorkerHeartbeat, load_shape, store_shape
+from asched.state.state import State
 from tests.support.manifests import configuration, manifest
 
 DEFAULTS = load_configuration()
@@ -50,14 +50,18 @@ class Log:
         """An entry for each, as intake or the nodes service would write it."""
         for message in messages:
             nodes = message.get("object", message)["kind"] == "Node"
-            (record,) = parse_message(json.dumps(message).encode(), nodes=nodes, kept=self.configuration.kept)
+            (record,) = parse_message(
+                json.dumps(message).encode(), nodes=nodes, inputs=self.configuration.plugin_inputs
+            )
             assert not isinstance(record, Refusal), record
             if isinstance(record, Pod) and not record.uid:
                 record = replace(record, uid=f"assigned-{self.state.position}")
             self.append(NODES if nodes else INTAKE, record, **fields)
 
     def report(self, node, about, kind="STATUS"):
-        record = parse_report(json.dumps({"type": kind, "object": about}).encode(), node, self.configuration.kept)
+        record = parse_report(
+            json.dumps({"type": kind, "object": about}).encode(), node, self.configuration.plugin_inputs
+        )
         assert not isinstance(record, Refusal), record
         self.append(NODES, record)
 
@@ -96,7 +100,7 @@ class Rig(Log):
 
     def lend(self):
         for name in self.workers:
-            self.queue.hello(Hello(name), self.now)
+            self.queue.heard(WorkerHeartbeat(name), self.now)
         loans = self.queue.lend(self.now)
         self.queue.check_invariants()
         return loans

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from asched import Scheduler
-from asched.engine.report import report
+from asched.explain.report import report
 from asched.plugin import Args, Plugin, Reads, UndeclaredError
 from tests.support.clusters import Simulation, scheduler_with
 from tests.support.rig import Rig

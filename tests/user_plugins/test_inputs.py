@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from asched.cluster.records import INTAKE, NODES
-from asched.engine.report import report
+from asched.explain.report import report
 from asched.objects.parse import parse_message, parse_report
 from asched.plugin import Plugin, Reads
+from asched.state.records import INTAKE, NODES
 from tests.support.rig import Rig
 from tests.user_plugins.builders import node, pod, profile_with
 

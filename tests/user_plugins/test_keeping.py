@@ -5,7 +5,7 @@ import json
 import pytest
 from msgspec import Raw
 
-from asched.engine.configuration import load_configuration
+from asched.config.configuration import load_configuration
 from asched.objects import limits
 from asched.objects.parse import parse_manifest, parse_message, parse_report
 from asched.plugin import Plugin, Reads
@@ -29,14 +29,14 @@ class Paired(Plugin):
         return [other.annotations.get("tier") for other in node.pods] == ["a"]
 
 
-KEPT = load_configuration(enabling(Cool)).kept
+KEPT = load_configuration(enabling(Cool)).plugin_inputs
 NOTES = {"tier": "a", "secret": "hunter2"}
 NOTED_NODE, NOTED_POD = node("a", NOTES, status={"heat": 1, "secret": "hunter2"}), pod("web", NOTES, priority=0)
 HUGE = "x" * (limits.PLUGIN_VALUE_BYTES + 1)
 
 
-def read(manifest, kept=KEPT):
-    (parsed,) = parse_message(json.dumps(manifest).encode(), nodes=manifest["kind"] == "Node", kept=kept)
+def read(manifest, inputs=KEPT):
+    (parsed,) = parse_message(json.dumps(manifest).encode(), nodes=manifest["kind"] == "Node", inputs=inputs)
     return parsed
 
 
@@ -50,14 +50,14 @@ def test_only_what_is_declared_is_kept():
     "config", [None, configuration(profile(args={f"{__name__}:Cool": {}}))], ids=["built in", "configured, not enabled"]
 )
 def test_nothing_is_kept_unless_a_plugin_is_enabled(config):
-    assert load_configuration(config).kept is None
+    assert load_configuration(config).plugin_inputs is None
     assert read(NOTED_NODE, None) == read(node("a"), None)
     assert read(NOTED_POD, None).shape is read(pod("web", priority=0), None).shape
 
 
 def test_a_value_said_again_in_another_form_is_no_change():
     one, other = node("a", status={"heat": {"x": 1, "y": 2}}), node("a", status={"heat": {"y": 2, "z": None, "x": 1}})
-    assert read(one) == parse_manifest("Node", other, as_kubelet=True, kept=KEPT)
+    assert read(one) == parse_manifest("Node", other, as_kubelet=True, inputs=KEPT)
 
 
 @pytest.mark.parametrize(
@@ -73,11 +73,11 @@ def test_a_value_said_again_in_another_form_is_no_change():
 )
 def test_a_value_that_cannot_be_kept_refuses_its_object(manifest, error):
     with pytest.raises(ValueError, match=error):
-        parse_manifest(manifest["kind"], manifest, kept=KEPT)
+        parse_manifest(manifest["kind"], manifest, inputs=KEPT)
 
 
 def stripped(manifest):
-    stripper = Stripper({"default-scheduler", ""}, own_victims=True, other_victims=True, kept=KEPT)
+    stripper = Stripper({"default-scheduler", ""}, own_victims=True, other_victims=True, inputs=KEPT)
     return stripper.strip(manifest["kind"], Raw(json.dumps(manifest))).manifest
 
 

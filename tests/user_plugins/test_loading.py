@@ -1,6 +1,6 @@
 import pytest
 
-from asched.engine.configuration import ConfigurationError, load_configuration
+from asched.config.configuration import ConfigurationError, load_configuration
 
 
 def causes(enabled, configured=()):

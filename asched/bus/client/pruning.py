@@ -45,7 +45,7 @@ class _Annotations:
     def __init__(self, given: object) -> None:
         if isinstance(given, dict):
             given = {key: value for key, value in given.items() if not _repeats_manifest(key, value)}
-        self.kept = [] if isinstance(given, list) else given
+        self.plugin_inputs = [] if isinstance(given, list) else given
 
 
 def pruned(manifest: Mapping[str, Any], kind: str = "") -> bytes:
@@ -129,4 +129,4 @@ def _object(fields: dict[str, Any]) -> Any:
 
 
 _read_head = msgspec.json.Decoder(_Head).decode
-_encode = msgspec.json.Encoder(enc_hook=lambda annotations: annotations.kept).encode
+_encode = msgspec.json.Encoder(enc_hook=lambda annotations: annotations.plugin_inputs).encode

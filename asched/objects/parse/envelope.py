@@ -10,9 +10,9 @@ from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_choice, check_name
 from asched.objects.nesting import seems_deeper
-from asched.objects.parse.kept import Kept
 from asched.objects.parse.manifest import KINDS, parse_deletion, parse_manifest
 from asched.objects.parse.node import NodeManifest
+from asched.objects.parse.plugin_inputs import PluginInputs
 from asched.objects.parse.pod import PHASES
 from asched.objects.parse.schema import Manifest, Schema, read, too_deep
 from asched.objects.reports import SEQUENCE_ANNOTATION, NodeReport, PodReport, Release, Spare
@@ -39,7 +39,7 @@ class _Envelope(Schema):
     items: list[Raw] | UnsetType | None = UNSET
 
 
-def parse_message(data: bytes, *, nodes: bool, kept: Kept | None = None) -> list[Object | Refusal]:
+def parse_message(data: bytes, *, nodes: bool, inputs: PluginInputs | None = None) -> list[Object | Refusal]:
     """A result per item, in order. `nodes` says which of the two inboxes it came to."""
     try:
         data = _checked(data)
@@ -48,7 +48,7 @@ def parse_message(data: bytes, *, nodes: bool, kept: Kept | None = None) -> list
         return [Refusal(error, {})]
     kind = envelope.kind or ""
     if not kind.endswith("List"):
-        return [_parse_item(data, envelope, "", nodes, kept)]
+        return [_parse_item(data, envelope, "", nodes, inputs)]
     if envelope.items is UNSET:
         return [Refusal(InvalidError("items", "is required"), _identify(data))]
     items = envelope.items or ()
@@ -56,11 +56,11 @@ def parse_message(data: bytes, *, nodes: bool, kept: Kept | None = None) -> list
         limits.check_count(items, limits.LIST_ITEMS, "items")
     except InvalidError as error:
         return [Refusal(error, {"kind": kind[:253]})]
-    return [_parse_item(item, None, kind.removesuffix("List"), nodes, kept) for item in items]
+    return [_parse_item(item, None, kind.removesuffix("List"), nodes, inputs) for item in items]
 
 
 def _parse_item(
-    item: bytes | Raw, envelope: _Envelope | None, kind: str, nodes: bool, kept: Kept | None
+    item: bytes | Raw, envelope: _Envelope | None, kind: str, nodes: bool, inputs: PluginInputs | None
 ) -> Object | Refusal:
     try:
         envelope = envelope or read(item, _Envelope)
@@ -74,7 +74,7 @@ def _parse_item(
         kind = envelope.kind or kind
         if kind in KINDS and (kind == "Node") != nodes:
             raise InvalidError("kind", f"a {kind} belongs on the {'pods' if nodes else 'nodes'} subject")
-        return parse_deletion(kind, item) if deleted else parse_manifest(kind, item, as_kubelet=True, kept=kept)
+        return parse_deletion(kind, item) if deleted else parse_manifest(kind, item, as_kubelet=True, inputs=inputs)
     except InvalidError as error:
         return Refusal(error, _identify(item))
 
@@ -101,7 +101,7 @@ class _ReportedPod(Manifest):
         return int(quoted)
 
 
-def parse_report(data: bytes, node: str, kept: Kept | None = None) -> Object | Refusal:
+def parse_report(data: bytes, node: str, inputs: PluginInputs | None = None) -> Object | Refusal:
     """`node` is the one in the subject: the report counts for no other."""
     item: bytes | Raw = b""
     try:
@@ -113,19 +113,19 @@ def parse_report(data: bytes, node: str, kept: Kept | None = None) -> Object | R
             raise InvalidError("object", "is required")
         kinds = ("Pod", "Node") if about == "STATUS" else ("Pod",)
         if check_choice(read(item, _Envelope).kind or "", kinds, "object.kind") == "Node":
-            return _node_report(item, node, kept)
+            return _node_report(item, node, inputs)
         return _pod_report(read(item, _ReportedPod), node, about)
     except InvalidError as error:
         return Refusal(error, _identify(item))
 
 
-def _node_report(item: bytes | Raw, node: str, kept: Kept | None) -> NodeReport:
+def _node_report(item: bytes | Raw, node: str, inputs: PluginInputs | None) -> NodeReport:
     manifest = read(item, NodeManifest)
     if manifest.metadata.name not in ("", node):
         raise InvalidError("metadata.name", f"{quote(manifest.metadata.name)} is not the node in the subject")
     manifest.metadata.name = node
     parsed = manifest.parse_as_kubelet()
-    status = parsed.status if kept is None else kept.onto_status(parsed.status, item)
+    status = parsed.status if inputs is None else inputs.onto_status(parsed.status, item)
     given = read(item, _ReportedNode).status
     left_out = tuple(name for name in _STATUS_FIELDS if given.get(name, _NULL) == _NULL)
     return NodeReport(node, parsed.uid, status, parsed.labels, left_out)

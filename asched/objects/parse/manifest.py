@@ -7,8 +7,8 @@ from msgspec import msgpack
 from asched.objects.base import Deletion, Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.parse import policy, storage
-from asched.objects.parse.kept import Kept
 from asched.objects.parse.node import NodeManifest
+from asched.objects.parse.plugin_inputs import PluginInputs
 from asched.objects.parse.pod import PodManifest
 from asched.objects.parse.schema import JSON, Manifest, Metadata, Source, not_unicode, read
 from asched.objects.pod import Pod
@@ -53,14 +53,16 @@ def _kind(name: object) -> Kind:
     raise InvalidError("kind", f"{quote(name)} is not one of {', '.join(KINDS)}" if name else "is required")
 
 
-def parse_manifest(kind: object, source: Source, *, as_kubelet: bool = False, kept: Kept | None = None) -> Object:
+def parse_manifest(
+    kind: object, source: Source, *, as_kubelet: bool = False, inputs: PluginInputs | None = None
+) -> Object:
     """With `as_kubelet`, a node gets what a kubelet and the node controller would add."""
     manifest = read(source, _kind(kind).schema)
     manifest.check_group()
     try:
         parsed = manifest.parse_as_kubelet() if as_kubelet and isinstance(manifest, NodeManifest) else manifest.parse()
-        if kept is not None:
-            parsed = kept.onto(parsed, manifest.metadata, source)
+        if inputs is not None:
+            parsed = inputs.onto(parsed, manifest.metadata, source)
         if not isinstance(source, JSON) and (not isinstance(parsed, Pod) or parsed.claims):
             _try_storing(parsed)  # All else of a pod has been matched against a pattern, or encoded.
     except UnicodeEncodeError as error:

@@ -4,14 +4,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from asched.cluster.row import Row
-from asched.cluster.rules import Column, Reads
-from asched.cluster.snapshot import Snapshot
+from asched.framework.plugin import FrameworkPlugin
+from asched.framework.rules import Score
 from asched.objects.pod import Pod
-from asched.plugins.base import Plugin, Score
 from asched.plugins.classic import MAX_PRIORITY
 from asched.plugins.classic.least_requested import estimates
 from asched.plugins.resources import Divisor, requested
+from asched.snapshot.columns import Column, Reads
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
 
 
 class Closeness(Score, frozen=True):
@@ -40,7 +41,7 @@ class Closeness(Score, frozen=True):
         return score * has_room
 
 
-class BalancedResourceAllocation(Plugin):
+class BalancedResourceAllocation(FrameworkPlugin):
     name = "BalancedResourceAllocation"
     points = ("score",)
 

@@ -6,13 +6,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from asched.cluster.row import Row
-from asched.cluster.rules import Column, Reads, Rule
-from asched.cluster.snapshot import Snapshot
+from asched.framework.plugin import Args, FrameworkPlugin
+from asched.framework.rules import Rule, Score
 from asched.objects.errors import InvalidError
 from asched.objects.pod import Pod
-from asched.plugins.base import Args, Plugin, Score
 from asched.plugins.classic import MAX_PRIORITY
+from asched.snapshot.columns import Column, Reads
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
 
 # One point less each time the count doubles. A linear score has only ten steps, and goes flat when they are used up.
 _LOGARITHMIC = np.array([MAX_PRIORITY - int(log2(pods + 1)) for pods in range(2**MAX_PRIORITY)], float)
@@ -51,7 +52,7 @@ class DumbSpreadingArgs(Args, frozen=True):
         return () if valid else [InvalidError("denominator", "must be a positive 32-bit number")]
 
 
-class DumbSpreadingPriority(Plugin):
+class DumbSpreadingPriority(FrameworkPlugin):
     name = "DumbSpreadingPriority"
     points = ("score",)
     args_type = DumbSpreadingArgs

@@ -4,11 +4,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from asched.cluster.row import Row
-from asched.cluster.rules import Column, Reads
-from asched.cluster.snapshot import Snapshot
+from asched.framework.plugin import FrameworkPlugin
+from asched.framework.rules import Score
 from asched.objects.pod import Pod
-from asched.plugins.base import Plugin, Score
 from asched.plugins.classic import MAX_PRIORITY
 from asched.plugins.image_locality import (
     CEILING_BYTES_PER_IMAGE,
@@ -17,6 +15,9 @@ from asched.plugins.image_locality import (
     held_bytes,
     held_bytes_per_row,
 )
+from asched.snapshot.columns import Column, Reads
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
 
 _SPAN_BYTES = CEILING_BYTES_PER_IMAGE - FLOOR_BYTES
 
@@ -34,7 +35,7 @@ class HeldSize(Score, frozen=True):
         return (np.floor(MAX_PRIORITY * above / _SPAN_BYTES) + 1).clip(0, MAX_PRIORITY)
 
 
-class ImageLocalityPriority(Plugin):
+class ImageLocalityPriority(FrameworkPlugin):
     name = "ImageLocalityPriority"
     points = ("score",)
 

@@ -4,13 +4,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from asched.cluster.row import ESTIMATED, Row
-from asched.cluster.rules import Column, Reads
-from asched.cluster.snapshot import Snapshot
+from asched.framework.plugin import FrameworkPlugin
+from asched.framework.rules import Score
 from asched.objects.pod import Pod
-from asched.plugins.base import Plugin, Score
 from asched.plugins.classic import MAX_PRIORITY
 from asched.plugins.resources import Divisor
+from asched.snapshot.columns import Column, Reads
+from asched.snapshot.row import ESTIMATED, Row
+from asched.snapshot.snapshot import Snapshot
 
 
 def estimates(pod: Pod) -> tuple[tuple[str, float], ...]:
@@ -35,7 +36,7 @@ class TenthsLeft(Score, frozen=True):
         return np.floor(total / 2)
 
 
-class LeastRequestedPriority(Plugin):
+class LeastRequestedPriority(FrameworkPlugin):
     name = "LeastRequestedPriority"
     points = ("score",)
 

@@ -2,13 +2,14 @@
 
 from typing import ClassVar
 
-from asched.cluster.row import Row
-from asched.cluster.rules import Reads
-from asched.cluster.snapshot import Snapshot
+from asched.framework.plugin import FrameworkPlugin
+from asched.framework.rules import Score
 from asched.objects.pod import Pod
-from asched.plugins.base import Plugin, Score
 from asched.plugins.classic import MAX_PRIORITY
 from asched.plugins.classic.service_anti_affinity import LabelArgs
+from asched.snapshot.columns import Reads
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
 
 
 class HasLabel(Score, frozen=True):
@@ -24,7 +25,7 @@ class NodeLabelArgs(LabelArgs, frozen=True):
     presence: bool = True
 
 
-class NodeLabelPriority(Plugin):
+class NodeLabelPriority(FrameworkPlugin):
     name = "NodeLabelPriority"
     points = ("score",)
     args_type = NodeLabelArgs

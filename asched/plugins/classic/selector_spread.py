@@ -3,14 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from asched.cluster.census import Question
-from asched.cluster.rules import Column, Mask
-from asched.cluster.snapshot import Snapshot
+from asched.framework.plugin import FrameworkPlugin
+from asched.framework.rules import RelativeScore, Score, Uniform
 from asched.objects.node import BETA_ZONE, ZONE
 from asched.objects.pod import Pod, PodSelector
-from asched.plugins.base import Plugin, Ranking, Score, Uniform
 from asched.plugins.classic import MAX_PRIORITY
 from asched.plugins.groups import groups_of
+from asched.snapshot.columns import Column, Mask
+from asched.snapshot.pod_counter import CountQuery
+from asched.snapshot.snapshot import Snapshot
 
 _ZONE_WEIGHT = 2 / 3
 
@@ -29,11 +30,11 @@ def _zones(snapshot: Snapshot) -> NDArray[np.intp]:
     return np.where(current.of_row > 0, current.of_row, np.array([0, *renumbered])[beta.of_row])
 
 
-class AwayFromPeers(Ranking, frozen=True):
-    peers: Question
+class AwayFromPeers(RelativeScore, frozen=True):
+    peers: CountQuery
 
-    def rank(self, snapshot: Snapshot, feasible: Mask) -> Column:
-        counts = snapshot.census.count(self.peers).per_row(snapshot.topology(""))
+    def among(self, snapshot: Snapshot, feasible: Mask) -> Column:
+        counts = snapshot.pod_counter.count(self.peers).per_row(snapshot.topology(""))
         score, zones = _emptiness(counts, feasible), _zones(snapshot)
         zoned = feasible & (zones > 0)
         by_zone = _emptiness(np.bincount(zones, counts * zoned).astype(float)[zones], zoned)
@@ -41,12 +42,12 @@ class AwayFromPeers(Ranking, frozen=True):
         return np.floor(np.where(zoned, score * (1 - _ZONE_WEIGHT) + by_zone * _ZONE_WEIGHT + 1e-9, score))
 
 
-class SelectorSpreadPriority(Plugin):
+class SelectorSpreadPriority(FrameworkPlugin):
     name = "SelectorSpreadPriority"
     points = ("score",)
 
-    def score(self, pod: Pod, snapshot: Snapshot) -> Score | Ranking:
+    def score(self, pod: Pod, snapshot: Snapshot) -> Score | RelativeScore:
         selectors = tuple(PodSelector(group, (pod.shape.namespace,)) for group in groups_of(pod.shape, snapshot))
         if not selectors:
             return Uniform(MAX_PRIORITY)
-        return AwayFromPeers(Question(selectors, "", with_terminating=False, any_selector=True))
+        return AwayFromPeers(CountQuery(selectors, "", with_terminating=False, any_selector=True))

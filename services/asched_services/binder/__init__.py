@@ -11,9 +11,9 @@ from asched.bus.errors import NeedsRecoveryError
 from asched.bus.follower import load, running
 from asched.bus.outbox import outboxes
 from asched.bus.writer import Writer
-from asched.cluster.pods import Change
-from asched.cluster.records import BINDER, Entry
 from asched.commit.binder import Binder
+from asched.state.lifecycle import Change
+from asched.state.records import BINDER, Entry
 from asched_services.binder.checkpointing import keep_checkpointing
 from asched_services.binder.committing import PROPOSAL, Committer
 from asched_services.runtime import metrics

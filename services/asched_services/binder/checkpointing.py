@@ -11,7 +11,7 @@ from asched.bus.jetstream.errors import ApiError, DamagedError, FullError, Unava
 from asched.bus.jetstream.streams import info
 from asched.bus.outbox import Outbox
 from asched.bus.signal import clock
-from asched.cluster.outputs import Decision, Notice
+from asched.state.outputs import Decision, Notice
 from asched_services.runtime import metrics
 from asched_services.runtime.service import Context
 

@@ -13,11 +13,11 @@ from asched.bus.formats import Format
 from asched.bus.outbox import Outbox
 from asched.bus.signal import Signal, clock
 from asched.bus.writer import Writer
-from asched.cluster.outputs import Decision, Notice
-from asched.cluster.pods import Change
-from asched.cluster.records import Bind, Entry, Outcome, Proposal, Record
 from asched.commit.binder import Binder
 from asched.commit.evictor import Evictor
+from asched.state.lifecycle import Change
+from asched.state.outputs import Decision, Notice
+from asched.state.records import Bind, Entry, Outcome, Proposal, Record
 from asched_services.runtime import metrics
 from asched_services.runtime.service import Context
 
@@ -77,7 +77,7 @@ class Committer:
             return evictions
         if now >= self._next_sweep:
             self._next_sweep = now + _SWEEP_INTERVAL_S
-            settings, log_time = self._settings, writer.now(self._log.state.life.now)
+            settings, log_time = self._settings, writer.now(self._log.state.lifecycle.now)
             return self._binder.sweep(log_time, settings.keep_finished_s, settings.remember_uids_s)
         return ()
 

@@ -73,8 +73,8 @@ async def _lead(context: Context, api: Api, client: Client, tasks: TaskGroup) ->
 async def _mirrored(context: Context, api: Api, tasks: TaskGroup) -> Mirror:
     options, mirror = context.settings.bridge, Mirror()
     preempts = not options.dry_run  # asched remembers its victims, and the next bridge would delete them.
-    others, kept = preempts and options.preempt_others, context.settings.configuration.kept
-    stripper = Stripper(options.schedulers, own_victims=preempts, other_victims=others, kept=kept)
+    others, inputs = preempts and options.preempt_others, context.settings.configuration.plugin_inputs
+    stripper = Stripper(options.schedulers, own_victims=preempts, other_victims=others, inputs=inputs)
     watchers = [Watcher(api, kind, stripper, mirror) for kind in KINDS]
     for watcher in watchers:
         tasks.start_soon(watcher.run)

@@ -12,9 +12,9 @@ from asched.objects.pod import SCHEDULER_ERROR
 from asched_services.bridge.api import Api
 from asched_services.bridge.binding import Bind
 from asched_services.bridge.conditions import explain
-from asched_services.bridge.errands import Errands
 from asched_services.bridge.events import Recorder
 from asched_services.bridge.mirror import Mirror
+from asched_services.bridge.pod_tasks import PodTasks
 from asched_services.bridge.preemption import Preemptions
 from asched_services.bridge.stripping import Seen, SeenPod
 from asched_services.bridge.volumes import UnbindableError
@@ -50,8 +50,8 @@ class Live:
         self._bind_timeout_s = bind_timeout_s
         self._preemptions = Preemptions(api, mirror, client, recorder)
         # Apart, because events come in a stream of their own: a late failure must not end a bind.
-        self._decisions = Errands[int](tasks, "decision")
-        self._explanations = Errands[tuple[str, str, str]](tasks, "status")
+        self._decisions = PodTasks[int](tasks, "decision")
+        self._explanations = PodTasks[tuple[str, str, str]](tasks, "status")
         mirror.pod_observers.append(self._observe)
 
     def bind(self, pod: SeenPod, binding: Binding | PodView) -> None:

@@ -14,8 +14,8 @@ from msgspec import Raw, Struct, field
 from asched.objects import limits
 from asched.objects.errors import InvalidError
 from asched.objects.parse import KINDS
-from asched.objects.parse.kept import Kept, annotations_of
 from asched.objects.parse.node import NodeManifest
+from asched.objects.parse.plugin_inputs import PluginInputs, annotations_of
 from asched.objects.parse.pod import PodManifest, PodSpec
 from asched.objects.parse.policy import ReplicationControllerManifest, ServiceManifest
 from asched.objects.parse.schema import Schema, read
@@ -110,9 +110,9 @@ def identify(raw: Raw) -> Seen:
 
 class Stripper:
     def __init__(
-        self, schedulers: Collection[str], *, own_victims: bool, other_victims: bool, kept: Kept | None = None
+        self, schedulers: Collection[str], *, own_victims: bool, other_victims: bool, inputs: PluginInputs | None = None
     ) -> None:
-        self._kept = kept or Kept()
+        self._inputs = inputs or PluginInputs()
         self._schedulers, self._own_victims, self._other_victims = schedulers, own_victims, other_victims
 
     def strip(self, kind: str, raw: Raw) -> Seen:
@@ -122,8 +122,8 @@ class Stripper:
             if kind == "Pod":
                 seen = pod = SeenPod(seen.key, seen.uid, seen.version)
                 self._fill_pod(pod, manifest, raw)
-            elif kind == "Node" and any(self._kept):
-                seen.manifest = _node_for_plugins(manifest, raw, self._kept)
+            elif kind == "Node" and any(self._inputs):
+                seen.manifest = _node_for_plugins(manifest, raw, self._inputs)
             else:
                 seen.manifest = _other(manifest)
         except InvalidError as error:
@@ -147,7 +147,7 @@ class Stripper:
         # Never the pod's own: who may be a victim is not for a tenant to say.
         ours = {} if pod.preemptible else {PREEMPTIBLE_ANNOTATION: "false"}
         try:
-            manifest.metadata.annotations = dict(annotations_of(manifest.metadata, self._kept.pod_annotations)) | ours
+            manifest.metadata.annotations = dict(annotations_of(manifest.metadata, self._inputs.pod_annotations)) | ours
             pod.manifest = _pod(manifest)
         except InvalidError as error:
             if pod.pending:
@@ -192,11 +192,11 @@ def _other(manifest: Any) -> bytes:
     return _sized(manifest)
 
 
-def _node_for_plugins(manifest: NodeManifest, raw: Raw, kept: Kept) -> bytes:
-    annotations = dict(annotations_of(manifest.metadata, kept.node_annotations))
+def _node_for_plugins(manifest: NodeManifest, raw: Raw, inputs: PluginInputs) -> bytes:
+    annotations = dict(annotations_of(manifest.metadata, inputs.node_annotations))
     node = msgspec.json.decode(_other(manifest))
     node["metadata"]["annotations"] = annotations
-    node["status"] |= {name: Raw(value) for name, value in kept.status_of(raw)}
+    node["status"] |= {name: Raw(value) for name, value in inputs.status_of(raw)}
     return _sized(node)
 
 

@@ -2,7 +2,7 @@
 
 import click
 
-from asched.engine.configuration import Configuration, ConfigurationError, load_configuration
+from asched.config.configuration import Configuration, ConfigurationError, load_configuration
 from asched_services.cli import terminal
 from asched_services.manifests import InputError, read_one
 

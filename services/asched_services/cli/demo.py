@@ -13,7 +13,7 @@ import msgspec
 from asched.bus.client import Client
 from asched.bus.jetstream.errors import BusError
 from asched.bus.queries import QUEUED, PodView
-from asched.engine.report import Report
+from asched.explain.report import Report
 from asched.objects.node import ZONE
 from asched_services.cli import terminal
 from asched_services.cli.inputs import load_manifests

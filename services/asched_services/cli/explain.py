@@ -7,10 +7,10 @@ import click
 import msgspec
 
 from asched.bus.client import Client
-from asched.engine.configuration import Configuration
-from asched.engine.report import Report
+from asched.config.configuration import Configuration
+from asched.explain.report import Report
 from asched.objects.pod import Pod
-from asched.simulation import Simulator, Witness
+from asched.simulation import ReportingEngine, Simulator
 from asched_services.cli import terminal
 from asched_services.cli.configuration import config_option, read_configuration
 from asched_services.cli.inputs import files_option, load_manifests, validated
@@ -60,14 +60,14 @@ def command(
 def _offline(documents: Sequence[Document], key: str | None, configuration: Configuration) -> list[Report]:
     """The files are simulated, so that the answer agrees with `asched simulate`."""
     simulator = Simulator(configuration)
-    for part in arrivals_of(documents, configuration.kept):
+    for part in arrivals_of(documents, configuration.plugin_inputs):
         simulator.apply(part)
     if key and key not in simulator.state.pods:
         raise not_found("pod", key, simulator.state.pods)
     watched = [key] if key else _distinct(simulator.pending())
     if not watched:
         raise terminal.BadInput("no pod in the files is waiting for a node; name the one to explain")
-    witness = Witness(simulator, watched[:_MOST_REPORTS])
+    witness = ReportingEngine(simulator, watched[:_MOST_REPORTS])
     settle(simulator)
     keys = [key] if key else _first(_distinct(simulator.pending()) or watched)
     for victim in (each.pod for each in simulator.evictions):

@@ -7,7 +7,7 @@ import click
 import msgspec
 
 from asched.bus.client import Client, List, NodeView, PodView
-from asched.engine import wording
+from asched.framework import wording
 from asched.objects.quantity import CPU, MEMORY, PODS, parse_milli, to_amount
 from asched.objects.taints import Taint
 from asched_services.cli import terminal

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from asched.objects.base import Object
-from asched.objects.parse import Kept
+from asched.objects.parse import PluginInputs
 from asched_services import manifests
 from asched_services.cli import terminal
 from asched_services.manifests import Document, InputError
@@ -62,13 +62,13 @@ def expanded(documents: Sequence[Document], nodes: Iterable[dict[str, Any]] = ()
     return result
 
 
-def validated(documents: Iterable[Document], kept: Kept | None = None) -> list[Object]:
+def validated(documents: Iterable[Document], inputs: PluginInputs | None = None) -> list[Object]:
     """An object or a Deletion for each expanded document. If any is invalid, all of those are listed."""
     objects: list[Object] = []
     errors: dict[object, InputError] = {}
     for document in documents:
         try:
-            objects.append(manifests.to_object(document, kept))
+            objects.append(manifests.to_object(document, inputs))
         except InputError as error:
             # The pods of one workload share their fault.
             errors.setdefault((error.source, error.subject, error.field), error.with_traceback(None))

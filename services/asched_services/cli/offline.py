@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterable, Sequence
 
-from asched.engine.strict import suggestion
+from asched.config.strict import suggestion
 from asched.objects.base import Object
-from asched.objects.parse import Kept
+from asched.objects.parse import PluginInputs
 from asched.simulation import Arrivals, Simulator, arrivals
 from asched_services.cli import terminal
 from asched_services.cli.inputs import validated, warn_of
@@ -14,9 +14,9 @@ from asched_services.manifests import Document
 __all__ = ["arrivals_of", "is_path", "not_found", "pod_key", "settle"]
 
 
-def arrivals_of(documents: Sequence[Document], kept: Kept | None) -> Arrivals:
+def arrivals_of(documents: Sequence[Document], inputs: PluginInputs | None) -> Arrivals:
     """For expanded documents."""
-    objects = validated(documents, kept)
+    objects = validated(documents, inputs)
     pairs = list(zip(documents, objects, strict=True))
     _warn_of_repeats((document, each) for document, each in pairs if not document.is_event)
     stamps = ((each.key, d.object["metadata"].get("creationTimestamp")) for d, each in pairs if d.kind == "Pod")

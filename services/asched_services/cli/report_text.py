@@ -1,7 +1,7 @@
 """A Report for people. Its length does not grow with the cluster."""
 
-from asched.engine import wording
-from asched.engine.report import Group, Recorded, Report
+from asched.explain.report import Group, Recorded, Report
+from asched.framework import wording
 from asched_services.cli.terminal import counted, heading, say, table
 
 __all__ = ["show_report"]

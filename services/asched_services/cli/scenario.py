@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from asched.engine import wording
-from asched.objects.parse import Kept
+from asched.framework import wording
+from asched.objects.parse import PluginInputs
 from asched.objects.pod import Pod
 from asched.simulation.scenario import NewNodes, Scenario
 from asched.workloads.nodes import nodes_like
@@ -15,11 +15,11 @@ from asched_services.manifests import Document
 __all__ = ["model_pod", "read_scenario"]
 
 
-def read_scenario(files: Sequence[str], add_nodes: Sequence[tuple[int, str]], kept: Kept | None) -> Scenario:
+def read_scenario(files: Sequence[str], add_nodes: Sequence[tuple[int, str]], inputs: PluginInputs | None) -> Scenario:
     """`add_nodes` says how many to add, like which node or file."""
     documents = read_manifests(files)
     groups, new_nodes = _new_nodes(documents, add_nodes) if add_nodes else ([], [])
-    arrivals = arrivals_of(expanded(documents, [each.manifest for each in new_nodes]) + new_nodes, kept)
+    arrivals = arrivals_of(expanded(documents, [each.manifest for each in new_nodes]) + new_nodes, inputs)
     daemon_sets = (each.object["metadata"] for each in documents if each.kind == "DaemonSet" and not each.is_event)
     names = {(each.get("namespace") or "default", each.get("name", "")) for each in daemon_sets}
     return Scenario(arrivals, groups, names)
@@ -45,14 +45,14 @@ def _new_nodes(
     return groups, new
 
 
-def model_pod(scenario: Scenario, name: str, kept: Kept | None) -> Pod:
+def model_pod(scenario: Scenario, name: str, inputs: PluginInputs | None) -> Pod:
     """A pod of the cluster, or the one that a file describes."""
     pods = {each.key: each for part in scenario.arrivals for each in part if isinstance(each, Pod)}
     if pod_key(name) in pods:
         return pods[pod_key(name)]
     if not is_path(name):
         raise not_found("pod", pod_key(name), pods)
-    (pod,) = validated([_only("Pod", name)], kept)
+    (pod,) = validated([_only("Pod", name)], inputs)
     assert isinstance(pod, Pod)
     return pod
 

@@ -2,9 +2,9 @@
 
 import click
 
-from asched.engine import wording
-from asched.engine.configuration import Configuration
-from asched.objects.parse.kept import union
+from asched.config.configuration import Configuration
+from asched.framework import wording
+from asched.objects.parse.plugin_inputs import union
 from asched.objects.pod import Pod
 from asched.simulation import Drained, capacity
 from asched.simulation.result import Result, result_of
@@ -57,10 +57,10 @@ def command(
     """
     configuration = read_configuration(config)
     rival = _rival(compare, configuration) if compare else None
-    kept = union(configuration.kept, rival.kept if rival else None)
-    scenario = read_scenario(files, add_nodes, kept)
+    inputs = union(configuration.plugin_inputs, rival.plugin_inputs if rival else None)
+    scenario = read_scenario(files, add_nodes, inputs)
     scenario = scenario._replace(drain=drain, drain_zones=drain_zone, reschedule=reschedule)
-    model = model_pod(scenario, how_many, kept) if how_many else None
+    model = model_pod(scenario, how_many, inputs) if how_many else None
     result, drained = _simulate(scenario, configuration, config or "built-in", model)
     _warn_of_drain(drained)
     if compare and rival:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from asched.engine import wording
+from asched.framework import wording
 from asched.simulation import Capacity, Figures
 from asched.simulation.result import Pending, Result
 from asched_services.cli.terminal import counted, heading, say, table

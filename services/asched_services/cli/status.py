@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from asched.bus.client import Client, Summary, UnavailableError
-from asched.engine import wording
+from asched.framework import wording
 from asched_services.cli import terminal
 from asched_services.cli.live import Live, live_options
 

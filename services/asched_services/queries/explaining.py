@@ -12,7 +12,7 @@ from asched.bus.messages import encode
 from asched.bus.queries import ExplainQuery, Explanation
 from asched.bus.signal import clock
 from asched.engine.engine import Engine
-from asched.engine.report import report
+from asched.explain.report import report
 from asched.objects.errors import InvalidError, quote
 from asched.objects.parse import parse_manifest
 from asched.objects.pod import Pod
@@ -71,6 +71,6 @@ class _Explainer:
             return known
         if (kind := query.pod.get("kind", "Pod")) != "Pod":
             raise InvalidError("kind", f"{quote(kind)} is not Pod")
-        parsed = parse_manifest("Pod", query.pod, kept=self._engine.configuration.kept)
+        parsed = parse_manifest("Pod", query.pod, inputs=self._engine.configuration.plugin_inputs)
         assert isinstance(parsed, Pod)
         return parsed

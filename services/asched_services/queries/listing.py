@@ -12,14 +12,12 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from asched.bus import queries
-from asched.bus.door import Door
+from asched.bus.backpressure import Backpressure
 from asched.bus.follower import Follower
 from asched.bus.jetstream.connection import Msg
 from asched.bus.messages import encode
 from asched.bus.queries import List, ListMeta, NodeQuery, ObjectQuery, PodQuery, Request, Summary
 from asched.bus.signal import clock
-from asched.cluster.pods import Change
-from asched.cluster.records import Entry
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_choice
@@ -28,6 +26,8 @@ from asched.objects.parse import KINDS
 from asched.objects.pod import Pod
 from asched.objects.selectors import matches
 from asched.queue.queue import Queue
+from asched.state.lifecycle import Change
+from asched.state.records import Entry
 from asched_services.queries.continuations import Continuations
 from asched_services.queries.node_index import NodeIndex
 from asched_services.queries.selectors import parse_selector
@@ -51,7 +51,7 @@ class _Listing(NamedTuple):
     names_only: bool = False
 
 
-async def answer_queries(context: Context, log: Follower, queue: Queue, door: Door) -> None:
+async def answer_queries(context: Context, log: Follower, queue: Queue, door: Backpressure) -> None:
     await log.reach(await log.end())  # A successor must not know less than its predecessor has told.
     lister = _Lister(context, log, queue, door)
     handlers = {
@@ -69,7 +69,7 @@ async def answer_queries(context: Context, log: Follower, queue: Queue, door: Do
 
 
 class _Lister:
-    def __init__(self, context: Context, log: Follower, queue: Queue, door: Door) -> None:
+    def __init__(self, context: Context, log: Follower, queue: Queue, door: Backpressure) -> None:
         self.server = QueryServer(context, log, _TIME_SHARE)
         self._tally = Tally(log.state, queue)
         self._context = context

@@ -7,9 +7,9 @@ import anyio
 
 from asched.bus.messages import encode
 from asched.bus.signal import clock
-from asched.cluster.pods import Change
-from asched.cluster.state import State
 from asched.objects.pod import Pod
+from asched.state.lifecycle import Change
+from asched.state.state import State
 from asched_services.queries.time_share import slices
 from asched_services.queries.views import pod_view
 

@@ -15,9 +15,9 @@ from asched.bus.jetstream.errors import BusError
 from asched.bus.messages import encode
 from asched.bus.queries import Request, Status, Stored
 from asched.bus.signal import Signal, clock
-from asched.cluster.records import INTAKE, NODES
 from asched.objects.errors import InvalidError
 from asched.objects.parse.schema import read
+from asched.state.records import INTAKE, NODES
 from asched_services.queries.backlog import Backlog
 from asched_services.queries.time_share import TimeShare, current_share, pause
 from asched_services.runtime.service import Context

@@ -4,10 +4,10 @@ from collections import Counter
 from heapq import nlargest
 
 from asched.bus.queries import NodeCounts, PendingGroup, PodCounts, Positions, Summary, Totals
-from asched.cluster.records import INTAKE, NODES
-from asched.cluster.state import State
 from asched.objects import limits
 from asched.queue.queue import Queue
+from asched.state.records import INTAKE, NODES
+from asched.state.state import State
 from asched_services.queries.time_share import slices
 from asched_services.queries.views import readiness, scheduled
 

@@ -1,9 +1,9 @@
 """Running totals of what the binder commits, for `query.status`. Rates are the differences between two answers."""
 
 from asched.bus.queries import Latency, Totals, Work
-from asched.cluster.records import BINDER, Bind, Entry, Outcome
-from asched.cluster.state import State
 from asched.queue.queue import Queue
+from asched.state.records import BINDER, Bind, Entry, Outcome
+from asched.state.state import State
 from asched_services.runtime.buckets import Buckets
 
 _BOUNDS_S = [round(0.001 * 2 ** (step / 2), 4) for step in range(45)]

@@ -35,7 +35,7 @@ SILENT_NODES = Gauge("asched_silent_nodes", "Nodes that have stopped sending hea
 
 PENDING = Gauge("scheduler_pending_pods", "Pending pods, by queue.", ["queue"], registry=None)
 WORKERS = Gauge("asched_workers", "Workers that are taking loans.", registry=None)
-DOOR_CLOSED = Gauge("asched_inbox_closed", "1 while new pods are refused because too many are pending.", registry=None)
+INBOX_CLOSED = Gauge("asched_inbox_closed", "1 while new pods are refused because too many are pending.", registry=None)
 
 ATTEMPTS = Counter("scheduler_schedule_attempts", "Attempts, by result.", ["result", "profile"], registry=None)
 ALGORITHM = PodHistogram(
@@ -64,16 +64,16 @@ CHECKPOINT_POSITION = Gauge("asched_checkpoint_position", "That of the last chec
 API_REQUESTS = Counter("rest_client_requests", "Requests to the API server.", ["code", "method"], registry=None)
 LISTS = Counter("asched_bridge_lists", "Whole lists read from the API server.", ["kind"], registry=None)
 BINDS = Counter("asched_bridge_binds", "Bindings taken to the API server, by result.", ["result"], registry=None)
-ERRANDS = Gauge("asched_bridge_backlog", "Pods with a decision or a status still to write.", ["kind"], registry=None)
+BACKLOG = Gauge("asched_bridge_backlog", "Pods with a decision or a status still to write.", ["kind"], registry=None)
 UNREADABLE = Counter("asched_bridge_unreadable", "Objects seen that asched would refuse.", ["kind"], registry=None)
 DROPPED_EVENTS = Counter("asched_bridge_dropped_events", "Events that were never written.", registry=None)
 
 _OF_SERVICE: dict[str, Sequence[Collector]] = {
     "intake": (RECORDS, REJECTED),
     "nodes": (RECORDS, REJECTED, SILENT_NODES),
-    "queue": (PENDING, WORKERS, DOOR_CLOSED),
+    "queue": (PENDING, WORKERS, INBOX_CLOSED),
     "worker": (ATTEMPTS, ALGORITHM),
-    "bridge": (API_REQUESTS, LISTS, BINDS, ERRANDS, UNREADABLE, DROPPED_EVENTS),
+    "bridge": (API_REQUESTS, LISTS, BINDS, BACKLOG, UNREADABLE, DROPPED_EVENTS),
     "binder": (
         BINDINGS,
         PROPOSED,
@@ -100,7 +100,7 @@ def reset() -> None:
     RESTARTS.inc()
     ACTIVE.set(0)
     LOG_FILL.set(0)
-    for gauge in (LOG_POSITION, SILENT_NODES, WORKERS, DOOR_CLOSED, UNPUBLISHED):
+    for gauge in (LOG_POSITION, SILENT_NODES, WORKERS, INBOX_CLOSED, UNPUBLISHED):
         gauge.set_function(lambda: 0)
 
 

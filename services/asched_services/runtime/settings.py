@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from asched.bus.jetstream.access import Access
 from asched.bus.names import Names
 from asched.bus.store import Storage
-from asched.engine.configuration import Configuration
+from asched.config.configuration import Configuration
 
 
 @dataclass(frozen=True)

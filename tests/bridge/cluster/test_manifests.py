@@ -7,7 +7,7 @@ import pytest
 import yaml
 from msgspec import Raw
 
-from asched.engine.configuration import load_configuration
+from asched.config.configuration import load_configuration
 from asched_services.bridge.stripping import Stripper
 from asched_services.cli import run
 from conformance.control_plane import collection_url

@@ -1,0 +1,99 @@
+"""Back-pressure: while too many pods are pending, the pod inbox acknowledges no more of them.
+
+Closing takes the public subject away from the stream, so the refusal is immediate and nothing acknowledged is touched.
+What brings no pending pod, a delete above all, is passed in by a side door: it is how room comes back.
+"""
+
+import logging
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import anyio
+from msgspec import json
+
+from asched.bus.jetstream.connection import Msg, retrying
+from asched.bus.jetstream.errors import UnavailableError
+from asched.bus.jetstream.streams import Stream, info, update
+from asched.bus.messages import DISOWN_HEADER, OWNER_HEADER
+from asched.bus.signal import Breather, Signal, clock
+from asched.bus.store import Store
+from asched.objects.parse import parse_message
+from asched.objects.pod import Pod
+
+logger = logging.getLogger("asched.door")
+
+REOPEN_AT = 0.9
+_CHECK_INTERVAL_S, _VERIFY_INTERVAL_S = 0.25, 2
+_WAITING_BYTES = 64 << 20
+# JetStream's own answer for a full stream, so that any client understands it.
+_FULL = json.encode({"error": {"code": 503, "err_code": 10077, "description": "too many pods are pending"}})
+
+
+def _claim(message: Msg) -> dict[str, str]:
+    return {name: value for name, value in message.headers.items() if name in (OWNER_HEADER, DISOWN_HEADER)}
+
+
+class Backpressure:
+    def __init__(self, store: Store, load: Callable[[], float]) -> None:
+        """`load` is 1 at the limit."""
+        self.closed = False
+        self._store, self._load = store, load
+        self._verify_at = 0.0
+        self._knocks, self._waiting_bytes, self._knocked = deque[Msg](), 0, Signal()
+
+    async def run(self) -> None:
+        await self._set(closed=self._load() >= 1)
+        while True:
+            while not self.closed and self._load() < 1:
+                await anyio.sleep(_CHECK_INTERVAL_S)
+                await self._verify()
+            await self._set(closed=True)
+            logger.warning("Refusing new pods: too many are pending")
+            subscription = await self._store.connection.subscribe(self._store.names.pods, self._knock)
+            try:
+                while self._load() >= REOPEN_AT:
+                    await self._knocked.wait(clock() + _CHECK_INTERVAL_S)
+                    await self._answer()
+                    await self._verify()
+            finally:
+                await subscription.close()
+            await self._answer()
+            await self._set(closed=False)
+            logger.info("Accepting new pods again")
+
+    def _knock(self, message: Msg) -> None:
+        if self._waiting_bytes < _WAITING_BYTES:  # Past that, the sender gets no answer, which is no promise either.
+            self._knocks.append(message)
+            self._waiting_bytes += len(message.data)
+            self._knocked.set()
+
+    async def _answer(self) -> None:
+        connection, breather = self._store.connection, Breather()
+        for _ in range(len(self._knocks)):  # Only these, or a flood of them would keep the door from opening.
+            message = self._knocks.popleft()
+            self._waiting_bytes -= len(message.data)
+            with suppress(UnavailableError, ValueError):
+                answer = _FULL
+                if not any(isinstance(each, Pod) and each.pending for each in parse_message(message.data, nodes=False)):
+                    # Relayed, because the server lets nobody pass on a reply subject that came from another account.
+                    answer = await connection.request(
+                        self._store.names.pods_bypass, message.data, headers=_claim(message)
+                    )
+                if message.reply:
+                    await connection.publish(message.reply, answer)
+            await breather.breathe()
+
+    async def _verify(self) -> None:
+        """Nothing fences a queue that has lost its lease, so it may have moved the door."""
+        if clock() >= self._verify_at:
+            await self._set(closed=self.closed)
+
+    async def _set(self, *, closed: bool) -> None:
+        connection, names = self._store.connection, self._store.names
+        subjects = (names.pods_bypass,) if closed else (names.pods, names.pods_bypass)
+        inbox = await retrying(partial(info, connection, names.pod_inbox))
+        if inbox.subjects != subjects:
+            await retrying(partial(update, connection, Stream(names.pod_inbox, subjects, inbox.max_bytes)))
+        self.closed, self._verify_at = closed, clock() + _VERIFY_INTERVAL_S

@@ -1,0 +1,34 @@
+"""A profile: the plugins that decide for one scheduler name."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from asched.framework.plugin import FrameworkPlugin
+
+__all__ = ["Profile"]
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    name: str
+    filters: tuple[FrameworkPlugin, ...]
+    """In the order in which they run. A plugin that also scores is the same instance there."""
+    scorers: tuple[tuple[FrameworkPlugin, int], ...]
+    """Each with its weight."""
+    gates: bool
+    """Whether scheduling gates hold a pod back."""
+    preempts: bool
+
+    @cached_property
+    def obstructors(self) -> tuple[FrameworkPlugin, ...]:
+        """The few filters that have an `obstacle` to ask."""
+        return tuple(plugin for plugin in self.filters if type(plugin).obstacle is not FrameworkPlugin.obstacle)
+
+    @cached_property
+    def narrowers(self) -> tuple[FrameworkPlugin, ...]:
+        """The few filters that have a `narrow` to ask."""
+        return tuple(plugin for plugin in self.filters if type(plugin).narrow is not FrameworkPlugin.narrow)
+
+    @cached_property
+    def has_opaque_plugins(self) -> bool:
+        return any(plugin.is_opaque for plugin in (*self.filters, *(plugin for plugin, _ in self.scorers)))

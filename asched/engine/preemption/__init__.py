@@ -1,0 +1,1 @@
+"""Finds the pods to evict for a pod that fits nowhere."""

@@ -1,0 +1,52 @@
+"""How many disruptions each PodDisruptionBudget still allows."""
+
+from collections.abc import Iterable
+
+from asched.objects.pod import Pod, PodSelector
+from asched.objects.policy import PodDisruptionBudget
+from asched.snapshot.pod_counter import CountQuery
+from asched.snapshot.snapshot import Snapshot
+
+
+class Budgets:
+    """Valid until the snapshot changes. Ask before a trial takes pods away."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._allowed: dict[str, int] = {}
+
+    def protected(self, pods: Iterable[Pod]) -> set[str]:
+        """The keys of the pods whose eviction, in this order, would overdraw a budget."""
+        left: dict[str, int] = {}
+        keys = set()
+        for pod in pods:
+            for budget in self._charged_for(pod) if not pod.evicted else ():
+                if budget.key not in self._allowed:
+                    self._allowed[budget.key] = self._allowance(budget)
+                left[budget.key] = left.get(budget.key, self._allowed[budget.key]) - 1
+                if left[budget.key] < 0:
+                    keys.add(pod.key)
+        return keys
+
+    def _charged_for(self, pod: Pod) -> list[PodDisruptionBudget]:
+        return [each for each in self._snapshot.catalog.budgets_over(pod.shape) if not each.accounts_for(pod.name)]
+
+    def _allowance(self, budget: PodDisruptionBudget) -> int:
+        spent = budget.spent + sum(budget in self._charged_for(pod) for pod in self._snapshot.assumed_victims.values())
+        if budget.allowed is not None:
+            return budget.allowed - spent
+        # No disruption controller wrote a status, so count as it would.
+        healthy = self._placed(budget, with_terminating=False)
+        expected = max(self._placed(budget, with_terminating=True), healthy + spent)
+        if budget.max_unavailable is not None:
+            return healthy - expected + _amount(budget.max_unavailable, expected)
+        return healthy - _amount(budget.min_available or 0, expected)
+
+    def _placed(self, budget: PodDisruptionBudget, *, with_terminating: bool) -> int:
+        query = CountQuery((PodSelector(budget.selector, (budget.namespace,)),), "", with_terminating)
+        return sum(self._snapshot.pod_counter.count(query).by_domain.values())
+
+
+def _amount(bound: int | str, expected: int) -> int:
+    """A percentage rounds up."""
+    return bound if isinstance(bound, int) else -(-int(bound.removesuffix("%")) * expected // 100)

@@ -1,0 +1,1 @@
+"""Says why a pod waits, or why it goes where it goes."""

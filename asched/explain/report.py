@@ -1,0 +1,226 @@
+"""Why a pod waits, where it would go, or why it went where it is: `explain` with the numbers, as one JSON value."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from asched.engine import rationale
+from asched.engine.engine import Engine
+from asched.engine.filtering import Refusal, refusals
+from asched.engine.plan import Plan
+from asched.engine.preemption.budgets import Budgets
+from asched.explain.explanation import Explanation, explain, rows_by_name
+from asched.explain.remedies import MOVING_PODS, Finding, account_of, remedies
+from asched.framework import wording
+from asched.objects.pod import Pod
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
+from asched.state.admission import admitted
+from asched.state.state import State
+
+__all__ = ["Group", "Recorded", "Report", "report"]
+
+_NEAR_MISSES = 5
+_PODS_IN_THE_WAY = 100
+
+
+class _Part(Struct, rename="camel"):
+    pass
+
+
+class Group(_Part):
+    """The nodes that one rule refuses. A node is listed under the first plugin that refuses it."""
+
+    plugin: str
+    reason: str
+    detail: str
+    nodes: list[str]
+    taints: dict[str, int]
+    """Those in the way, each with how many of the nodes have it."""
+    pods: list[str]
+    """The first of those in the way."""
+    pod_count: int
+
+
+class NearMiss(_Part):
+    node: str
+    changes: list[str]
+    """One for each rule that it fails, whichever plugin's."""
+
+
+class Victim(_Part):
+    pod: str
+    priority: int
+    breaks_budget: bool
+
+
+class Preemption(_Part):
+    node: str
+    victims: list[Victim]
+
+
+class Scored(_Part):
+    node: str
+    total: int
+    scores: list[int]
+    """In the order of `Report.plugins`, times their weights. With names, 5,000 nodes would not fit in a message."""
+
+
+class Recorded(_Part):
+    """What was noted when the pod was bound."""
+
+    ties: int
+    """How many nodes shared the best total. 0 if it took its nominated node, which is not scored."""
+    scores: dict[str, int]
+
+
+class Report(_Part):
+    pod: str
+    verdict: Literal["Pending", "Fits", "Bound", "Finished"]
+    profile: str
+    priority: int
+    requests: dict[str, int]
+    """Millicores of CPU, and whole units of the rest."""
+    node_count: int
+    node: str | None = None
+    """Where it would go, or where it is."""
+    nominated: str | None = None
+    reason: str | None = None
+    """Why it is pending, or its phase if it has finished."""
+    message: str | None = None
+    recorded: Recorded | None = None
+    plugins: list[str] = []
+    feasible: list[Scored] = []
+    """The chosen node first, then the best."""
+    refused: list[Group] = []
+    """The largest group first."""
+    near_misses: list[NearMiss] = []
+    preemption: Preemption | None = None
+    preemption_message: str | None = None
+    """Why preemption does not help."""
+
+
+def report(engine: Engine, state: State, pod: Pod) -> Report:
+    """For a pod of the state, or for one as parsed. It changes nothing.
+
+    A parsed pod that says nothing new of the state's pod of that name stands for it. Any other is judged in its place.
+    """
+    known = state.pods.get(pod.key)
+    pod = known if known is not None and _restates(pod, known) else admitted(pod, state.catalog)
+    snapshot, spec = engine.snapshot, pod.shape.spec
+    head = Report(pod.key, "Pending", spec.scheduler_name, pod.shape.priority, dict(spec.requests), snapshot.node_count)
+    if pod.node or pod.finished:
+        return _of_decided(head, pod)
+    if pod is known and (nominated := snapshot.nomination(pod.key)):
+        pod = replace(pod, nominated=nominated)
+    head.nominated = pod.nominated or None
+    with _without(pod.key, snapshot):
+        try:
+            return _of_undecided(replace(head), pod, engine)
+        except Exception as error:
+            failure = engine.blame(pod, error)
+            return replace(head, reason=failure.reason, message=failure.message)
+
+
+def _restates(pod: Pod, known: Pod) -> bool:
+    same_spec = (pod.sent or pod.shape) is (known.sent or known.shape) and pod.claims == known.claims
+    return same_spec and pod.uid in ("", known.uid) and pod.node in ("", known.node)
+
+
+@contextmanager
+def _without(key: str, snapshot: Snapshot) -> Iterator[None]:
+    """A pod need not leave room for itself. What comes back is what the snapshot had, which may be only assumed."""
+    row, awaited = snapshot.row_of_pod.get(key), snapshot.nomination(key)
+    placed = row and row.pods[key]
+    nominee = snapshot.nominees[awaited][key] if awaited else None
+    if row:
+        snapshot.remove(key)
+    snapshot.denominate(key)
+    try:
+        yield
+    finally:
+        if row and placed:
+            snapshot.place(placed, row.name)
+        if nominee:
+            snapshot.nominate(nominee, awaited)
+
+
+def _of_decided(result: Report, pod: Pod) -> Report:
+    result.verdict, result.node = "Finished" if pod.finished else "Bound", pod.node or None
+    result.reason, result.message = pod.phase if pod.finished else None, pod.message or None
+    if pod.rationale:
+        recorded = rationale.read(pod.rationale)
+        result.recorded = Recorded(recorded.ties, recorded.scores)
+    return result
+
+
+def _of_undecided(result: Report, pod: Pod, engine: Engine) -> Report:
+    found, snapshot = explain(engine, pod), engine.snapshot
+    result.reason, result.message, result.preemption_message = found.reason, found.message, found.preemption_message
+    if engine.obstacle(pod) or (plan := engine.plan(pod)).unplaceable:
+        return result
+    groups = (_group(refusal, plan, snapshot) for refusal in refusals(plan, snapshot)[0])
+    result.refused = sorted(groups, key=lambda group: -len(group.nodes))
+    if found.node:
+        result.verdict, result.node = "Fits", pod.nominated if pod.nominated in found.totals else found.node
+        result.plugins, result.feasible = list(found.scores), _ranked(found, result.node)
+        result.message = " ".join(_fault(*each) for each in found.score_faults.items()) or None
+        return result
+    result.near_misses = _near_misses(plan, snapshot)
+    if found.preemption:
+        pods = snapshot.row_named[found.preemption.node].pods
+        victims = [pods[key] for key in found.preemption.victims]
+        protected = Budgets(snapshot).protected(victims)
+        listed = [Victim(victim.key, victim.shape.priority, victim.key in protected) for victim in victims]
+        result.preemption = Preemption(found.preemption.node, listed)
+    return result
+
+
+def _fault(plugin: str, errors: dict[str, str]) -> str:
+    first, error = next(iter(errors.items()))
+    where = f" On {first}:" if len(errors) > 1 else ""
+    return f"Plugin {plugin} failed on {wording.some(list(errors))}, and gives 0 there.{where} {error}"
+
+
+def _ranked(found: Explanation, chosen: str) -> list[Scored]:
+    columns = list(found.scores.values())
+    scored = [Scored(node, total, [column[node] for column in columns]) for node, total in found.totals.items()]
+    return sorted(scored, key=lambda each: (each.node != chosen, -each.total))
+
+
+def _nominees(rows: list[Row], plan: Plan, snapshot: Snapshot) -> list[str]:
+    return [pod.key for row in rows for pod in snapshot.nominees_over(row, plan.priority)]
+
+
+def _group(refusal: Refusal, plan: Plan, snapshot: Snapshot) -> Group:
+    plugin, check, rows = refusal.plugin, refusal.check, rows_by_name(refusal.rows, snapshot)
+    if check.one(rows[0], snapshot):
+        finding = Finding("the room is held for pods that preempted there", _nominees(rows, plan, snapshot))
+    else:
+        finding = account_of(check, snapshot).finding(rows)
+    detail, pods, taints = finding
+    names = [row.name for row in rows]
+    return Group(plugin.name, check.reason, detail, names, dict(taints), list(pods[:_PODS_IN_THE_WAY]), len(pods))
+
+
+def _near_misses(plan: Plan, snapshot: Snapshot) -> list[NearMiss]:
+    """Every check counts here, since passing the first would be no use to a node that fails a later one."""
+    effort = np.zeros(snapshot.width)
+    for check in plan.checks:
+        if (passes := snapshot.answers(check)) is not None:
+            effort += np.where(passes, 0, account_of(check, snapshot).effort())
+    effort[effort == 0] = MOVING_PODS  # Only its nominees are in the way.
+    order = snapshot.descending()[::-1]
+    misses = []
+    for index in order[np.argsort(effort[order], kind="stable")[:_NEAR_MISSES]].tolist():
+        if np.isfinite(effort[index]):
+            row = snapshot.row_at(index)
+            changes = remedies(plan.checks, row, snapshot)
+            if nominees := _nominees([row], plan, snapshot):
+                changes.append(f"allow for {wording.some(nominees)}, nominated there")
+            misses.append(NearMiss(row.name, changes))
+    return misses

@@ -1,0 +1,150 @@
+"""Rules: frozen values that answer for one row, and for all rows at once.
+
+A rule's answer depends only on its fields and on what it says it `reads`. So equal rules share one cached column,
+whichever pod they came from.
+"""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from asched.objects.pod import VolumeChoices
+from asched.snapshot.columns import Column, Mask, Reads
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
+
+MAX_SCORE = 100
+
+
+class Rule(Struct, frozen=True, cache_hash=True):
+    reads: ClassVar[Reads] = Reads.CLUSTER
+    dtype: ClassVar[type[np.generic]] = np.float64
+    vacant: ClassVar[float] = 0
+    """The cell of a row whose node has gone."""
+    often_unique: ClassVar[bool] = False
+    """Its column is kept only from the second time it is asked for, so that one-off pods do not flush the cache."""
+
+    def one(self, row: Row, snapshot: Snapshot) -> Any:
+        raise NotImplementedError
+
+    def all(self, snapshot: Snapshot) -> NDArray[Any] | None:
+        """A new array with a cell per row, anything where there is no node. Override this for speed."""
+        answers = np.zeros(snapshot.width, self.dtype)
+        for row in snapshot.rows:
+            if row is not None:
+                answers[row.index] = self.one(row, snapshot)
+        return answers
+
+    @property
+    def is_vectorised(self) -> bool:
+        return type(self).all is not Rule.all
+
+
+class Check(Rule, frozen=True):
+    """One reason for which a node may be refused.
+
+    A check that reads the cluster may answer None for all rows: every node passes, whichever pods leave.
+    """
+
+    dtype: ClassVar[type[np.generic]] = np.bool_
+    evictable: ClassVar[bool] = False
+    """Whether evicting pods from a refused node might make it pass."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def reason(self) -> str: ...
+
+    def one(self, row: Row, snapshot: Snapshot) -> bool:
+        raise NotImplementedError
+
+    def worded_for(self, row: Row, snapshot: Snapshot) -> "Check":
+        """The same check, with the reason for which it refuses this row."""
+        return self
+
+    def by_reason(self, rows: Mask, snapshot: Snapshot) -> Iterable[tuple["Check", Mask]]:
+        """The same for many refused rows."""
+        return ((self, rows),)
+
+    def unjudged(self, snapshot: Snapshot) -> Mask | None:
+        """The rows that it refuses for want of an answer. That is no cause to evict, so preemption leaves them."""
+        return None
+
+    def reachable(self, snapshot: Snapshot) -> Mask | bool:
+        """The rows that might pass once pods are evicted."""
+        return self.evictable
+
+    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
+        """The rows that pass with their nominees of at least `priority`, and without their pods of at most `up_to`.
+
+        It only saves preemption time: with None, rows are tried one by one. A check that reads the cluster may let
+        rows through that would fail.
+        """
+        return None
+
+    def fewest_victims(self, snapshot: Snapshot, priority: int) -> Column | None:
+        """A lower bound per row. It too only saves time."""
+        return None
+
+    def reserve(self, row: Row, snapshot: Snapshot) -> VolumeChoices:
+        """The volumes that the pod takes by going to this row."""
+        return ()
+
+
+class Score(Rule, frozen=True):
+    """Rates a node by itself, in whole numbers from 0 to 100."""
+
+    def one(self, row: Row, snapshot: Snapshot) -> float:
+        raise NotImplementedError
+
+
+class FallibleScore(Score, frozen=True):
+    """It may fail on a node, which then scores 0."""
+
+    def confirm(self, chosen: Row, snapshot: Snapshot) -> None:
+        """Raises if it failed on every node, since no one node's data is then to blame."""
+        raise NotImplementedError
+
+    def faults(self, rows: Mask, snapshot: Snapshot) -> dict[str, str]:
+        """By name, the error on each of these rows on which it failed."""
+        raise NotImplementedError
+
+
+class Uniform(Score, frozen=True):
+    """The same for every node, so it costs nothing."""
+
+    reads: ClassVar[Reads] = Reads.NODE
+    value: int
+
+    def one(self, row: Row, snapshot: Snapshot) -> float:
+        return self.value
+
+
+class RelativeScore(Struct, frozen=True):
+    """Rates the feasible nodes against each other."""
+
+    def applies(self, snapshot: Snapshot) -> bool:
+        """False skips it, and lets the engine skip the work that only relative_scores need."""
+        return True
+
+    def among(self, snapshot: Snapshot, feasible: Mask) -> Column:
+        """A new array of whole numbers, from 0 to 100 on the feasible rows and finite on the others."""
+        raise NotImplementedError
+
+
+def share_of_best(raw: Column, feasible: Mask) -> Column:
+    """Upstream's default normalisation: the highest feasible value becomes 100."""
+    scaled: Column = np.where(feasible, raw, 0)
+    if highest := scaled.max():
+        scaled *= MAX_SCORE
+        scaled /= highest
+        np.floor(scaled, out=scaled)
+    return scaled
+
+
+def extremes(raw: Column, among: Mask) -> tuple[float, float]:
+    values = raw.compress(among)  # Faster than indexing by the mask, as `argmin` is than `min`.
+    return (values.item(values.argmin()), values.item(values.argmax())) if len(values) else (0, 0)

@@ -1,0 +1,103 @@
+"""The engine as a plain object: manifests in, decisions out."""
+
+from collections.abc import Mapping
+from itertools import count
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from asched.config.configuration import load_configuration
+from asched.engine.engine import Engine
+from asched.engine.filtering import refusals
+from asched.explain.explanation import Explanation, explain
+from asched.objects.errors import InvalidError, quote
+from asched.objects.parse import parse_deletion, parse_manifest
+from asched.objects.pod import Pod, VolumeChoices
+from asched.snapshot.snapshot import Snapshot
+from asched.state.admission import admitted
+from asched.state.records import Record, Stored
+from asched.state.state import State
+
+Manifest = Mapping[str, Any]
+
+
+class Placement(NamedTuple):
+    node: str | None
+
+
+class Scheduler:
+    """Holds a cluster in memory and places pods on it, one at a time. It does no I/O, and is not thread-safe.
+
+    `config` is a KubeSchedulerConfiguration. Bad input raises a ValueError that names the field, and changes nothing.
+    """
+
+    def __init__(self, config: Manifest | None = None) -> None:
+        self._state = State()
+        self._snapshot = Snapshot(self._state.catalog)
+        self._engine = Engine(load_configuration(config), self._snapshot)
+        self._inputs = self._engine.configuration.plugin_inputs
+        self._uids = map(str, count(1))
+
+    def apply(self, manifest: Manifest) -> None:
+        """Create or replace an object of any kind. A pod with `spec.nodeName` is running there."""
+        parsed = parse_manifest(_kind(manifest), manifest, inputs=self._inputs)
+        assert isinstance(parsed, Stored)
+        self._fold(replace(parsed, uid=next(self._uids)) if isinstance(parsed, Pod) and not parsed.uid else parsed)
+        self._engine.prepare()
+
+    def delete(self, manifest: Manifest) -> None:
+        """It needs only `kind` and `metadata`."""
+        self._fold(parse_deletion(_kind(manifest), manifest))
+
+    def schedule(self, pod: Manifest) -> Placement:
+        """Pick a node and count the pod there. It never preempts. A pod that is already placed stays where it is."""
+        engine, snapshot, parsed = self._engine, self._snapshot, self._pod(pod)
+        if (known := self._state.pods.get(parsed.key)) is not None:
+            if known.placed and parsed.uid in ("", known.uid):
+                return Placement(known.node)
+            self._fold(parse_deletion("Pod", {"metadata": {"namespace": known.namespace, "name": known.name}}))
+        if engine.obstacle(parsed):
+            return Placement(None)
+        volumes: VolumeChoices = ()
+        if picked := engine.size_run.pick(parsed):
+            row, _ = picked
+        elif best := engine.best_row(plan := engine.plan(parsed)):
+            row, volumes = best, plan.reserve(parsed, best, snapshot)
+        else:
+            if engine.configuration.profiles[parsed.shape.spec.scheduler_name].has_opaque_plugins:
+                refusals(plan, snapshot)  # It raises the error of a plugin that fails on every node.
+            return Placement(None)
+        engine.round_robin.picks += 1
+        placed = replace(parsed, uid=parsed.uid or next(self._uids), node=row.name, phase="", volumes=volumes)
+        self._state.pods[placed.key] = placed
+        snapshot.place(placed, row.name)
+        return Placement(row.name)
+
+    def explain(self, pod: Manifest) -> Explanation:
+        """What `schedule` would find if the pod were not placed yet, and whom it could preempt. It changes nothing."""
+        parsed, snapshot = self._pod(pod), self._snapshot
+        row = snapshot.row_of_pod.get(parsed.key)
+        placed = row.pods[parsed.key] if row else None
+        snapshot.set_pod(parsed.key, None)
+        try:
+            return explain(self._engine, parsed)
+        finally:
+            snapshot.set_pod(parsed.key, placed)
+
+    def _pod(self, manifest: Manifest) -> Pod:
+        if (kind := _kind(manifest)) not in ("Pod", None):
+            raise InvalidError("kind", f"{quote(kind)} is not Pod")
+        pod = parse_manifest("Pod", manifest, inputs=self._inputs)
+        assert isinstance(pod, Pod)
+        return admitted(pod, self._state.catalog)
+
+    def _fold(self, record: Record) -> None:
+        self._snapshot.apply(self._state.fold([record]))
+        self._state.lifecycle.departed.clear()  # No message can be late here, so a uid may come back.
+
+
+def _kind(manifest: Manifest) -> object:
+    try:
+        return manifest.get("kind")
+    except AttributeError:
+        raise InvalidError("", f"a manifest is a mapping, not {type(manifest).__name__}") from None

@@ -1,0 +1,37 @@
+"""Which placed pods use which claims, and what was promised to claims that are not bound yet."""
+
+from asched.objects.pod import Pod
+from asched.snapshot.row import Row
+
+
+class Claims:
+    def __init__(self) -> None:
+        self.users: dict[str, dict[str, Row]] = {}
+        """By claim: the row of each pod that uses it."""
+        self.reserved: dict[str, dict[str, str]] = {}
+        """By volume: the claim for which each pod reserved it."""
+
+    def add(self, pod: Pod, row: Row) -> None:
+        for claim in pod.claims:
+            self.users.setdefault(claim, {})[pod.key] = row
+        for claim, volume in pod.volumes:
+            if volume:
+                self.reserved.setdefault(volume, {})[pod.key] = claim
+
+    def remove(self, pod: Pod) -> None:
+        for claim in set(pod.claims):
+            del self.users[claim][pod.key]
+            if not self.users[claim]:
+                del self.users[claim]
+        for volume in {volume for _, volume in pod.volumes if volume}:
+            del self.reserved[volume][pod.key]
+            if not self.reserved[volume]:
+                del self.reserved[volume]
+
+    def promise(self, claim: str) -> tuple[str, Row] | None:
+        """The volume, or "" for one to be provisioned, that a placed pod chose for this claim, and that pod's row."""
+        for key, row in sorted(self.users.get(claim, {}).items()):
+            for chosen_for, volume in row.pods[key].volumes:
+                if chosen_for == claim:
+                    return volume, row
+        return None

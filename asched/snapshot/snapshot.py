@@ -1,0 +1,383 @@
+"""A process's view of the cluster, assumed pods included: a row per node, with columns and indexes.
+
+An event changes a few cells, and notes the row in a journal so that cached answers can be patched.
+"""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from asched.objects.base import Object
+from asched.objects.node import Node
+from asched.objects.pod import Pod
+from asched.objects.policy import Namespace, PodDisruptionBudget, Selecting, Service
+from asched.objects.quantity import CPU, MEMORY, PODS
+from asched.objects.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
+from asched.objects.taints import Taint
+from asched.snapshot.cache import Cache, Cacheable
+from asched.snapshot.claims import Claims
+from asched.snapshot.columns import Column, Reads
+from asched.snapshot.holdings import Holdings, hold_of_disks, hold_of_ports
+from asched.snapshot.images import Images
+from asched.snapshot.pod_counter import PodCounter
+from asched.snapshot.row import ESTIMATED, Row
+from asched.snapshot.selector_index import SelectorIndex
+from asched.snapshot.terms import Terms
+from asched.snapshot.topology import Topologies, Topology
+from asched.state.catalog import Catalog
+from asched.state.lifecycle import Change
+from asched.state.state import State
+
+_ESTIMATED_CPU, _ESTIMATED_MEMORY = ESTIMATED[CPU], ESTIMATED[MEMORY]
+_MAX_RESOURCES = 512
+
+
+class Snapshot:
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self.width = 8
+        """The length of every column. Rows beyond the nodes are vacant."""
+        self.rows: list[Row | None] = [None] * self.width
+        self.live = np.zeros(self.width, np.bool_)
+        self.zeros = np.zeros(self.width)
+        self.node_count = 0
+        self.epoch = 0
+        """Rises with every change but those to pods."""
+        self.version = 0
+        """Rises with every change."""
+
+        self.row_named: dict[str, Row] = {}
+        self.row_of_pod: dict[str, Row] = {}
+        self.nominees: dict[str, dict[str, Pod]] = {}
+        """By node: the pending pods that wait for room there."""
+        self.assumed_victims: dict[str, Pod] = {}
+        """Evicted here, but not yet in LOG, so their budgets do not show it."""
+        self.pod_counter, self.terms, self.images, self.claims = PodCounter(self), Terms(catalog), Images(), Claims()
+        self.ports, self.disks = Holdings(), Holdings()
+        self.topologies = Topologies(self.width)
+        self.services = SelectorIndex[Service]()
+        self.tainted: dict[Taint, set[int]] = {}
+        self.priorities: dict[int, int] = {}
+        """How many placed pods have each."""
+
+        self._cache = Cache()
+        self._journal = self._cache.journals[Reads.PODS]
+        self._in_trial = False
+        self._vacant = list(reversed(range(self.width)))
+        self._allocatable: dict[str, Column] = {}
+        self._free: dict[str, Column] = {}
+        self._offering = Counter[str]()
+        self._nominated: dict[str, str] = {}
+        self._names: list[str] = []
+        self._order: NDArray[np.intp] | None = None
+        self._name_positions: list[int] | None = None
+
+    @classmethod
+    def of(cls, state: State) -> "Snapshot":
+        snapshot = cls(state.catalog)
+        snapshot.apply((None, each) for each in state.catalog)
+        for pod in state.pods.values():
+            snapshot.set_pod(pod.key, pod)
+        return snapshot
+
+    # Reading
+
+    def cached(self, rule: Cacheable) -> NDArray[Any]:
+        return self._cache.get(rule, self)
+
+    def answers(self, rule: Cacheable) -> NDArray[Any] | None:
+        """A rule's column, from the cache where that pays. Do not write to it."""
+        if rule.reads == Reads.CLUSTER or (rule.reads == Reads.PODS and rule.is_vectorised):
+            return rule.all(self)
+        return self._cache.get(rule, self)
+
+    def changed_rows(self, position: int) -> tuple[list[int] | None, int]:
+        """The rows changed since `position`, None if too many to tell, and the position now."""
+        return self._journal.since(position), self._journal.end
+
+    def allocatable(self, resource: str) -> Column:
+        column = self._allocatable.get(resource)
+        return self._new_columns(resource)[0] if column is None else column
+
+    def free(self, resource: str) -> Column:
+        """Where no node has the resource, it may be 0 instead of negative."""
+        column = self._free.get(resource)
+        return self._new_columns(resource)[1] if column is None else column
+
+    def everywhere(self, resource: str) -> bool:
+        """Whether every node has some."""
+        return self._offering[resource] == self.node_count
+
+    def topology(self, key: str) -> Topology:
+        return self.topologies.get(key)
+
+    def descending(self) -> NDArray[np.intp]:
+        """The indexes of the rows with nodes, in descending order of name."""
+        if self._order is None:
+            self._order = np.array([self.row_named[name].index for name in reversed(self._names)], np.intp)
+        return self._order
+
+    def name_positions(self) -> list[int]:
+        """Each row's place in that order, -1 where it is vacant."""
+        if self._name_positions is None:
+            ranks = np.full(self.width, -1)
+            ranks[self.descending()] = np.arange(self.node_count)
+            self._name_positions = ranks.tolist()
+        return self._name_positions
+
+    def row_at(self, index: int) -> Row:
+        row = self.rows[index]
+        assert row is not None
+        return row
+
+    def live_row(self, name: str) -> Row | None:
+        row = self.row_named.get(name)
+        return row if row is not None and row.index >= 0 else None
+
+    # Following the state
+
+    def apply(self, changes: Iterable[Change]) -> None:
+        for old, new in changes:
+            if isinstance(new, Pod):
+                if new.node or old is not None:  # A pod that has just arrived is nowhere, and waits for nothing.
+                    self.set_pod(new.key, new)
+            elif isinstance(old, Pod):
+                self.set_pod(old.key, None)
+            else:
+                self._set_object(old, new)
+
+    def set_pod(self, key: str, pod: Pod | None) -> None:
+        """Make the snapshot agree with the state about one pod. This also forgets whatever was assumed of it."""
+        row = self.row_of_pod.get(key)
+        if pod is not None and pod.placed:
+            if row is not None and row.name == pod.node and _same_footprint(row.pods[key], pod):
+                row.pods[key] = pod
+            else:
+                self.place(pod, pod.node)
+        elif row is not None:
+            self.remove(key)
+        if self.assumed_victims:
+            self.assumed_victims.pop(key, None)
+        if pod is not None and pod.nominated:
+            self.nominate(pod, pod.nominated)
+        elif self._nominated:
+            self.denominate(key)
+
+    def place(self, pod: Pod, node: str) -> None:
+        if pod.key in self.row_of_pod:
+            self.remove(pod.key)
+        row = self.row_named.get(node) or self.row_named.setdefault(node, Row(node))
+        self.row_of_pod[pod.key] = row
+        row.pods[pod.key] = pod
+        self._account(pod, row, 1)
+
+    def remove(self, key: str) -> None:
+        row = self.row_of_pod.pop(key)
+        self._account(row.pods.pop(key), row, -1)
+        if row.index < 0 and not row.pods:
+            del self.row_named[row.name]
+
+    def nominate(self, pod: Pod, node: str) -> None:
+        if self._nominated.get(pod.key) != node or self.nominees[node][pod.key].shape is not pod.shape:
+            self.denominate(pod.key)
+            self._nominated[pod.key] = node
+            self.touch(node)
+        self.nominees.setdefault(node, {})[pod.key] = pod
+
+    def denominate(self, key: str) -> None:
+        if node := self._nominated.pop(key, None):
+            del self.nominees[node][key]
+            if not self.nominees[node]:
+                del self.nominees[node]
+            self.touch(node)
+
+    def nominees_over(self, row: Row, priority: int) -> list[Pod]:
+        """The nominees for which a pod of this priority must leave room."""
+        waiting = self.nominees.get(row.name)
+        return [pod for pod in waiting.values() if pod.shape.priority >= priority] if waiting else []
+
+    def nomination(self, key: str) -> str:
+        return self._nominated.get(key, "")
+
+    def touch(self, node: str) -> None:
+        """Something changed that a rule about this node's pods may read."""
+        self.version += 1
+        if row := self.live_row(node):
+            self._journal.add(row.index)
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """For placing and removing pods to ask "what if?". Undo it all before the end, and ask only for single rows."""
+        outer, self._in_trial = self._in_trial, True
+        try:
+            yield
+        finally:
+            self._in_trial = outer
+            if not outer:
+                self.pod_counter.sweep()
+
+    def _account(self, pod: Pod, row: Row, sign: int) -> None:
+        spec, free, index, columns = pod.shape.spec, row.free, row.index, self._free
+        cpu, memory = spec.held_estimate
+        for resource, amount in (*spec.requests.items(), (PODS, 1), (_ESTIMATED_CPU, cpu), (_ESTIMATED_MEMORY, memory)):
+            left = free[resource] = free.get(resource, 0) - sign * amount
+            if index >= 0 and resource in columns:
+                columns[resource][index] = left
+        if index >= 0:
+            self._index(pod, row, sign)
+            if not self._in_trial:
+                self._journal.add(index)
+                self.version += 1
+
+    def _index(self, pod: Pod, row: Row, sign: int) -> None:
+        shape = pod.shape
+        if count := self.priorities.get(shape.victim_priority, 0) + sign:
+            self.priorities[shape.victim_priority] = count
+        else:
+            del self.priorities[shape.victim_priority]
+        if shape.spec.pod_affinity:
+            self.terms.count(shape.spec.pod_affinity, row, sign)
+        if shape.spec.ports:
+            self.ports.count(hold_of_ports(shape.spec.ports), row.index, sign)
+        if shape.spec.disks:
+            self.disks.count(hold_of_disks(shape.spec.disks), row.index, sign)
+        if sign > 0:
+            self.pod_counter.add(pod, row)
+            if pod.claims:
+                self.claims.add(pod, row)
+        else:
+            self.pod_counter.remove(pod, row, for_now=self._in_trial)
+            if pod.claims:
+                self.claims.remove(pod)
+
+    def _set_object(self, old: Object | None, new: Object | None) -> None:
+        either = new or old
+        assert either is not None
+        self.version += 1
+        self.epoch += not isinstance(either, PodDisruptionBudget)
+        match either:
+            case Node():
+                self._set_node(either.key, either if new else None)
+            case Namespace():
+                self.pod_counter.namespaces_changed()
+                self.terms.namespaces_changed()
+            case Selecting():
+                if isinstance(old, Service):
+                    self.services.remove(old, old.selector)
+                if isinstance(new, Service):
+                    self.services.add(new, new.selector)
+            case CSINode():
+                if row := self.live_row(either.key):
+                    self._touch_node(row)
+            case PersistentVolumeClaim():
+                for user in self.claims.users.get(either.key, {}).values():
+                    self.touch(user.name)
+            case PersistentVolume() | StorageClass():
+                if self.claims.users:  # Any placed pod's claim may lead to it.
+                    self._cache.clear(Reads.PODS)
+
+    def _set_node(self, name: str, node: Node | None) -> None:
+        row = self.row_named.get(name) or self.row_named.setdefault(name, Row(name))
+        was_live, images, allocatable = row.index >= 0, row.images, row.allocatable
+        # Its pods are counted by its labels and taints, so they leave the counts while those change.
+        recount = not was_live or node is None or node.labels != row.labels or node.all_taints != row.taints
+        if was_live and recount:
+            for pod in row.pods.values():
+                self._index(pod, row, -1)
+            for taint in set(row.taints):
+                self.tainted[taint].remove(row.index)
+                if not self.tainted[taint]:
+                    del self.tainted[taint]
+            self.topologies.remove(row)
+        if not was_live:
+            self._occupy(row)
+        row.describe(node)
+        self.images.update(row, images)
+        if recount or row.allocatable is not allocatable:
+            self._count_offers(allocatable, -1)
+            self._count_offers(row.allocatable, 1)
+            self._write_columns(row)
+        self._touch_node(row)
+        if node is None:
+            self._vacate(row)
+        elif recount:
+            self.topologies.add(row)
+            for taint in row.taints:
+                self.tainted.setdefault(taint, set()).add(row.index)
+            for pod in row.pods.values():
+                self._index(pod, row, 1)
+
+    def _touch_node(self, row: Row) -> None:
+        for journal in self._cache.journals:
+            journal.add(row.index)
+
+    def _count_offers(self, allocatable: dict[str, int], change: int) -> None:
+        offering = self._offering
+        for resource, amount in allocatable.items():
+            if amount:
+                offering[resource] += change
+                if not offering[resource]:
+                    offering.pop(resource)
+
+    def _new_columns(self, resource: str) -> tuple[Column, Column]:
+        """Allocatable and free. Made on first use, since every node may name resources of its own."""
+        if resource not in self._offering:
+            return self.zeros, self.zeros
+        if len(self._free) >= _MAX_RESOURCES:
+            self._allocatable.clear()
+            self._free.clear()
+        allocatable = np.array([row.allocatable.get(resource, 0) if row else 0 for row in self.rows], float)
+        free = np.array([row.free.get(resource, 0) if row else 0 for row in self.rows], float)
+        self._allocatable[resource], self._free[resource] = allocatable, free
+        return allocatable, free
+
+    def _write_columns(self, row: Row) -> None:
+        for resource, column in self._free.items():
+            column[row.index] = row.free.get(resource, 0)
+            self._allocatable[resource][row.index] = row.allocatable.get(resource, 0)
+
+    def _occupy(self, row: Row) -> None:
+        if not self._vacant:
+            self._widen(max(8, self.width // 32))
+        row.index = self._vacant.pop()
+        self.rows[row.index], self.live[row.index] = row, True
+        self.node_count += 1
+        self._names.insert(bisect_left(self._names, row.name), row.name)
+        self._order = self._name_positions = None
+
+    def _vacate(self, row: Row) -> None:
+        self.rows[row.index], self.live[row.index] = None, False
+        self._vacant.append(row.index)
+        self.node_count -= 1
+        del self._names[bisect_left(self._names, row.name)]
+        self._order, self._name_positions, row.index = None, None, -1
+        if not row.pods:
+            del self.row_named[row.name]
+
+    def _widen(self, more: int) -> None:
+        self._vacant = list(reversed(range(self.width, self.width + more)))
+        self.width += more
+        self.rows += [None] * more
+        self.live, self.zeros = np.pad(self.live, (0, more)), np.zeros(self.width)
+        for columns in (self._allocatable, self._free):
+            for resource, column in columns.items():
+                columns[resource] = np.pad(column, (0, more))
+        self.topologies.widen(self.width)
+        self._cache.clear(Reads.NODE)
+
+
+def _same_footprint(one: Pod, other: Pod) -> bool:
+    return one is other or (
+        one.shape is other.shape
+        and one.uid == other.uid
+        and one.claims == other.claims
+        and one.volumes == other.volumes
+        and one.deleting == other.deleting
+        and one.evicted == other.evicted
+        and one.started == other.started
+    )

@@ -1,0 +1,150 @@
+"""Node labels as columns, and counts per topology domain."""
+
+from collections.abc import Collection
+
+import numpy as np
+from numpy.typing import NDArray
+
+from asched.objects.selectors import Requirement, as_integer
+from asched.snapshot.columns import Column, Mask
+from asched.snapshot.row import Row
+
+_FEW_DOMAINS, _MOST_MASKS, _MOST_TOPOLOGIES = 16, 32, 2048
+
+
+class Topology:
+    """One label key: a number for each of its values, and each row's number. 0 means that the label is absent."""
+
+    def __init__(self, key: str, rows: Collection[Row], width: int) -> None:
+        """`rows` are those that have the label."""
+        values = [row.labels[key] if key else row.name for row in rows]
+        self.numbers = {value: number for number, value in enumerate(dict.fromkeys(values), 1)}
+        self.of_row = np.zeros(width, np.intp)
+        self.of_row[[row.index for row in rows]] = [self.numbers[value] for value in values]
+        self._masks: dict[bytes, Mask] = {}
+        self._integers: tuple[Mask, NDArray[np.int64]] | None = None
+
+    def update(self, index: int, value: str | None) -> None:
+        self._masks.clear()
+        self.of_row[index] = 0 if value is None else self.numbers.setdefault(value, len(self.numbers) + 1)
+
+    def rows_in(self, domains: Mask) -> Mask:
+        """Do not write to it. With a few domains, such as zones, the same few sets are asked for again and again."""
+        if len(domains) > _FEW_DOMAINS:
+            return domains.take(self.of_row)
+        if (rows := self._masks.get(key := domains.tobytes())) is None:
+            if len(self._masks) >= _MOST_MASKS:
+                self._masks.clear()
+            rows = self._masks[key] = domains.take(self.of_row)
+        return rows
+
+    def accepted(self, requirement: Requirement) -> Mask:
+        table = np.zeros(len(self.numbers) + 1, np.bool_)
+        if requirement.operator in ("Gt", "Lt"):
+            if (bound := as_integer(requirement.values[0])) is not None:
+                is_integer, integers = self._as_integers()
+                table[1:] = is_integer & (integers > bound if requirement.operator == "Gt" else integers < bound)
+        elif requirement.operator in ("Exists", "DoesNotExist"):
+            table[1:] = True
+        else:
+            table[[self.numbers[value] for value in requirement.values if value in self.numbers]] = True
+        if requirement.operator in ("NotIn", "DoesNotExist"):
+            table = ~table
+        return table.take(self.of_row)
+
+    def _as_integers(self) -> tuple[Mask, NDArray[np.int64]]:
+        """For each value: whether it is an integer, and which."""
+        if self._integers is None or len(self._integers[0]) != len(self.numbers):
+            parsed = [as_integer(value) for value in self.numbers]
+            is_integer = np.array([each is not None for each in parsed], np.bool_)
+            self._integers = is_integer, np.array([each or 0 for each in parsed], np.int64)
+        return self._integers
+
+
+class Topologies:
+    """A key's column is made on first use, from the rows that have the label. So a key that none has costs nothing."""
+
+    def __init__(self, width: int) -> None:
+        self._width = width
+        self._labelled: dict[str, set[Row]] = {}
+        self._made: dict[str, Topology] = {}
+        self._absent = Topology("", (), width)
+
+    def labelled(self, key: str) -> Collection[Row]:
+        """The rows that have the label. All have the empty key."""
+        return self._labelled.get(key, ())
+
+    def get(self, key: str) -> Topology:
+        topology = self._made.get(key)
+        # Values that no node has any more keep their numbers, until they are the majority.
+        if topology is None or len(topology.numbers) > 2 * self._width:
+            if key not in self._labelled:
+                return self._absent
+            if len(self._made) >= _MOST_TOPOLOGIES:
+                self._made.clear()
+            topology = self._made[key] = Topology(key, self._labelled[key], self._width)
+        return topology
+
+    def add(self, row: Row) -> None:
+        for key, value in (("", row.name), *row.labels.items()):
+            self._labelled.setdefault(key, set()).add(row)
+            if topology := self._made.get(key):
+                topology.update(row.index, value)
+
+    def remove(self, row: Row) -> None:
+        for key in ("", *row.labels):
+            self._labelled[key].remove(row)
+            if not self._labelled[key]:
+                del self._labelled[key]
+                self._made.pop(key, None)
+            elif topology := self._made.get(key):
+                topology.update(row.index, None)
+
+    def widen(self, width: int) -> None:
+        self._width = width
+        self._made.clear()
+        self._absent = Topology("", (), width)
+
+
+class Counts:
+    """How many of something each domain holds. A dense copy is kept only once there are many domains to copy."""
+
+    __slots__ = ("_dense", "_topology", "by_domain")
+    _FEW = 48
+
+    def __init__(self) -> None:
+        self.by_domain: dict[str | None, int] = {}
+        """Holds neither zeros nor the key None."""
+        self._dense: Column | None = None
+        self._topology: Topology | None = None
+
+    def add(self, domain: str | None, change: int) -> None:
+        if domain is None:
+            return
+        if count := self.by_domain.get(domain, 0) + change:
+            self.by_domain[domain] = count
+        else:
+            del self.by_domain[domain]
+        if self._dense is not None and self._topology is not None:
+            number = self._topology.numbers.get(domain, len(self._dense))
+            if number < len(self._dense):
+                self._dense[number] = count
+            else:
+                self._dense = None
+
+    def per_domain(self, topology: Topology) -> Column:
+        """Indexed by the topology's numbers. Do not write to it."""
+        dense = self._dense
+        if dense is None or self._topology is not topology or len(dense) <= len(topology.numbers):
+            dense = np.zeros(len(topology.numbers) + 1)
+            for domain, count in self.by_domain.items():
+                dense[topology.numbers[domain or ""]] = count
+            self._dense, self._topology = (dense, topology) if len(self.by_domain) > self._FEW else (None, None)
+        return dense
+
+    def per_row(self, topology: Topology) -> Column:
+        return self.per_domain(topology).take(topology.of_row)
+
+    def occupied(self, topology: Topology) -> Mask:
+        """The rows whose domain holds any. Do not write to it."""
+        return topology.rows_in(self.per_domain(topology) > 0)

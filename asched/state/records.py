@@ -1,0 +1,239 @@
+"""What LOG holds, and what the queue, the workers and the binder say to each other."""
+
+from sys import intern
+from typing import Any
+
+from msgspec.structs import replace
+
+from asched.objects.base import Deletion, Value
+from asched.objects.node import Node
+from asched.objects.pod import Failure, Pod, Shape, VolumeChoices
+from asched.objects.policy import (
+    Namespace,
+    PodDisruptionBudget,
+    PriorityClass,
+    ReplicaSet,
+    ReplicationController,
+    RuntimeClass,
+    Service,
+    StatefulSet,
+)
+from asched.objects.reports import NodeReport, PodReport, Release, Spare
+from asched.objects.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
+
+INTAKE, NODES, BINDER = WRITERS = ("intake", "nodes", "binder")
+
+
+class Tagged(Value, frozen=True, tag=True):
+    """The class name is stored, so it must not change."""
+
+
+class Bind(Tagged, frozen=True):
+    key: str
+    uid: str
+    node: str
+    volumes: VolumeChoices = ()
+    rationale: bytes = b""
+
+
+class Fail(Tagged, frozen=True):
+    """An attempt that placed nothing, though it may have found victims."""
+
+    key: str
+    uid: str
+    failure: Failure
+    nominated: str = ""
+    victims: tuple[tuple[str, str], ...] = ()
+    """Their keys and uids."""
+    violations: int = 0
+    """How many of them no disruption budget allowed for."""
+
+
+class WorkerHeartbeat(Value, frozen=True):
+    """A worker is alive and has caught up."""
+
+    worker: str
+    leaving: bool = False
+    stuck_on: str = ""
+    """The pod whose attempt is about to outlast its loan."""
+
+
+class Loan(Value, frozen=True):
+    """Pods lent to one worker for one attempt each."""
+
+    token: str
+    worker: str
+    position: int
+    """The worker reads LOG at least this far first."""
+    pods: list[str]
+    earlier: list[str]
+    """The worker's loans that are still open. It forgets what it assumed for any other."""
+    worker_index: int = 0
+    """Differs between workers, so that their round robins do."""
+
+
+class Proposal(Value, frozen=True):
+    token: str
+    worker: str
+    position: int
+    """How far the worker had read LOG."""
+    configuration: str
+    steps: list[Bind | Fail]
+
+
+class Outcome(Tagged, frozen=True):
+    """Ends a loan. Its pods that have no step here are tried again at once."""
+
+    token: str
+    judged: int
+    """The worker's position."""
+    checked: int
+    """The binder's position: every binding here obeys the rules of the cluster as it was then."""
+    steps: list[Bind | Fail]
+    tried: int
+    """How many steps the worker proposed."""
+
+
+class Evict(Tagged, frozen=True):
+    """A taint drove a pod off its node."""
+
+    key: str
+    uid: str
+    node: str
+    taint: str
+    lost: bool
+    """The node is silent, so no report will come and the pod ends here."""
+
+
+class NodeChange(Tagged, frozen=True):
+    """A known node as it is now. Its images, most of its size, seldom change: it lists only those that did."""
+
+    node: Node
+    images_gone: list[str]
+
+    @classmethod
+    def between(cls, old: Node, new: Node) -> "NodeChange":
+        before, after = old.status.images, new.status.images
+        differing = sorted(before.items() ^ after.items())
+        changed = {name: after[name] for name, _ in differing if name in after}
+        gone = [name for name, _ in differing if name not in after]
+        return cls(replace(new, status=replace(new.status, images=changed)), gone)
+
+    def applied_to(self, old: Node) -> Node:
+        images = old.status.images | {intern(name): size for name, size in self.node.status.images.items()}
+        for name in self.images_gone:
+            images.pop(name, None)
+        return replace(self.node, status=replace(self.node.status, images=images))
+
+
+class Liveness(Tagged, frozen=True):
+    """A node began or ceased to send heartbeats."""
+
+    node: str
+    silent: bool
+
+
+class SilenceConfirmed(Tagged, frozen=True, tag="RollCall"):
+    """The nodes service has been listening for a whole grace time, so the nodes marked silent really are."""
+
+
+class Sweep(Tagged, frozen=True):
+    """Forget what ended before these times. They are in LOG so that every follower forgets the same."""
+
+    finished_before: float
+    departed_before: float
+    nodes: tuple[str, ...] = ()
+    """Deleted nodes that no pod is left on."""
+
+
+class Adopt(Tagged, frozen=True):
+    """From `asched recover`: a pod's node has been told of a decision that LOG has lost."""
+
+    key: str
+    uid: str
+    node: str
+    binding: int
+    """The sequence of its binding, or 0 if only its eviction was lost."""
+    cause: str = ""
+    """That of its eviction, if it has had one."""
+    volumes: VolumeChoices = ()
+
+
+class Renumber(Tagged, frozen=True):
+    """Outputs that LOG has lost were published as `agreed + 1` to `stored`, so its own after `agreed` follow those."""
+
+    of_events: bool
+    agreed: int
+    stored: int
+
+
+Stored = (
+    Pod
+    | Node
+    | Namespace
+    | Service
+    | ReplicationController
+    | ReplicaSet
+    | StatefulSet
+    | PriorityClass
+    | RuntimeClass
+    | PodDisruptionBudget
+    | PersistentVolume
+    | PersistentVolumeClaim
+    | StorageClass
+    | CSINode
+)
+Record = (
+    Stored
+    | Deletion
+    | NodeChange
+    | NodeReport
+    | PodReport
+    | Release
+    | Spare
+    | Outcome
+    | Evict
+    | Liveness
+    | SilenceConfirmed
+    | Sweep
+    | Adopt
+    | Renumber
+)
+
+
+class Entry(Value, frozen=True):
+    writer: str
+    """One of `WRITERS`."""
+    author: str
+    """Names one term of office of one process."""
+    time: float
+    """LOG's own clock, by which things expire. It runs on steadily when the wall clock jumps."""
+    records: list[Record]
+    cursor: int = 0
+    """Intake and nodes: the last inbox message covered. The binder: the last decision known to be published."""
+    skip: int = 0
+    """How many items of the next inbox message are covered too, when one message fills several entries."""
+    after_nodes: int = 0
+    """Intake: these pods wait until LOG covers the node inbox this far."""
+    noticed: int = 0
+    """The binder: the last event known to be published."""
+    owner: str = ""
+    """Intake and nodes: whose input alone the inbox takes, if anyone has claimed it."""
+    wall_time: float = 0
+    """What the writer's wall clock said, for people to read. Format 1 has only `time`."""
+    stamp: int = 0
+    """Intake and nodes: that of the last inbox message covered, in whole or in part."""
+    rejected: int = 0
+    """Intake and nodes: the position of the last rejection that this writer stored."""
+
+
+def store_shape(value: Any) -> bytes:
+    """msgspec's `enc_hook` for anything that holds pods."""
+    if isinstance(value, Shape):
+        return value.stored
+    raise NotImplementedError(type(value))
+
+
+def load_shape(_: type, stored: bytes) -> Shape:
+    """The matching `dec_hook`."""
+    return Shape.load(stored)
