@@ -1,4 +1,4 @@
-"""docs/operations.md and Prometheus's configuration keep up with the code."""
+"""docs/operations.md and Prometheus's configuration keep up with the code, and the pages' links lead somewhere."""
 
 import re
 from pathlib import Path
@@ -15,6 +15,11 @@ from asched_services.runtime import metrics
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/operations.md").read_text()
+PAGES = [
+    *(ROOT / name for name in ("README.md", "CHANGELOG.md")),
+    *(ROOT / folder / "README.md" for folder in ("benchmarks", "conformance", "examples")),
+    *sorted(ROOT.glob("docs/*.md")),
+]
 [GROUP] = yaml.safe_load((ROOT / "services/deploy/alerts.yml").read_text())["groups"]
 
 METRICS = {
@@ -30,7 +35,7 @@ OPTIONS = {
 @pytest.mark.parametrize(
     ("pattern", "names"),
     [
-        pytest.param(r"`(--[a-z-]+)`", OPTIONS | {"--seed"}, id="options"),
+        pytest.param(r"`(--[a-z-]+)`", OPTIONS, id="options"),
         pytest.param(r"`((?:asched|scheduler|rest_client)_\w+)`", METRICS, id="metrics"),
         pytest.param(r"`(Asched\w+)`", {rule["alert"] for rule in GROUP["rules"]}, id="alerts"),
     ],
@@ -54,3 +59,17 @@ def test_prometheus_scrapes_each_service_of_the_compose_file():
     services = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"]
     [job] = yaml.safe_load((ROOT / "services/deploy/prometheus.yml").read_text())["scrape_configs"]
     assert set(job["dns_sd_configs"][0]["names"]) == {name for name, each in services.items() if "build" in each}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_each_link_leads_to_a_file_and_a_heading(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE)
+            assert anchor in {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}, path
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
