@@ -80,14 +80,16 @@ async def test_a_taint_evicts_and_the_room_is_held_until_the_node_reports_the_en
 
 
 async def test_a_finished_pod_can_be_queried_for_the_stated_time_and_then_goes(client):
-    done = await placed(client, "brief", "done")
-    reported_at = anyio.current_time()
-    receipt, seen = await client.report_pod(done, "Succeeded", message="all done"), set()
+    seen = set()
     with anyio.fail_after(PATIENCE_S):
-        while found := (await client.pods(name="done", after=receipt)).items:
-            seen.add((found[0].status.phase, found[0].status.message))
-            await anyio.sleep(0.05)
-    assert seen <= {("Succeeded", "all done")}, "it is empty only if the first answer took all that time"
+        while not seen:  # On a busy machine, the first answer about a pod may come after it has gone.
+            done = await placed(client, "brief", "done")
+            reported_at = anyio.current_time()
+            receipt = await client.report_pod(done, "Succeeded", message="all done")
+            while found := (await client.pods(name="done", after=receipt)).items:
+                seen.add((found[0].status.phase, found[0].status.message))
+                await anyio.sleep(0.05)
+    assert seen == {("Succeeded", "all done")}
     assert anyio.current_time() - reported_at >= KEEP_FINISHED_S
     with pytest.raises(NotFoundError):
         await client.wait(done)
