@@ -1,25 +1,15 @@
 """What LOG holds, and what the queue, the workers and the binder say to each other."""
 
 from sys import intern
-from typing import Any
+from typing import TYPE_CHECKING, Any, Union
 
 from msgspec.structs import replace
 
-from asched.objects.base import Deletion, Value
+from asched.objects.base import Deletion, Object, Value
 from asched.objects.node import Node
-from asched.objects.pod import Failure, Pod, Shape, VolumeChoices
-from asched.objects.policy import (
-    Namespace,
-    PodDisruptionBudget,
-    PriorityClass,
-    ReplicaSet,
-    ReplicationController,
-    RuntimeClass,
-    Service,
-    StatefulSet,
-)
+from asched.objects.parse import KINDS
+from asched.objects.pod import Failure, Shape, VolumeChoices
 from asched.objects.reports import NodeReport, PodReport, Release, Spare
-from asched.objects.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
 
 INTAKE, NODES, BINDER = WRITERS = ("intake", "nodes", "binder")
 
@@ -167,22 +157,10 @@ class Renumber(Tagged, frozen=True):
     stored: int
 
 
-Stored = (
-    Pod
-    | Node
-    | Namespace
-    | Service
-    | ReplicationController
-    | ReplicaSet
-    | StatefulSet
-    | PriorityClass
-    | RuntimeClass
-    | PodDisruptionBudget
-    | PersistentVolume
-    | PersistentVolumeClaim
-    | StorageClass
-    | CSINode
-)
+if TYPE_CHECKING:
+    Stored = Object
+else:
+    Stored = Union[*(kind.record for kind in KINDS.values())]
 Record = (
     Stored
     | Deletion

@@ -10,7 +10,7 @@ import msgspec
 
 from asched.objects.errors import InvalidError
 from asched.objects.node import Node
-from asched.objects.parse import parse_manifest
+from asched.objects.parse import KINDS, parse_manifest
 from asched.workloads import controllers
 from asched.workloads.schema import Manifest, Workload, is_workload, parse_workload
 
@@ -21,7 +21,6 @@ _BYTES_PER_OBJECT = 128  # The kind and the name, which a template lacks.
 
 _Key = tuple[str, str, str]  # Kind, namespace, name.
 
-_KEPT = ("ReplicaSet", "ReplicationController", "StatefulSet")  # Default spreading reads their selectors.
 _CONTROLLERS = {
     "Deployment": controllers.deployment,
     "ReplicaSet": controllers.replicas,
@@ -57,7 +56,7 @@ def expand(
     """Replaces each workload with what its controller would create, unless the input holds its pods already.
 
     Each manifest comes with the document that it is, or was made from. ReplicaSets, ReplicationControllers and
-    StatefulSets stay in the result, as does all that is no workload.
+    StatefulSets stay in the result, since default spreading reads their selectors. So does all that is no workload.
 
     A DaemonSet gets a pod for each node that it may run on, of the input or of `nodes`. If the input holds pods of
     the DaemonSet, only the nodes that are new to the input get one.
@@ -65,7 +64,7 @@ def expand(
     held = _Held(documents, nodes)
     plans = _plans(documents, held, warn)
     for index, document in enumerate(documents):
-        if not is_workload(document.manifest) or document.manifest["kind"] in _KEPT:
+        if not is_workload(document.manifest) or document.manifest["kind"] in KINDS:
             yield document, document.manifest
         if plan := plans.get(index):
             yield from ((document, each) for each in plan.objects if _key(each) not in held.keys)

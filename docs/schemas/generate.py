@@ -40,9 +40,10 @@ def _of_kind(*kinds):
     return _having(kind={"enum": list(kinds)})
 
 
-def _inbox(kinds):
+def _inbox(entries):
     """A manifest, a watch event, or a list of either."""
-    (identity, *bodies), definitions = msgspec.json.schema_components([Manifest, *(KINDS[k].schema for k in kinds)])
+    kinds = [entry.name for entry in entries]
+    (identity, *bodies), definitions = msgspec.json.schema_components([Manifest, *(each.schema for each in entries)])
     named = _having(metadata={"required": ["name"]})
     by_kind = [{"if": _of_kind(kind), "then": body} for kind, body in zip(kinds, bodies, strict=True)]
     # In a list that names their kind, items need not.
@@ -76,7 +77,8 @@ def _report():
 def files():
     """The text of each, by name."""
     schemas = {name: msgspec.json.schema(struct) for name, struct in MESSAGES.items()}
-    schemas |= {"pods": _inbox([kind for kind in KINDS if kind != "Node"]), "nodes": _inbox(["Node"])}
+    schemas["pods"] = _inbox([kind for kind in KINDS.values() if kind.name != "Node"])
+    schemas["nodes"] = _inbox([KINDS["Node"]])
     schemas["report"] = _report()
     return {f"{name}.json": json.dumps({"$schema": DIALECT} | each, indent=2) + "\n" for name, each in schemas.items()}
 

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Raw, Struct, inspect
 
 from asched.bus.client.session import to_json
-from asched.objects.parse import KINDS
+from asched.objects.parse.kinds import Kind, find_kind
 
 _ENCODED_COPIES = re.compile(
     r".*/last-applied(-configuration)?|objectset\.rio\.cattle\.io/applied|kapp\.k14s\.io/original(-diff)?"
@@ -23,6 +23,7 @@ _ENCODED_COPIES = re.compile(
 
 class _Head(Struct):
     kind: Any = None
+    api_version: Any = msgspec.field(default=None, name="apiVersion")
     object: Raw = Raw()
 
 
@@ -45,7 +46,7 @@ class _Annotations:
     def __init__(self, given: object) -> None:
         if isinstance(given, dict):
             given = {key: value for key, value in given.items() if not _repeats_manifest(key, value)}
-        self.plugin_inputs = [] if isinstance(given, list) else given
+        self.value = [] if isinstance(given, list) else given
 
 
 def pruned(manifest: Mapping[str, Any], kind: str = "") -> bytes:
@@ -57,8 +58,8 @@ def pruned(manifest: Mapping[str, Any], kind: str = "") -> bytes:
     try:
         head = _read_head(data)
         is_event = bytes(head.object).startswith(b"{")
-        named = (_read_head(head.object) if is_event else head).kind or kind
-        known = named if isinstance(named, str) and named in KINDS else ""
+        named = _read_head(head.object) if is_event else head
+        known = find_kind(named.kind or kind, named.api_version)
         return _encode(_decoder(known, is_event).decode(data))
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"it cannot be sent as JSON: {error}") from None
@@ -79,14 +80,14 @@ def _repeats_manifest(key: str, value: object) -> bool:
 
 
 @cache
-def _decoder(kind: str, is_event: bool) -> msgspec.json.Decoder[Any]:
+def _decoder(kind: Kind | None, is_event: bool) -> msgspec.json.Decoder[Any]:
     envelope = dict.fromkeys(("kind", "type", "items", "object"), _any_value())
     if kind:
-        fields = _fields(inspect.type_info(KINDS[kind].schema))
+        fields = _fields(inspect.type_info(kind.schema))
     else:
         identity = _object(dict.fromkeys(("namespace", "name", "uid"), _any_value()))
         fields = {"apiVersion": _any_value(), "metadata": _any_value(identity)}
-    if kind == "Node":
+    if kind and kind.name == "Node":
         fields["status"] = Raw  # A plugin may read any field of it.
     schema = _object(envelope | fields)
     if is_event:
@@ -129,4 +130,4 @@ def _object(fields: dict[str, Any]) -> Any:
 
 
 _read_head = msgspec.json.Decoder(_Head).decode
-_encode = msgspec.json.Encoder(enc_hook=lambda annotations: annotations.plugin_inputs).encode
+_encode = msgspec.json.Encoder(enc_hook=lambda annotations: annotations.value).encode

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from typing import Any
 
 from msgspec import UNSET, Raw, Struct, UnsetType, field
 
@@ -10,7 +11,7 @@ from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_choice, check_name
 from asched.objects.nesting import seems_deeper
-from asched.objects.parse.manifest import KINDS, parse_deletion, parse_manifest
+from asched.objects.parse.kinds import find_kind, kind_of
 from asched.objects.parse.node import NodeManifest
 from asched.objects.parse.plugin_inputs import PluginInputs
 from asched.objects.parse.pod import PHASES
@@ -34,6 +35,7 @@ class Refusal(Struct, frozen=True):
 
 class _Envelope(Schema):
     kind: str | None = None
+    api_version: Any = None
     type: str | None = None
     object: Raw = _ABSENT
     items: list[Raw] | UnsetType | None = UNSET
@@ -60,7 +62,7 @@ def parse_message(data: bytes, *, nodes: bool, inputs: PluginInputs | None = Non
 
 
 def _parse_item(
-    item: bytes | Raw, envelope: _Envelope | None, kind: str, nodes: bool, inputs: PluginInputs | None
+    item: bytes | Raw, envelope: _Envelope | None, listed_kind: str, nodes: bool, inputs: PluginInputs | None
 ) -> Object | Refusal:
     try:
         envelope = envelope or read(item, _Envelope)
@@ -71,10 +73,10 @@ def _parse_item(
             deleted = check_choice(event, EVENT_TYPES, "type") == "DELETED"
         elif envelope.type in EVENT_TYPES:
             raise InvalidError("object", "is required")
-        kind = envelope.kind or kind
-        if kind in KINDS and (kind == "Node") != nodes:
-            raise InvalidError("kind", f"a {kind} belongs on the {'pods' if nodes else 'nodes'} subject")
-        return parse_deletion(kind, item) if deleted else parse_manifest(kind, item, as_kubelet=True, inputs=inputs)
+        kind = kind_of(envelope.kind or listed_kind, envelope.api_version)
+        if (kind.name == "Node") != nodes:
+            raise InvalidError("kind", f"a {kind.name} belongs on the {'pods' if nodes else 'nodes'} subject")
+        return kind.parse_deletion(item) if deleted else kind.parse(item, as_kubelet=True, inputs=inputs)
     except InvalidError as error:
         return Refusal(error, _identify(item))
 
@@ -168,7 +170,7 @@ def _identify(item: bytes | Raw) -> dict[str, str]:
     with suppress(InvalidError):
         found = read(item, _Identified)
         fields = {"kind": found.kind} | {key: getattr(found.metadata, key) for key in ("namespace", "name", "uid")}
-        if isinstance(found.kind, str) and found.kind in KINDS and KINDS[found.kind].namespaced:
+        if (kind := find_kind(found.kind, None)) and kind.namespaced:
             fields["namespace"] = fields["namespace"] or "default"
         return {key: value[:253] for key, value in fields.items() if isinstance(value, str)}
     return {}

@@ -76,10 +76,6 @@ class Manifest(Schema):
     metadata: Metadata = msgspec.field(default_factory=Metadata)
     api_version: str = ""
 
-    def check_group(self) -> None:
-        if self.api_version != "v1" and is_custom(self.api_version):
-            raise InvalidError("apiVersion", f"{quote(self.api_version)} is a custom resource's, not Kubernetes' own")
-
 
 _decoder: Callable[[type], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
 

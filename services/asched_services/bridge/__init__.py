@@ -24,7 +24,7 @@ from asched_services.bridge.mirror import Mirror
 from asched_services.bridge.ownership import Claim
 from asched_services.bridge.publishing import Publisher
 from asched_services.bridge.stripping import Stripper
-from asched_services.bridge.watching import Watcher, wait_for_access
+from asched_services.bridge.watching import Watcher, served_path
 from asched_services.runtime.service import Context
 
 __all__ = ["serve"]
@@ -41,7 +41,7 @@ async def serve(context: Context) -> None:
         logger.warning("The configuration has no profile %a, so that scheduler name's pods will wait", name)
     async with connect(Credentials(settings.bridge.kubeconfig), configuration.qps, configuration.burst) as api:
         for kind in KINDS:  # So that ready means that the credentials and rights are good.
-            await wait_for_access(api, kind)
+            await served_path(api, kind)
         async with Client(settings.access, prefix=context.names.prefix, timeout=inf) as client, context.leading():
             try:
                 async with anyio.create_task_group() as tasks:

@@ -8,7 +8,6 @@ from typing import Any
 
 import anyio
 
-from asched_services.bridge import paths
 from asched_services.bridge.api import Api, ApiServerError
 from asched_services.bridge.stripping import SeenPod
 from asched_services.bridge.throttle import Lane, pauses
@@ -67,7 +66,8 @@ class Recorder:
 
     async def _write(self, event: dict[str, Any]) -> str:
         """Returns why it could not."""
-        path, trouble = paths.collection("Event", event["metadata"]["namespace"]), ""
+        path = f"/apis/events.k8s.io/v1/namespaces/{event['metadata']['namespace']}/events"
+        trouble = ""
         for pause_s in islice(pauses(), _ATTEMPTS):
             try:
                 await self._api.send(Lane.EVENTS, "POST", path, event)

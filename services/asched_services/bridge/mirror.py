@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from asched.bus.signal import Signal
 from asched.objects.base import Object
-from asched.objects.parse import KINDS, parse_manifest
+from asched.objects.parse import KINDS
 from asched_services.bridge.stripping import Seen, SeenPod
 
 T = TypeVar("T", bound=Object)
@@ -56,7 +56,7 @@ class Mirror:
 
     def parsed(self, kind: type[T], key: str) -> T | None:
         manifest = self.manifest(kind.__name__, key)
-        parsed = parse_manifest(kind.__name__, manifest) if manifest else None
+        parsed = KINDS[kind.__name__].parse(manifest) if manifest else None
         return parsed if isinstance(parsed, kind) else None
 
     def manifest(self, kind: str, key: str) -> bytes:

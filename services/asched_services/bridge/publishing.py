@@ -7,9 +7,10 @@ import anyio
 from msgspec import json
 
 from asched.bus.client import FullError, Receipt
-from asched.bus.client.batches import deletion, listed
+from asched.bus.client.batches import listed
 from asched.bus.names import Names
 from asched.bus.signal import clock
+from asched.objects.parse import KINDS
 from asched_services.bridge.mirror import Backlog, Mirror, Name, Stage
 from asched_services.bridge.ownership import Claim
 
@@ -35,7 +36,8 @@ def messages(mirror: Mirror, stage: Stage, names: list[Name]) -> Iterator[tuple[
 
 def _deletion(kind: str, key: str) -> bytes:
     namespace, _, name = key.rpartition("/")
-    return json.encode(deletion({"kind": kind, "metadata": {"namespace": namespace, "name": name}}))
+    head = {"apiVersion": KINDS[kind].api_versions[0], "kind": KINDS[kind].name}
+    return json.encode({"type": "DELETED", "object": head | {"metadata": {"namespace": namespace, "name": name}}})
 
 
 class Publisher:

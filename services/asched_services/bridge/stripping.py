@@ -31,7 +31,8 @@ OWN_PRIORITY_CLASS = "asched-system"
 
 # Items of a list come without their kind. These put it back.
 _SCHEMAS: dict[str, Any] = {
-    name: msgspec.defstruct(name, [], bases=(kind.schema,), tag_field="kind", tag=name) for name, kind in KINDS.items()
+    record: msgspec.defstruct(record, [], bases=(kind.schema,), tag_field="kind", tag=kind.name)
+    for record, kind in KINDS.items()
 }
 _encode = msgspec.json.Encoder().encode
 

@@ -10,6 +10,7 @@ from msgspec import Raw
 
 from asched.bus.signal import clock
 from asched.objects.errors import InvalidError
+from asched.objects.parse import KINDS
 from asched.objects.parse.schema import Schema
 from asched_services.bridge import paths
 from asched_services.bridge.api import Api, ApiServerError, Status
@@ -24,7 +25,9 @@ PAGE = 500
 _UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}  # One that ends is seen as deleted.
 _WATCH_S = (300, 600)
 _STEADY_S = 10
-_OUT_OF_STEP = (410, 504)  # Our version is older than any that the server keeps, or newer than any that it has.
+_LOOK_AGAIN_S = 30
+"""How often an optional kind that is not served is looked for."""
+_OUT_OF_STEP = (404, 410, 504)  # The kind is gone, or our version is older or newer than any that the server has.
 
 
 class _PageMetadata(Schema):
@@ -45,20 +48,32 @@ class _Event(Schema):
 _decode_page, _decode_event = msgspec.json.Decoder(_Page).decode, msgspec.json.Decoder(_Event).decode
 
 
-async def wait_for_access(api: Api, kind: str) -> None:
-    for pause_s in pauses():
-        try:
-            await api.send(Lane.READS, "GET", f"{paths.collection(kind)}?limit=1")
-        except ApiServerError as error:
-            logger.warning("Cannot list %s yet: %s", kind, error)
-            await anyio.sleep(pause_s)
-        else:
-            return
+async def served_path(api: Api, kind: str) -> str | None:
+    """The kind's collection, in the first version that the API server has. None for an optional kind that it lacks.
+
+    It waits until the server answers and allows the listing.
+    """
+    entry = KINDS[kind]
+    waits = pauses()
+    while True:
+        for api_version in entry.api_versions:
+            path = paths.collection(kind, api_version=api_version)
+            try:
+                await api.send(Lane.READS, "GET", f"{path}?limit=1")
+                return path
+            except ApiServerError as error:
+                if (refusal := error).status != 404:
+                    break
+        if entry.optional and refusal.status == 404:
+            return None
+        logger.warning("Cannot list %s yet: %s", kind, refusal)
+        await anyio.sleep(next(waits))
 
 
 class Watcher:
     def __init__(self, api: Api, kind: str, stripper: Stripper, mirror: Mirror) -> None:
         self._api, self._kind, self._stripper, self._mirror = api, kind, stripper, mirror
+        self._collection = ""
         self._version = ""
         self.listed = anyio.Event()
 
@@ -68,6 +83,7 @@ class Watcher:
             began, version = clock(), self._version
             try:
                 if not self._version:
+                    await self._find_collection()
                     await self._list()
                 await self._api.watch(self._watch_path(), self._on_event)
                 if version not in ("", self._version):  # The server also ends a watch that is busy and falls behind.
@@ -82,6 +98,17 @@ class Watcher:
             if clock() > began + _STEADY_S:
                 waits = pauses()
             await anyio.sleep(next(waits))
+
+    async def _find_collection(self) -> None:
+        """Until the API server serves an optional kind, it counts as empty."""
+        while (path := await served_path(self._api, self._kind)) is None:
+            if self._collection or not self.listed.is_set():
+                logger.info("The cluster does not serve %s, which counts as empty until it does", self._kind)
+            self._collection = ""
+            self._mirror.replace(self._kind, ())
+            self.listed.set()
+            await anyio.sleep(_LOOK_AGAIN_S)
+        self._collection = path
 
     async def _list(self) -> None:
         """It names no version, and so is never older than what a predecessor saw. The mirror gets it whole."""
@@ -116,4 +143,4 @@ class Watcher:
         return self._path(query | {"timeoutSeconds": str(random.randint(*_WATCH_S))})
 
     def _path(self, query: dict[str, str]) -> str:
-        return f"{paths.collection(self._kind)}?{urlencode(query | _UNFINISHED if self._kind == 'Pod' else query)}"
+        return f"{self._collection}?{urlencode(query | _UNFINISHED if self._kind == 'Pod' else query)}"

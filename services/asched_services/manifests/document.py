@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from asched.objects.parse.kinds import Kind, find_kind
 from asched.objects.parse.schema import is_custom
 from asched_services.manifests.lines import line_of
 
@@ -68,6 +69,10 @@ class Document:
     @property
     def is_custom(self) -> bool:
         return is_custom(str(self.object.get("apiVersion", "")))
+
+    @property
+    def known_kind(self) -> Kind | None:
+        return find_kind(self.kind, self.object.get("apiVersion"))
 
     def error(self, path: str, cause: str) -> InputError:
         """About a field of the object. If a workload made the object, about the field there."""

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-from asched.objects.parse import KINDS
+from asched.objects.parse.kinds import KIND_NAMES
 from asched.workloads import schema as workload
 from asched_services.manifests.document import Document, InputError, Manifest, Source
 from asched_services.manifests.json_reader import parse_json
@@ -20,7 +20,7 @@ _STDIN = "-"
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
 _KIND = re.compile(r"[A-Z][A-Za-z0-9-]*")
 _KIND_SPELLINGS = {
-    spelling.lower(): spelling for kind in ("", *KINDS, *workload.KINDS) for spelling in (kind, f"{kind}List")
+    spelling.lower(): spelling for kind in ("", *KIND_NAMES, *workload.KINDS) for spelling in (kind, f"{kind}List")
 }
 _STARTS_AS_JSON = re.compile(rb"[^!-~]*[\[{]")
 """The first visible ASCII character is a brace or a bracket."""

@@ -13,7 +13,7 @@ from typing import Any, get_args
 from msgspec import Struct
 from msgspec.structs import fields
 
-from asched.objects.parse import KINDS
+from asched.objects.parse.kinds import KIND_NAMES
 from asched.objects.parse.pod import PodSpec
 from asched.objects.parse.selectors import LabelSelector
 from asched.objects.parse.storage import ClaimSpec
@@ -64,13 +64,13 @@ def likely_mistakes(document: Document, *, deleting: bool = False) -> Iterator[I
     manifest, kind, found = document.object, document.kind, _Found()
     if workload.is_workload(manifest):
         _walk(manifest, workload.Workload, kind, "", found)
-    elif kind in KINDS and not document.is_custom:
-        _walk(manifest, KINDS[kind].schema, kind, "", found)
+    elif known := document.known_kind:
+        _walk(manifest, known.schema, kind, "", found)
         status = manifest.get("status", {})
         is_bare = isinstance(status, dict) and not (status.get("allocatable") or status.get("capacity"))
         if kind == "Node" and is_bare and not (deleting or document.is_deletion):
             found.append(("status.allocatable", "is missing, so only pods that request nothing will fit"))
-    elif not document.is_custom and (meant := _nearest(kind, (*KINDS, *workload.KINDS), 0.85)):
+    elif not document.is_custom and (meant := _nearest(kind, (*KIND_NAMES, *workload.KINDS), 0.85)):
         found.append(("kind", f"is not known, so this is ignored; did you mean {meant}?"))
     return (document.error(field, cause) for field, cause in found)
 

@@ -4,7 +4,7 @@ import re
 
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
-from asched.objects.parse import KINDS, PluginInputs, parse_deletion, parse_manifest
+from asched.objects.parse import PluginInputs, parse_deletion, parse_manifest
 from asched.objects.parse.envelope import EVENT_TYPES
 from asched.workloads.schema import is_workload
 from asched_services.manifests.document import Document, InputError
@@ -14,7 +14,7 @@ _NEEDS_QUOTES = re.compile(r"expected str, got (int|float|bool)")
 
 def is_relevant(document: Document) -> bool:
     """Whether it bears on placement. A watch event without a kind passes, to be refused by `to_object`."""
-    return not document.is_custom and (document.kind in KINDS or not document.kind or is_workload(document.manifest))
+    return bool(document.known_kind) or is_workload(document.manifest) or not (document.kind or document.is_custom)
 
 
 def to_object(document: Document, inputs: PluginInputs | None = None) -> Object:

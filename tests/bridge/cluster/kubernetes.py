@@ -55,10 +55,16 @@ class Kubernetes(ControlPlane):
         self.processes.stop("kube-controller-manager")
         self.processes.stop("kube-apiserver")
 
-    def start_api_server(self):
-        self._spawn("kube-apiserver", *self._api_arguments)
+    def start_api_server(self, *options):
+        usual = self._api_arguments
+        self._spawn("kube-apiserver", *usual, *options)
+        self._api_arguments = usual
         wait_for("kube-apiserver to answer", self._answers, limit_s=120, every_s=0.2)
         self._start_controller()
+
+    def is_ready(self):
+        command = [self.programs / "kubectl", "--kubeconfig", self.kubeconfig, "get", "--raw", "/readyz"]
+        return subprocess.run(command, capture_output=True, check=False).returncode == 0
 
     def kubectl(self, *arguments):
         command = [self.programs / "kubectl", "--kubeconfig", self.kubeconfig, "--cache-dir", self.dir, *arguments]
