@@ -23,8 +23,6 @@ from asched.objects.parse.plugin_inputs import PluginInputs, union
 from asched.plugin.adapter import Adapter
 from asched.plugins.builtin import DefaultPreemption, SchedulingGates
 
-__all__ = ["Configuration", "ConfigurationError", "load_configuration"]
-
 _DEFAULT_QPS, _DEFAULT_BURST = 50.0, 100
 
 
@@ -42,7 +40,7 @@ class Configuration:
     digest: str
     """Equal, in every process, where the same names run the same plugins with the same weights and args."""
     plugin_inputs: PluginInputs | None
-    """What parsing must keep for the users' plugins of all profiles."""
+    """What parsing must store for the users' plugins of all profiles."""
 
 
 class ConfigurationError(ValueError):
@@ -61,7 +59,8 @@ def load_configuration(source: Mapping[str, Any] | None = None) -> Configuration
     profiles: dict[str, Profile] = {}
     effective: dict[str, object] = {}
     for index, each in enumerate(schema.profiles or BUILT_IN_PROFILES):
-        name, field = each.scheduler_name or "", f"profiles[{index}]"
+        name = each.scheduler_name or ""
+        field = f"profiles[{index}]"
         if each.scheduler_name is None and len(schema.profiles) == 1:
             name = DEFAULT_NAME
         _check_scheduler_name(name, profiles, faults, f"{field}.schedulerName")
@@ -80,7 +79,7 @@ def load_configuration(source: Mapping[str, Any] | None = None) -> Configuration
         qps=math.inf if connection.qps < 0 else connection.qps or _DEFAULT_QPS,
         burst=connection.burst or _DEFAULT_BURST,
         digest=_digest(effective),
-        plugin_inputs=union(*(_kept_for(profile) for profile in profiles.values())),
+        plugin_inputs=union(*(_inputs_of(profile) for profile in profiles.values())),
     )
 
 
@@ -136,7 +135,7 @@ def _guarded(filters: list[FrameworkPlugin], scorers: list[FrameworkPlugin]) -> 
             yield plugin
 
 
-def _kept_for(profile: Profile) -> PluginInputs | None:
+def _inputs_of(profile: Profile) -> PluginInputs | None:
     plugins = (*profile.filters, *(plugin for plugin, _ in profile.scorers))
     return union(*(plugin.plugin_inputs for plugin in plugins if isinstance(plugin, Adapter)))
 

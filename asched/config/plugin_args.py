@@ -8,8 +8,6 @@ from asched.config.strict import Faults
 from asched.framework.plugin import Args, FrameworkPlugin
 from asched.objects.errors import quote
 
-__all__ = ["make_plugins"]
-
 
 def make_plugins(
     enabled: Iterable[type[FrameworkPlugin]],
@@ -18,7 +16,7 @@ def make_plugins(
     faults: Faults,
     field: str,
 ) -> dict[type[FrameworkPlugin], tuple[FrameworkPlugin, Args]]:
-    """Those whose args are sound. As upstream, the args of a plugin that is not enabled are checked too."""
+    """The plugins whose args are sound. As upstream, the args of a plugin that is not enabled are checked too."""
     given: dict[type[FrameworkPlugin], tuple[PluginConfig, str]] = {}
     for index, config in enumerate(configs):
         plugin = names.find(config.name, f"{field}[{index}].name")
@@ -38,7 +36,8 @@ def make_plugins(
 
 
 def _read_args(plugin: type[FrameworkPlugin], config: PluginConfig, faults: Faults, field: str) -> Args | None:
-    source, before = dict(config.args), len(faults.errors)
+    source = dict(config.args)
+    before = len(faults.errors)
     for key, expected in (("apiVersion", API_VERSION), ("kind", f"{plugin.name}Args")):
         if key not in plugin.args_type.__struct_encode_fields__ and source.pop(key, None) not in (None, expected):
             faults.add(f"{field}.{key}", f"must be {expected}")

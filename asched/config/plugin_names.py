@@ -4,16 +4,13 @@ import pkgutil
 from importlib.metadata import entry_points
 
 from asched.config.strict import Faults, suggestion
-from asched.framework.plugin import Args, FrameworkPlugin
+from asched.framework.plugin import FrameworkPlugin
 from asched.objects.errors import InvalidError, quote
 from asched.plugin import Plugin
 from asched.plugin.adapter import adapted
 from asched.plugins.registry import PLUGINS
 
-__all__ = ["RETIRED", "PluginNames"]
-
 _ENTRY_POINT_GROUP = "asched.plugins"
-_OPEN_POINTS = ("preFilter", "filter", "preScore", "score")
 
 RETIRED = {
     **dict.fromkeys(("AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits"), "NodeVolumeLimits"),
@@ -93,17 +90,6 @@ def _checked(name: str, found: object) -> type[FrameworkPlugin]:
             raise InvalidError("", f"{quote(name)} {error.cause}") from None
     if not (isinstance(found, type) and issubclass(found, FrameworkPlugin)):
         raise InvalidError("", f"{quote(name)} is not a subclass of asched.plugin.Plugin")
-    if found in PLUGINS.values():
-        return found
-    own_name, points = getattr(found, "name", None), getattr(found, "points", None)
-    if not (isinstance(own_name, str) and own_name):
+    if not (isinstance(own_name := getattr(found, "name", None), str) and own_name):
         raise InvalidError("", f"{quote(name)} must set name")
-    if not (isinstance(points, tuple | list) and ("filter" in points or "score" in points)):
-        raise InvalidError("", f"{quote(name)} must set points to a tuple with 'filter', 'score' or both")
-    if closed := [point for point in points if point not in _OPEN_POINTS]:
-        raise InvalidError(
-            "", f"{quote(name)} lists the point {quote(closed[0])}, but plugins can only filter and score"
-        )
-    if not (isinstance(found.args_type, type) and issubclass(found.args_type, Args)):
-        raise InvalidError("", f"{quote(name)} must set args_type to a subclass of asched's Args")
     return found

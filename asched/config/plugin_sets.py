@@ -9,8 +9,6 @@ from asched.framework.plugin import FrameworkPlugin
 from asched.plugins.builtin import DefaultBinder, PrioritySort
 from asched.plugins.registry import DEFAULTS
 
-__all__ = ["plugins_by_point"]
-
 Weights = dict[type[FrameworkPlugin], int]
 """In order of execution."""
 

@@ -5,8 +5,6 @@ from functools import cached_property
 
 from asched.framework.plugin import FrameworkPlugin
 
-__all__ = ["Profile"]
-
 
 @dataclass(frozen=True, eq=False)
 class Profile:

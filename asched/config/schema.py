@@ -6,18 +6,6 @@ from msgspec import Meta, Struct
 
 from asched.plugins.registry import CLASSIC
 
-__all__ = [
-    "ALIAS",
-    "API_VERSION",
-    "BUILT_IN_PROFILES",
-    "DEFAULT_NAME",
-    "ConfigurationSchema",
-    "PluginConfig",
-    "PluginEntry",
-    "PluginSets",
-    "ProfileSchema",
-]
-
 API_VERSION = "kubescheduler.config.k8s.io/v1"
 DEFAULT_NAME = "default-scheduler"
 ALIAS = "asched"

@@ -11,8 +11,6 @@ from msgspec import Struct
 from asched.objects.errors import InvalidError, quote, quote_key
 from asched.objects.parse.schema import from_validation
 
-__all__ = ["Faults", "suggestion"]
-
 S = TypeVar("S", bound=Struct)
 
 _UNREADABLE: Any = object()

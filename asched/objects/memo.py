@@ -8,7 +8,8 @@ V = TypeVar("V")
 
 FEW = 8
 """So many items are searched faster than an index of them is found."""
-_MOST_ITEMS, _ITEMS_PER_ENTRY = 1 << 17, 16
+_MOST_ITEMS = 1 << 17
+_ITEMS_PER_ENTRY = 16
 
 
 def by_identity(build: Callable[[K], V]) -> Callable[[K], V]:

@@ -1,7 +1,7 @@
 """The API server's rules for names and labels. They also keep users' text from acting as NATS wildcards."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from asched.objects import limits
 from asched.objects.errors import InvalidError, quote
@@ -16,29 +16,23 @@ _is_key = re.compile(rf"(?:{_SUBDOMAIN}/)?{_WORD}").fullmatch
 _is_value = re.compile(rf"(?:{_WORD})?").fullmatch
 
 
-def check_name(name: str, field: str) -> str:
-    if not name:
-        raise InvalidError(field, "is required")
-    if len(name) > 253 or not _is_name(name):
-        raise InvalidError(field, f"{quote(name)} must be at most 253 lower-case letters, digits, '-' and '.'")
+def _check_required(name: str, field: str, longest: int, is_valid: Callable[[str], object], letters: str) -> str:
+    if len(name) > longest or not name or not is_valid(name):
+        raise InvalidError(field, f"{quote(name)} must be at most {longest} {letters}" if name else "is required")
     return name
+
+
+def check_name(name: str, field: str) -> str:
+    return _check_required(name, field, 253, _is_name, "lower-case letters, digits, '-' and '.'")
 
 
 def check_free_name(name: str, field: str) -> str:
     """For the few names that the API server lets be almost anything: those of schedulers and budgets."""
-    if not name:
-        raise InvalidError(field, "is required")
-    if len(name) > 253 or not name.isprintable():
-        raise InvalidError(field, f"{quote(name)} must be at most 253 printable characters")
-    return name
+    return _check_required(name, field, 253, str.isprintable, "printable characters")
 
 
 def check_namespace(name: str, field: str) -> str:
-    if not name:
-        raise InvalidError(field, "is required")
-    if len(name) > 63 or not _is_namespace(name):
-        raise InvalidError(field, f"{quote(name)} must be at most 63 lower-case letters, digits and '-'")
-    return name
+    return _check_required(name, field, 63, _is_namespace, "lower-case letters, digits and '-'")
 
 
 def check_uid(uid: str, field: str) -> str:

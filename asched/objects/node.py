@@ -14,15 +14,15 @@ class NodeStatus(Value, frozen=True):
     images: dict[str, int]
     """The size in bytes under each of an image's names."""
     taints: tuple[Taint, ...] = ()
-    """Those that its conditions call for."""
+    """The taints that the node's conditions call for."""
     fields: tuple[tuple[str, bytes], ...] = ()
-    """Others that plugins read, as JSON."""
+    """The other status fields that plugins read, as JSON."""
     reserves: bool = False
-    """Its allocatable was given beside another capacity, so a report of the capacity alone does not replace it."""
+    """The allocatable was given beside another capacity, so a report of the capacity alone does not replace it."""
     absent_fields: tuple[str, ...] = ()
-    """Those that were looked for and not found. Of a field in neither list, nothing is known."""
+    """The fields that were looked for and not found. Of a field in neither list, nothing is known."""
     absent_annotations: tuple[str, ...] = ()
-    """The same of the node's annotations. It is here since a report's status may create the node."""
+    """The annotations that were looked for and not found. They are here since a report's status may create the node."""
 
 
 class Node(Object, frozen=True):
@@ -31,9 +31,9 @@ class Node(Object, frozen=True):
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False
     silent: bool = False
-    """It sent heartbeats, and has stopped."""
+    """The node sent heartbeats, and has stopped."""
     annotations: tuple[tuple[str, str], ...] = ()
-    """Those that plugins read."""
+    """The annotations that plugins read."""
 
     @property
     def all_taints(self) -> tuple[Taint, ...]:

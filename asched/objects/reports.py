@@ -11,11 +11,12 @@ class NodeReport(Object, frozen=True):
     labels: dict[str, str]
     """Used only if the report creates the node."""
     left_out: tuple[str, ...] = ()
-    """Which of `allocatable`, `capacity`, `conditions` and `images` it says nothing of."""
+    """Which of `allocatable`, `capacity`, `conditions` and `images` the report says nothing of."""
 
     def merged_into(self, known: NodeStatus) -> NodeStatus:
         """A field that the report leaves out keeps its value. One that was not looked for in it is no longer known."""
-        status, left_out = self.status, self.left_out
+        status = self.status
+        left_out = self.left_out
         unchanged = tuple(each for each in known.fields if each[0] in status.absent_fields)
         if "allocatable" in left_out and ("capacity" in left_out or known.reserves):
             status = replace(status, allocatable=known.allocatable, reserves=known.reserves)

@@ -21,7 +21,8 @@ _MAX_STEM_CHARS = 50  # With its ending, a name still fits in the hostname label
 def nodes_like(model: Manifest, how_many: int, taken: Collection[str]) -> Iterator[Manifest]:
     """With a valid model's labels, annotations, taints and resources, but healthy, uncordoned and with no images."""
     metadata, status = model["metadata"], model.get("status", {})
-    own_name, labels = metadata["name"], metadata.get("labels", {})
+    own_name = metadata["name"]
+    labels = metadata.get("labels", {})
     taints = [
         each for each in model.get("spec", {}).get("taints", ()) if each and not each["key"].startswith(_PASSING_TAINTS)
     ]

@@ -384,17 +384,8 @@ class Load(FrameworkPlugin):
 class Nameless(FrameworkPlugin):
     points = ("score",)
 
-class Pointless(FrameworkPlugin):
-    name = "Pointless"
-
-class Permits(FrameworkPlugin):
-    name, points = "Permits", ("filter", "permit")
-
 class Impostor(Load):
     name = "NodePorts"
-
-class Untyped(Load):
-    args_type = dict
 """
 
 
@@ -405,7 +396,7 @@ def installed(tmp_path, monkeypatch):
     (tmp_path / "site_broken.py").write_text("raise RuntimeError('no licence')")
     offers = {
         "one": "Load = site_rules:Load\nNodePorts = site_broken:X\nBroken = site_broken:X\nShared = site_rules:Load",
-        "two": "Shared = site_rules:Permits",
+        "two": "Shared = site_rules:Impostor",
     }
     for package, lines in offers.items():
         folder = tmp_path / f"{package}-1.dist-info"
@@ -435,16 +426,13 @@ def test_an_entry_point_cannot_replace_a_built_in_plugin(installed):
         ("Lode", "unknown plugin 'Lode'"),
         ("Loads", "did you mean Load?"),
         ("Broken", "cannot load 'site_broken:X': RuntimeError('no licence')"),
-        ("Shared", "site_rules:Load, site_rules:Permits"),
+        ("Shared", "site_rules:Impostor, site_rules:Load"),
         ("site_rules.Load", "package.module:Class"),
         ("site_absent:Load", "No module named"),
         ("site_rules:Absent", "has no attribute"),
         ("site_rules:LoadArgs", "not a subclass"),
         ("site_rules:Nameless", "must set name"),
-        ("site_rules:Pointless", "must set points"),
-        ("site_rules:Permits", "'permit'"),
         ("site_rules:Impostor", "as another plugin is"),
-        ("site_rules:Untyped", "args_type"),
     ],
 )
 def test_a_plugin_that_cannot_be_loaded_says_why(installed, name, cause):

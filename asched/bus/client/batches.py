@@ -33,7 +33,8 @@ def flattened(manifests: Manifest | Iterable[Manifest]) -> Iterator[Manifest]:
     for each in [manifests] if isinstance(manifests, Mapping) else manifests:
         if not isinstance(each, Mapping):
             raise ValueError(f"a manifest must be a dict, not {type(each).__name__}")
-        kind, items = each.get("kind"), each.get("items", False)
+        kind = each.get("kind")
+        items = each.get("items", False)
         if isinstance(kind, str) and kind.endswith("List") and isinstance(items, list | tuple | None):
             yield from (_with_kind(item, kind.removesuffix("List")) for item in flattened(items or ()))
         else:

@@ -69,7 +69,8 @@ def _parse_item(
         deleted = False
         if envelope.object:
             item = envelope.object
-            event, envelope = envelope.type or "", read(item, _Envelope)
+            event = envelope.type or ""
+            envelope = read(item, _Envelope)
             deleted = check_choice(event, EVENT_TYPES, "type") == "DELETED"
         elif envelope.type in EVENT_TYPES:
             raise InvalidError("object", "is required")
@@ -135,7 +136,8 @@ def _node_report(item: bytes | Raw, node: str, inputs: PluginInputs | None) -> N
 
 def _pod_report(manifest: _ReportedPod, node: str, about: str) -> PodReport | Release | Spare:
     key, uid = manifest.metadata.identity(namespaced=True)
-    status, binding = manifest.status, manifest.binding()
+    status = manifest.status
+    binding = manifest.binding()
     reason, message = status.reason[: limits.TEXT], status.message[: limits.TEXT]
     if about == "SPARED":
         return Spare(key, uid, node)

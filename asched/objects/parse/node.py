@@ -113,7 +113,8 @@ class NodeManifest(Manifest):
         A listed node has the taints that its conditions call for in its spec too. There they would outlast the
         conditions, so they are taken out.
         """
-        node, given = self.parse(), self.status
+        node = self.parse()
+        given = self.status
         derived = unique(chain(*each(given.conditions, "status.conditions", Condition.taints)))
         silent = any(condition.type == "Ready" and condition.reason == NO_HEARTBEAT for condition in given.conditions)
         if silent:  # The silence hides the node's own `Ready`, of which only the taints tell.

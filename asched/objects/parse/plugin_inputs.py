@@ -1,4 +1,4 @@
-"""The annotations and status fields that are kept only because a user's plugin reads them."""
+"""The annotations and status fields that are stored only because a user's plugin reads them."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -19,7 +19,7 @@ _Found = tuple[tuple[str, object], ...]
 
 
 class PluginInputs(NamedTuple):
-    """Each part is sorted. Where nothing is kept, None stands for this, so that parsing skips it all."""
+    """Each part is sorted. Where plugins read nothing, None stands for this, so that parsing skips it all."""
 
     pod_annotations: tuple[str, ...] = ()
     node_annotations: tuple[str, ...] = ()

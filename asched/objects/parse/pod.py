@@ -211,11 +211,12 @@ _encode = msgpack.Encoder().encode
 _recent_shapes: dict[bytes, Shape] = {}
 _recent_specs: dict[bytes, Spec] = {}
 """By all but the containers' resources, which is often the only thing in which a batch of jobs differs."""
-_RECENT, _RECENT_KEY_BYTES = 4096, 4096
+_RECENT, _RECENT_KEY_BYTES = 4096, 4096  # Not `lru_cache`, which would have to hash the manifest itself.
 
 
 def _shape(namespace: str, metadata: Metadata, spec: PodSpec, disks: tuple[Disk, ...]) -> Shape:
-    labels, owner = metadata.labels, _owner(metadata) if metadata.owner_references else None
+    labels = metadata.labels
+    owner = _owner(metadata) if metadata.owner_references else None
     preemptible = not metadata.annotations or _is_preemptible(metadata)
     fingerprint = _fingerprint((namespace, labels, owner, spec, disks, preemptible))
     if shape := _recent_shapes.get(fingerprint):

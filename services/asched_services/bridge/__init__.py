@@ -15,10 +15,9 @@ from anyio.abc import TaskGroup
 
 from asched.bus.client import Client, ExpiredError, Receipt, UnavailableError
 from asched.objects.parse import KINDS
-from asched_services.bridge.acting import Actor, DryRun, Live
+from asched_services.bridge.acting import DryRun, Live
 from asched_services.bridge.api import Api, connect
 from asched_services.bridge.credentials import Credentials
-from asched_services.bridge.events import Recorder
 from asched_services.bridge.following import Follower
 from asched_services.bridge.mirror import Mirror
 from asched_services.bridge.ownership import Claim
@@ -27,16 +26,15 @@ from asched_services.bridge.stripping import Stripper
 from asched_services.bridge.watching import Watcher, served_path
 from asched_services.runtime.service import Context
 
-__all__ = ["serve"]
-
 logger = logging.getLogger("asched.bridge")
 
 _COMPARE_INTERVAL_S = 300
-"""It repairs what others did to asched's copy, a bridge that woke up without its lease among them."""
+"""A comparison repairs what others wrote to asched, such as a bridge that woke up without its lease."""
 
 
 async def serve(context: Context) -> None:
-    settings, configuration = context.settings, context.settings.configuration
+    settings = context.settings
+    configuration = settings.configuration
     for name in sorted(settings.bridge.schedulers - configuration.profiles.keys()):
         logger.warning("The configuration has no profile %a, so that scheduler name's pods will wait", name)
     async with connect(Credentials(settings.bridge.kubeconfig), configuration.qps, configuration.burst) as api:
@@ -61,7 +59,9 @@ async def _lead(context: Context, api: Api, client: Client, tasks: TaskGroup) ->
     await publisher.publish()
     if pods.items:  # A release goes to the other inbox, and must not overtake the news of what has taken the room.
         await client.status(after=await publisher.barrier())
-    follower = Follower(mirror, _actor(context, api, mirror, client, tasks))
+    timeout_s = context.settings.configuration.bind_timeout_s
+    dry_run = context.settings.bridge.dry_run
+    follower = Follower(mirror, DryRun() if dry_run else Live(api, mirror, client, tasks, context.name, timeout_s))
     await follower.inherit(pods.items)
     tasks.start_soon(publisher.run)
     tasks.start_soon(follower.follow_decisions, client, pods.sequence)
@@ -71,24 +71,18 @@ async def _lead(context: Context, api: Api, client: Client, tasks: TaskGroup) ->
 
 
 async def _mirrored(context: Context, api: Api, tasks: TaskGroup) -> Mirror:
-    options, mirror = context.settings.bridge, Mirror()
+    options = context.settings.bridge
     preempts = not options.dry_run  # asched remembers its victims, and the next bridge would delete them.
-    others, inputs = preempts and options.preempt_others, context.settings.configuration.plugin_inputs
+    others = preempts and options.preempt_others
+    inputs = context.settings.configuration.plugin_inputs
     stripper = Stripper(options.schedulers, own_victims=preempts, other_victims=others, inputs=inputs)
+    mirror = Mirror()
     watchers = [Watcher(api, kind, stripper, mirror) for kind in KINDS]
     for watcher in watchers:
         tasks.start_soon(watcher.run)
     for watcher in watchers:
         await watcher.listed.wait()
     return mirror
-
-
-def _actor(context: Context, api: Api, mirror: Mirror, client: Client, tasks: TaskGroup) -> Actor:
-    if context.settings.bridge.dry_run:
-        return DryRun()
-    recorder = Recorder(api, context.name)
-    tasks.start_soon(recorder.run)
-    return Live(api, mirror, client, recorder, tasks, context.settings.configuration.bind_timeout_s)
 
 
 async def _compare(client: Client, mirror: Mirror, after: Receipt) -> None:

@@ -1,16 +1,15 @@
-"""What becomes of asched's word: it is carried out, or in a dry run only logged."""
+"""Carries out asched's decisions, or in a dry run only logs them."""
 
 import logging
 import time
 from functools import partial
-from typing import Protocol
 
 from anyio.abc import TaskGroup
 
 from asched.bus.client import Binding, Client, Eviction, PodView
 from asched.objects.pod import SCHEDULER_ERROR
 from asched_services.bridge.api import Api
-from asched_services.bridge.binding import Bind
+from asched_services.bridge.binding import bind
 from asched_services.bridge.conditions import explain
 from asched_services.bridge.events import Recorder
 from asched_services.bridge.mirror import Mirror
@@ -23,20 +22,14 @@ from asched_services.runtime import metrics
 logger = logging.getLogger("asched.bridge")
 
 
-class Actor(Protocol):
-    def bind(self, pod: SeenPod, binding: Binding | PodView) -> None: ...
-    def preempt(self, pod: SeenPod, word: Eviction | PodView) -> None: ...
-    def explain(self, pod: SeenPod, reason: str, message: str, nominated: str) -> None: ...
-
-
 class DryRun:
-    """It has no way to reach the API server."""
+    """Logs what `Live` would do, and has no way to reach the API server."""
 
     def bind(self, pod: SeenPod, binding: Binding | PodView) -> None:
         logger.info("Would bind", extra={"pod": pod.key, "node": binding.node})
 
-    def preempt(self, pod: SeenPod, word: Eviction | PodView) -> None:
-        logger.info("Would preempt", extra={"pod": pod.key, "node": word.node})
+    def preempt(self, pod: SeenPod, eviction: Eviction | PodView) -> None:
+        logger.info("Would preempt", extra={"pod": pod.key, "node": eviction.node})
 
     def explain(self, pod: SeenPod, reason: str, message: str, nominated: str) -> None:
         logger.info("Would leave pending", extra={"pod": pod.key, "reason": reason, "why": message})
@@ -44,11 +37,15 @@ class DryRun:
 
 class Live:
     def __init__(
-        self, api: Api, mirror: Mirror, client: Client, recorder: Recorder, tasks: TaskGroup, bind_timeout_s: float
+        self, api: Api, mirror: Mirror, client: Client, tasks: TaskGroup, instance: str, bind_timeout_s: float
     ) -> None:
-        self._api, self._mirror, self._client, self._recorder = api, mirror, client, recorder
+        self._api = api
+        self._mirror = mirror
+        self._client = client
+        self._recorder = Recorder(api, instance)
+        tasks.start_soon(self._recorder.run)
         self._bind_timeout_s = bind_timeout_s
-        self._preemptions = Preemptions(api, mirror, client, recorder)
+        self._preemptions = Preemptions(api, mirror, client, self._recorder)
         # Apart, because events come in a stream of their own: a late failure must not end a bind.
         self._decisions = PodTasks[int](tasks, "decision")
         self._explanations = PodTasks[tuple[str, str, str]](tasks, "status")
@@ -61,8 +58,8 @@ class Live:
                 self._explanations.cancel(pod.uid)
             self._decisions.start(pod.uid, binding.sequence, partial(self._bind, pod, binding))
 
-    def preempt(self, pod: SeenPod, word: Eviction | PodView) -> None:
-        self._decisions.start(pod.uid, word.sequence, partial(self._preemptions.carry_out, pod, word))
+    def preempt(self, pod: SeenPod, eviction: Eviction | PodView) -> None:
+        self._decisions.start(pod.uid, eviction.sequence, partial(self._preemptions.carry_out, pod, eviction))
 
     def explain(self, pod: SeenPod, reason: str, message: str, nominated: str) -> None:
         aim = reason, message, nominated
@@ -70,7 +67,7 @@ class Live:
         self._explanations.start(pod.uid, aim, work)
 
     def _observe(self, old: Seen | None, new: Seen | None) -> None:
-        """The requests for a deleted pod would only use up the rate limit."""
+        """Cancels the requests for a deleted pod, which would only use up the rate limit."""
         if isinstance(old, SeenPod) and old.pending and (new is None or new.uid != old.uid):
             self._decisions.cancel(old.uid)
             self._explanations.cancel(old.uid)
@@ -79,7 +76,7 @@ class Live:
         try:
             if isinstance(binding, PodView) and self._may_be_stale(binding):
                 raise UnbindableError("the node was chosen too long ago")
-            bound = await Bind(self._api, self._mirror, binding).run(self._bind_timeout_s)
+            bound = await bind(self._api, self._mirror, binding, self._bind_timeout_s)
         except UnbindableError as error:
             metrics.BINDS.labels("released").inc()
             logger.warning("Releasing pod %s from %s: %s", pod.key, binding.node, error)

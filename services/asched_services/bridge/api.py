@@ -51,7 +51,9 @@ class ApiServerError(Exception):
 
 class Api:
     def __init__(self, session: aiohttp.ClientSession, login: Login, throttle: Throttle) -> None:
-        self._session, self._login, self._throttle = session, login, throttle
+        self._session = session
+        self._login = login
+        self._throttle = throttle
         self._refused = False
         self._reload = Signal()
 

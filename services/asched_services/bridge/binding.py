@@ -15,45 +15,33 @@ from asched_services.bridge.volumes import Claims, UnbindableError
 _LONGEST_PAUSE_S = 2
 
 
-class Bind:
-    def __init__(self, api: Api, mirror: Mirror, binding: Binding | PodView) -> None:
-        metadata = binding.metadata
-        self._api, self._mirror = api, mirror
-        self._key, self._uid, self._node = f"{metadata.namespace}/{metadata.name}", metadata.uid, binding.node
-        identity = {"namespace": metadata.namespace, "name": metadata.name, "uid": metadata.uid}
-        self._body = {"metadata": identity, "target": {"kind": "Node", "name": self._node}}
-        self._claims: Claims | None = None
-        if volumes := metadata.annotations.get(VOLUMES_ANNOTATION):
-            choices = {f"{metadata.namespace}/{claim}": volume for claim, volume in json.decode(volumes).items()}
-            self._claims = Claims(api, mirror, self._node, choices)
-        self._sent = False
-        self._delay = "waiting for the API server or for clientConnection.qps"
-
-    async def run(self, timeout_s: float) -> SeenPod | None:
-        """The pod if this call bound it, and None if there was nothing to do. Raises UnbindableError."""
-        with anyio.move_on_after(timeout_s):
-            for pause_s in pauses(_LONGEST_PAUSE_S):
-                pod = self._mirror.pod(self._key, self._uid)
-                if pod is None or not pod.pending:  # The request may have been stored, and only its answer lost.
-                    return pod if pod and self._sent and pod.node == self._node else None
-                if await self._attempt():
+async def bind(api: Api, mirror: Mirror, binding: Binding | PodView, timeout_s: float) -> SeenPod | None:
+    """The pod if this call bound it, and None if there was nothing to do. Raises UnbindableError."""
+    metadata = binding.metadata
+    key = f"{metadata.namespace}/{metadata.name}"
+    identity = {"namespace": metadata.namespace, "name": metadata.name, "uid": metadata.uid}
+    body = {"metadata": identity, "target": {"kind": "Node", "name": binding.node}}
+    volumes = json.decode(metadata.annotations.get(VOLUMES_ANNOTATION) or "{}")
+    claims = Claims(api, mirror, binding.node, {f"{metadata.namespace}/{claim}": volumes[claim] for claim in volumes})
+    sent = False
+    delay = "waiting for the API server or for clientConnection.qps"
+    with anyio.move_on_after(timeout_s):
+        for pause_s in pauses(_LONGEST_PAUSE_S):
+            pod = mirror.pod(key, metadata.uid)
+            if pod is None or not pod.pending:  # The request may have been stored, and only its answer lost.
+                return pod if pod and sent and pod.node == binding.node else None
+            if not mirror.manifest("Node", binding.node):
+                raise UnbindableError("the node is gone")
+            try:
+                if not (unbound := await claims.advance()):
+                    sent = True
+                    await api.send(Lane.DECISIONS, "POST", f"{paths.item('Pod', key)}/binding", body)
                     return pod
-                await anyio.sleep(pause_s)
-        raise UnbindableError(f"timed out after {timeout_s:g} s: {self._delay}")
-
-    async def _attempt(self) -> bool:
-        if not self._mirror.manifest("Node", self._node):
-            raise UnbindableError("the node is gone")
-        try:
-            if self._claims and (unbound := await self._claims.advance()):
-                self._delay = f"claim {unbound[0]} is not bound"
-                return False
-            self._sent = True
-            await self._api.send(Lane.DECISIONS, "POST", f"{paths.item('Pod', self._key)}/binding", self._body)
-        except ApiServerError as error:
-            # A conflict is no cause to give up the room: the pod may be on this very node. The watch will tell.
-            if not (error.transient or error.outdated):
-                raise UnbindableError(str(error)) from None
-            self._delay = str(error)
-            return False
-        return True
+                delay = f"claim {unbound[0]} is not bound"
+            except ApiServerError as error:
+                # A conflict is no cause to give up the room: the pod may be on this very node. The watch will tell.
+                if not (error.transient or error.outdated):
+                    raise UnbindableError(str(error)) from None
+                delay = str(error)
+            await anyio.sleep(pause_s)
+    raise UnbindableError(f"timed out after {timeout_s:g} s: {delay}")

@@ -20,7 +20,7 @@ logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)  # It logs wh
 
 
 class CredentialsError(OSError):
-    """They cannot be loaded."""
+    """The credentials cannot be loaded."""
 
 
 class Login(NamedTuple):
@@ -33,7 +33,8 @@ class Login(NamedTuple):
 
 class Credentials:
     def __init__(self, kubeconfig: str | None, service_account: Path = SERVICE_ACCOUNT) -> None:
-        self._kubeconfig, self._service_account = kubeconfig, service_account
+        self._kubeconfig = kubeconfig
+        self._service_account = service_account
         self._selection: Selection | None = None
         self._loader: KubeConfigLoader | None = None
         self._tls: tuple[object, ssl.SSLContext] | None = None
@@ -61,7 +62,7 @@ class Credentials:
         return found
 
     def _loader_for(self, path: Path, afresh: bool) -> KubeConfigLoader:
-        """It stays with its first context and server: `kubectl config use-context` must not move a running bridge."""
+        """The first context and server stay: `kubectl config use-context` must not move a running bridge."""
         old = self._selection
         new = select(path, old.context if old else None)
         if old and new.cluster["server"] != old.cluster["server"]:
@@ -90,7 +91,7 @@ class Credentials:
 
 
 def _describe(error: Exception) -> str:
-    """It never quotes the file, which holds secrets, as YAML's errors do and the library's for a missing key."""
+    """The cause, without the file's secrets. YAML's errors quote the file, as does the library's for a missing key."""
     if isinstance(error, TimeoutError):
         return f"the exec plugin did not end in {_PLUGIN_TIMEOUT_S} s"
     if isinstance(error, ConfigException | OSError):

@@ -20,8 +20,11 @@ _KINDS = {
     "FailedScheduling": ("Warning", "Scheduling"),
     "Preempted": ("Normal", "Preempting"),
 }
-_WAITING, _IN_FLIGHT, _ATTEMPTS = 50_000, 32, 8
-_NOTE_BYTES, _NAME_STEM = 1024, 236  # The API server's limits, the second less 17 characters for the time.
+_WAITING = 50_000
+_IN_FLIGHT = 32
+_ATTEMPTS = 8
+_NOTE_BYTES = 1024  # The API server's limit.
+_NAME_STEM = 236  # The API server's limit, less 17 characters for the time.
 
 
 def manifest(pod: SeenPod, reason: str, note: str, time_ns: int, instance: str) -> dict[str, Any]:
@@ -43,7 +46,8 @@ def manifest(pod: SeenPod, reason: str, note: str, time_ns: int, instance: str) 
 
 class Recorder:
     def __init__(self, api: Api, instance: str) -> None:
-        self._api, self._instance = api, instance
+        self._api = api
+        self._instance = instance
         self._post, self._waiting = anyio.create_memory_object_stream[tuple[SeenPod, str, str, int]](_WAITING)
 
     def record(self, pod: SeenPod, reason: str, note: str) -> None:
@@ -60,22 +64,19 @@ class Recorder:
 
     async def _drain(self) -> None:
         async for entry in self._waiting:
-            if trouble := await self._write(manifest(*entry, self._instance)):
-                metrics.DROPPED_EVENTS.inc()
-                logger.warning("Dropped an event of pod %s: %s", entry[0].key, trouble)
+            await self._write(entry[0], manifest(*entry, self._instance))
 
-    async def _write(self, event: dict[str, Any]) -> str:
-        """Returns why it could not."""
+    async def _write(self, pod: SeenPod, event: dict[str, Any]) -> None:
         path = f"/apis/events.k8s.io/v1/namespaces/{event['metadata']['namespace']}/events"
-        trouble = ""
         for pause_s in islice(pauses(), _ATTEMPTS):
             try:
                 await self._api.send(Lane.EVENTS, "POST", path, event)
+                return
             except ApiServerError as error:
-                trouble = str(error)
-                if not error.transient:
-                    return "" if error.status == 409 else trouble  # An attempt that had no answer was stored after all.
+                if error.status == 409:  # An attempt that had no answer was stored after all.
+                    return
+                if not (trouble := error).transient:
+                    break
                 await anyio.sleep(pause_s)
-            else:
-                return ""
-        return trouble
+        metrics.DROPPED_EVENTS.inc()
+        logger.warning("Dropped an event of pod %s: %s", pod.key, trouble)

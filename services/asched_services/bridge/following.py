@@ -1,4 +1,4 @@
-"""Takes asched's word, from a listing and then from its streams, and holds it against the API server's."""
+"""Reads asched's decisions, from a listing and then from its streams, and passes on those that the cluster lacks."""
 
 from contextlib import aclosing
 
@@ -7,34 +7,32 @@ from asched.bus.messages import NOMINATED_ANNOTATION, REASON_ANNOTATION
 from asched.bus.queries import QUEUED
 from asched.bus.signal import Breather
 from asched.objects.pod import GATED, SCHEDULER_ERROR
-from asched_services.bridge.acting import Actor
+from asched_services.bridge.acting import DryRun, Live
 from asched_services.bridge.mirror import Mirror
 from asched_services.bridge.stripping import Seen, SeenPod
 
 
 class Follower:
-    def __init__(self, mirror: Mirror, actor: Actor) -> None:
-        self._mirror, self._actor = mirror, actor
+    def __init__(self, mirror: Mirror, actor: Live | DryRun) -> None:
+        self._mirror = mirror
+        self._actor = actor
         for pod in mirror.objects["Pod"].values():
             self._explain_refusal(None, pod)
         mirror.pod_observers.append(self._explain_refusal)
 
     async def inherit(self, views: list[PodView]) -> None:
-        """Whatever a predecessor left undone."""
+        """Finishes what an earlier bridge left undone."""
         breather = Breather()
         for view in views:
-            self._inherit(view)
             await breather.breathe()
-
-    def _inherit(self, view: PodView) -> None:
-        if (pod := self._mirror.pod(view.key, view.metadata.uid)) is None:
-            return
-        if view.status.reason == "Preempted":
-            self._actor.preempt(pod, view)
-        elif not view.node:
-            self._failed(pod, view.scheduled.reason, view.scheduled.message, view.status.nominated_node_name)
-        elif pod.pending:
-            self._actor.bind(pod, view)
+            if (pod := self._mirror.pod(view.key, view.metadata.uid)) is None:
+                continue
+            if view.status.reason == "Preempted":
+                self._actor.preempt(pod, view)
+            elif not view.node:
+                self._failed(pod, view.scheduled.reason, view.scheduled.message, view.status.nominated_node_name)
+            elif pod.pending:
+                self._actor.bind(pod, view)
 
     async def follow_decisions(self, client: Client, after: int) -> None:
         async with aclosing(client.decisions(after=after)) as decisions:
@@ -52,7 +50,8 @@ class Follower:
     async def follow_events(self, client: Client, after: int) -> None:
         async with aclosing(client.events(after=after)) as events:
             async for event in events:
-                about, notes = event.involved_object, event.metadata.annotations
+                about = event.involved_object
+                notes = event.metadata.annotations
                 if (pod := self._mirror.pod(f"{about.namespace}/{about.name}", about.uid)) is None:
                     continue
                 if event.reason == "FailedScheduling":
@@ -65,7 +64,6 @@ class Follower:
             self._actor.explain(pod, reason, message, nominated)
 
     def _explain_refusal(self, old: Seen | None, new: Seen | None) -> None:
-        if isinstance(new, SeenPod) and new.refusal:
-            known = isinstance(old, SeenPod) and (old.uid, old.refusal) == (new.uid, new.refusal)
-            if not known:
-                self._actor.explain(new, SCHEDULER_ERROR, new.refusal, "")
+        known = (old.uid, old.refusal) if isinstance(old, SeenPod) else None
+        if isinstance(new, SeenPod) and new.refusal and (new.uid, new.refusal) != known:
+            self._actor.explain(new, SCHEDULER_ERROR, new.refusal, "")

@@ -72,7 +72,7 @@ class Mirror:
         return Stage.PENDING if isinstance(seen, SeenPod) and seen.pending else Stage.PRESENT
 
     def retell(self, kind: str, key: str, *, soon: bool = True) -> None:
-        """asched will be told how it stands by then, so this is never wrong."""
+        """Queues the object for asched. Its state is read when it is sent, so one call too many does no harm."""
         self._untold[self.stage(kind, key)][kind, key] = None
         if soon:
             self.changed.set()
@@ -100,7 +100,6 @@ class Mirror:
 
 
 def _is_echo(old: Seen | None, new: Seen | None) -> bool:
-    """One of our pods was bound. It is all but certain that asched chose the node, and knows."""
-    return (
-        isinstance(old, SeenPod) and isinstance(new, SeenPod) and old.uid == new.uid and old.pending and bool(new.node)
-    )
+    """Whether one of our pods was bound. It is all but certain that asched chose the node, and knows."""
+    was_pending = isinstance(old, SeenPod) and old.pending and new is not None and old.uid == new.uid
+    return was_pending and isinstance(new, SeenPod) and bool(new.node)

@@ -38,7 +38,10 @@ def _uid(mirror: Mirror, name: Name) -> str | None:
 
 class Claim:
     def __init__(self, connection: Connection, names: Names, client: Client, mirror: Mirror) -> None:
-        self._connection, self._names, self._client, self._mirror = connection, names, client, mirror
+        self._connection = connection
+        self._names = names
+        self._client = client
+        self._mirror = mirror
         self._cluster = _uid(mirror, _LANDMARK)
         if not self._cluster:
             raise OwnershipError("the cluster has no namespace kube-system, by which the bridge would know it")
@@ -85,7 +88,7 @@ class Claim:
         self._checked = last
 
     async def store(self, subject: str, message: bytes) -> int:
-        """It checks first, because the message would claim a disowned prefix again, with whatever is in it by then."""
+        """Checks the claim first: the message would claim a disowned prefix again, with whatever is in it by then."""
         await self.check()
         sequence = await self._store(subject, message, OWNER_HEADER)
         if subject == self._names.pods and sequence == self._checked + 1:

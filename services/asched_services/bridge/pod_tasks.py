@@ -12,17 +12,18 @@ Aim = TypeVar("Aim")
 
 
 class PodTasks(Generic[Aim]):
-    """At most one for each pod: asched's latest word makes the earlier one pointless."""
+    """At most one task for each pod: asched's latest decision makes the earlier one pointless."""
 
     def __init__(self, tasks: TaskGroup, kind: str) -> None:
-        self._tasks, self._gauge = tasks, metrics.BACKLOG.labels(kind)
+        self._tasks = tasks
+        self._gauge = metrics.BACKLOG.labels(kind)
         self._running: dict[str, tuple[Aim, anyio.CancelScope]] = {}
 
     def aim(self, uid: str) -> Aim | None:
         return running[0] if (running := self._running.get(uid)) else None
 
     def start(self, uid: str, aim: Aim, work: Callable[[], Awaitable[None]]) -> None:
-        """One that is running with an equal `aim` goes on instead."""
+        """A task that is running with an equal `aim` goes on instead."""
         if self.aim(uid) == aim:
             return
         self.cancel(uid)

@@ -1,11 +1,9 @@
 """Deletes a victim while its preemptor needs the room, and spares it otherwise. Nothing else in the bridge deletes."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import anyio
-from msgspec import field, json
+from msgspec import json
 
 from asched.bus.client import Client, Eviction, PodView
 from asched.objects.parse.schema import Schema
@@ -16,7 +14,7 @@ from asched_services.bridge.api import Api, ApiServerError
 from asched_services.bridge.conditions import now
 from asched_services.bridge.events import Recorder
 from asched_services.bridge.mirror import Mirror
-from asched_services.bridge.stripping import Condition, Seen, SeenPod
+from asched_services.bridge.stripping import ApiPod, Condition, Seen, SeenPod
 from asched_services.bridge.throttle import Lane, pauses
 
 logger = logging.getLogger("asched.bridge")
@@ -27,55 +25,37 @@ _MARK = "DisruptionTarget"
 _MESSAGE = "Preempted by a pod of higher priority on node "  # Which one may be another tenant's business.
 
 
-class _Metadata(Schema):
-    uid: str
-    resource_version: str
-    deletion_timestamp: str | None = None
-
-
-class _Spec(Schema):
-    node_name: str = ""
-
-
-class _Status(Schema):
-    phase: str = ""
-    conditions: tuple[Condition, ...] = ()
-
-
-class _Pod(Schema):
-    metadata: _Metadata
-    spec: _Spec
-    status: _Status = field(default_factory=_Status)
-
-    @property
-    def marked(self) -> bool:
-        conditions = self.status.conditions
-        return any((each.type, each.status) == (_MARK, "True") and _MESSAGE in each.message for each in conditions)
+def _is_marked(pod: ApiPod) -> bool:
+    return any(c.type == _MARK and c.status == "True" and _MESSAGE in c.message for c in pod.status.conditions)
 
 
 class _Pods(Schema):
-    items: list[_Pod] | None = None
+    items: list[ApiPod] | None = None
 
 
 class Preemptions:
     def __init__(self, api: Api, mirror: Mirror, client: Client, recorder: Recorder) -> None:
-        self._api, self._mirror, self._client, self._recorder = api, mirror, client, recorder
+        self._api = api
+        self._mirror = mirror
+        self._client = client
+        self._recorder = recorder
         self._pending: dict[str, str] = {}
         """The keys of the pods that wait for asched, by uid."""
-        self._deletions: dict[str, set[anyio.CancelScope]] = {}
-        """Those under way, by their preemptor's uid."""
+        self._deletions: dict[str, list[anyio.CancelScope]] = {}
+        """By their preemptor's uid. A request may wait long for its turn, so they are cancelled when its wait ends."""
         for pod in mirror.objects["Pod"].values():
             self._observe(None, pod)
         mirror.pod_observers.append(self._observe)
 
-    async def carry_out(self, victim: SeenPod, word: Eviction | PodView) -> None:
+    async def carry_out(self, victim: SeenPod, eviction: Eviction | PodView) -> None:
         """A victim with no preemptor on record is spared too. A pod that still needs the room then preempts again."""
-        preemptor = word.metadata.annotations.get(PREEMPTOR_ANNOTATION, "")
+        preemptor = eviction.metadata.annotations.get(PREEMPTOR_ANNOTATION, "")
         if key := self._pending.get(preemptor):
-            with self._while_pending(preemptor):
-                if await self._delete(victim, word, key, preemptor):
+            with anyio.CancelScope() as scope:
+                self._deletions.setdefault(preemptor, []).append(scope)
+                if await self._delete(victim, eviction, key, preemptor):
                     return
-        await self._spare(victim, word)
+        await self._spare(victim, eviction)
 
     def _observe(self, old: Seen | None, new: Seen | None) -> None:
         if isinstance(old, SeenPod) and old.pending:
@@ -83,37 +63,25 @@ class Preemptions:
         if isinstance(new, SeenPod) and new.pending:
             self._pending[new.uid] = new.key
         if old and old.uid not in self._pending:
-            for scope in self._deletions.get(old.uid, ()):
+            for scope in self._deletions.pop(old.uid, ()):
                 scope.cancel()
 
-    @contextmanager
-    def _while_pending(self, preemptor: str) -> Iterator[None]:
-        """A request may wait long for its turn, so it is not enough to ask before each."""
-        scopes = self._deletions.setdefault(preemptor, set())
-        with anyio.CancelScope() as scope:
-            scopes.add(scope)
-            try:
-                yield
-            finally:
-                scopes.remove(scope)
-                if not scopes:
-                    del self._deletions[preemptor]
-
-    async def _delete(self, victim: SeenPod, word: Eviction | PodView, preemptor_key: str, preemptor: str) -> bool:
+    async def _delete(self, victim: SeenPod, eviction: Eviction | PodView, preemptor_key: str, preemptor: str) -> bool:
         """Tries for as long as the preemptor waits for this room. Returns False if the victim is to stay.
 
         As in kube-scheduler it is a delete, not an eviction: disruption budgets were weighed when it was chosen.
         """
-        announced, waits = False, pauses(_LONGEST_PAUSE_S)
+        announced = False
+        waits = pauses(_LONGEST_PAUSE_S)
         while victim.preemptible:
             try:
                 if (pod := await self._read(victim.key, victim.uid)) is None:
                     return True
-                if pod.spec.node_name != word.node or not await self._waits(preemptor_key, preemptor, word):
+                if pod.spec.node_name != eviction.node or not await self._waits(preemptor_key, preemptor, eviction):
                     return False
-                pod = pod if pod.marked else await self._mark(victim.key, pod)
+                pod = pod if _is_marked(pod) else await self._mark(victim.key, pod)
                 if not announced:
-                    self._recorder.record(victim, "Preempted", _MESSAGE + word.node)
+                    self._recorder.record(victim, "Preempted", _MESSAGE + eviction.node)
                     announced = True
                 # With the version, a request that arrives after the mark is taken off deletes nothing.
                 expected = {"uid": victim.uid, "resourceVersion": pod.metadata.resource_version}
@@ -123,37 +91,37 @@ class Preemptions:
                 logger.warning("Cannot preempt pod %s yet: %s", victim.key, error)
                 await anyio.sleep(next(waits))
             else:
-                logger.info("Preempted", extra={"pod": victim.key, "node": word.node})
+                logger.info("Preempted", extra={"pod": victim.key, "node": eviction.node})
                 return True
         return False
 
-    async def _waits(self, key: str, uid: str, word: Eviction | PodView) -> bool:
+    async def _waits(self, key: str, uid: str, eviction: Eviction | PodView) -> bool:
         """Whether both asched and the API server have this preemptor waiting, for the victim's node."""
-        view = await self._view(key, uid, word)
-        if view is None or view.status.nominated_node_name != word.node:
+        view = await self._view(key, uid, eviction)
+        if view is None or view.status.nominated_node_name != eviction.node:
             return False
         return (pod := await self._read(key, uid)) is not None and not pod.spec.node_name
 
-    async def _mark(self, key: str, pod: _Pod) -> _Pod:
+    async def _mark(self, key: str, pod: ApiPod) -> ApiPod:
         """So that a Job's failure policy can tell this from a failure of the pod."""
         mark = Condition(_MARK, "True", "PreemptionByScheduler", _MESSAGE + pod.spec.node_name, now())
         return await self._patch(key, pod, mark)
 
-    async def _spare(self, victim: SeenPod, word: Eviction | PodView) -> None:
+    async def _spare(self, victim: SeenPod, eviction: Eviction | PodView) -> None:
         """The mark goes first: a successor finishes only what asched still has as a victim."""
         if (pod := await self._unmark(victim)) is None:
             return
-        unbound = None if pod.spec.node_name else await self._view(victim.key, victim.uid, word)
-        await self._client.spare(word)
+        unbound = None if pod.spec.node_name else await self._view(victim.key, victim.uid, eviction)
+        await self._client.spare(eviction)
         if unbound and unbound.sequence:
             await self._client.release(unbound, "preempted before it was bound")
-        logger.info("Spared", extra={"pod": victim.key, "node": word.node})
+        logger.info("Spared", extra={"pod": victim.key, "node": eviction.node})
 
-    async def _unmark(self, victim: SeenPod) -> _Pod | None:
+    async def _unmark(self, victim: SeenPod) -> ApiPod | None:
         waits = pauses(_LONGEST_PAUSE_S)
         while True:
             try:
-                if (pod := await self._read(victim.key, victim.uid)) and pod.marked:
+                if (pod := await self._read(victim.key, victim.uid)) and _is_marked(pod):
                     return await self._patch(victim.key, pod, {"type": _MARK, "$patch": "delete"})
             except ApiServerError as error:
                 logger.warning("Cannot spare pod %s yet: %s", victim.key, error)
@@ -161,14 +129,14 @@ class Preemptions:
             else:
                 return pod
 
-    async def _view(self, key: str, uid: str, word: Eviction | PodView) -> PodView | None:
+    async def _view(self, key: str, uid: str, eviction: Eviction | PodView) -> PodView | None:
         """The pod as asched has it. The queue, which answers, may not have read the eviction yet."""
         namespace, _, name = key.partition("/")
-        while (found := await self._client.pods(namespace=namespace, name=name)).sequence < word.sequence:
+        while (found := await self._client.pods(namespace=namespace, name=name)).sequence < eviction.sequence:
             await anyio.sleep(_CATCH_UP_S)
         return next((each for each in found.items if each.metadata.uid == uid), None)
 
-    async def _read(self, key: str, uid: str) -> _Pod | None:
+    async def _read(self, key: str, uid: str) -> ApiPod | None:
         """The pod, unless it is ending or gone. Not from the mirror, whose watch may be behind after an outage."""
         namespace, _, name = key.partition("/")
         path = f"{paths.collection('Pod', namespace)}?fieldSelector=metadata.name%3D{name}"  # It has no right to get.
@@ -177,7 +145,7 @@ class Preemptions:
                 return pod
         return None
 
-    async def _patch(self, key: str, pod: _Pod, condition: object) -> _Pod:
+    async def _patch(self, key: str, pod: ApiPod, condition: object) -> ApiPod:
         patch = {"metadata": {"resourceVersion": pod.metadata.resource_version}, "status": {"conditions": [condition]}}
         answer = await self._api.send(Lane.DECISIONS, "PATCH", f"{paths.item('Pod', key)}/status", patch)
-        return json.decode(answer, type=_Pod)
+        return json.decode(answer, type=ApiPod)

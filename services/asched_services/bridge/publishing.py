@@ -18,11 +18,12 @@ logger = logging.getLogger("asched.bridge")
 
 MESSAGE_BYTES = 256 << 10  # A message ends with the object that takes it past this.
 _INTERVAL_S = 0.05  # A message costs far more than an object in it, so under load they gather for this long.
-_UNHURRIED_S, _FULL_PAUSE_S = 1, 1
+_UNHURRIED_S = 1
+_FULL_PAUSE_S = 1
 
 
 def messages(mirror: Mirror, stage: Stage, names: list[Name]) -> Iterator[tuple[bytes, int]]:
-    """Each with how many of `names` are dealt with once it is stored."""
+    """Each message with how many of `names` are dealt with once it is stored."""
     items: list[bytes] = []
     size_bytes = 0
     for done, (kind, key) in enumerate(names, 1):
@@ -42,10 +43,12 @@ def _deletion(kind: str, key: str) -> bytes:
 
 class Publisher:
     def __init__(self, claim: Claim, names: Names, mirror: Mirror) -> None:
-        self._claim, self._names, self._mirror = claim, names, mirror
+        self._claim = claim
+        self._names = names
+        self._mirror = mirror
 
     async def claim(self) -> None:
-        """Before anything else."""
+        """Claims the prefix, which must come before any other call."""
         while True:
             try:
                 return await self._claim.take()
@@ -78,10 +81,11 @@ class Publisher:
                 await _wait_for_room(error)
 
     async def _store_backlog(self, backlog: Backlog) -> None:
-        """It leaves in `backlog` what is not stored. One message at a time, so that none overtakes another."""
+        """Leaves in `backlog` what is not stored. One message at a time, so that none overtakes another."""
         for stage in Stage:
             subject = self._names.nodes if stage == Stage.NODES else self._names.pods
-            names, stored = list(backlog[stage]), 0
+            names = list(backlog[stage])
+            stored = 0
             try:
                 for message, done in messages(self._mirror, stage, names):
                     await self._claim.store(subject, message)

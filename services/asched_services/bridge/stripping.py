@@ -27,7 +27,7 @@ from asched_services.runtime import metrics
 logger = logging.getLogger("asched.bridge")
 
 OWN_PRIORITY_CLASS = "asched-system"
-"""The manifests give it to asched's own pods."""
+"""The shipped manifests give this class to asched's own pods."""
 
 # Items of a list come without their kind. These put it back.
 _SCHEMAS: dict[str, Any] = {
@@ -60,7 +60,7 @@ class SeenPod(Seen):
     deleting: bool = False
     preemptible: bool = False
     pending: bool = False
-    """It waits for asched. The remaining fields are set only then."""
+    """The pod waits for asched. The remaining fields are set only then."""
     refusal: str = ""
     scheduled: Condition | None = None
     nominated: str = ""
@@ -71,18 +71,27 @@ class _Identity(Schema):
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
+    deletion_timestamp: str | None = None
 
 
 class _Head(Schema):
     metadata: _Identity
 
 
+class _Placement(Schema):
+    node_name: str = ""
+
+
 class _Progress(Schema):
+    phase: str = ""
     conditions: tuple[Condition, ...] = ()
     nominated_node_name: str = ""
 
 
-class _Progressing(Schema):
+class ApiPod(_Head):
+    """What the bridge reads of a pod for its own use."""
+
+    spec: _Placement = field(default_factory=_Placement)
     status: _Progress = field(default_factory=_Progress)
 
 
@@ -114,7 +123,9 @@ class Stripper:
         self, schedulers: Collection[str], *, own_victims: bool, other_victims: bool, inputs: PluginInputs | None = None
     ) -> None:
         self._inputs = inputs or PluginInputs()
-        self._schedulers, self._own_victims, self._other_victims = schedulers, own_victims, other_victims
+        self._schedulers = schedulers
+        self._own_victims = own_victims
+        self._other_victims = other_victims
 
     def strip(self, kind: str, raw: Raw) -> Seen:
         seen = identify(raw)
@@ -132,19 +143,22 @@ class Stripper:
         return seen
 
     def _fill_pod(self, pod: SeenPod, manifest: PodManifest, raw: Raw) -> None:
-        spec, own = manifest.spec, manifest.spec.scheduler_name in self._schedulers
-        pod.node, pod.deleting = spec.node_name, bool(manifest.metadata.deletion_timestamp)
+        spec = manifest.spec
+        own = manifest.spec.scheduler_name in self._schedulers
+        pod.node = spec.node_name
+        pod.deleting = bool(manifest.metadata.deletion_timestamp)
         allowed = self._own_victims if own else self._other_victims
         pod.preemptible = allowed and spec.priority_class_name != OWN_PRIORITY_CLASS
         pod.pending = own and not (pod.node or pod.deleting)
         if pod.pending:
-            status = read(raw, _Progressing).status
+            status = read(raw, ApiPod).status
             pod.scheduled = next((each for each in status.conditions if each.type == "PodScheduled"), None)
             pod.nominated = status.nominated_node_name
         elif not pod.node:
             return
         # The API server applied the classes as they were when it admitted the pod. asched must not apply today's.
-        spec.runtime_class_name, spec.priority = "", spec.priority or 0
+        spec.runtime_class_name = ""
+        spec.priority = spec.priority or 0
         # Never the pod's own: who may be a victim is not for a tenant to say.
         ours = {} if pod.preemptible else {PREEMPTIBLE_ANNOTATION: "false"}
         try:
@@ -155,7 +169,8 @@ class Stripper:
                 pod.refusal = f"asched cannot read this pod: {error}"
                 raise
             _complain("Counting only the resources, ports and labels of", "Pod", pod.key, error)
-            manifest.spec, manifest.metadata.annotations = _footprint(spec, pod.node), ours
+            manifest.spec = _footprint(spec, pod.node)
+            manifest.metadata.annotations = ours
             pod.manifest = _pod(manifest)
 
 
@@ -181,7 +196,8 @@ def _other(manifest: Any) -> bytes:
     match manifest:
         case NodeManifest(status=status):
             # In Kubernetes only taints bar a node, and a node that states no room has none.
-            status.conditions, status.images = (), status.images[: limits.IMAGES]
+            status.conditions = ()
+            status.images = status.images[: limits.IMAGES]
             status.allocatable = {PODS: "0"} | (status.allocatable or status.capacity)
         case VolumeManifest() if manifest.status.phase in ("Released", "Failed"):
             manifest.spec.claim_ref = None  # That claim is gone. A new one of its name must not inherit the data.

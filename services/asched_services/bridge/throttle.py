@@ -1,4 +1,8 @@
-"""Decides when a request may go to the API server, and whose turn it is."""
+"""Decides when a request may go to the API server, and whose turn it is.
+
+aiolimiter serves its waiters in order of arrival, and cannot pause. Here a bind must pass thousands of waiting events
+within one `clientConnection.qps`, and a Retry-After must hold back every lane.
+"""
 
 import asyncio
 import random
@@ -43,7 +47,8 @@ class Throttle:
     """Each `acquire` that returns needs a `release`."""
 
     def __init__(self, qps: float, burst: int, in_flight: int = IN_FLIGHT) -> None:
-        self._bucket, self._free = Bucket(qps, burst), in_flight
+        self._bucket = Bucket(qps, burst)
+        self._free = in_flight
         self._lanes = [deque[asyncio.Future[None]]() for _ in Lane]
         self._turns = 0
         self._loop = asyncio.get_running_loop()
@@ -77,7 +82,8 @@ class Throttle:
                 self._timer = self._loop.call_later(max(opens_at - now, 0.001), self._wake)
             else:
                 self._bucket.take(now)
-                self._free, self._turns = self._free - 1, self._turns + 1
+                self._free = self._free - 1
+                self._turns = self._turns + 1
                 lane.popleft().set_result(None)
 
     def _next_lane(self) -> deque[asyncio.Future[None]]:

@@ -18,10 +18,13 @@ class UnbindableError(Exception):
 
 
 class Claims:
-    """Those of one binding. `choices` has a volume for each claim's key, or "" to have one provisioned."""
+    """The claims of one binding. `choices` has a volume for each claim's key, or "" to have one provisioned."""
 
     def __init__(self, api: Api, mirror: Mirror, node: str, choices: dict[str, str]) -> None:
-        self._api, self._mirror, self._node, self._choices = api, mirror, node, choices
+        self._api = api
+        self._mirror = mirror
+        self._node = node
+        self._choices = choices
         self._asked: dict[str, str] = {}
         """By claim: the version on which our patch was made. While the mirror has that, it is behind.
 

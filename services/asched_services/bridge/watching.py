@@ -45,9 +45,6 @@ class _Event(Schema):
     object: Raw
 
 
-_decode_page, _decode_event = msgspec.json.Decoder(_Page).decode, msgspec.json.Decoder(_Event).decode
-
-
 async def served_path(api: Api, kind: str) -> str | None:
     """The kind's collection, in the first version that the API server has. None for an optional kind that it lacks.
 
@@ -72,7 +69,10 @@ async def served_path(api: Api, kind: str) -> str | None:
 
 class Watcher:
     def __init__(self, api: Api, kind: str, stripper: Stripper, mirror: Mirror) -> None:
-        self._api, self._kind, self._stripper, self._mirror = api, kind, stripper, mirror
+        self._api = api
+        self._kind = kind
+        self._stripper = stripper
+        self._mirror = mirror
         self._collection = ""
         self._version = ""
         self.listed = anyio.Event()
@@ -80,7 +80,8 @@ class Watcher:
     async def run(self) -> None:
         waits = pauses()
         while True:
-            began, version = clock(), self._version
+            began = clock()
+            version = self._version
             try:
                 if not self._version:
                     await self._find_collection()
@@ -111,11 +112,11 @@ class Watcher:
         self._collection = path
 
     async def _list(self) -> None:
-        """It names no version, and so is never older than what a predecessor saw. The mirror gets it whole."""
+        """The list names no version, so it is never older than what an earlier bridge saw. The mirror gets it whole."""
         listed: list[Seen] = []
         query = {"limit": str(PAGE)}
         while True:
-            page = _decode_page(await self._api.send(Lane.READS, "GET", self._path(query)))
+            page = msgspec.json.decode(await self._api.send(Lane.READS, "GET", self._path(query)), type=_Page)
             listed += [self._stripper.strip(self._kind, raw) for raw in page.items or ()]
             if not page.metadata.next_page:
                 break
@@ -126,7 +127,7 @@ class Watcher:
         metrics.LISTS.labels(self._kind).inc()
 
     def _on_event(self, line: bytes) -> None:
-        event = _decode_event(line)
+        event = msgspec.json.decode(line, type=_Event)
         if event.type == "ERROR":
             status = msgspec.json.decode(event.object, type=Status)
             raise ApiServerError(status.code, status.message)

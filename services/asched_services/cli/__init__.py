@@ -6,8 +6,6 @@ from importlib import import_module
 import click
 from click.shell_completion import CompletionItem
 
-__all__ = ["main"]
-
 _COMMANDS = {
     "demo": "Schedule a sample fleet, and show what went where and why.",
     "up": "Start all services, with a nats-server unless one is named.",

@@ -1,7 +1,7 @@
 """`asched apply`."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import anyio
 import click
@@ -9,13 +9,12 @@ import click
 from asched.bus.client import Client, PodView
 from asched.bus.queries import QUEUED
 from asched.bus.signal import clock
-from asched.objects.base import Deletion, Object
 from asched.objects.pod import Pod
 from asched_services.cli import terminal
 from asched_services.cli.inputs import files_option, read_manifests, validated
 from asched_services.cli.live import Live, live_options
 from asched_services.cli.sending import expanded_live, find_pods, send, tally
-from asched_services.manifests import Document
+from asched_services.manifests.objects import in_sending_order
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 1
 
@@ -34,7 +33,7 @@ def command(files: tuple[str, ...], wait: bool, live: Live) -> None:
     async def work(client: Client) -> None:
         documents = await expanded_live(client, read)
         objects = validated(documents)
-        await send(client, _in_order(documents, objects))
+        await send(client, in_sending_order(documents, objects))
         terminal.say(f"Applied {tally(documents)}.")
         if wait and (keys := dict.fromkeys(each.key for each in objects if isinstance(each, Pod))):
             undecided = await _settle(client, keys, live.timeout_s)
@@ -45,24 +44,18 @@ def command(files: tuple[str, ...], wait: bool, live: Live) -> None:
     live.run(work)
 
 
-def _in_order(documents: Sequence[Document], objects: Sequence[Object]) -> list[Document]:
-    """Pods that need a node go last, so that the order within a dump does not matter. A history keeps its order."""
-    if any(isinstance(each, Deletion) for each in objects):
-        return list(documents)
-    waiting = {each.key for each in objects if isinstance(each, Pod) and each.pending}
-    ranks = [(each.key in waiting) + 1 if isinstance(each, Pod) else 0 for each in objects]
-    return [documents[index] for index in sorted(range(len(documents)), key=ranks.__getitem__)]
-
-
 async def _settle(client: Client, keys: Collection[str], patience_s: float) -> int:
-    """Returns how many are left untried once nothing has moved for so long."""
-    left, pause_s, deadline = set(keys), _FIRST_PAUSE_S, clock() + patience_s
+    """Returns how many pods are left untried once nothing has moved for so long."""
+    left = set(keys)
+    pause_s = _FIRST_PAUSE_S
+    deadline = clock() + patience_s
     with terminal.progress("Scheduling", len(keys)) as advance:
         while True:
             pending = await find_pods(client, left, pending=True)
             untried = {key for key, pod in pending.items() if pod.scheduled.reason == QUEUED}
             if len(untried) < len(left):
-                left, deadline = untried, clock() + patience_s
+                left = untried
+                deadline = clock() + patience_s
                 advance(len(keys) - len(left))
             if not left or clock() >= deadline:
                 return len(left)

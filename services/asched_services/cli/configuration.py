@@ -6,8 +6,6 @@ from asched.config.configuration import Configuration, ConfigurationError, load_
 from asched_services.cli import terminal
 from asched_services.manifests import InputError, read_one
 
-__all__ = ["config_option", "read_configuration"]
-
 config_option = click.option(
     "--config",
     type=click.Path(dir_okay=False),

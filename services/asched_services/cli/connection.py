@@ -10,9 +10,12 @@ from asched.bus.jetstream.access import DEFAULT_URL, Access, endpoints
 from asched.bus.jetstream.errors import RefusedError
 from asched.bus.names import DEFAULT_PREFIX, Names
 
-__all__ = ["FILE", "connection_options"]
-
 FILE = click.Path(exists=True, dir_okay=False)
+
+
+def timeout_option(default: int, text: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    seconds = click.FloatRange(0, min_open=True)
+    return click.option("--timeout", type=seconds, default=default, show_default=True, metavar="SECONDS", help=text)
 
 
 def connection_options(default_url: str | None = DEFAULT_URL) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

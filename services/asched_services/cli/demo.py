@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Sequence
-from importlib.resources import as_file, files
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +47,7 @@ def command() -> None:
 
 
 def _sample(name: str) -> Manifests:
-    with as_file(files("asched_services") / "sample" / name) as path:
-        return [document.manifest for document in load_manifests([str(path)])]
+    return [document.manifest for document in load_manifests([str(Path(__file__).parents[1] / "sample" / name)])]
 
 
 async def _tell(url: str, fleet: Manifests, newcomer: Manifests) -> None:
@@ -60,7 +58,7 @@ async def _tell(url: str, fleet: Manifests, newcomer: Manifests) -> None:
                 await anyio.sleep(0.05)
         pods = (await client.pods()).items
 
-        _chapter("The fleet")
+        terminal.section("The fleet")
         terminal.table(
             ("NODE", "ZONE", "CPU", "MEMORY", "GPUS", "TAINTS"),
             [
@@ -73,7 +71,7 @@ async def _tell(url: str, fleet: Manifests, newcomer: Manifests) -> None:
                 for node in (await client.nodes()).items
             ],
         )
-        _chapter("What went where")
+        terminal.section("What went where")
         rules = {each["metadata"]["name"]: each["metadata"].get("annotations", {}).get(_WHY, "") for each in fleet}
         rows = [
             (pod.metadata.name, pod.node or "(pending)", await _score(client, pod), rules[pod.metadata.name])
@@ -81,10 +79,10 @@ async def _tell(url: str, fleet: Manifests, newcomer: Manifests) -> None:
         ]
         terminal.table(("POD", "NODE", "SCORE", "WHAT IT ASKS FOR"), rows)
         for title, key in (("Why there?", "default/search"), ("Why is it pending?", _TOO_BIG)):
-            _chapter(f"{title} (asched explain {key})")
+            terminal.section(f"{title} (asched explain {key})")
             show_report(await _report(client, key))
 
-        _chapter(f"A node joins: {newcomer[0]['metadata']['name']}")
+        terminal.section(f"A node joins: {newcomer[0]['metadata']['name']}")
         position = (await client.pods()).sequence
         await client.apply(newcomer)
         with anyio.fail_after(_PATIENCE_S):
@@ -102,8 +100,3 @@ async def _report(client: Client, key: str) -> Report:
 async def _score(client: Client, pod: PodView) -> str:
     recorded = (await _report(client, pod.key)).recorded
     return str(sum(recorded.scores.values())) if recorded else "-"
-
-
-def _chapter(title: str) -> None:
-    terminal.say()
-    terminal.heading(title)

@@ -44,17 +44,18 @@ def command(
         namespace, name = name.split("/", 1)
     elif all_namespaces:
         namespace = ""
+    noun = "pod" if kind in _PODS else "node"
+    where = f" in namespace {namespace}" if namespace and kind in _PODS else ""
 
     async def work(client: Client) -> None:
         listing: List[PodView] | List[NodeView]
         with terminal.progress("Listing"):
             if kind in _PODS:
-                noun, where = "pod", f" in namespace {namespace}" if namespace else ""
                 listing = await client.pods(
                     namespace=namespace, name=name, node=node, labels=selector, pending=pending or None
                 )
             else:
-                noun, where, listing = "node", "", await client.nodes(name=name, labels=selector)
+                listing = await client.nodes(name=name, labels=selector)
         listing.items.sort(key=lambda each: (each.metadata.namespace, each.metadata.name))
         if name and not listing.items:
             raise terminal.Failed(f"{noun} {name} not found{where}")
@@ -93,8 +94,10 @@ def _pod_row(pod: PodView, wide: bool) -> dict[str, object]:
         "AGE": _age(pod.metadata.creation_timestamp),
     }
     if wide:
-        row["PRIORITY"], row["REQUESTS"] = pod.spec.priority, _pairs(pod.spec.resources.requests)
-        row["NOMINATED"], row["MESSAGE"] = status.nominated_node_name or _NONE, pod.scheduled.message or status.message
+        row["PRIORITY"] = pod.spec.priority
+        row["REQUESTS"] = _pairs(pod.spec.resources.requests)
+        row["NOMINATED"] = status.nominated_node_name or _NONE
+        row["MESSAGE"] = pod.scheduled.message or status.message
     return row
 
 

@@ -14,8 +14,6 @@ from asched_services import manifests
 from asched_services.cli import terminal
 from asched_services.manifests import Document, InputError
 
-__all__ = ["expanded", "files_option", "listed", "load_manifests", "read_manifests", "validated", "warn_of"]
-
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _MOST_SHOWN = 20
 
@@ -39,7 +37,7 @@ def load_manifests(paths: Sequence[str]) -> list[Document]:
 
 
 def read_manifests(paths: Sequence[str], *, deleting: bool = False) -> list[Document]:
-    """The manifests and watch events that bear on placement. It names the other kinds, and warns of likely mistakes."""
+    """The manifests and watch events that bear on placement. Names the other kinds, and warns of likely mistakes."""
     warnings: list[InputError] = []
     with terminal.as_bad_input(), terminal.progress("Reading"), _unseen_by_collector():
         documents = manifests.read(paths, warnings.append)

@@ -3,30 +3,27 @@
 import logging
 from collections.abc import Callable, Coroutine
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import anyio
-import click
 
 from asched.bus.client import BusError, Client, UnavailableError
 from asched.bus.jetstream.access import Access
 from asched.bus.names import Names
 from asched_services.cli import terminal
-from asched_services.cli.connection import connection_options
-
-__all__ = ["Live", "live_options"]
+from asched_services.cli.connection import connection_options, timeout_option
 
 T = TypeVar("T")
 
 _QUIET = logging.NullHandler()
 
 
-class Live:
+class Live(NamedTuple):
     """Where the services are."""
 
-    def __init__(self, access: Access, names: Names, timeout_s: float) -> None:
-        self.timeout_s = timeout_s
-        self._access, self._names = access, names
+    access: Access
+    names: Names
+    timeout_s: float
 
     def run(self, work: Callable[[Client], Coroutine[Any, Any, T]]) -> T:
         logging.getLogger("asched").addHandler(_QUIET)  # The error that ends the command says it all.
@@ -35,8 +32,8 @@ class Live:
     async def _run(self, work: Callable[[Client], Coroutine[Any, Any, T]]) -> T:
         hint = "start it with `asched up`, or name another with --nats"
         try:
-            async with Client(self._access, prefix=self._names.prefix, timeout=self.timeout_s) as client:
-                hint = f"are the services running with the prefix {self._names.prefix}?"
+            async with Client(self.access, prefix=self.names.prefix, timeout=self.timeout_s) as client:
+                hint = f"are the services running with the prefix {self.names.prefix}?"
                 return await work(client)
         except UnavailableError as error:
             raise terminal.Failed(f"{error}; {hint}") from None
@@ -50,14 +47,7 @@ def live_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Gives the command `live`."""
 
     @connection_options()
-    @click.option(
-        "--timeout",
-        type=click.FloatRange(0, min_open=True),
-        default=10,
-        show_default=True,
-        metavar="SECONDS",
-        help="How long to wait while nothing moves.",
-    )
+    @timeout_option(10, "How long to wait while nothing moves.")
     @wraps(command)
     def with_live(*, access: Access, names: Names, timeout: float, **others: Any) -> Any:
         return command(live=Live(access, names, timeout), **others)

@@ -4,34 +4,21 @@ import os
 from collections.abc import Iterable, Sequence
 
 from asched.config.strict import suggestion
-from asched.objects.base import Object
 from asched.objects.parse import PluginInputs
 from asched.simulation import Arrivals, Simulator, arrivals
 from asched_services.cli import terminal
 from asched_services.cli.inputs import validated, warn_of
 from asched_services.manifests import Document
-
-__all__ = ["arrivals_of", "is_path", "not_found", "pod_key", "settle"]
+from asched_services.manifests.objects import repeats
 
 
 def arrivals_of(documents: Sequence[Document], inputs: PluginInputs | None) -> Arrivals:
-    """For expanded documents."""
+    """The objects of expanded documents, in the order in which a simulation meets them."""
     objects = validated(documents, inputs)
-    pairs = list(zip(documents, objects, strict=True))
-    _warn_of_repeats((document, each) for document, each in pairs if not document.is_event)
+    pairs = zip(documents, objects, strict=True)
+    warn_of(list(repeats(documents, objects)))
     stamps = ((each.key, d.object["metadata"].get("creationTimestamp")) for d, each in pairs if d.kind == "Pod")
     return arrivals(objects, {key: time for key, time in stamps if isinstance(time, str)})
-
-
-def _warn_of_repeats(pairs: Iterable[tuple[Document, Object]]) -> None:
-    """Only here does the order of the input matter."""
-    first: dict[tuple[str, str], tuple[Document, Object]] = {}
-    warnings = []
-    for document, each in pairs:
-        earlier, other = first.setdefault((document.kind, each.key), (document, each))
-        if other != each:
-            warnings.append(document.error("", f"differs from the one at {earlier.source}, and updates it"))
-    warn_of(warnings)
 
 
 def settle(simulator: Simulator) -> None:

@@ -11,21 +11,14 @@ from asched.bus.names import Names
 from asched.bus.recovery import recover
 from asched.bus.store import Storage, Store
 from asched_services.cli import terminal
-from asched_services.cli.connection import connection_options
+from asched_services.cli.connection import connection_options, timeout_option
 
 _CONNECT_S = 10
 
 
 @click.command()
 @click.option("--dry-run", is_flag=True, help="Change nothing, and say what the next step would be.")
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, min_open=True),
-    default=90,
-    show_default=True,
-    metavar="SECONDS",
-    help="How long to wait for intake and nodes to read their inboxes.",
-)
+@timeout_option(90, "How long to wait for intake and nodes to read their inboxes.")
 @connection_options()
 def command(access: Access, names: Names, dry_run: bool, timeout: float) -> None:
     """Go on from streams that disagree, after a service has stopped and asked for this.

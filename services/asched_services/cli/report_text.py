@@ -2,9 +2,7 @@
 
 from asched.explain.report import Group, Recorded, Report
 from asched.framework import wording
-from asched_services.cli.terminal import counted, heading, say, table
-
-__all__ = ["show_report"]
+from asched_services.cli.terminal import counted, heading, say, section, table
 
 _BEST_NODES = 5
 _VICTIMS = 20
@@ -25,11 +23,11 @@ def show_report(report: Report) -> None:
     if report.feasible:
         _show_scores(report)
     if report.refused:
-        _section("Nodes that refuse it")
+        section("Nodes that refuse it")
         for group in report.refused:
             _show_group(group)
     if report.near_misses:
-        _section("Nearest misses")
+        section("Nearest misses")
         rows = [
             ("" if index else miss.node, change)
             for miss in report.near_misses
@@ -54,13 +52,8 @@ def _headline(report: Report) -> str:
             return f"{report.pod} has finished{f' on {report.node}' if report.node else ''}: {report.reason}"
 
 
-def _section(title: str) -> None:
-    say()
-    heading(title)
-
-
 def _show_recorded(recorded: Recorded) -> None:
-    _section("Why there, as recorded when it was decided")
+    section("Why there, as recorded when it was decided")
     if not recorded.ties:
         say("  It took the node where pods were preempted for it, which is not scored.")
         return
@@ -71,7 +64,7 @@ def _show_recorded(recorded: Recorded) -> None:
 
 def _show_scores(report: Report) -> None:
     best = report.feasible[:_BEST_NODES]
-    _section("Best nodes, by weighted score")
+    section("Best nodes, by weighted score")
     rows = [(plugin, *(each.scores[index] for each in best)) for index, plugin in enumerate(report.plugins)]
     table(("PLUGIN", *(each.node for each in best)), [*rows, ("total", *(each.total for each in best))], indent=2)
     ties = sum(each.total == best[0].total for each in report.feasible)
@@ -94,10 +87,10 @@ def _show_group(group: Group) -> None:
 
 def _show_preemption(report: Report) -> None:
     if preemption := report.preemption:
-        _section(f"Preemption would evict {counted(len(preemption.victims), 'pod')} from {preemption.node}")
+        section(f"Preemption would evict {counted(len(preemption.victims), 'pod')} from {preemption.node}")
         shown = preemption.victims[:_VICTIMS]
         rows = [(each.pod, each.priority, "yes" if each.breaks_budget else "no") for each in shown]
         table(("POD", "PRIORITY", "BREAKS A BUDGET"), rows, indent=2)
     elif report.preemption_message:
-        _section("Preemption cannot place it now")
+        section("Preemption cannot place it now")
         say(f"  {report.preemption_message.removeprefix('preemption: ')}")

@@ -12,8 +12,6 @@ from asched_services.cli.inputs import expanded, load_manifests, read_manifests,
 from asched_services.cli.offline import arrivals_of, is_path, not_found, pod_key
 from asched_services.manifests import Document
 
-__all__ = ["model_pod", "read_scenario"]
-
 
 def read_scenario(files: Sequence[str], add_nodes: Sequence[tuple[int, str]], inputs: PluginInputs | None) -> Scenario:
     """`add_nodes` says how many to add, like which node or file."""
@@ -31,7 +29,8 @@ def _new_nodes(
     nodes = [each for each in documents if each.kind == "Node" and not each.is_deletion]
     named = {node.key: document for node, document in zip(validated(nodes), nodes, strict=True)}
     taken = set(named)
-    groups, new = [], []
+    groups = []
+    new = []
     for how_many, like in add_nodes:
         if like not in named and not is_path(like):
             raise not_found("node", like, named)

@@ -10,8 +10,6 @@ from asched_services.cli import terminal
 from asched_services.cli.inputs import expanded, listed
 from asched_services.manifests import Document
 
-__all__ = ["expanded_live", "find_pods", "send", "tally"]
-
 _ASKED_BY_NAME = 16
 
 
@@ -22,7 +20,7 @@ async def expanded_live(client: Client, documents: Sequence[Document]) -> list[D
 
 
 async def send(client: Client, documents: Sequence[Document], *, delete: bool = False) -> None:
-    """Returns once they have taken effect."""
+    """Returns once the documents have taken effect."""
     call = client.delete if delete else client.apply
     with terminal.progress("Sending", len(documents)) as advance:
         receipt = await call([document.manifest for document in documents], confirm=True, progress=advance)
@@ -32,7 +30,7 @@ async def send(client: Client, documents: Sequence[Document], *, delete: bool = 
 
 
 async def find_pods(client: Client, keys: Collection[str], *, pending: bool | None = None) -> dict[str, PodView]:
-    """Those of them that exist, by key."""
+    """The pods that exist, by key."""
     if len(keys) <= _ASKED_BY_NAME:
         scopes = [key.partition("/")[::2] for key in keys]
     else:

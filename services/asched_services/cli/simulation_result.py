@@ -6,11 +6,10 @@ from collections.abc import Callable
 from asched.framework import wording
 from asched.simulation import Capacity, Figures
 from asched.simulation.result import Pending, Result
-from asched_services.cli.terminal import counted, heading, say, table
+from asched_services.cli.terminal import counted, heading, say, section, table
 
-__all__ = ["show_result"]
-
-_ROWS, _REASONS = 30, 10
+_ROWS = 30
+_REASONS = 10
 
 
 def show_result(result: Result, *, wide: bool) -> None:
@@ -105,7 +104,6 @@ def _show_figures(results: list[Result]) -> None:
 
 
 def _show_capacity(capacity: Capacity) -> None:
-    say()
     where = f", on {counted(len(capacity.nodes), 'node')}" if capacity.nodes else ""
-    heading(f"Room for {capacity.count:,} more like {capacity.pod}{where}")
+    section(f"Room for {capacity.count:,} more like {capacity.pod}{where}")
     say(f"  Then: {capacity.limit}")

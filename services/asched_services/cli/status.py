@@ -20,7 +20,8 @@ def command(output: str, live: Live) -> None:
     """Show which processes are active, what is queued, and why pods wait. It fails if a service is missing."""
 
     async def work(client: Client) -> None:
-        summary, trouble = None, None
+        summary = None
+        trouble = None
         try:
             summary = await client.status()
         except UnavailableError as error:

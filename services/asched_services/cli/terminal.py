@@ -18,20 +18,6 @@ import msgspec
 
 from asched_services.manifests import InputError, printable
 
-__all__ = [
-    "BadInput",
-    "Failed",
-    "as_bad_input",
-    "counted",
-    "heading",
-    "note",
-    "progress",
-    "say",
-    "say_json",
-    "table",
-    "warn",
-]
-
 _GAP = "   "
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7e]")
 
@@ -64,6 +50,11 @@ def say(line: str = "", **style: Any) -> None:
 
 def heading(line: str) -> None:
     say(line, bold=True)
+
+
+def section(title: str) -> None:
+    say()
+    heading(title)
 
 
 def note(line: str) -> None:

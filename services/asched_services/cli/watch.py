@@ -46,16 +46,18 @@ def command(namespace: str, node: str, history: bool, output: str, live: Live) -
 
 
 def _say(message: _Output) -> None:
-    when, colour = f"{datetime.now():%H:%M:%S}", None
+    colour = None
     match message:
         case Binding(metadata=pod):
-            what, name, detail, colour = "Bound", f"{pod.namespace}/{pod.name}", f"to {message.node}", "green"
+            cells = "Bound", f"{pod.namespace}/{pod.name}", f"to {message.node}"
+            colour = "green"
         case Eviction(metadata=pod):
-            what, name, detail = "Evicted", f"{pod.namespace}/{pod.name}", f"from {message.node}: {message.cause}"
+            cells = "Evicted", f"{pod.namespace}/{pod.name}", f"from {message.node}: {message.cause}"
         case Event(involved_object=involved):
-            what, name, detail = message.reason, f"{involved.namespace}/{involved.name}", message.message
+            cells = message.reason, f"{involved.namespace}/{involved.name}", message.message
             colour = "yellow" if message.type == "Warning" else None
         case Rejection(object=refused):
-            what, name = "Rejected", "/".join(filter(None, (refused.namespace, refused.name))) or message.subject
-            detail, colour = ": ".join(filter(None, (message.field, message.error))), "red"
-    terminal.say(f"{when}  {what:<16}  {name}  {detail}", fg=colour)
+            name = "/".join(filter(None, (refused.namespace, refused.name))) or message.subject
+            cells = "Rejected", name, ": ".join(filter(None, (message.field, message.error)))
+            colour = "red"
+    terminal.say("{:%H:%M:%S}  {:<16}  {}  {}".format(datetime.now(), *cells), fg=colour)

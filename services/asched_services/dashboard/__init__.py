@@ -7,8 +7,6 @@ from asched_services.dashboard.source import Source
 from asched_services.runtime import metrics
 from asched_services.runtime.settings import Settings
 
-__all__ = ["Dashboard"]
-
 logger = logging.getLogger("asched.dashboard")
 
 
@@ -16,7 +14,8 @@ class Dashboard:
     """A `Program`. Unlike a `Service`, it creates no stream, and is at work before NATS is there."""
 
     def __init__(self, settings: Settings) -> None:
-        self._source, self._settings = Source(settings.access, settings.names.prefix), settings.dashboard
+        self._source = Source(settings.access, settings.names.prefix)
+        self._settings = settings.dashboard
 
     def is_ready(self) -> bool:
         return self._source.connected

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from asched.bus.queries import Summary
 
-_KEPT_S = 300
+_SPAN_S = 300
 _LONGEST_STEP_S = 90
 """A browser lets a hidden tab ask once a minute. After a longer silence, nobody was looking."""
 
@@ -32,12 +32,16 @@ class History:
         self._last: tuple[Summary, float] | None = None
 
     def add(self, summary: Summary, now: float) -> None:
-        last, self._last, self.worker_rates = self._last, (summary, now), {}
-        while self.samples and self.samples[0].time < now - _KEPT_S:
+        last = self._last
+        self._last = (summary, now)
+        self.worker_rates = {}
+        while self.samples and self.samples[0].time < now - _SPAN_S:
             self.samples.popleft()
         if last is None or last[0].queue != summary.queue:  # Each queue counts from zero.
             return
-        old, new, seconds = last[0].totals, summary.totals, now - last[1]
+        old = last[0].totals
+        new = summary.totals
+        seconds = now - last[1]
         if seconds > _LONGEST_STEP_S:
             return
         counts = [after - before for before, after in zip(old.latency.counts, new.latency.counts, strict=True)]
@@ -51,10 +55,10 @@ class History:
 
 def quantile(share: float, bounds: Sequence[float], counts: Sequence[int]) -> float | None:
     """Interpolated within its bucket. Past the last bound, it is that bound."""
-    if not (rank := share * sum(counts)):
+    if not (remaining := share * sum(counts)):
         return None
     for lower, upper, count in zip([0, *bounds], bounds, counts, strict=False):
-        if rank <= count:
-            return lower + (upper - lower) * rank / count
-        rank -= count
+        if remaining <= count:
+            return lower + (upper - lower) * remaining / count
+        remaining -= count
     return bounds[-1]

@@ -23,10 +23,13 @@ _REST_PER_WORK = 10
 
 
 class Shared(Generic[T]):
-    """One answer for all browsers. It is kept for ten times what it took, so a large cluster is asked less often."""
+    """One answer for all browsers, cached for ten times what it took, so that a large cluster is asked less often."""
 
     def __init__(self, ask: Callable[[], Awaitable[T]], least_s: float, most_s: float) -> None:
-        self._ask, self._least_s, self._most_s, self._turn = ask, least_s, most_s, anyio.Lock()
+        self._ask = ask
+        self._least_s = least_s
+        self._most_s = most_s
+        self._turn = anyio.Lock()
         self._answer: T | BusError = UnavailableError()
         self._expires = float("-inf")
 
@@ -37,7 +40,8 @@ class Shared(Generic[T]):
                     self._answer = await self._ask()
                     rest_s = min(_REST_PER_WORK * (clock() - started), self._most_s)
                 except BusError as error:
-                    self._answer, rest_s = error, 0
+                    self._answer = error
+                    rest_s = 0
                 self._expires = clock() + max(rest_s, self._least_s)
         if isinstance(self._answer, BusError):
             raise self._answer
@@ -45,13 +49,16 @@ class Shared(Generic[T]):
 
 
 class NoNatsError(UnavailableError):
-    """It is NATS that is away, and not the services."""
+    """NATS itself is away, and not only the services."""
 
 
 class Source:
     def __init__(self, access: Access, prefix: str) -> None:
-        self.overview, self.nodes = Shared(self._overview, 0.9, 3), Shared(self._nodes, 1.9, 15)
-        self._access, self._prefix, self._history = access, prefix, History()
+        self.overview = Shared(self._overview, 0.9, 3)
+        self.nodes = Shared(self._nodes, 1.9, 15)
+        self._access = access
+        self._prefix = prefix
+        self._history = History()
         self._open: Client | None = None
         self._trouble = f"connecting to {access.where}"
 
@@ -68,9 +75,15 @@ class Source:
         while True:
             try:
                 async with Client(self._access, prefix=self._prefix, timeout=_TIMEOUT_S) as client:
-                    await self._use(client)
+                    self._open = client
+                    while True:
+                        with suppress(UnavailableError):
+                            client.check_connection()
+                        await anyio.sleep(_CHECK_INTERVAL_S)
             except UnavailableError as error:
                 self._trouble = str(error)
+            finally:
+                self._open = None
 
     async def node(self, name: str) -> bytes:
         if not (found := (await self._client().nodes(name=check_name(name, "node"))).items):
@@ -82,16 +95,6 @@ class Source:
 
     async def explanation(self, pod: str) -> bytes:
         return encode(await self._client().explain(pod))
-
-    async def _use(self, client: Client) -> None:
-        self._open = client
-        try:
-            while True:
-                with suppress(UnavailableError):
-                    client.check_connection()
-                await anyio.sleep(_CHECK_INTERVAL_S)
-        finally:
-            self._open = None
 
     def _client(self) -> Client:
         if (client := self._open) is None:

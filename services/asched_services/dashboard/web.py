@@ -3,8 +3,8 @@
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from importlib.resources import files
 from ipaddress import ip_address
+from pathlib import Path
 
 import anyio
 from aiohttp import web
@@ -15,7 +15,7 @@ from asched.bus.client import BusError, NotFoundError
 from asched_services.dashboard.source import NoNatsError, Source
 from asched_services.runtime.settings import DashboardSettings
 
-_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_ASSETS = Path(__file__).parent / "assets"
 _HEADERS = {
     # With no trusted type allowed, the browser itself refuses to turn any string into markup.
     "Content-Security-Policy": (
@@ -34,7 +34,8 @@ _FAREWELL_S = 0.2
 @asynccontextmanager
 async def serving(source: Source, settings: DashboardSettings) -> AsyncIterator[str]:
     """Gives the page's URL."""
-    host, port = settings.host, settings.port
+    host = settings.host
+    port = settings.port
 
     @web.middleware
     async def check_host(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -45,7 +46,16 @@ async def serving(source: Source, settings: DashboardSettings) -> AsyncIterator[
 
     app = web.Application(middlewares=[check_host])
     app.on_response_prepare.append(_add_headers)
-    app.add_routes([*_assets(), *_resources(source)])
+    app.add_routes(
+        [
+            _resource("overview", lambda _: source.overview.get()),
+            _resource("nodes", lambda _: source.nodes.get()),
+            _resource("node", source.node),
+            _resource("explanation", source.explanation),
+            web.get("/", _page),
+            web.static("/", _ASSETS),
+        ]
+    )
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=_FAREWELL_S)
     await runner.setup()
     try:
@@ -83,27 +93,8 @@ async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_HEADERS)
 
 
-def _assets() -> list[web.RouteDef]:
-    def route(name: str, body: bytes, content_type: str) -> web.RouteDef:
-        async def handle(_: web.Request) -> web.Response:
-            return web.Response(body=body, content_type=content_type, charset="utf-8")
-
-        return web.get("/" if name == "index.html" else f"/{name}", handle)
-
-    return [
-        route(file.name, file.read_bytes(), content_type)
-        for file in files(__package__).joinpath("assets").iterdir()
-        if (content_type := _TYPES.get(file.name.rpartition(".")[2]))
-    ]
-
-
-def _resources(source: Source) -> list[web.RouteDef]:
-    return [
-        _resource("overview", lambda _: source.overview.get()),
-        _resource("nodes", lambda _: source.nodes.get()),
-        _resource("node", source.node),
-        _resource("explanation", source.explanation),
-    ]
+async def _page(_: web.Request) -> web.FileResponse:
+    return web.FileResponse(_ASSETS / "index.html")
 
 
 def _resource(path: str, answer: Callable[[str], Awaitable[bytes]]) -> web.RouteDef:

@@ -1,10 +1,9 @@
 """Reads manifests from files as people save them, and expands workloads to their pods."""
 
 from asched_services.manifests.document import Document, InputError, Source, printable
-from asched_services.manifests.expansion import expand
 from asched_services.manifests.files import read, read_one
 from asched_services.manifests.mistakes import likely_mistakes
-from asched_services.manifests.objects import is_relevant, to_object
+from asched_services.manifests.objects import expand, is_relevant, to_object
 from asched_services.manifests.yaml_writer import to_yaml
 
 __all__ = [

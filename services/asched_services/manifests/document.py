@@ -27,12 +27,14 @@ class Source:
         return Source(self.file, line_of(self.utf8, self.line, path)) if self.line and path else self
 
 
+@dataclass(eq=False)
 class InputError(ValueError):
     """Input that cannot be used. Prints as `file:line: subject: field: cause`, with the field's own line."""
 
-    def __init__(self, source: Source, cause: str, field: str = "", subject: str = "") -> None:
-        super().__init__(source, cause, field, subject)
-        self.source, self.cause, self.field, self.subject = source, cause, field, subject
+    source: Source
+    cause: str
+    field: str = ""
+    subject: str = ""
 
     def __str__(self) -> str:
         parts = (str(self.source.of_field(self.field)), self.subject, self.field, self.cause)
@@ -46,7 +48,7 @@ class Document:
     manifest: Manifest
     source: Source
     workload: "Document | None" = field(default=None, compare=False)
-    """What it was expanded from."""
+    """The workload that this document was expanded from."""
 
     @property
     def object(self) -> Manifest:

@@ -3,11 +3,11 @@
 import io
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import yaml
 
-_CHUNK_BYTES = 1 << 16
 _JSON_INDENT = re.compile(rb"[ \t\]},]*(?=\{)")  # Tabs and the end of the value before are not YAML.
 _STEP = re.compile(r"\[([^]]*)\]|([^.[]+)")
 _OPENS = (yaml.MappingStartEvent, yaml.SequenceStartEvent)
@@ -17,7 +17,7 @@ _CLOSES = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 def line_of(utf8: bytes, start: int, field: str) -> int:
     """In the manifest that starts on line `start`. If the field is absent, the line of its nearest parent."""
     text = io.BytesIO(utf8)
-    offset = _offset(utf8, start)
+    offset = sum(map(len, islice(text, start - 1)))
     indent = _JSON_INDENT.match(utf8, offset)
     text.seek(indent.end() if indent else offset)
     events = iter(yaml.CBaseLoader(text).get_event, None)  # It reads no further than it is asked to.
@@ -30,15 +30,6 @@ def line_of(utf8: bytes, start: int, field: str) -> int:
     except (StopIteration, yaml.YAMLError):
         pass
     return start + lines_down
-
-
-def _offset(utf8: bytes, line: int) -> int:
-    offset, breaks = 0, line - 1
-    while offset < len(utf8) and (count := utf8.count(b"\n", offset, offset + _CHUNK_BYTES)) < breaks:
-        offset, breaks = offset + _CHUNK_BYTES, breaks - count
-    for _ in range(breaks):
-        offset = utf8.find(b"\n", offset) + 1 or len(utf8)
-    return offset
 
 
 def _members(opening: Any, events: Iterator[Any]) -> Iterator[tuple[Any, Any, Any]]:

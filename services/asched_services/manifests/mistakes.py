@@ -61,7 +61,9 @@ class _ClaimTemplate(Struct):
 
 def likely_mistakes(document: Document, *, deleting: bool = False) -> Iterator[InputError]:
     """For a document as it was read, of any kind."""
-    manifest, kind, found = document.object, document.kind, _Found()
+    manifest = document.object
+    kind = document.kind
+    found = _Found()
     if workload.is_workload(manifest):
         _walk(manifest, workload.Workload, kind, "", found)
     elif known := document.known_kind:
@@ -80,7 +82,8 @@ def _walk(value: Any, schema: type, kind: str, path: str, found: _Found) -> None
         for index, item in enumerate(value):
             _walk(item, schema, kind, f"{path}[{index}]", found)
     elif type(value) is dict:
-        members, prefix = _members(schema, kind), path and f"{path}."
+        members = _members(schema, kind)
+        prefix = path and f"{path}."
         for key, item in value.items():
             if key not in members:
                 if cause := _odd_key(key, schema, kind):

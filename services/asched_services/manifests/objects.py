@@ -1,24 +1,38 @@
-"""From documents to the objects that asched keeps."""
+"""From documents to the objects that asched stores."""
 
 import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from asched.objects.base import Object
+from asched.objects.base import Deletion, Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.parse import PluginInputs, parse_deletion, parse_manifest
 from asched.objects.parse.envelope import EVENT_TYPES
+from asched.objects.pod import Pod
+from asched.workloads import expansion
 from asched.workloads.schema import is_workload
-from asched_services.manifests.document import Document, InputError
+from asched_services.manifests.document import Document, InputError, Manifest
 
 _NEEDS_QUOTES = re.compile(r"expected str, got (int|float|bool)")
 
 
 def is_relevant(document: Document) -> bool:
-    """Whether it bears on placement. A watch event without a kind passes, to be refused by `to_object`."""
+    """Whether the document bears on placement. A watch event without a kind passes, to be refused by `to_object`."""
     return bool(document.known_kind) or is_workload(document.manifest) or not (document.kind or document.is_custom)
 
 
+def expand(
+    documents: Sequence[Document],
+    nodes: Iterable[Manifest] = (),
+    *,
+    warn: Callable[[InputError], object] = lambda _: None,
+) -> list[Document]:
+    """An error in a pod then names its workload's file and line. DaemonSets get pods on `nodes` too."""
+    results = expansion.expand(documents, nodes, lambda document, cause: warn(document.error("", cause)))
+    return [origin if each is origin.manifest else Document(each, origin.source, origin) for origin, each in results]
+
+
 def to_object(document: Document, inputs: PluginInputs | None = None) -> Object:
-    """As the services would store it, or the Deletion that it asks for. Raises InputError."""
+    """The object as the services would store it, or the Deletion that the document asks for. Raises InputError."""
     if document.is_event and (event := document.manifest.get("type")) not in EVENT_TYPES:
         raise InputError(document.source, f"{quote(event)} is not one of {', '.join(EVENT_TYPES)}", "type")
     try:
@@ -28,3 +42,22 @@ def to_object(document: Document, inputs: PluginInputs | None = None) -> Object:
     except InvalidError as error:
         hint = "; put it in quotes" if _NEEDS_QUOTES.fullmatch(error.cause) else ""
         raise document.error(error.field, error.cause + hint) from None
+
+
+def in_sending_order(documents: Sequence[Document], objects: Sequence[Object]) -> list[Document]:
+    """Pods that need a node go last, so that the order within a dump does not matter. A history keeps its order."""
+    if any(isinstance(each, Deletion) for each in objects):
+        return list(documents)
+    waiting = {each.key for each in objects if isinstance(each, Pod) and each.pending}
+    stages = [(each.key in waiting) + 1 if isinstance(each, Pod) else 0 for each in objects]
+    return [documents[index] for index in sorted(range(len(documents)), key=stages.__getitem__)]
+
+
+def repeats(documents: Sequence[Document], objects: Sequence[Object]) -> Iterator[InputError]:
+    """A warning for each manifest that differs from an earlier one of the same object."""
+    first: dict[tuple[type, str], tuple[Document, Object]] = {}
+    for document, each in zip(documents, objects, strict=True):
+        if not document.is_event:
+            earlier, other = first.setdefault((type(each), each.key), (document, each))
+            if other != each:
+                yield document.error("", f"differs from the one at {earlier.source}, and updates it")

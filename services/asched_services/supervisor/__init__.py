@@ -36,8 +36,8 @@ class Supervisor:
         With `inherit`, this process's variables give the others.
         """
         given = {f"ASCHED_{name.upper()}": str(value) for name, value in options.items() if value is not None}
-        kept = {name: value for name, value in os.environ.items() if inherit or not name.startswith("ASCHED_")}
-        self._environment = kept | given
+        inherited = {name: value for name, value in os.environ.items() if inherit or not name.startswith("ASCHED_")}
+        self._environment = inherited | given
         self._output = output
         self._cleanup = ExitStack()
         self._server: Server | None = None

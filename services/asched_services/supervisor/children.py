@@ -37,7 +37,7 @@ def free_port(wanted: int = 0) -> int:
 
 
 class Child:
-    """It stays in our process group, so whatever ends the group ends it too."""
+    """A child stays in our process group, so whatever ends the group ends it too."""
 
     def __init__(self, name: str, command: Sequence[str], *, if_orphaned: int = signal.SIGTERM, **options: Any) -> None:
         """`options` are those of `Popen`."""
@@ -55,7 +55,7 @@ class Child:
         self._started_at = time.monotonic()
 
     def revive(self, tell: Tell) -> None:
-        """Start it again if it has ended, unless it keeps doing so."""
+        """Start the child again if it has ended, unless it keeps doing so."""
         if (status := self.process.poll()) is None:
             return
         if status == NEEDS_RECOVERY:  # NATS must stay up for `asched recover`, so this is no reason to give up.

@@ -45,7 +45,7 @@ jetstream {{
 
 
 class Server(Child):
-    """On loopback. It demands `login`, which has a `token`, or a `user` and a `password`, or nothing."""
+    """A server on loopback. It demands `login`, which has a `token`, or a `user` and a `password`, or nothing."""
 
     def __init__(self, data: Path, port: int, login: dict[str, str], cleanup: ExitStack, *, fsync: bool) -> None:
         self._program = newest(fsync=fsync)
