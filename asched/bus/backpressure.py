@@ -32,7 +32,7 @@ _FULL = json.encode({"error": {"code": 503, "err_code": 10077, "description": "t
 
 
 def _claim(message: Msg) -> dict[str, str]:
-    return {name: value for name, value in message.headers.items() if name in (OWNER_HEADER, DISOWN_HEADER)}
+    return {name: value for name, value in (message.headers or {}).items() if name in (OWNER_HEADER, DISOWN_HEADER)}
 
 
 class Backpressure:

@@ -62,7 +62,7 @@ class Checkpoint:
             log, keep = store.names.log_stream, [store.names.log + writer for writer in WRITERS]
             await trim(store.connection, log, int(names[-KEPT]), store.names.everything, keep=keep)
 
-    async def chunks(self) -> AsyncIterator[bytes]:
+    def chunks(self) -> Iterator[bytes]:
         self.size_bytes = 0
         for run in self._runs():
             self.size_bytes += len(run)

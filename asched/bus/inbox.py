@@ -5,7 +5,7 @@ message that it covers, and reading goes back to the first message that was stor
 """
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 import anyio
@@ -141,7 +141,7 @@ class Inbox:
                 items = await anyio.to_thread.run_sync(self._parsed, message)
             else:
                 items = self._parsed(message)
-            if message.header_block or self._owner:
+            if message.headers or self._owner:
                 items = self._check_owner(message.headers, items)
             for index, item in enumerate(items):
                 if index >= skip:
@@ -160,7 +160,7 @@ class Inbox:
             logger.exception("Cannot read message %d of %s", message.sequence, self._stream)
             return [Refusal(InvalidError("", f"asched could not read the message: {type(error).__name__}"), {})]
 
-    def _check_owner(self, headers: dict[str, str], items: Iterable[Object | Refusal]) -> Iterable[Object | Refusal]:
+    def _check_owner(self, headers: Mapping[str, str], items: Iterable[Object | Refusal]) -> Iterable[Object | Refusal]:
         """An owner deletes what it does not know, so the input of others is rejected rather than lost later."""
         sender = headers.get(OWNER_HEADER, "")[: limits.TEXT]
         if headers.get(DISOWN_HEADER) == self._owner:

@@ -31,7 +31,7 @@ class Store:
 
     async def _ensure(self) -> None:
         names, storage = self.names, self._storage
-        if (max_payload := self.connection.link().max_payload) < MESSAGE_BYTES:
+        if (max_payload := self.connection.max_payload) < MESSAGE_BYTES:
             raise RefusedError(f"NATS has a max_payload of {max_payload:,}; entries of LOG need {MESSAGE_BYTES:,}")
 
         def stream(name: str, subjects: tuple[str, ...], share: float, *, output: bool = False) -> Stream:

@@ -103,7 +103,7 @@ class Outputs:
         )
 
     async def age_out(self, through):
-        await purge(self.connection, "ASCHED_DECISIONS", {"filter": "asched.>", "seq": through + 1})
+        await purge(self.connection, "ASCHED_DECISIONS", subject="asched.>", before=through + 1)
 
 
 @pytest.fixture

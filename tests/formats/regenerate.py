@@ -153,7 +153,7 @@ async def main():
         state.apply(position, entry)
         log.append({"writer": entry.writer, "data": b64encode(encode(entry)).decode()})
         if position == CHECKPOINT_AT:
-            chunks = [b64encode(chunk).decode() async for chunk in Checkpoint(state).chunks()]
+            chunks = [b64encode(chunk).decode() for chunk in Checkpoint(state).chunks()]
     sample = {"log": log, "checkpoint": {"position": CHECKPOINT_AT, "chunks": chunks}, "state": by_name(state)}
     (FOLDER / f"format-{VERSION}.json").write_text(json.dumps(sample, indent=1) + "\n")
 

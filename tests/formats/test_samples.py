@@ -51,7 +51,7 @@ def test_the_newest_sample_holds_every_kind_of_record():
 async def test_each_sample_opens_to_its_state(nats_server, version, trimmed):
     sample = SAMPLES[version]
 
-    async def chunks():
+    def chunks():
         for chunk in sample["checkpoint"]["chunks"]:
             yield b64decode(chunk)
 

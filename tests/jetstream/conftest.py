@@ -1,6 +1,6 @@
 import pytest
 
-from asched.bus.jetstream import consumer, link, streams
+from asched.bus.jetstream import client, consumer, streams
 from asched.bus.jetstream.connection import Access, connect
 from tests.support.jetstream import PATIENCE_S, STREAM, Proxy
 
@@ -26,4 +26,4 @@ def quick_heartbeats(monkeypatch):
 
 @pytest.fixture
 def quick_pings(monkeypatch):
-    monkeypatch.setattr(link, "PING_INTERVAL_S", 0.1)
+    monkeypatch.setattr(client, "PING_INTERVAL_S", 0.1)

@@ -1,4 +1,6 @@
+import asyncio
 import os
+import threading
 
 import anyio
 import nats
@@ -6,7 +8,8 @@ import pytest
 
 from asched.bus.jetstream import streams
 from asched.bus.jetstream.blobs import Blobs
-from asched.bus.jetstream.errors import DamagedError
+from asched.bus.jetstream.errors import ApiError, DamagedError
+from tests.support.jetstream import PATIENCE_S
 
 pytestmark = [pytest.mark.anyio, pytest.mark.server]
 
@@ -18,9 +21,8 @@ async def blobs(connection):
     return blobs
 
 
-async def given(*chunks):
-    for chunk in chunks:
-        yield chunk
+def given(*chunks):
+    return iter(chunks)
 
 
 async def chunks_of(blobs, name):
@@ -36,7 +38,7 @@ async def test_blob_comes_back_in_the_chunks_it_was_put_in(blobs, sizes):
     chunks = [os.urandom(size) for size in sizes]
     await blobs.put("other", given(b"other"))
     await blobs.put("any name.*/é", given(*chunks))
-    assert await chunks_of(blobs, "any name.*/é") == chunks
+    assert await chunks_of(blobs, "any name.*/é") == [chunk for chunk in chunks if chunk]
     assert await blobs.names() == ["any name.*/é", "other"]
 
 
@@ -72,29 +74,54 @@ async def test_altered_blob_is_damaged(connection, blobs):
 
 
 async def test_cancelled_put_is_invisible_and_swept(connection, blobs):
-    async def interrupted():
+    def interrupted():
         yield b"stray"
-        scope.cancel()
-        await anyio.sleep_forever()
+        loop.call_soon_threadsafe(scope.cancel)
+        cancelled.wait(PATIENCE_S)
 
+    loop = asyncio.get_running_loop()
+    cancelled = threading.Event()
     await blobs.put("whole", given(b"1"))
     with anyio.CancelScope() as scope:
         await blobs.put("partial", interrupted())
+    cancelled.set()
     assert (await blobs.names(), await message_count(connection)) == (["whole"], 3)
     await blobs.sweep()
     assert (await chunks_of(blobs, "whole"), await message_count(connection)) == ([b"1"], 2)
 
 
 async def test_sweep_spares_its_own_put_and_fails_another_processes(connection, blobs):
-    async def swept_by(sweeper):
+    def swept_by(sweeper):
         yield b"1"
-        await sweeper.sweep()
+        asyncio.run_coroutine_threadsafe(sweeper.sweep(), loop).result(PATIENCE_S)
         yield b"2"
 
+    loop = asyncio.get_running_loop()
     await blobs.put("spared", swept_by(blobs))
     with pytest.raises(DamagedError, match="removed"):
         await blobs.put("swept", swept_by(Blobs(connection, "B")))
     assert (await blobs.names(), await chunks_of(blobs, "spared")) == (["spared"], [b"1", b"2"])
+
+
+async def test_sweep_removes_a_blob_whose_chunks_were_purged(connection, blobs):
+    for name in "ab":
+        await blobs.put(name, given(b"1"))
+    await streams.purge(connection, "OBJ_B", subject=(await streams.message_at(connection, "OBJ_B", 1)).subject)
+    await blobs.sweep()
+    assert (await blobs.names(), await message_count(connection)) == (["b"], 2)
+
+
+async def test_unreadable_description_is_no_blob_and_can_be_replaced(connection, blobs):
+    for subject in ("$O.B.M.YQ==", "$O.B.M.x"):
+        await connection.store(subject, b"noise")
+    assert await blobs.names() == []
+    await blobs.put("a", given(b"1"))
+    assert await chunks_of(blobs, "a") == [b"1"]
+
+
+async def test_missing_bucket_is_not_a_damaged_blob(connection):
+    with pytest.raises(ApiError, match="stream not found"):
+        await chunks_of(Blobs(connection, "MISSING"), "a")
 
 
 async def test_format_is_the_object_stores(nats_server, blobs):

@@ -37,7 +37,7 @@ async def race(fences, number):
 
 
 async def test_three_replicas_stay_exact_when_the_leader_is_killed(cluster):
-    async def chunks():
+    def chunks():
         yield b"checkpoint"
 
     async with connect(Access(cluster.url), name="first") as first:

@@ -1,15 +1,14 @@
 import asyncio
 import time
-from select import select
-from socket import MSG_PEEK
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import anyio
 import pytest
 
-from asched.bus.jetstream import link, streams
+from asched.bus.jetstream import client, streams
 from asched.bus.jetstream.connection import Access, connect, retrying
 from asched.bus.jetstream.errors import ApiError, FullError, RefusedError, UnavailableError
-from conformance.processes import wait_for
 from tests.support.jetstream import PATIENCE_S, numbered, stored, until
 
 pytestmark = [pytest.mark.anyio, pytest.mark.server]
@@ -112,15 +111,51 @@ async def test_publishing_to_a_frozen_server_waits_and_can_be_cancelled_and_clos
 
 
 async def test_answer_that_came_while_the_loop_was_blocked_is_no_timeout(nats_server, connection):
+    async def store_elsewhere():
+        async with connect(Access(nats_server.url), name="other") as other:
+            await until(lambda: streams.last_message(other, "S", "s.a"))
+            await other.store("s.b", b"")  # The stream answers in order, so our answer has been sent.
+
     def block():
         nats_server.thaw()
-        with connection.link()._transport.get_extra_info("socket").dup() as arrived:
-            wait_for("the answer", lambda: select([arrived], [], [], 0)[0] and b"seq" in arrived.recv(4096, MSG_PEEK))
-        time.sleep(2 * link.GRACE_S)  # So that the timeout is surely overdue.
+        with ThreadPoolExecutor() as thread:
+            thread.submit(anyio.run, store_elsewhere).result()
+        time.sleep(2 * client.GRACE_S)  # So that the timeout is surely overdue.
 
     nats_server.freeze()
-    asyncio.get_running_loop().call_soon(block)
-    assert b'"seq"' in await connection.request("s.a", b"", timeout_s=0.01)
+    answer = await connection.client().ask("s.a", b"", None, timeout_s=0.01)
+    asyncio.get_running_loop().call_soon(block)  # Behind nats-py's write.
+    assert b'"seq"' in (await answer).data
+
+
+async def test_flush_returns_only_after_what_was_published_before_it(connection):
+    got = []
+    await connection.subscribe("a", got.append)
+    for count in range(1, 51):
+        await connection.publish("a", bytes(2**17))
+        await connection.flush()
+        assert len(got) == count
+
+
+async def test_lost_sockets_leave_no_task_behind(proxy):
+    async def lose_a_socket():
+        reconnects = connection.reconnects
+        proxy.cut_at = b"cut"
+        with suppress(UnavailableError):
+            while True:
+                await connection.publish("a", b"cut")
+                await anyio.lowlevel.checkpoint()
+        await until(lambda: connection.reconnects > reconnects)
+
+    def client_tasks():
+        return [task for task in asyncio.all_tasks() if "/nats/aio/" in task.get_coro().cr_code.co_filename]
+
+    async with connect(Access(proxy.url), name="test") as connection:
+        await connection.subscribe("a", lambda _: None)
+        assert client_tasks()
+        for _ in range(3):
+            await lose_a_socket()
+    await until(lambda: not client_tasks())
 
 
 @pytest.mark.parametrize(("monitored", "cause"), [(False, "nothing answers"), (True, "no answer")])

@@ -5,7 +5,7 @@ import pytest
 
 from asched.bus.jetstream import streams
 from asched.bus.jetstream.connection import Access, connect, retrying
-from asched.bus.jetstream.errors import LeaseLostError
+from asched.bus.jetstream.errors import ApiError, LeaseLostError
 from asched.bus.jetstream.lease import Leases
 from tests.support.jetstream import PATIENCE_S, until
 
@@ -86,3 +86,17 @@ async def test_outage_longer_than_the_ttl_is_no_loss(nats_server, connection):
         await anyio.sleep(0.4)
         nats_server.start()
         assert await until(lambda: retrying(lambda: leases.holders(["binder"]))) == {"binder": "me"}
+
+
+async def test_holder_knows_its_own_write_whose_answer_was_lost(connection, proxy):
+    leases = await bucket(connection, ttl_s=3600)
+    async with connect(Access(proxy.url), name="unlucky") as unlucky:
+        proxy.cut_at = b'"seq"'
+        with anyio.fail_after(PATIENCE_S):
+            async with leases.through(unlucky).hold("binder", "me"):
+                assert (proxy.cuts, await leases.holders(["binder"])) == (1, {"binder": "me"})
+
+
+async def test_missing_bucket_is_not_a_free_lease(connection):
+    with pytest.raises(ApiError, match="stream not found"):
+        await Leases(connection, "MISSING").holders(["binder"])

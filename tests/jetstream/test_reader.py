@@ -1,5 +1,6 @@
 import anyio
 import pytest
+from msgspec.structs import replace
 
 from asched.bus.jetstream import consumer, streams
 from asched.bus.jetstream.connection import retrying
@@ -30,7 +31,8 @@ async def test_reader_starts_after_its_cursor_and_says_what_is_left(connection):
         messages = first + await take(reader, 60 - len(first))
         assert [(message.subject, message.data) for message in messages] == numbered(41, 101)
         await connection.store("s.b", b"live")
-        assert await reader.read() == [await streams.last_message(connection, "S", "s.b")]
+        [live] = await reader.read()
+        assert replace(live, stamp=live.stamp // 1000 * 1000) == await streams.last_message(connection, "S", "s.b")
         assert (reader.cursor, reader.pending) == (101, 0)
 
 
@@ -67,14 +69,16 @@ async def test_slow_caller_holds_a_bounded_number_of_bytes(connection, monkeypat
             assert reader.pending == 12 - reader.cursor
 
 
-async def test_pull_whose_bytes_run_out_exactly_is_followed_by_another(connection, monkeypatch):
+@pytest.mark.parametrize(("headers", "block"), [(None, b""), ({"Key": "value"}, b"NATS/1.0\r\nKey: value\r\n\r\n")])
+async def test_pull_whose_bytes_run_out_exactly_is_followed_by_another(connection, monkeypatch, headers, block):
     got = []
-    await connection.store_many([("s.a", bytes(100))] * 3)
+    for _ in range(3):
+        await connection.store("s.a", bytes(100), headers=headers)
     with monkeypatch.context() as patch:
         patch.setattr(consumer.Consumer, "count", lambda _, message: got.append(message))
         async with Reader(connection, "S", 0, batch=1) as reader:
             await reader.read()
-    monkeypatch.setattr(consumer, "PULL_BYTES", len(got[0].subject + got[0].reply) + 100)
+    monkeypatch.setattr(consumer, "PULL_BYTES", len(got[0].subject + got[0].reply) + len(block) + 100)
     monkeypatch.setattr(consumer, "SILENT_HEARTBEATS", 1000)
     async with Reader(connection, "S", 0) as reader:
         assert sequences(await take(reader, 3)) == [1, 2, 3]
@@ -132,11 +136,11 @@ async def test_filtered_reader_recovers_a_delivery_that_it_never_got(connection,
 async def test_purge_past_the_cursor_is_a_gap(connection, quick_heartbeats, before, live):
     await connection.store_many(numbered(0, 10))
     if not live:
-        await streams.purge(connection, "S", {"filter": "s.>", "seq": before})
+        await streams.purge(connection, "S", subject="s.>", before=before)
     async with Reader(connection, "S", 1 if live else 2, batch=1) as reader:
         if live:
             await until(lambda: has_delivered(connection))
-            await streams.purge(connection, "S", {"filter": "s.>", "seq": before})
+            await streams.purge(connection, "S", subject="s.>", before=before)
             assert sequences(await reader.read()) == [2]
         with pytest.raises(GapError) as caught:
             await take(reader, 1)
@@ -145,7 +149,7 @@ async def test_purge_past_the_cursor_is_a_gap(connection, quick_heartbeats, befo
 
 async def test_purge_up_to_the_cursor_is_no_gap(connection):
     await connection.store_many(numbered(0, 10))
-    await streams.purge(connection, "S", {"filter": "s.>"})
+    await streams.purge(connection, "S", subject="s.>")
     async with Reader(connection, "S", 10) as reader:
         await until(lambda: consumers(connection))
         await connection.store("s.a", b"")
@@ -188,13 +192,14 @@ async def test_no_producer_can_wedge_a_reader(nats_server, connection):
         b"N",
         b"NATS/1.0 \xff\xff\xff\r\n\r\n",
         b"NATS/1.0 408\r\n\r\n",
+        b"NATS/1.0 408\r\nKey: \xff\r\n\r\n",
         b"NATS/1.0\r\nStatus: 404\r\n\r\n",
     ]
     frames = [b"HPUB s.a %d %d\r\n%b\r\n" % (len(block), len(block), block) for block in blocks]
-    frames += [b"PUB %b 0\r\n\r\n" % subject for subject in (b"s.\xff", b"s.a\x0cb", b"s." + b"a" * 4070)]
+    frames += [b"PUB %b 0\r\n\r\n" % subject for subject in (b"s.\xff", b"s.a\x0cb", b"s.a\x0b1", b"s." + b"a" * 4070)]
     await send_raw(nats_server, b"".join(frames) + b"PUB s.end 2\r\nok\r\n")
     async with Reader(connection, "S", 0) as reader:
         messages = await take(reader, len(frames) + 1)
-        assert messages[0].header_block == blocks[0]
-        assert [message.headers for message in messages if message.headers] == [{"Status": "404"}]
+        assert [message.data for message in messages[:-1]] == [b""] * len(frames)
+        assert messages[len(blocks) - 1].headers == {"Status": "404"}
         assert (messages[-1].data, connection.reconnects) == (b"ok", 0)

@@ -1,4 +1,5 @@
 import asyncio
+import json
 from contextlib import AsyncExitStack
 
 import pytest
@@ -115,4 +116,4 @@ async def test_trim_always_sends_its_filter(connection):
     await connection.store_many(numbered(0, 3))
     await streams.trim(connection, "S", 3, "s.>")
     await until(lambda: requests)
-    assert requests[0].data == b'{"filter":"s.>","seq":3}'
+    assert json.loads(requests[0].data) == {"filter": "s.>", "seq": 3}

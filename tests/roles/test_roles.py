@@ -174,7 +174,7 @@ MAY_NOT_PUBLISH = {
 @pytest.mark.parametrize(("user", "subject"), [(user, each) for user, all_ in MAY_NOT_PUBLISH.items() for each in all_])
 async def test_a_publish_outside_the_role_is_refused(roles, user, subject):
     async with roles.connect(user) as connection:
-        connection.link().send(b"PUB %b 0\r\n\r\n" % subject.encode())
+        await connection.publish(subject, b"")
         with pytest.raises(RefusedError, match="permissions do not allow"):
             await connection.flush()
 

@@ -150,7 +150,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before_and_two_stop_the_serv
 
 
 def put_checkpoint(deployment, position, head):
-    async def chunks():
+    def chunks():
         yield zlib.compress(head)
 
     async def put():

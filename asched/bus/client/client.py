@@ -92,7 +92,7 @@ class Client:
 
     def check_connection(self) -> None:
         """Raises UnavailableError while NATS is away, and RefusedError if it refuses this client. It sends nothing."""
-        self._session.connection.link()
+        self._session.connection.client()
 
     # Producers
 

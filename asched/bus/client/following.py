@@ -56,7 +56,7 @@ async def outputs(
     read: Callable[[Message], T],
     made: Callable[[], Awaitable[int]],
 ) -> AsyncGenerator[T, None]:
-    """Each once. `made` says how many the cluster has made: a query may be ahead of what the binder has published."""
+    """Yields each output once. `made` counts the outputs so far, which may be more than the binder has published."""
     seen = after if isinstance(after, int) else 0
     # A message's place in the stream is never below its own sequence, so that is a safe place to start.
     async with aclosing(_messages(session, stream, subject, after, made)) as messages:
@@ -97,7 +97,8 @@ async def _messages(
         horizon.require(kept)
     async with _reader(session, stream, cursor, subject) as reader:
         while True:
-            messages, backlog = list[Message](), reader.pending
+            messages = list[Message]()
+            backlog = reader.pending
             try:
                 with anyio.move_on_after(_TICK_S):
                     messages = await reader.read()
@@ -113,7 +114,8 @@ async def _messages(
 
 
 def _reader(session: Session, stream: str, cursor: int, subject: str) -> Reader | Interleaved:
-    names, (_, wildcard, node) = session.names, subject.partition(".*.")
+    names = session.names
+    _, wildcard, node = subject.partition(".*.")
     if wildcard and session.server_version < (2, 10):
         return Interleaved(session.connection, stream, cursor, (names.bindings + node, names.evictions + node))
     return Reader(session.connection, stream, cursor, subject=subject, lossy=True)
@@ -125,9 +127,10 @@ class _Horizon:
     def __init__(self, session: Session, stream: str, kept: Info) -> None:
         self.read_through: int | None = None
         """Nothing up to here is still wanted. None until there is a first position."""
-        self._session, self._stream = session, stream
+        self._session = session
+        self._stream = stream
         self._quiet: bool
-        """Since the last check, the link and the consumers have held and no message has come."""
+        """Since the last check, the connection and the consumers have held and no message has come."""
         self._note(kept, 0)
 
     def require(self, kept: Info) -> None:
@@ -152,4 +155,5 @@ class _Horizon:
     def _note(self, kept: Info, consumers: int) -> None:
         self._last = kept.last
         self._changes = self._session.connection.reconnects, consumers
-        self._due, self._quiet = clock() + _CHECK_INTERVAL_S, True
+        self._due = clock() + _CHECK_INTERVAL_S
+        self._quiet = True

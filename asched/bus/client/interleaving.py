@@ -5,7 +5,6 @@ and a message is held back until the other subject is known to have none before 
 """
 
 import asyncio
-import secrets
 from collections import deque
 from contextlib import AsyncExitStack
 from functools import partial
@@ -14,6 +13,7 @@ from operator import attrgetter
 from typing import Self
 
 from asched.bus.jetstream.connection import Connection, retrying
+from asched.bus.jetstream.consumer import Consumer
 from asched.bus.jetstream.reader import Reader
 from asched.bus.jetstream.streams import Message
 
@@ -22,7 +22,10 @@ class _Side:
     def __init__(self, connection: Connection, stream: str, cursor: int, subject: str) -> None:
         self.reader = Reader(connection, stream, cursor, subject=subject)
         self.held = deque[Message]()
-        self._connection, self._stream, self._cursor, self._subject = connection, stream, cursor, subject
+        self._connection = connection
+        self._stream = stream
+        self._cursor = cursor
+        self._subject = subject
         self._reading: asyncio.Task[list[Message]] | None = None
 
     def reading(self) -> asyncio.Task[list[Message]]:
@@ -47,19 +50,10 @@ class _Side:
 
     async def has_more(self) -> bool:
         """A new consumer counts what lies ahead of it, and making one needs no permission beyond the reader's."""
-        connection, stream, name = self._connection, self._stream, secrets.token_hex(8)
-        config = {
-            "name": name,
-            "deliver_policy": "by_start_sequence",
-            "opt_start_seq": self._cursor + 1,
-            "filter_subject": self._subject,
-            "ack_policy": "none",
-            "mem_storage": True,
-        }
-        endpoint = f"CONSUMER.CREATE.{stream}.{name}.{self._subject}"
-        created = await connection.api(endpoint, {"stream_name": stream, "config": config})
-        await connection.publish(f"$JS.API.CONSUMER.DELETE.{stream}.{name}", b"", reply=connection.link().new_inbox())
-        return bool(created["num_pending"])
+        consumer = Consumer(self._connection, self._stream, batch=1)
+        ahead = await consumer.create(self._cursor + 1, self._subject)
+        await consumer.delete()
+        return ahead > 0
 
 
 class Interleaved:

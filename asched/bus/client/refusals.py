@@ -14,7 +14,8 @@ from asched.bus.jetstream.reader import Reader
 
 class Refusals:
     def __init__(self, session: Session) -> None:
-        self._session, self._stream = session, session.names.rejected_stream
+        self._session = session
+        self._stream = session.names.rejected_stream
         self._read = deque[Rejection]()
         self._cursor = 0
         self._marks: list[int] = []
@@ -42,7 +43,8 @@ class Refusals:
         kept = await self._session.info(self._stream)
         if kept.last > self._cursor and kept.messages:
             await self._session.patiently(lambda: self._read_through(kept.last), f"{self._stream} could not be read")
-        names, found = self._session.names, {}
+        names = self._session.names
+        found = {}
         for each in self._read:
             first = sent.get((each.subject != names.pods, each.sequence))
             if first is not None:

@@ -42,8 +42,10 @@ _decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(lambda reply: msgsp
 
 class Session:
     def __init__(self, connection: Connection, names: Names, timeout_s: float) -> None:
-        self.connection, self.names, self.timeout_s = connection, names, timeout_s
-        self.max_payload = connection.link().max_payload
+        self.connection = connection
+        self.names = names
+        self.timeout_s = timeout_s
+        self.max_payload = connection.max_payload
         self.server_version = connection.server_version
 
     async def patiently(self, call: Callable[[], Awaitable[T]], failure: str, timeout_s: float | None = None) -> T:
@@ -82,7 +84,8 @@ class Session:
         return await self.patiently(lambda: info(self.connection, stream), f"asched has no {stream}", timeout_s)
 
     async def ask(self, topic: str, request: queries.Request, reply: type[T], timeout_s: float | None = None) -> T:
-        subject, data = self.names.query + topic, to_json(request)
+        subject = self.names.query + topic
+        data = to_json(request)
 
         async def attempt() -> T:
             raw = await self.connection.request(subject, data, timeout_s=request.wait_seconds + _ANSWER_S)

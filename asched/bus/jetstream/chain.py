@@ -9,22 +9,17 @@ batch, which is synced once.
 """
 
 import secrets
-from collections.abc import Sequence
 
-from asched.bus.jetstream.connection import Connection, window_timeout_s
+from asched.bus.jetstream.client import NatsClient
+from asched.bus.jetstream.connection import Connection, Msg, Window, window_timeout_s, windows
 from asched.bus.jetstream.errors import ApiError, BusError, FencedError, UnavailableError
-from asched.bus.jetstream.link import Link, Request
 from asched.bus.jetstream.replies import BATCH_REFUSED, CONFLICTS, acknowledgement
-from asched.bus.jetstream.wire import Msg, publication, windows
 
 __all__ = ["publish_chain"]
 
-_EXPECT = b"NATS/1.0\r\nNats-Expected-Last-Sequence: %d\r\n\r\n"
-_IN_BATCH = b"NATS/1.0\r\nNats-Batch-Id: %b\r\nNats-Batch-Sequence: %d\r\n%b\r\n"
+_EXPECT = "Nats-Expected-Last-Sequence"
 _LEAST_BATCH = 24
 """The server stages a batch in files of its own, which costs about as much as so many syncs."""
-
-Window = Sequence[tuple[str, bytes]]
 
 
 async def publish_chain(
@@ -37,38 +32,36 @@ async def publish_chain(
     """
     for window in windows(messages):
         as_batch = atomic and len(window) >= _LEAST_BATCH and connection.syncs_batches_once
-        await (_publish_batch if as_batch else _publish_window)(connection.link(), stream, after, window)
+        await (_publish_batch if as_batch else _publish_window)(connection.client(), stream, after, window)
         after += len(window)
     return after
 
 
-async def _publish_window(link: Link, stream: str, after: int, window: Window) -> None:
+async def _publish_window(client: NatsClient, stream: str, after: int, window: Window) -> None:
     ends = (after, after + len(window) - 1)
-    requests: dict[int, Request] = {}
-    frames = []
+    answers = {}
     for previous, (subject, data) in enumerate(window, after):
+        headers = {_EXPECT: str(previous)}
         if previous in ends:
-            request = requests[previous + 1] = link.prepare(subject, data, _EXPECT % previous)
-            frames.append(request.frame)
+            answers[previous + 1] = await client.ask(subject, data, headers, window_timeout_s(len(window)))
         else:
-            frames.append(publication(subject, "", _EXPECT % previous, data, link.max_payload))
-    link.send(b"".join(frames))
-    link.write()
-    answers = await link.answers(list(requests.values()), window_timeout_s(len(window)))
-    for sequence, answer in zip(requests, answers, strict=True):
+            await client.send(subject, data, headers)
+    # Both answers come first, so that nothing is in flight when the caller looks where to resume.
+    for sequence, answer in [(sequence, await answer) for sequence, answer in answers.items()]:
         _check(answer, stream, sequence)
 
 
-async def _publish_batch(link: Link, stream: str, after: int, window: Window) -> None:
-    name, frames = secrets.token_hex(8).encode(), []
-    for place, (subject, data) in enumerate(window[:-1], 1):
-        condition = b"Nats-Expected-Last-Sequence: %d\r\n" % after if place == 1 else b""
-        frames.append(publication(subject, "", _IN_BATCH % (name, place, condition), data, link.max_payload))
-    commit = link.prepare(*window[-1], _IN_BATCH % (name, len(window), b"Nats-Batch-Commit: 1\r\n"))
-    link.send(b"".join([*frames, commit.frame]))
-    link.write()
-    [answer] = await link.answers([commit], window_timeout_s(0))
-    _check(answer, stream, after + len(window))
+async def _publish_batch(client: NatsClient, stream: str, after: int, window: Window) -> None:
+    name = secrets.token_hex(8)
+    for place, (subject, data) in enumerate(window, 1):
+        headers = {"Nats-Batch-Id": name, "Nats-Batch-Sequence": str(place)}
+        if place == 1:
+            headers[_EXPECT] = str(after)
+        if place < len(window):
+            await client.send(subject, data, headers)
+        else:
+            answer = await client.ask(subject, data, headers | {"Nats-Batch-Commit": "1"}, window_timeout_s(0))
+            _check(await answer, stream, after + len(window))
 
 
 def _check(answer: Msg | BusError, stream: str, sequence: int) -> None:

@@ -1,23 +1,23 @@
 """Leases in a key-value bucket whose keys expire. They only elect: a holder's writes still need a fence."""
 
 import asyncio
-import secrets
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import anyio
+from nats.js.api import DiscardPolicy, StreamConfig
+from nats.js.errors import KeyNotFoundError, KeyWrongLastSequenceError
+from nats.js.kv import KeyValue
 
 from asched.bus.jetstream.connection import Connection, retrying
 from asched.bus.jetstream.errors import ApiError, BusError, LeaseLostError
-from asched.bus.jetstream.replies import CONFLICTS
-from asched.bus.jetstream.streams import Message, last_message, nanoseconds, provide
+from asched.bus.jetstream.replies import CONFLICTS, WRONG_SEQUENCE, check_bucket_exists
+from asched.bus.jetstream.streams import provide
 
 __all__ = ["LeaseLostError", "Leases"]
 
 POLL_S = 0.25  # Nobody is told when a key expires.
 RELEASE_S = 1
-_CLAIM = "Asched-Claim"
-_OPERATION = "KV-Operation"
 
 
 class Leases:
@@ -31,17 +31,18 @@ class Leases:
 
     async def ensure(self) -> None:
         """Creates the bucket. If it exists, its TTL counts instead of ours."""
-        config = {
-            "name": self._stream,
-            "subjects": [f"{self._prefix}>"],
-            "num_replicas": self._replicas,
-            "max_age": nanoseconds(self._ttl_s),
-            "max_msgs_per_subject": 1,
-            "discard": "new",
-            "allow_rollup_hdrs": True,
-            "deny_delete": True,
-        }
-        self._ttl_s = (await provide(self._connection, config))["max_age"] / 1e9 or self._ttl_s
+        # Not `create_key_value`, which fails on a bucket that differs, and asks for features of nats-server 2.11.
+        config = StreamConfig(
+            name=self._stream,
+            subjects=[f"{self._prefix}>"],
+            num_replicas=self._replicas,
+            max_age=self._ttl_s,
+            max_msgs_per_subject=1,
+            discard=DiscardPolicy.NEW,
+            allow_rollup_hdrs=True,
+            deny_delete=True,
+        )
+        self._ttl_s = (await provide(self._connection, config)).max_age or self._ttl_s
 
     def through(self, connection: Connection) -> "Leases":
         """The same leases, over another connection."""
@@ -50,7 +51,7 @@ class Leases:
     @asynccontextmanager
     async def hold(self, role: str, holder: str) -> AsyncIterator[None]:
         """Waits for the lease and keeps it. Once another has it, cancels the block and raises LeaseLostError."""
-        claim = _Claim(self._connection, self._stream, self._prefix + role, holder)
+        claim = _Claim(self, role, holder)
         try:
             while await retrying(claim.stake) is not None:
                 await anyio.sleep(POLL_S)
@@ -70,8 +71,26 @@ class Leases:
 
     async def holders(self, roles: Iterable[str]) -> dict[str, str]:
         """Who holds each of the roles that are held."""
-        entries = {role: await last_message(self._connection, self._stream, self._prefix + role) for role in roles}
-        return {role: holder for role, entry in entries.items() if (holder := _holder(entry)) is not None}
+        return {role: holder for role in roles if (holder := (await self._read(role))[0]) is not None}
+
+    @contextmanager
+    def _key_value(self) -> Iterator[KeyValue]:
+        # Not `key_value`, which asks for the stream's description: a client has no permission for that.
+        with self._connection.jetstream(writing_to=self._stream) as jetstream:
+            try:
+                yield KeyValue(self._bucket, self._stream, self._prefix, jetstream, direct=False)
+            except KeyWrongLastSequenceError as error:
+                raise ApiError(WRONG_SEQUENCE, error.description or "") from None
+
+    async def _read(self, role: str) -> tuple[str | None, int]:
+        """The holder of a role, if it has one, and the revision of its key."""
+        with self._key_value() as bucket:
+            try:
+                entry = await bucket.get(role)
+            except KeyNotFoundError as error:
+                check_bucket_exists(error)
+                return None, error.entry.revision if error.entry else 0
+        return (entry.value or b"").decode(errors="replace"), entry.revision or 0
 
     async def _renew(self, claim: "_Claim", role: str) -> Exception:
         """Returns what ended the lease."""
@@ -85,43 +104,50 @@ class Leases:
 
 
 class _Claim:
-    """One contender for one key. A random mark tells it from others, even from one with the same name."""
+    """One contender for one key. The revision that it wrote tells it from another with the same name."""
 
-    def __init__(self, connection: Connection, stream: str, subject: str, holder: str) -> None:
-        self._connection = connection
-        self._stream = stream
-        self._subject = subject
+    def __init__(self, leases: Leases, role: str, holder: str) -> None:
+        self._leases = leases
+        self._role = role
         self._holder = holder
-        self._mark = secrets.token_hex(8)
+        self._revision = 0
+        self._in_doubt = False
+        """A write got no answer, so the key may be ours at a revision that we do not know."""
 
     async def stake(self) -> str | None:
         """Takes or renews the key, or else returns who has it."""
         while True:
-            entry = await last_message(self._connection, self._stream, self._subject)
-            if (holder := _holder(entry)) is not None and not self._owns(entry):
+            holder, revision = await self._leases._read(self._role)
+            if holder is not None and not self._owns(holder, revision):
+                self._in_doubt = False
                 return holder
-            if await self._replace(entry, self._holder.encode(), {_CLAIM: self._mark}):
+            was_in_doubt = self._in_doubt
+            async with _unless_outrun():
+                with self._leases._key_value() as bucket:
+                    self._in_doubt = True
+                    self._revision = await bucket.update(self._role, self._holder.encode(), last=revision)
+                self._in_doubt = False
                 return None
+            self._in_doubt = was_in_doubt
 
     async def release(self) -> None:
-        while self._owns(entry := await last_message(self._connection, self._stream, self._subject)):
-            if await self._replace(entry, b"", {_OPERATION: "DEL"}):
+        while self._owns(*(entry := await self._leases._read(self._role))):
+            async with _unless_outrun():
+                with self._leases._key_value() as bucket:
+                    await bucket.delete(self._role, last=entry[1])
                 return
 
-    def _owns(self, entry: Message | None) -> bool:
-        return entry is not None and entry.headers.get(_CLAIM) == self._mark
-
-    async def _replace(self, entry: Message | None, data: bytes, headers: dict[str, str]) -> bool:
-        expected = {"Nats-Expected-Last-Subject-Sequence": str(entry.sequence if entry else 0)}
-        try:
-            await self._connection.store(self._subject, data, headers=headers | expected)
-        except ApiError as error:
-            if error.code not in CONFLICTS:
-                raise
-            await anyio.sleep(POLL_S / 10)  # The write that won may still be on its way to the replicas.
-            return False
-        return True
+    def _owns(self, holder: str | None, revision: int) -> bool:
+        # An earlier revision comes back when the server loses its last writes.
+        return holder == self._holder and (revision <= self._revision or self._in_doubt)
 
 
-def _holder(entry: Message | None) -> str | None:
-    return None if entry is None or _OPERATION in entry.headers else entry.data.decode(errors="replace")
+@asynccontextmanager
+async def _unless_outrun() -> AsyncIterator[None]:
+    """Ends the block quietly if another write to the key came first."""
+    try:
+        yield
+    except ApiError as error:
+        if error.code not in CONFLICTS:
+            raise
+        await anyio.sleep(POLL_S / 10)  # The write that won may still be on its way to the replicas.

@@ -1,7 +1,7 @@
 """Reads a stream in order, each message once.
 
 The position lives here, not on the server. The consumer is a throwaway that needs no acknowledgements: on any
-doubt (a lost link, silence, a skipped delivery, an odd status) it is replaced by one that starts at our position.
+doubt (a lost socket, silence, a skipped delivery, an odd status) it is replaced by one that starts at our position.
 """
 
 import asyncio
@@ -9,12 +9,13 @@ from contextlib import suppress
 from typing import Self
 
 import anyio
+import nats.errors
 
-from asched.bus.jetstream.connection import RETRY_PAUSE_S, Connection
+from asched.bus.jetstream.checks import check_filter
+from asched.bus.jetstream.connection import RETRY_PAUSE_S, Connection, Msg
 from asched.bus.jetstream.consumer import Consumer
 from asched.bus.jetstream.errors import GapError, RefusedError, UnavailableError
 from asched.bus.jetstream.streams import Message, check_reaches, message_at
-from asched.bus.jetstream.wire import Msg, check_filter
 
 __all__ = ["Message", "Reader"]
 
@@ -43,7 +44,7 @@ class Reader:
         self.cursor = cursor
         self.pending = 0
         self.consumers = 0
-        """How many it has made. A new one may follow a change to the stream."""
+        """How many consumers the reader has made. A new one may follow a change to the stream."""
         self._anchor = anchor
         self._connection = connection
         self._stream = stream
@@ -77,7 +78,8 @@ class Reader:
             self._news.clear()
             await self._news.wait()
         messages, self._ready = self._ready, []
-        self.cursor, self.pending = self._received, int(self._left)
+        self.cursor = self._received
+        self.pending = int(self._left)
         self._refill()
         return messages
 
@@ -105,9 +107,10 @@ class Reader:
         else:
             consumer.count(message)
             if sequence > self._received:
-                self._received, self._left = sequence, tokens[at + 3]
+                self._received = sequence
+                self._left = tokens[at + 3]
                 stamp = int(tokens[at + 2])
-                self._ready.append(Message(sequence, message.subject, message.data, message.header_block, stamp))
+                self._ready.append(Message(sequence, message.subject, message.data, message.headers or {}, stamp))
                 if self._anchor:
                     self._anchor = sequence, stamp
                 self._news.set()
@@ -134,10 +137,10 @@ class Reader:
             except RefusedError:
                 if not self._subject:  # Someone confined to one subject may have no right to ask.
                     raise
-        consumer = Consumer(self._connection.link(), self._stream, self._batch)
-        sid = consumer.link.subscribe(f"{consumer.inbox}.*", self._on_message)
+        consumer = Consumer(self._connection, self._stream, self._batch)
+        subscription = await consumer.client.listen(f"{consumer.inbox}.*", self._on_message)
         try:
-            await consumer.create(self._connection, self._received + 1, self._subject)
+            await consumer.create(self._received + 1, self._subject)
             self._consumer = consumer
             self.consumers += 1
             self._refill()
@@ -146,8 +149,9 @@ class Reader:
                     await self._check_tail(consumer)
         finally:
             self._consumer = None
-            consumer.link.unsubscribe(sid)
-            consumer.delete()
+            with suppress(nats.errors.ConnectionClosedError):
+                await subscription.unsubscribe()
+            await consumer.delete()
 
     async def _check_tail(self, consumer: Consumer) -> None:
         """Finds the gap that no later message reveals."""

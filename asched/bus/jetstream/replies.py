@@ -3,9 +3,10 @@
 from typing import Any
 
 import msgspec
+from nats.aio.msg import Msg
+from nats.js.errors import NotFoundError
 
 from asched.bus.jetstream.errors import ApiError, BusError, FullError, RefusedError, UnavailableError
-from asched.bus.jetstream.wire import Msg
 
 __all__ = [
     "BATCH_REFUSED",
@@ -16,6 +17,8 @@ __all__ = [
     "WRONG_SEQUENCE",
     "Ack",
     "acknowledgement",
+    "check_bucket_exists",
+    "failure",
     "result",
 ]
 
@@ -56,10 +59,7 @@ def acknowledgement(answer: Msg | BusError) -> Ack:
     except ValueError:
         ack = Ack()
     if ack.error:
-        code, description = ack.error.err_code, ack.error.description
-        if code in _OUT_OF_ROOM or (code == _STORE_FAILED and any(words in description for words in _FULL_WORDS)):
-            raise FullError(f"stream {ack.stream} is full: {description}")
-        raise _error(ack.error)
+        raise failure(ack.error.err_code, ack.error.description, ack.stream or "?")
     if not ack.seq:
         raise UnavailableError("something other than a stream answered a publish")
     return ack
@@ -71,13 +71,24 @@ def result(data: bytes) -> dict[str, Any]:
     except ValueError:
         raise UnavailableError("something other than JetStream answered a request to its API") from None
     if "error" in answer:
-        raise _error(msgspec.convert(answer["error"], _Failure))
+        error = msgspec.convert(answer["error"], _Failure)
+        raise failure(error.err_code, error.description)
     return answer
 
 
-def _error(failure: _Failure) -> BusError:
-    if failure.err_code in _PASSING or failure.err_code == _STORE_FAILED:
-        return UnavailableError(f"JetStream is unavailable: {failure.description}")
-    if failure.err_code == _NOT_FOR_ACCOUNT:
+def check_bucket_exists(error: NotFoundError) -> None:
+    """Raises ApiError if the bucket is missing, which nats-py reports as a missing key or object."""
+    if isinstance(cause := error.__context__, NotFoundError) and getattr(cause, "err_code", None) == NO_STREAM:
+        raise ApiError(NO_STREAM, cause.description or "") from None
+
+
+def failure(code: int, description: str, writing_to: str = "") -> BusError:
+    """The error for a JetStream error code. `writing_to` names the stream, if the request was a publish."""
+    refused = code == _STORE_FAILED and any(words in description for words in _FULL_WORDS)
+    if writing_to and (refused or code in _OUT_OF_ROOM):
+        return FullError(f"stream {writing_to} is full: {description}")
+    if code in _PASSING or code == _STORE_FAILED:
+        return UnavailableError(f"JetStream is unavailable: {description}")
+    if code == _NOT_FOR_ACCOUNT:
         return RefusedError("JetStream is not enabled for this NATS account")
-    return ApiError(failure.err_code, failure.description)
+    return ApiError(code, description)

@@ -1,20 +1,18 @@
 """Creating, inspecting and trimming streams."""
 
 import asyncio
-import re
-from base64 import b64decode
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from itertools import zip_longest
 from typing import Any
 
 from msgspec import Struct
+from nats.js.api import DiscardPolicy, StorageType, StreamConfig, StreamInfo
 
 from asched.bus.jetstream.connection import Connection
 from asched.bus.jetstream.errors import ApiError, RefusedError, RewoundError, UnavailableError
 from asched.bus.jetstream.replies import NO_MESSAGE, NO_STREAM
-from asched.bus.jetstream.wire import parse_headers
 
 __all__ = [
     "Info",
@@ -25,7 +23,6 @@ __all__ = [
     "info",
     "last_message",
     "message_at",
-    "nanoseconds",
     "next_message",
     "provide",
     "purge",
@@ -37,6 +34,7 @@ __all__ = [
 
 SLOW_TIMEOUT_S = 10  # For requests that make the server create or rewrite files.
 _NEW_LEADER_S = 0.2
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _NO_PEERS = 10005
 _NO_STORAGE = frozenset({10002, 10023, 10047})
 
@@ -47,13 +45,12 @@ class Message(Struct, gc=False):
     sequence: int
     subject: str
     data: bytes
-    header_block: bytes = b""
-    stamp: int = 0
-    """When the server stored it, in nanoseconds. It tells two messages apart that were given one sequence."""
+    headers: Mapping[str, str]
+    stamp: int
+    """When the server stored the message, in nanoseconds. It tells two messages apart that were given one sequence.
 
-    @property
-    def headers(self) -> dict[str, str]:
-        return parse_headers(self.header_block)
+    Only a reader gets the last three digits: nats-py cuts them off a message that is fetched singly.
+    """
 
 
 class Stream(Struct, frozen=True):
@@ -68,85 +65,80 @@ class Stream(Struct, frozen=True):
     max_consumers: int = 1_000_000  # Left unlimited, current servers stop at 1,000.
     duplicate_window_s: float = 120
     atomic: bool = False
-    """It takes atomic batches, on a server that has them."""
+    """The stream takes atomic batches, on a server that has them."""
 
 
 class Info(Struct, frozen=True):
-    """It has no first sequence, because 2.9 servers misreport that after a trim."""
+    """The state of a stream. It has no first sequence, because 2.9 servers misreport that after a trim."""
 
     last: int
     messages: int
     bytes: int
     max_bytes: int
     subjects: tuple[str, ...]
-    created: str
-
-
-def nanoseconds(seconds: float) -> int:
-    return round(seconds * 1e9)
 
 
 async def ensure(connection: Connection, stream: Stream) -> None:
     """Creates the stream unless it exists, in which case its subjects and limits stay as they are."""
-    fixed = {"name": stream.name, "num_replicas": stream.replicas, "max_consumers": stream.max_consumers}
-    atomic = {"allow_atomic": True} if stream.atomic and connection.syncs_batches_once else {}
-    config = await provide(connection, fixed | _adjustable(stream) | atomic)
-    if atomic and not config.get("allow_atomic"):
-        await connection.api(f"STREAM.UPDATE.{stream.name}", config | atomic, timeout_s=SLOW_TIMEOUT_S)
+    atomic = stream.atomic and connection.syncs_batches_once
+    wanted = StreamConfig(
+        name=stream.name, num_replicas=stream.replicas, max_consumers=stream.max_consumers, allow_atomic=atomic or None
+    )
+    config = await provide(connection, _adjusted(wanted, stream))
+    if atomic and not config.allow_atomic:
+        with connection.jetstream(SLOW_TIMEOUT_S) as jetstream:
+            await jetstream.update_stream(config, allow_atomic=True)
 
 
-async def provide(connection: Connection, config: dict[str, Any]) -> dict[str, Any]:
-    """`ensure` for a configuration in JetStream's own terms. Returns the configuration in force."""
-    server, name = connection.link().info, config["name"]
-    if config["num_replicas"] > 1 and connection.server_version < (2, 10):
-        raise RefusedError(
-            f"replicas need nats-server 2.10 or later: on {server['version']} two rival writers can both succeed"
-        )
+async def provide(connection: Connection, config: StreamConfig) -> StreamConfig:
+    """`ensure` for a configuration in nats-py's terms. Returns the configuration in force."""
+    client = connection.client()
+    if config.num_replicas != 1 and client.version < (2, 10):
+        raise RefusedError("replicas need nats-server 2.10 or later: before that, two rival writers can both succeed")
     try:
-        return await _config(connection, name) or await _create(connection, config)
+        return await _config(connection, str(config.name)) or await _create(connection, config)
     except (UnavailableError, RefusedError):
-        if connection.connected and not server.get("jetstream") and not server.get("cluster"):
+        if await client.lacks_jetstream():
             raise RefusedError("this NATS server has no JetStream: start it with --jetstream") from None
         raise
 
 
 async def update(connection: Connection, stream: Stream) -> None:
     """Sets an existing stream's subjects and limits. Its replicas and `max_consumers` stay."""
-    config = (await _describe(connection, stream.name))["config"] | _adjustable(stream)
+    config = _adjusted((await _describe(connection, stream.name)).config, stream)
     try:
-        await connection.api(f"STREAM.UPDATE.{stream.name}", config, timeout_s=SLOW_TIMEOUT_S)
+        with connection.jetstream(SLOW_TIMEOUT_S) as jetstream:
+            await jetstream.update_stream(config)
     except ApiError as error:
         raise _refusal(config, error) from None
 
 
 async def info(connection: Connection, name: str) -> Info:
-    answer = await _describe(connection, name)
-    config, state = answer["config"], answer["state"]
+    found = await _describe(connection, name)
     return Info(
-        last=state["last_seq"],
-        messages=state["messages"],
-        bytes=state["bytes"],
-        max_bytes=config["max_bytes"],
-        subjects=tuple(config.get("subjects", ())),
-        created=answer["created"],
+        last=found.state.last_seq,
+        messages=found.state.messages,
+        bytes=found.state.bytes,
+        max_bytes=found.config.max_bytes or -1,
+        subjects=tuple(found.config.subjects or ()),
     )
 
 
 async def subjects_in(connection: Connection, name: str, pattern: str) -> dict[str, int]:
     """How many messages each subject that matches `pattern` holds, for up to 100,000 subjects."""
-    return (await _describe(connection, name, {"subjects_filter": pattern}))["state"].get("subjects") or {}
+    return (await _describe(connection, name, pattern)).state.subjects or {}
 
 
 async def last_message(connection: Connection, name: str, subject: str) -> Message | None:
-    return await _get(connection, name, {"last_by_subj": subject})
+    return await _get(connection, name, subject=subject)
 
 
 async def message_at(connection: Connection, name: str, sequence: int) -> Message | None:
-    return await _get(connection, name, {"seq": sequence}) if sequence > 0 else None
+    return await _get(connection, name, seq=sequence) if sequence > 0 else None
 
 
 async def next_message(connection: Connection, name: str, subject: str, after: int) -> Message | None:
-    return await _get(connection, name, {"seq": after + 1, "next_by_subj": subject})
+    return await _get(connection, name, seq=after + 1, subject=subject, next=True)
 
 
 async def check_reaches(connection: Connection, name: str, sequence: int, stamp: int = 0) -> int:
@@ -166,21 +158,22 @@ async def check_reaches(connection: Connection, name: str, sequence: int, stamp:
         await asyncio.sleep(_NEW_LEADER_S)
     else:
         raise RewoundError(f"stream {name} ends at {last}, but was read up to {sequence}")
-    if stamp and (message := await message_at(connection, name, sequence)) and message.stamp != stamp:
+    if stamp and (message := await message_at(connection, name, sequence)) and message.stamp != stamp - stamp % 1000:
         raise RewoundError(f"message {sequence} of stream {name} is not the one that was read")
     return last
 
 
 async def skip_to(connection: Connection, name: str, last: int) -> None:
     """Empties a stream that ends before `last`, and has it go on from there. To readers, all of it has aged out."""
-    await purge(connection, name, {"seq": last + 1})
+    await purge(connection, name, before=last + 1)
     # A live consumer would pass over the gap unawares. Its reader makes a new one, and looks at the stream then.
     consumers: list[str] = []
-    while page := (await connection.api(f"CONSUMER.NAMES.{name}", {"offset": len(consumers)})).get("consumers"):
-        consumers += page
+    with connection.jetstream() as jetstream:
+        while page := await jetstream.consumers_info(name, offset=len(consumers)):
+            consumers += [consumer.name for consumer in page]
     for consumer in consumers:
-        with suppress(ApiError):  # It has gone by itself.
-            await connection.api(f"CONSUMER.DELETE.{name}.{consumer}")
+        with suppress(ApiError), connection.jetstream() as jetstream:  # The consumer may have gone by itself.
+            await jetstream.delete_consumer(name, consumer)
 
 
 async def trim(connection: Connection, name: str, before: int, cover: str, *, keep: Iterable[str] = ()) -> None:
@@ -198,79 +191,75 @@ async def trim(connection: Connection, name: str, before: int, cover: str, *, ke
         if last := await last_message(connection, name, subject):
             before = min(before, last.sequence)
     if before > 1:  # A server takes a lower bound to mean everything.
-        await purge(connection, name, {"filter": cover, "seq": before})
+        await purge(connection, name, subject=cover, before=before)
 
 
-async def purge(connection: Connection, name: str, request: dict[str, Any]) -> None:
+async def purge(connection: Connection, name: str, *, subject: str | None = None, before: int | None = None) -> None:
     """Unguarded: for a stream that has readers, use `trim`."""
-    await connection.api(f"STREAM.PURGE.{name}", request, timeout_s=SLOW_TIMEOUT_S)
+    with connection.jetstream(SLOW_TIMEOUT_S) as jetstream:
+        await jetstream.purge_stream(name, seq=before, subject=subject)
 
 
-def _adjustable(stream: Stream) -> dict[str, Any]:
-    return {
-        "subjects": stream.subjects,
-        "max_bytes": stream.max_bytes,
-        "max_age": nanoseconds(stream.max_age_s),
-        "discard": "new" if stream.discard_new else "old",
-        "duplicate_window": nanoseconds(min(stream.duplicate_window_s, stream.max_age_s or stream.duplicate_window_s)),
-    }
+def _adjusted(config: StreamConfig, stream: Stream) -> StreamConfig:
+    return config.evolve(
+        subjects=list(stream.subjects),
+        max_bytes=stream.max_bytes,
+        max_age=stream.max_age_s,
+        discard=DiscardPolicy.NEW if stream.discard_new else DiscardPolicy.OLD,
+        duplicate_window=min(stream.duplicate_window_s, stream.max_age_s or stream.duplicate_window_s),
+    )
 
 
-async def _describe(connection: Connection, name: str, options: dict[str, Any] | None = None) -> dict[str, Any]:
-    answer = await connection.api(f"STREAM.INFO.{name}", options)
-    if answer["config"]["num_replicas"] > 1 and not answer.get("cluster", {}).get("leader"):
+async def _describe(connection: Connection, name: str, subjects: str | None = None) -> StreamInfo:
+    with connection.jetstream() as jetstream:
+        found = await jetstream.stream_info(name, subjects)
+    if found.config.num_replicas != 1 and not (found.cluster and found.cluster.leader):
         raise UnavailableError(f"stream {name} has no leader")  # What a follower says may be stale.
-    return answer
+    return found
 
 
-async def _config(connection: Connection, name: str) -> dict[str, Any] | None:
+async def _config(connection: Connection, name: str) -> StreamConfig | None:
     try:
-        return dict((await _describe(connection, name))["config"])
+        return (await _describe(connection, name)).config
     except ApiError as error:
         if error.code != NO_STREAM:
             raise
         return None
 
 
-async def _create(connection: Connection, config: dict[str, Any]) -> dict[str, Any]:
-    name = config["name"]
+async def _create(connection: Connection, config: StreamConfig) -> StreamConfig:
     try:
-        answer = await connection.api(f"STREAM.CREATE.{name}", config | {"storage": "file"}, timeout_s=SLOW_TIMEOUT_S)
-        return dict(answer["config"])
+        with connection.jetstream(SLOW_TIMEOUT_S) as jetstream:
+            return (await jetstream.add_stream(config, storage=StorageType.FILE)).config
     except ApiError as error:
         # Losing a race shows as a name in use, overlapping subjects or a lack of storage.
-        if existing := await _config(connection, name):
+        if existing := await _config(connection, str(config.name)):
             return existing
         if error.code == _NO_PEERS and "storage" not in error.description:
-            raise UnavailableError(f"stream {name} waits for servers: {error.description}") from None
+            raise UnavailableError(f"stream {config.name} waits for servers: {error.description}") from None
         raise _refusal(config, error) from None
 
 
-def _refusal(config: dict[str, Any], error: ApiError) -> RefusedError:
-    if error.code in _NO_STORAGE and config.get("max_bytes", 0) > 0:
+def _refusal(config: StreamConfig, error: ApiError) -> RefusedError:
+    if error.code in _NO_STORAGE and (config.max_bytes or 0) > 0:
         return RefusedError(
-            f"NATS has too little storage to reserve {config['max_bytes']:,} bytes for stream {config['name']}: "
+            f"NATS has too little storage to reserve {config.max_bytes:,} bytes for stream {config.name}: "
             "lower the stream's limit, or raise the server's max_file_store"
         )
-    return RefusedError(f"NATS refuses stream {config['name']}: {error}")
+    return RefusedError(f"NATS refuses stream {config.name}: {error}")
 
 
-async def _get(connection: Connection, name: str, query: dict[str, Any]) -> Message | None:
+async def _get(connection: Connection, name: str, **query: Any) -> Message | None:
     try:
-        found = (await connection.api(f"STREAM.MSG.GET.{name}", query))["message"]
+        with connection.jetstream() as jetstream:
+            found = await jetstream.get_msg(name, **query)
     except ApiError as error:
         if error.code != NO_MESSAGE:
             raise
         return None
-    data, header_block = b64decode(found.get("data", "")), b64decode(found.get("hdrs", ""))
-    return Message(found["seq"], found["subject"], data, header_block, _stamp(found["time"]))
-
-
-def _stamp(time: str) -> int:
-    """`datetime` would cut the nanoseconds off."""
-    fraction = re.search(r"\.(\d+)", time)
-    seconds = int(datetime.fromisoformat(time).replace(microsecond=0).timestamp())
-    return seconds * 10**9 + (int(fraction[1].ljust(9, "0")) if fraction else 0)
+    assert found.seq and found.subject and found.time
+    stamp = (found.time - _EPOCH) // timedelta(microseconds=1) * 1000
+    return Message(found.seq, found.subject, found.data or b"", found.headers or {}, stamp)
 
 
 def _covers(cover: str, subject: str) -> bool:

@@ -89,7 +89,7 @@ class QueryServer:
     @property
     def room_bytes(self) -> int:
         """The bytes that the content of one reply may take."""
-        return min(_REPLY_BYTES, self._context.connection.link().max_payload - _ENVELOPE_BYTES)
+        return min(_REPLY_BYTES, self._context.connection.max_payload - _ENVELOPE_BYTES)
 
     async def cover(self, request: Request) -> None:
         """Wait until the state includes what the request says was stored."""
@@ -197,6 +197,6 @@ class QueryServer:
         connection = self._context.connection
         data = encode(reply)
         with suppress(BusError, ValueError):  # The asker tries again, or gave a reply subject that cannot be used.
-            if len(data) > (limit := connection.link().max_payload):
+            if len(data) > (limit := connection.max_payload):
                 data = encode(_status("InternalError", f"the answer is over NATS's max_payload of {limit:,} bytes"))
             await connection.publish(message.reply, data)
