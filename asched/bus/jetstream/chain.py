@@ -10,6 +10,7 @@ batch, which is synced once.
 
 import secrets
 
+from asched.bus.jetstream.checks import check_message
 from asched.bus.jetstream.client import NatsClient
 from asched.bus.jetstream.connection import Connection, Msg, Window, window_timeout_s, windows
 from asched.bus.jetstream.errors import ApiError, BusError, FencedError, UnavailableError
@@ -18,6 +19,7 @@ from asched.bus.jetstream.replies import BATCH_REFUSED, CONFLICTS, acknowledgeme
 __all__ = ["publish_chain"]
 
 _EXPECT = "Nats-Expected-Last-Sequence"
+_HEADER_BYTES = 128  # The most that a chain adds to a message.
 _LEAST_BATCH = 24
 """The server stages a batch in files of its own, which costs about as much as so many syncs."""
 
@@ -31,8 +33,13 @@ async def publish_chain(
     Give `atomic` for a stream that was made so.
     """
     for window in windows(messages):
+        client = connection.client()
+        client.check_open()
+        max_payload = client.max_payload
+        for subject, data in window:
+            check_message(subject, "", _HEADER_BYTES + len(data), max_payload)
         as_batch = atomic and len(window) >= _LEAST_BATCH and connection.syncs_batches_once
-        await (_publish_batch if as_batch else _publish_window)(connection.client(), stream, after, window)
+        await (_publish_batch if as_batch else _publish_window)(client, stream, after, window)
         after += len(window)
     return after
 
@@ -45,7 +52,7 @@ async def _publish_window(client: NatsClient, stream: str, after: int, window: W
         if previous in ends:
             answers[previous + 1] = await client.ask(subject, data, headers, window_timeout_s(len(window)))
         else:
-            await client.send(subject, data, headers)
+            await client.publish(subject, data, headers=headers)
     # Both answers come first, so that nothing is in flight when the caller looks where to resume.
     for sequence, answer in [(sequence, await answer) for sequence, answer in answers.items()]:
         _check(answer, stream, sequence)
@@ -58,7 +65,7 @@ async def _publish_batch(client: NatsClient, stream: str, after: int, window: Wi
         if place == 1:
             headers[_EXPECT] = str(after)
         if place < len(window):
-            await client.send(subject, data, headers)
+            await client.publish(subject, data, headers=headers)
         else:
             answer = await client.ask(subject, data, headers | {"Nats-Batch-Commit": "1"}, window_timeout_s(0))
             _check(await answer, stream, after + len(window))

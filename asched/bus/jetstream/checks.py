@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-__all__ = ["Headers", "check_filter", "check_message", "header_bytes"]
+__all__ = ["Headers", "check_filter", "check_headers", "check_message", "header_bytes"]
 
 Headers = Mapping[str, str] | None
 
@@ -19,17 +19,20 @@ def header_bytes(headers: Headers) -> int:
     return len("NATS/1.0\r\n\r\n") + len(": \r\n") * len(headers) + len("".join([*headers, *headers.values()]).encode())
 
 
-def check_message(subject: str, reply: str, headers: Headers, data: bytes, max_payload: int) -> None:
-    """Raises ValueError unless a server would accept the message."""
+def check_headers(headers: Mapping[str, str]) -> None:
+    for name, value in headers.items():
+        if not _HEADER.fullmatch(f"{name}: {value}"):
+            raise ValueError(f"header {name!r} has a character that NATS does not allow")
+
+
+def check_message(subject: str, reply: str, size: int, max_payload: int) -> None:
+    """Raises ValueError unless a server would accept a message of `size` bytes, headers included."""
     route = subject + reply
     if not subject or _BLANK.search(route):
         raise ValueError(f"subject {subject[:100]!r} or its reply is empty or has a space or control character")
-    if (size := len(route.encode())) > MAX_SUBJECT_BYTES:
-        raise ValueError(f"a subject of {size:,} bytes with its reply is over the limit of {MAX_SUBJECT_BYTES:,}")
-    for name, value in headers.items() if headers else ():
-        if not _HEADER.fullmatch(f"{name}: {value}"):
-            raise ValueError(f"header {name!r} has a character that NATS does not allow")
-    if (size := header_bytes(headers) + len(data)) > max_payload:
+    if (length := len(route.encode())) > MAX_SUBJECT_BYTES:
+        raise ValueError(f"a subject of {length:,} bytes with its reply is over the limit of {MAX_SUBJECT_BYTES:,}")
+    if size > max_payload:
         raise ValueError(f"a message of {size:,} bytes with its headers is over NATS's max_payload of {max_payload:,}")
 
 

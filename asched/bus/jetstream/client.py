@@ -21,7 +21,7 @@ from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from asched.bus.jetstream.access import Access, Endpoint, client_options
-from asched.bus.jetstream.checks import Headers, check_message
+from asched.bus.jetstream.checks import Headers, check_headers, check_message, header_bytes
 from asched.bus.jetstream.errors import BusError, RefusedError, UnavailableError
 from asched.bus.jetstream.parser import GuardedParser
 
@@ -100,14 +100,16 @@ class NatsClient(Client):
 
     async def send(self, subject: str, data: bytes, headers: Headers = None, reply: str = "") -> None:
         """`publish`, after the checks that keep the server from hanging up."""
-        check_message(subject, reply, headers, data, self.max_payload)
-        self._check_open()
+        if headers:
+            check_headers(headers)
+        check_message(subject, reply, header_bytes(headers) + len(data), self.max_payload)
+        self.check_open()
         self._last_subject = subject
         await self.publish(subject, data, reply, dict(headers) if headers else None)
 
     async def listen(self, subject: str, callback: Callable[[Msg], None], queue: str = "") -> Subscription:
         """`subscribe`, with a plain function as the callback."""
-        self._check_open()
+        self.check_open()
         return await self.subscribe(subject, queue, future=_Delivery(callback))
 
     def new_reply(self) -> str:
@@ -191,7 +193,8 @@ class NatsClient(Client):
                 return not info.get("jetstream") and not info.get("cluster")
         return False
 
-    def _check_open(self) -> None:
+    def check_open(self) -> None:
+        """Raises UnavailableError once the socket is lost."""
         if self.is_closed:
             self._lose(str(self.last_error or "the server hung up"))
         if self.lost.done():

@@ -87,7 +87,7 @@ class Consumer:
         self.delivered += 1
         self._messages_due -= 1
         # As the server counts: a pull whose bytes run out exactly ends without a status.
-        self._bytes_due -= len(message.subject) + len(message.reply) + header_bytes(message.headers) + len(message.data)
+        self._bytes_due -= len(message.subject) + len(message.reply) + len(message.data) + header_bytes(message.headers)
 
     def on_status(self, message: Msg) -> None:
         if message.subject != self._reply:

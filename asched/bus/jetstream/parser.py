@@ -9,18 +9,19 @@ import re
 from collections.abc import Callable
 
 from nats.aio.client import Client
-from nats.protocol.parser import AWAITING_CONTROL_LINE, Parser
+from nats.protocol.parser import Parser
 
 __all__ = ["GuardedParser"]
 
-_UNSAFE = re.compile(rb"[\v\f\x80-\xff]")
+# The line of a message that needs no repair. Its last number is the size of what follows.
+_SOUND = re.compile(rb"(?:MSG|HMSG(?=[ -~]* \d\d+ \d+\r\nNATS/1\.0\r\n))[ -~]* (\d+)\r\n")
 _BLANKS = str.maketrans("\v\f", "\ufffd\ufffd")
 _ASCII = bytes(range(128)) + b"?" * 128
 _PLAIN_HEADERS = b"NATS/1.0\r\n"
 
 
 class GuardedParser(Parser):
-    """Repairs each control line and each header block before nats-py parses it."""
+    """Hands nats-py whole frames, and first repairs those that it could not parse."""
 
     def __init__(self, client: Client, on_error: Callable[[str], None]) -> None:
         """`on_error` gets the server's errors, which nats-py would put in lower case or take as fatal."""
@@ -34,29 +35,35 @@ class GuardedParser(Parser):
     async def parse(self, data: bytes = b"") -> None:
         self.silent_intervals = 0
         self.task = self.task or asyncio.current_task()
-        unread, parse = self._unread, super().parse
+        unread = self._unread
         unread += data
         while True:
-            is_line = self.state == AWAITING_CONTROL_LINE
-            end = unread.find(b"\r\n") if is_line else self.needed
-            if not 0 <= end <= len(unread) - 2:
+            end = 0
+            while (sound := _SOUND.match(unread, end)) and (stop := sound.end() + int(sound[1]) + 2) <= len(unread):
+                end = stop
+            if end:
+                await super().parse(bytes(unread[:end]))
+                del unread[:end]
+            if sound or (frame := self._take_repaired()) is None:
                 return
-            piece = bytes(unread[: end + 2])
-            del unread[: end + 2]
-            if not is_line:
-                await parse(self._repair_headers(piece) if self.header_needed else piece)
-            elif piece.startswith(b"-ERR"):
-                self._on_error(piece[4:].decode(errors="replace").strip())
-            elif _UNSAFE.search(piece):
-                await parse(piece.decode(errors="replace").translate(_BLANKS).encode())
-            else:
-                await parse(piece)
+            await super().parse(frame)
 
-    def _repair_headers(self, body: bytes) -> bytes:
-        size = self.header_needed
-        if body.startswith(_PLAIN_HEADERS, 0, size):
-            return body
-        block = body[:size].translate(_ASCII).ljust(len(_PLAIN_HEADERS))
-        self.header_needed = len(block)
-        self.needed += len(block) - size
-        return block + body[size:]
+    def _take_repaired(self) -> bytes | None:
+        """Takes the next frame, if all of it has arrived."""
+        if (start := self._unread.find(b"\r\n") + 2) < 2:
+            return None
+        line = self._unread[: start - 2].decode(errors="replace").translate(_BLANKS)
+        operation, *words = line.split(" ")
+        end = start + int(words[-1]) + 2 if operation in ("MSG", "HMSG") else start
+        if end > len(self._unread):
+            return None
+        body = bytes(self._unread[start:end])
+        del self._unread[:end]
+        if operation == "-ERR":
+            self._on_error(" ".join(words))
+            return b""
+        if operation == "HMSG" and not body.startswith(_PLAIN_HEADERS, 0, size := int(words[-2])):
+            block = body[:size].translate(_ASCII).ljust(len(_PLAIN_HEADERS))
+            body = block + body[size:]
+            line = " ".join([operation, *words[:-2], str(len(block)), str(len(body) - 2)])
+        return line.encode() + b"\r\n" + body
