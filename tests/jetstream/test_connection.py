@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -156,6 +157,7 @@ async def test_lost_sockets_leave_no_task_behind(proxy):
         for _ in range(3):
             await lose_a_socket()
     await until(lambda: not client_tasks())
+    gc.collect()  # A task that failed unnoticed now fails the test.
 
 
 @pytest.mark.parametrize(("monitored", "cause"), [(False, "nothing answers"), (True, "no answer")])

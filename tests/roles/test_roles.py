@@ -304,7 +304,7 @@ async def test_a_push_consumer_delivers_nothing_to_log_decisions_or_the_api(role
     assert not state.get("push_bound")
 
 
-@pytest.mark.parametrize("target", ["pods", "nodes", "rejected", "proposals", "hellos", "query.pods"])
+@pytest.mark.parametrize("target", ["pods", "nodes", "rejected", "proposals", "workers", "query.pods"])
 async def test_what_a_push_consumer_can_deliver_does_no_harm(roles, target):
     await place(roles, f"echoed.{target}", NODE)
     group = {"deliver_group": "asched"} if target.startswith("query") else {}

@@ -74,7 +74,7 @@ class NatsClient(Client):
             await self.flush(TIMEOUT_S)
             if not self._guard.task or not self.is_connected:
                 raise ConnectionResetError("the server hung up")
-            self._guard.task.add_done_callback(self._on_end_of_reading)
+            self._guard.task.add_done_callback(self._on_end_of_task)
         except BaseException:
             await self.stop()
             raise
@@ -210,8 +210,8 @@ class NatsClient(Client):
         for outcome in self._pings:
             _settle(outcome, self._loss())
 
-    def _on_end_of_reading(self, task: asyncio.Task[None]) -> None:
-        """nats-py calls no callback if its read loop fails, or if closing does."""
+    def _on_end_of_task(self, task: asyncio.Task[None]) -> None:
+        """nats-py calls no callback if its read loop fails, or if a task of its own fails to close a dead socket."""
         error = None if task.cancelled() else task.exception()
         self._lose(str(error or self.last_error or "the server hung up"))
 
@@ -220,6 +220,8 @@ class NatsClient(Client):
             raise error  # Or `connect` would try again.
         if isinstance(error, OSError | nats.errors.UnexpectedEOF):
             self._lose(str(error) if isinstance(error, OSError) else "the server hung up")
+            if task := asyncio.current_task():  # It goes on to close the socket.
+                task.add_done_callback(self._on_end_of_task)
 
     def _on_reply(self, message: Msg) -> None:
         if request := self._requests.get(message.subject):
