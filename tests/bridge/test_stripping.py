@@ -37,10 +37,12 @@ def as_admitted(source):
 def test_stripping_changes_nothing_that_placement_reads(family):
     scenarios = RECORDED[family]["scenarios"]
     probes = [corpus.running(step, "a") for each in scenarios for step in each["steps"] if "probe" in step]
-    for source in probes + [each for scenario in scenarios for each in scenario["objects"]]:
-        if source["kind"] != "Pod" or "nodeName" in source["spec"]:
-            kept = stripped(source, other_victims=True).manifest
-            assert parse_manifest(source["kind"], kept) == parse_manifest(source["kind"], as_admitted(source))
+    sources = probes + [each for scenario in scenarios for each in scenario["objects"]]
+    published = [each for each in sources if each["kind"] != "Pod" or "nodeName" in each["spec"]]
+    assert {each["kind"] for each in published} >= {"Pod", "Node"}
+    for source in published:
+        kept = stripped(source, other_victims=True).manifest
+        assert parse_manifest(source["kind"], kept) == parse_manifest(source["kind"], as_admitted(source))
 
 
 @pytest.mark.parametrize("kind", KINDS)

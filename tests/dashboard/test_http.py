@@ -108,6 +108,11 @@ def test_every_response_has_the_policy(site, path, status):
     assert headers["X-Content-Type-Options"] == "nosniff"
 
 
+@pytest.mark.parametrize(("path", "ending"), [("/", "/html"), ("/app.js", "/javascript"), ("/style.css", "/css")])
+def test_a_file_has_the_type_that_a_browser_demands(site, path, ending):
+    assert site.request(path)[1]["Content-Type"].endswith(ending)
+
+
 def test_it_asks_nothing_until_a_browser_does(site):
     deployment = site.deployment
     with Wire(deployment.server.port, f"{deployment.prefix}.query.>", timeout_s=60) as wire:

@@ -22,7 +22,9 @@ def templates(control_plane):
     """As the API server stored them, by name."""
     workloads = "/apis/apps/v1/namespaces/asched-system/"
     found = [control_plane.call("GET", workloads + plural)["items"] for plural in ("deployments", "statefulsets")]
-    return {each["metadata"]["name"]: each["spec"]["template"] for items in found for each in items}
+    by_name = {each["metadata"]["name"]: each["spec"]["template"] for items in found for each in items}
+    assert set(by_name) == {f"asched-{name}" for name in (*SERVICES, "bridge", "nats")}
+    return by_name
 
 
 def admitted(control_plane, name, template):
@@ -32,7 +34,6 @@ def admitted(control_plane, name, template):
 
 
 def test_every_pod_is_admitted_under_the_restricted_standard_and_has_probes(control_plane, templates):
-    assert set(templates) == {f"asched-{name}" for name in (*SERVICES, "bridge", "nats")}
     for name, template in templates.items():
         spec = admitted(control_plane, name, template)["spec"]
         assert {"startupProbe", "readinessProbe", "livenessProbe"} <= spec["containers"][0].keys()
