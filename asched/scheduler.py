@@ -8,20 +8,19 @@ from msgspec.structs import replace
 
 from asched.config.configuration import load_configuration
 from asched.engine.engine import Engine
-from asched.engine.filtering import refusals
 from asched.explain.explanation import Explanation, explain
 from asched.objects.errors import InvalidError, quote
 from asched.objects.parse import parse_deletion, parse_manifest
-from asched.objects.pod import Pod, VolumeChoices
+from asched.objects.pod import Pod
 from asched.snapshot.snapshot import Snapshot
 from asched.state.admission import admitted
-from asched.state.records import Record, Stored
+from asched.state.records import Bind, Record, Stored
 from asched.state.state import State
 
 Manifest = Mapping[str, Any]
 
 
-class Placement(NamedTuple):
+class Scheduled(NamedTuple):
     node: str | None
 
 
@@ -34,7 +33,7 @@ class Scheduler:
     def __init__(self, config: Manifest | None = None) -> None:
         self._state = State()
         self._snapshot = Snapshot(self._state.catalog)
-        self._engine = Engine(load_configuration(config), self._snapshot)
+        self._engine = Engine(load_configuration(config), self._snapshot, rationales=False)
         self._inputs = self._engine.configuration.plugin_inputs
         self._uids = map(str, count(1))
 
@@ -49,40 +48,28 @@ class Scheduler:
         """It needs only `kind` and `metadata`."""
         self._fold(parse_deletion(_kind(manifest), manifest))
 
-    def schedule(self, pod: Manifest) -> Placement:
+    def schedule(self, pod: Manifest) -> Scheduled:
         """Pick a node and count the pod there. It never preempts. A pod that is already placed stays where it is."""
-        engine, snapshot, parsed = self._engine, self._snapshot, self._pod(pod)
+        engine = self._engine
+        parsed = self._pod(pod)
         if (known := self._state.pods.get(parsed.key)) is not None:
             if known.placed and parsed.uid in ("", known.uid):
-                return Placement(known.node)
+                return Scheduled(known.node)
             self._fold(parse_deletion("Pod", {"metadata": {"namespace": known.namespace, "name": known.name}}))
-        if engine.obstacle(parsed):
-            return Placement(None)
-        volumes: VolumeChoices = ()
-        if picked := engine.size_run.pick(parsed):
-            row, _ = picked
-        elif best := engine.best_row(plan := engine.plan(parsed)):
-            row, volumes = best, plan.reserve(parsed, best, snapshot)
-        else:
-            if engine.configuration.profiles[parsed.shape.spec.scheduler_name].has_opaque_plugins:
-                refusals(plan, snapshot)  # It raises the error of a plugin that fails on every node.
-            return Placement(None)
-        engine.round_robin.picks += 1
-        placed = replace(parsed, uid=parsed.uid or next(self._uids), node=row.name, phase="", volumes=volumes)
+        step = engine.choose(parsed, may_preempt=False)
+        if not isinstance(step, Bind):
+            return Scheduled(None)
+        placed = replace(parsed, uid=parsed.uid or next(self._uids), node=step.node, phase="", assigned=step.assigned)
         self._state.pods[placed.key] = placed
-        snapshot.place(placed, row.name)
-        return Placement(row.name)
+        engine.assume(placed, step)
+        return Scheduled(step.node)
 
     def explain(self, pod: Manifest) -> Explanation:
         """What `schedule` would find if the pod were not placed yet, and whom it could preempt. It changes nothing."""
-        parsed, snapshot = self._pod(pod), self._snapshot
-        row = snapshot.row_of_pod.get(parsed.key)
-        placed = row.pods[parsed.key] if row else None
-        snapshot.set_pod(parsed.key, None)
-        try:
+        parsed = self._pod(pod)
+        with self._snapshot.transaction():
+            self._snapshot.take_out(parsed.key)
             return explain(self._engine, parsed)
-        finally:
-            snapshot.set_pod(parsed.key, placed)
 
     def _pod(self, manifest: Manifest) -> Pod:
         if (kind := _kind(manifest)) not in ("Pod", None):

@@ -10,7 +10,7 @@ import anyio
 
 from asched.bus.checkpoints import check_log_reaches, restore
 from asched.bus.errors import NeedsRecoveryError
-from asched.bus.formats import MARK, Format
+from asched.bus.formats import MARK, decode_entry
 from asched.bus.jetstream.connection import retrying
 from asched.bus.jetstream.errors import DamagedError, GapError
 from asched.bus.jetstream.reader import Reader
@@ -23,7 +23,6 @@ from asched.state.state import State
 
 logger = logging.getLogger("asched.log")
 
-ENTRY = Format(Entry, "an entry of LOG")
 _BATCH = 32
 _YIELD_INTERVAL_S = 0.02
 _TRUST_S = 0.05
@@ -94,7 +93,7 @@ class Follower:
             self.state.position = message.sequence
             return
         try:
-            entry = ENTRY.decode(message.data)
+            entry = decode_entry(message.data)
         except DamagedError as error:
             raise DamagedError(f"at position {message.sequence}, {error}") from None
         changes = self.state.apply(message.sequence, entry)

@@ -6,7 +6,8 @@ import msgspec
 from msgspec import msgpack
 
 from asched.bus.jetstream.errors import BusError, DamagedError
-from asched.state.records import load_shape, store_shape
+from asched.state import format_1
+from asched.state.records import Entry, load_shape, store_shape
 
 T = TypeVar("T")
 
@@ -43,3 +44,12 @@ class Format(Generic[T]):
             return self._decode(memoryview(data)[len(_HEAD) :])
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise DamagedError(f"{self._what} is damaged: {error}") from None
+
+
+_ENTRY = Format(Entry, "an entry of LOG")
+_ENTRY_1 = Format(format_1.Entry, "an entry of LOG")
+
+
+def decode_entry(data: bytes) -> Entry:
+    """Of any format up to today's."""
+    return format_1.migrated(_ENTRY_1.decode(data)) if data.startswith(MARK + b"\x01") else _ENTRY.decode(data)

@@ -115,9 +115,11 @@ def binding_annotations(pod: Pod, sequence: int) -> dict[str, str]:
         annotations[PAYLOAD_ANNOTATION] = pod.payload
     if pod.preemptor:
         annotations[PREEMPTOR_ANNOTATION] = pod.preemptor
-    if pod.volumes:
-        volumes = {key.partition("/")[2]: volume for key, volume in pod.volumes}
-        annotations[VOLUMES_ANNOTATION] = encode(volumes).decode()
+    for kind in dict.fromkeys(each.kind for each in pod.assigned) if pod.assigned else ():
+        items = {
+            each.request.removeprefix(f"{pod.namespace}/"): each.item for each in pod.assigned if each.kind == kind
+        }
+        annotations[f"asched.io/{kind}"] = encode(items).decode()
     return annotations
 
 

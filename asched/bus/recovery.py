@@ -21,6 +21,7 @@ from asched.bus.messages import VOLUMES_ANNOTATION, Binding
 from asched.bus.outbox import outboxes
 from asched.bus.store import Store
 from asched.bus.writer import Writer
+from asched.objects.pod import Assignment
 from asched.state.records import BINDER, INTAKE, NODES, Adopt
 
 _RECORDS_PER_ENTRY = 256
@@ -111,9 +112,9 @@ def _adoptions(messages: list[Message]) -> list[Adopt]:
         pod = f"{metadata.namespace}/{metadata.name}", metadata.uid
         if isinstance(decision, Binding):
             claims = json.decode(metadata.annotations.get(VOLUMES_ANNOTATION, "{}"), type=dict[str, str])
-            volumes = tuple((f"{metadata.namespace}/{claim}", volume) for claim, volume in claims.items())
-            last[pod] = Adopt(*pod, decision.node, decision.sequence, volumes=volumes)
+            volumes = tuple(Assignment(f"{metadata.namespace}/{claim}", volume) for claim, volume in claims.items())
+            last[pod] = Adopt(*pod, decision.node, decision.sequence, assigned=volumes)
         else:
             bound = last.get(pod) or Adopt(*pod, decision.node, 0)
-            last[pod] = Adopt(*pod, decision.node, bound.binding, decision.cause, bound.volumes)
+            last[pod] = Adopt(*pod, decision.node, bound.binding, decision.cause, bound.assigned)
     return list(last.values())

@@ -14,8 +14,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from asched.bus import checkpoints
-from asched.bus.follower import ENTRY
-from asched.bus.formats import MARK, encode
+from asched.bus.formats import MARK, decode_entry, encode
 from asched.bus.jetstream.connection import retrying
 from asched.bus.jetstream.errors import FencedError, FullError
 from asched.bus.jetstream.fence import Fence
@@ -112,7 +111,7 @@ class Writer:
             message = await retrying(
                 partial(message_at, store.connection, store.names.log_stream, message.sequence - 1)
             )
-        return ENTRY.decode(message.data) if message else None
+        return decode_entry(message.data) if message else None
 
     async def _from_checkpoint(self) -> Entry:
         """A recovery may have left LOG empty, and then the checkpoint has the positions."""

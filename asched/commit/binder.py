@@ -1,4 +1,4 @@
-"""The binder rechecks each proposed step against the latest state, with the same plugins that proposed it."""
+"""The binder rechecks each proposed placement against the latest state, with the same plugins that proposed it."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -16,7 +16,7 @@ from asched.engine.preemption.victims import Candidate, select_victims
 from asched.objects.pod import SCHEDULER_ERROR, Failure, Pod
 from asched.snapshot.snapshot import Snapshot
 from asched.state.lifecycle import Change
-from asched.state.records import BINDER, Bind, Entry, Fail, Outcome, Proposal, Sweep
+from asched.state.records import BINDER, Bind, Entry, Fail, Outcome, Placement, Preempt, Proposal, Step, Sweep
 from asched.state.state import State
 
 _REMEMBERED_WORKERS = 4096
@@ -27,15 +27,16 @@ _OWN_FAILURES_BYTES = 256 << 10
 
 class Binder:
     def __init__(self, state: State, configuration: Configuration) -> None:
-        self.state, self.snapshot = state, Snapshot.of(state)
+        self.state = state
+        self.snapshot = Snapshot.of(state)
         self.engine = Engine(configuration, self.snapshot)
-        self._assumed: dict[str, Bind | Fail] = {}
+        self._assumed: dict[str, Step] = {}
         self._misled: dict[str, float] = {}
         """By worker: until it has read this far, it assumes a step that was refused."""
         self._own_failures_bytes = 0
         self._changed_at = state.position
         self._excused: set[str] = set()
-        """The pods refused since then that only a misled worker explains. It serves as an excuse once."""
+        """The pods that were refused since then, and tried again because their worker was misled. That counts once."""
 
     def observe(self, entry: Entry, changes: list[Change]) -> None:
         """Call it after the state has applied the entry."""
@@ -69,87 +70,106 @@ class Binder:
         return [sweep] if sweep.nodes or self.state.lifecycle.has_expired(sweep) else []
 
     def _judge(self, proposal: Proposal) -> Outcome:
-        state, steps = self.state, []
-        assert state.position >= proposal.position
+        assert self.state.position >= proposal.position
         same_view = proposal.position >= self._changed_at and not self._assumed
-        mismatched = proposal.configuration != self.engine.configuration.digest
+        placements = []
+        for proposed in proposal.placements:
+            committed = self._verdict(proposed, proposal, same_view=same_view)
+            if committed:
+                placements.append(committed)
+                for step in committed:
+                    self._assumed[step.key] = step
+            if committed != proposed and any(map(_takes_room, proposed)):
+                self._misled[proposal.worker] = inf  # Until the entry has its position.
+        return Outcome(proposal.token, proposal.position, self.state.position, placements, len(proposal.placements))
+
+    def _verdict(self, proposed: Placement, proposal: Proposal, *, same_view: bool) -> Placement | None:
+        """What to commit, which is then assumed. None is a conflict: the pods are tried again at once."""
         misled = proposal.position < self._misled.get(proposal.worker, 0)
-        for proposed in proposal.steps:
-            step = None
-            pod = state.pods.get(proposed.key)
-            # A misled worker's pod may have failed for room that is not taken after all.
-            if pod and self._is_open(pod, proposed) and not (misled and isinstance(proposed, Fail)):
-                verdict = self._recheck(pod, proposed)
-                if mismatched and isinstance(verdict, Fail) and not verdict.nominated:
-                    verdict = verdict.failure.message  # Our plugins cannot tell which changes would help it.
-                if not isinstance(verdict, str):
-                    step = verdict
-                elif mismatched:
-                    step = _refusal(pod, f"{verdict}; the worker has another configuration")
-                elif same_view and (not misled or pod.key in self._excused):
-                    step = _refusal(pod, verdict)  # Nothing explains it, so trying again at once would only repeat it.
-                elif same_view:
-                    self._excused.add(pod.key)
-                if step is not proposed and isinstance(step, Fail) and not self._has_room_for(step):
-                    step = None
-                if step is not None:
-                    self.engine.assume(pod, step)
-                    self._assumed[pod.key] = step
-                    steps.append(step)
-            if step is not proposed and _takes_room(proposed):
-                misled, self._misled[proposal.worker] = True, inf  # Until the entry has its position.
-        return Outcome(proposal.token, proposal.position, state.position, steps, len(proposal.steps))
+        mismatched = proposal.configuration != self.engine.configuration.digest
+        if not self._is_open(proposed):
+            return None
+        if misled and not all(isinstance(step, Bind) for step in proposed):
+            return None  # It may have failed for room that is not taken after all.
+        match self._try(proposed, mismatched=mismatched):
+            case tuple() as rechecked:
+                return rechecked
+            case Failure() as fault:
+                return self._fail(proposed, fault)
+            case cause if mismatched:
+                return self._fail(proposed, _refusal(f"{cause}; the worker has another configuration"))
+            case _ if not same_view:
+                return None
+            case _ if misled and proposed[0].key not in self._excused:
+                self._excused.add(proposed[0].key)
+                return None
+            case cause:  # Nothing explains it, so trying again at once would only repeat it.
+                return self._fail(proposed, _refusal(cause))
 
-    def _has_room_for(self, own: Fail) -> bool:
-        has_room = self._own_failures_bytes < _OWN_FAILURES_BYTES
-        self._own_failures_bytes += len(msgpack.encode(own))
-        return has_room
-
-    def _is_open(self, pod: Pod, step: Bind | Fail) -> bool:
+    def _is_open(self, placement: Placement) -> bool:
         """One step per pod and entry: a second would be checked against a pod that the first has changed."""
-        return pod.uid == step.uid and pod.pending and pod.key not in self._assumed
+        for step in placement:
+            pod = self.state.pods.get(step.key)
+            if pod is None or pod.uid != step.uid or not pod.pending or step.key in self._assumed:
+                return False
+        return len(placement) == 1 or len({step.key for step in placement}) == len(placement) > 0
 
-    def _recheck(self, pod: Pod, step: Bind | Fail) -> Bind | Fail | str:
+    def _try(self, proposed: Placement, *, mismatched: bool) -> Placement | Failure | str:
+        """Assumes all the steps as rechecked, or none. Then it returns a plugin's fault, or why a step was refused."""
+        steps = []
+        with self.snapshot.transaction() as transaction:
+            for step in proposed:
+                pod = self.state.pods[step.key]
+                if mismatched and isinstance(step, Fail) and not step.nominated:
+                    return step.failure.message  # Our plugins cannot tell which changes would help it.
+                self.snapshot.take_out(pod.key)
+                try:
+                    rechecked = self._recheck(pod, step)
+                except Exception as error:
+                    return self.engine.blame(pod, error)
+                if isinstance(rechecked, str):
+                    return rechecked
+                self.engine.assume(pod, rechecked)
+                steps.append(rechecked)
+            transaction.commit()
+        return tuple(steps)
+
+    def _recheck(self, pod: Pod, step: Step) -> Step | str:
         """The step to commit, or why there is none."""
-        if isinstance(step, Fail) and not step.victims:
+        if isinstance(step, Fail):
             return step if step.nominated in ("", pod.nominated) else "its nomination was cleared"
         if failure := self.engine.obstacle(pod):
             return failure.message
         node = step.node if isinstance(step, Bind) else step.nominated
         if (row := self.snapshot.live_row(node)) is None:
             return f"node {node} is gone"
-        if nominated := self.snapshot.nomination(pod.key):
-            self.snapshot.denominate(pod.key)
-        try:
-            filters = self.engine.filters(pod)
-            if filters.unplaceable:
-                return str(filters.unplaceable[1])
-            if isinstance(step, Fail):
-                now = select_victims(filters, row, self.snapshot, Budgets(self.snapshot))
-                return step if _is_same_preemption(step, now) else f"the victims on {node} have changed"
-            if failing := objections(filters, row, self.snapshot):
-                return f"{node}: {failing[0][1].reason}"
-            volumes = filters.reserve(pod, row, self.snapshot)
-            return step if volumes == step.volumes else replace(step, volumes=volumes)
-        except Exception as error:
-            return Fail(pod.key, pod.uid, self.engine.blame(pod, error))
-        finally:
-            if nominated:
-                self.snapshot.nominate(pod, nominated)
+        filters = self.engine.filters(pod)
+        if filters.unplaceable:
+            return str(filters.unplaceable[1])
+        if isinstance(step, Preempt):
+            now = select_victims(filters, row, self.snapshot, Budgets(self.snapshot))
+            # A budget that was spent meanwhile shows as more violations: another node may now be the better one.
+            same = isinstance(now, Candidate) and now.identities == step.victims and now.violations <= step.violations
+            return step if same else f"the victims on {node} have changed"
+        if failing := objections(filters, row, self.snapshot):
+            return f"{node}: {failing[0][1].reason}"
+        assigned = filters.reserve(row, self.snapshot)
+        return step if assigned == step.assigned else replace(step, assigned=assigned)
+
+    def _fail(self, proposed: Placement, failure: Failure) -> Placement | None:
+        """The binder's own failure for each of the pods, if the entry has room for that."""
+        if self._own_failures_bytes >= _OWN_FAILURES_BYTES:
+            return None
+        failures = tuple(Fail(step.key, step.uid, failure) for step in proposed)
+        self._own_failures_bytes += len(msgpack.encode(failures))
+        for step in failures:
+            self.snapshot.take_out(step.key)
+        return failures
 
 
-def _refusal(pod: Pod, cause: str) -> Fail:
-    return Fail(pod.key, pod.uid, Failure(SCHEDULER_ERROR, f"the binder refused: {cause}"))
+def _refusal(cause: str) -> Failure:
+    return Failure(SCHEDULER_ERROR, f"the binder refused: {cause}")
 
 
-def _takes_room(step: Bind | Fail) -> bool:
+def _takes_room(step: Step) -> bool:
     return isinstance(step, Bind) or bool(step.nominated)
-
-
-def _is_same_preemption(step: Fail, now: Candidate | list[str]) -> bool:
-    """A budget that was spent meanwhile shows as more violations: another node may now be the better one."""
-    return (
-        isinstance(now, Candidate)
-        and now.violations <= step.violations
-        and step.victims == tuple([(victim.key, victim.uid) for victim in now.victims])
-    )

@@ -29,7 +29,7 @@ class Evictor:
         self._came_at: dict[str, dict[str, float]] = {}
         """By tainted node: when the pods came that were not there before."""
         self._timers: tuple[list[tuple[float, str]], ...] = ([], [])
-        """Heaps of deadline and pod. Those of the second wait for a roll call. A timer only says when to look."""
+        """Heaps of deadline and pod. The second waits for confirmed silence. A timer only says when to look."""
         self._most_timers = _SPARE_TIMERS
         self._confirmed_at = -inf
         for name in (*state.nodes, *state.deleted_nodes):
@@ -99,7 +99,7 @@ class Evictor:
         if isinstance(new, Pod) and new.node in self._came_at:
             if new.node != was_on:
                 self._came_at[new.node][new.key] = now
-            if new.node != was_on or (isinstance(old, Pod) and old.shape is not new.shape):
+            if new.node != was_on or (isinstance(old, Pod) and (old.shape, old.evicted) != (new.shape, new.evicted)):
                 self._watch(new)
 
     def _watch(self, pod: Pod) -> None:

@@ -5,7 +5,7 @@ The attempt goes on, and its outcome still counts if it ends.
 
 from asched.commit.worker import Worker
 from asched.objects.pod import SCHEDULER_ERROR, Failure, Pod
-from asched.state.records import Bind, Fail, Loan, Proposal, WorkerHeartbeat
+from asched.state.records import Fail, Loan, Proposal, WorkerHeartbeat
 
 TICK_S = 0.25
 _SLOW_S = 2
@@ -40,10 +40,10 @@ class Watchdog:
             raise EndlessAttemptError(f"the attempt to place pod {pod.key} has not ended in {_HOPELESS_S} s")
         if lasted_s > _SLOW_S:
             return []
-        steps: list[Bind | Fail] = [Fail(pod.key, pod.uid, TOO_SLOW, pod.nominated)]
+        failure = Fail(pod.key, pod.uid, TOO_SLOW, pod.nominated)
         digest = worker.engine.configuration.digest
         return [
             WorkerHeartbeat(worker.name, leaving=True, stuck_on=pod.key),
             # Under a name of its own, since the binder drops the failures of a worker that has had a conflict.
-            Proposal(f"set-aside/{worker.name}", f"{worker.name}-watchdog", loan.position, digest, steps),
+            Proposal(f"set-aside/{worker.name}", f"{worker.name}-watchdog", loan.position, digest, [(failure,)]),
         ]

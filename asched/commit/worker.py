@@ -11,7 +11,20 @@ from asched.engine.engine import Engine
 from asched.objects.pod import SCHEDULER_ERROR, Failure, Pod
 from asched.snapshot.snapshot import Snapshot
 from asched.state.lifecycle import Change
-from asched.state.records import BINDER, INTAKE, NODES, Bind, Entry, Fail, Loan, Outcome, Proposal
+from asched.state.records import (
+    BINDER,
+    INTAKE,
+    NODES,
+    Bind,
+    Entry,
+    Fail,
+    Loan,
+    Outcome,
+    Placement,
+    Preempt,
+    Proposal,
+    Step,
+)
 from asched.state.state import State
 
 # A proposal ends with the step that takes it past the first, so with the second it still fits a message.
@@ -20,21 +33,23 @@ _BIND_OVERHEAD_BYTES = 16
 _TOO_LARGE = Failure(SCHEDULER_ERROR, "its victims or volumes are too many for one message")
 
 
-def forget(steps: Iterable[Bind | Fail], snapshot: Snapshot, state: State) -> None:
-    """Undo what `Engine.assume` did for these steps, unless the state now agrees with it."""
+def forget(steps: Iterable[Step], snapshot: Snapshot, state: State) -> None:
+    """Make the snapshot agree with the state again about the pods for which `Engine.assume` had these steps."""
     for step in steps:
         snapshot.set_pod(step.key, state.pods.get(step.key))
-        if isinstance(step, Fail):
+        if isinstance(step, Preempt):
             for key, _ in step.victims:
                 snapshot.set_pod(key, state.pods.get(key))
 
 
 class Worker:
     def __init__(self, state: State, configuration: Configuration, name: str) -> None:
-        self.name, self.state, self.snapshot = name, state, Snapshot.of(state)
+        self.name = name
+        self.state = state
+        self.snapshot = Snapshot.of(state)
         self.engine = Engine(configuration, self.snapshot)
         self.engine.prepare()
-        self._assumed: dict[str, list[Bind | Fail]] = {}
+        self._assumed: dict[str, list[Step]] = {}
         self.attempting: tuple[Loan, Pod] | None = None
         """The attempt in progress, for a watchdog in another thread."""
         self._first_position = state.position
@@ -61,17 +76,15 @@ class Worker:
         for token in self._assumed.keys() - loan.earlier:
             self._forget(token)
         self.engine.round_robin.worker_index = loan.worker_index
-        steps: list[Bind | Fail] = []
+        steps: list[Step] = []
         size_bytes = 0
         for key in self._in_order(loan):
             if (pod := self.state.pods.get(key)) is None or not pod.pending:
                 continue
-            if key in self.snapshot.row_of_pod or self.snapshot.nomination(key):  # An earlier loan may have had it.
-                self.snapshot.set_pod(key, pod)
             self.attempting = loan, pod
             step = self.engine.attempt(pod)
             self.attempting = None
-            if isinstance(step, Bind) and not step.volumes:
+            if isinstance(step, Bind) and not step.assigned:
                 size_bytes += len(key) + len(step.uid) + len(step.node) + len(step.rationale) + _BIND_OVERHEAD_BYTES
             elif (step_bytes := len(msgpack.encode(step))) <= _STEP_BYTES:
                 size_bytes += step_bytes
@@ -82,7 +95,8 @@ class Worker:
             if size_bytes > _PROPOSAL_BYTES or out_of_time():
                 break
         self._assumed[loan.token] = steps
-        return Proposal(loan.token, self.name, self.state.position, self.engine.configuration.digest, steps)
+        placements: list[Placement] = [(step,) for step in steps]
+        return Proposal(loan.token, self.name, self.state.position, self.engine.configuration.digest, placements)
 
     def _in_order(self, loan: Loan) -> list[str]:
         """Without the pods that were changed or replaced since the loan, and now wait for nodes stored before them."""

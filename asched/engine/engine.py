@@ -1,4 +1,7 @@
-"""One attempt at placing one pod. Workers, the binder, `simulate` and `Scheduler` all decide through this class."""
+"""One attempt at placing one pod. Workers, the binder, `simulate` and `Scheduler` all decide through this class.
+
+Each calls `choose`, and then `assume` with the step that it returns.
+"""
 
 from contextlib import suppress
 from traceback import walk_tb
@@ -7,21 +10,22 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from asched.config.configuration import Configuration
-from asched.engine import kernel, rationale
+from asched.engine import rationale
 from asched.engine.filtering import Refusal, objections, refusals, summary, tally
 from asched.engine.plan import Filters, Plan
 from asched.engine.planner import Planner
 from asched.engine.preemption.search import NOT_HELPFUL, preempt, resolvable
 from asched.engine.preemption.victims import Candidate
 from asched.engine.selection import RoundRobin, wide_totals
-from asched.engine.size_run import SizeRun
+from asched.framework import compiled
 from asched.framework.plugin import FrameworkPlugin
 from asched.objects import limits
 from asched.objects.pod import GATED, MISSING_OBJECT, SCHEDULER_ERROR, UNSCHEDULABLE, UNSUPPORTED, Failure, Pod
+from asched.plugins.fused_resources import columns_of
 from asched.snapshot.columns import Column
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
-from asched.state.records import Bind, Fail
+from asched.state.records import Bind, Fail, Preempt, Step
 
 
 class Diagnosis(NamedTuple):
@@ -35,15 +39,17 @@ class Diagnosis(NamedTuple):
 
 
 class Engine:
-    def __init__(self, configuration: Configuration, snapshot: Snapshot) -> None:
-        self.configuration, self.snapshot = configuration, snapshot
+    def __init__(self, configuration: Configuration, snapshot: Snapshot, *, rationales: bool = True) -> None:
+        """With `rationales`, each binding records the scores of its node."""
+        self._rationales = rationales
+        self.configuration = configuration
+        self.snapshot = snapshot
         self.round_robin = RoundRobin(snapshot)
-        self.size_run = SizeRun(configuration, snapshot, self.round_robin)
         self.plan = Planner(Plan, configuration, snapshot).plan
         """For a pod with no obstacle."""
         self.filters = Planner(Filters, configuration, snapshot).plan
         """The plan without its scores."""
-        self._ranked: dict[int, Column] = {}
+        self._relative: dict[int, Column] = {}
 
     def obstacle(self, pod: Pod) -> Failure | None:
         """What keeps a pod waiting whatever the nodes are like."""
@@ -62,7 +68,9 @@ class Engine:
 
     def prepare(self) -> None:
         """Call it as nodes arrive, so that no pod has to wait for the compiler or for the common columns."""
-        kernel.prepare(self.snapshot)
+        if self.snapshot.node_count >= compiled.MIN_NODES:
+            compiled.compile_all()
+            columns_of(self.snapshot)
 
     def best_row(self, plan: Plan) -> Row | None:
         """Where the pod would go. It changes nothing."""
@@ -70,8 +78,8 @@ class Engine:
             return None
         snapshot = self.snapshot
         totals = snapshot.cached(plan.row_total)
-        self._ranked.clear()
-        if (wide := wide_totals(plan, totals, snapshot, self._ranked)) is None:
+        self._relative.clear()
+        if (wide := wide_totals(plan, totals, snapshot, self._relative)) is None:
             index = self.round_robin.peek_cached(plan.row_total, totals)
         else:
             index = self.round_robin.peek(wide)
@@ -81,59 +89,54 @@ class Engine:
             score.confirm(snapshot.row_at(index), snapshot)
         return snapshot.rows[index]
 
-    def attempt(self, pod: Pod) -> Bind | Fail:
-        """Decide, and assume the outcome. A plugin's exception fails this pod alone."""
-        if failure := self.obstacle(pod):
-            return Fail(pod.key, pod.uid, failure)
-        if self.snapshot.nominees:
-            self.snapshot.denominate(pod.key)  # It need not leave room for itself.
+    def attempt(self, pod: Pod, *, may_preempt: bool = True) -> Step:
+        """Choose, and assume the outcome. A plugin's exception fails this pod alone."""
+        self.snapshot.take_out(pod.key)
         try:
-            step = self._decide(pod)
+            step = self.choose(pod, may_preempt=may_preempt)
         except Exception as error:
             step = Fail(pod.key, pod.uid, self.blame(pod, error))
         self.assume(pod, step)
         return step
 
-    def _decide(self, pod: Pod) -> Bind | Fail:
-        if picked := self.size_run.pick(pod):
-            self.round_robin.picks += 1
-            chosen, why = picked
-            return Bind(pod.key, pod.uid, chosen.name, rationale=why)
+    def choose(self, pod: Pod, *, may_preempt: bool = True) -> Step:
+        """For a pod that is taken out of the snapshot. It moves the round robin on, and changes nothing else."""
+        if failure := self.obstacle(pod):
+            return Fail(pod.key, pod.uid, failure)
         plan, snapshot = self.plan(pod), self.snapshot
-        if plan.failed and plan.failed[0] == snapshot.version and not pod.nominated:
+        if plan.failed and plan.failed[0] == (snapshot.version, may_preempt) and not pod.nominated:
             return Fail(pod.key, pod.uid, plan.failed[1])
         row = snapshot.live_row(pod.nominated) if pod.nominated and not plan.unplaceable else None
         if row is not None and not objections(plan, row, snapshot):
-            return Bind(pod.key, pod.uid, row.name, plan.reserve(pod, row, snapshot), rationale.AS_NOMINATED)
+            return Bind(pod.key, pod.uid, row.name, plan.reserve(row, snapshot), rationale.AS_NOMINATED)
         if (row := self.best_row(plan)) is not None:
             self.round_robin.picks += 1
-            why = rationale.record(plan, row, snapshot, self._ranked, self.round_robin.ties)
-            return Bind(pod.key, pod.uid, row.name, plan.reserve(pod, row, snapshot), why)
-        failure, addition, candidate, keeps_nomination = self.diagnose(pod, plan)
+            why = (
+                rationale.record(plan, row, snapshot, self._relative, self.round_robin.ties)
+                if self._rationales
+                else b""
+            )
+            return Bind(pod.key, pod.uid, row.name, plan.reserve(row, snapshot), why)
+        failure, addition, candidate, keeps_nomination = self.diagnose(pod, plan, may_preempt=may_preempt)
         if candidate:
-            victims = tuple([(victim.key, victim.uid) for victim in candidate.victims])
-            return Fail(pod.key, pod.uid, failure, candidate.row.name, victims, candidate.violations)
+            return Preempt(pod.key, pod.uid, failure, candidate.row.name, candidate.identities, candidate.violations)
         if addition:
             failure = replace(failure, message=f"{failure.message} {addition}")
         if not pod.nominated:
-            plan.failed = snapshot.version, failure
+            plan.failed = (snapshot.version, may_preempt), failure
         return Fail(pod.key, pod.uid, failure, pod.nominated if keeps_nomination else "")
 
-    def assume(self, pod: Pod, step: Bind | Fail) -> None:
-        """Count a step before LOG has it. `Snapshot.set_pod` forgets it again, pod by pod."""
+    def assume(self, pod: Pod, step: Step) -> None:
+        """Count the step of a pod that is taken out, before LOG has it. `Snapshot.set_pod` forgets it, pod by pod."""
         snapshot = self.snapshot
-        if snapshot.nominees:
-            snapshot.denominate(pod.key)
         if isinstance(step, Bind):
-            snapshot.place(replace(pod, volumes=step.volumes) if step.volumes else pod, step.node)
+            snapshot.place(replace(pod, assigned=step.assigned) if step.assigned else pod, step.node)
         elif step.nominated:
-            snapshot.nominate(pod, step.nominated)
-            for key, _ in step.victims:
-                if not (victim := snapshot.row_of_pod[key].pods[key]).terminating:
-                    snapshot.place(replace(victim, evicted=True), step.nominated)
-                    snapshot.assumed_victims[key] = victim
+            snapshot.hold(pod, step.nominated)
+            for key, _ in step.victims if isinstance(step, Preempt) else ():
+                snapshot.evict(key)
 
-    def diagnose(self, pod: Pod, plan: Plan) -> Diagnosis:
+    def diagnose(self, pod: Pod, plan: Plan, *, may_preempt: bool = True) -> Diagnosis:
         """For a pod that fits nowhere. It changes nothing."""
         snapshot, spec = self.snapshot, pod.shape.spec
         count = snapshot.node_count
@@ -148,7 +151,7 @@ class Engine:
             plugins = tuple(dict.fromkeys(refusal.plugin.name for refusal in found))
             crowded = any(refusal.check.evictable for refusal in found)
             failure = Failure(UNSCHEDULABLE, summary(count, tally(found)), plugins, crowded)
-        if not self.configuration.profiles[spec.scheduler_name].preempts:
+        if not (may_preempt and self.configuration.profiles[spec.scheduler_name].preempts):
             return Diagnosis(failure)
         if spec.preemption_policy == "Never":
             return Diagnosis(failure, "preemption: not eligible due to preemptionPolicy=Never.")

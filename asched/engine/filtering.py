@@ -1,11 +1,10 @@
 """Which nodes refuse a pod, and why.
 
-As upstream, a node with nominees of at least the pod's priority must pass twice: with them, since they are expected,
-and without them, since they may never come.
+As upstream, a node that holds room for pods of at least the pod's priority must pass twice: with them, since they are
+expected, and without them, since they may never come.
 """
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -24,15 +23,14 @@ class Refusal(NamedTuple):
     rows: Mask
 
 
-class _TopNominee(Rule, frozen=True):
+class _TopHolder(Rule, frozen=True):
+    """The highest priority for which a node holds room."""
+
     reads: ClassVar[Reads] = Reads.PODS
     vacant: ClassVar[float] = -np.inf
 
     def one(self, row: Row, snapshot: Snapshot) -> float:
-        return max([pod.shape.priority for pod in snapshot.nominees.get(row.name, {}).values()], default=-np.inf)
-
-
-_TOP_NOMINEE = _TopNominee()
+        return max([pod.shape.priority for pod in snapshot.held.against(row, -np.inf)], default=-np.inf)
 
 
 def _failing(filters: Filters, row: Row, snapshot: Snapshot) -> list[tuple[FrameworkPlugin, Check]]:
@@ -42,35 +40,30 @@ def _failing(filters: Filters, row: Row, snapshot: Snapshot) -> list[tuple[Frame
     return []
 
 
-def _failing_with_nominees(filters: Filters, row: Row, snapshot: Snapshot) -> list[tuple[FrameworkPlugin, Check]]:
-    if not (nominees := snapshot.nominees_over(row, filters.priority)):
-        return []
-    with snapshot.trial():
-        try:
-            for nominee in nominees:
-                snapshot.place(nominee, row.name)
-            return _failing(filters, row, snapshot)
-        finally:
-            for nominee in nominees:
-                snapshot.remove(nominee.key)
-
-
 def objections(filters: Filters, row: Row, snapshot: Snapshot) -> list[tuple[FrameworkPlugin, Check]]:
     """Why one node refuses the pod. Empty if it does not."""
-    if snapshot.nominees and (failing := _failing_with_nominees(filters, row, snapshot)):
-        return failing
+    if snapshot.held.against(row, filters.priority):
+        with snapshot.with_holders(row, filters.priority):
+            if failing := _failing(filters, row, snapshot):
+                return failing
     return [] if filters.pass_on(row, snapshot) else _failing(filters, row, snapshot)
 
 
-def held_for_nominees(
-    filters: Filters, among: Mask, snapshot: Snapshot
-) -> Iterator[tuple[int, FrameworkPlugin, Check]]:
-    """The objections of those rows that would take the pod, were it not for their nominees."""
-    if snapshot.nominees:
-        contested = among & (snapshot.cached(_TOP_NOMINEE) >= filters.priority)
-        for index in contested.nonzero()[0].tolist():
-            for plugin, check in _failing_with_nominees(filters, snapshot.row_at(index), snapshot):
-                yield index, plugin, check
+def refuse_held_room(filters: Filters, feasible: Mask, snapshot: Snapshot) -> list[Refusal]:
+    """Takes the rows out of `feasible` that would take the pod were it not for the room that they hold."""
+    found: list[Refusal] = []
+    if not snapshot.held:
+        return found
+    contested = snapshot.cached(_TopHolder()) >= filters.priority
+    for plugin, checks in filters.stages:
+        undecided = feasible & contested
+        for check in checks:
+            if check.reads != Reads.NODE:
+                passes = check.beside_held_room(undecided, filters.priority, snapshot)
+                if (rows := undecided & ~passes).any():
+                    found.append(Refusal(plugin, check, rows))
+                    feasible &= ~rows
+    return found
 
 
 def refusals(filters: Filters, snapshot: Snapshot) -> tuple[list[Refusal], Mask]:
@@ -82,14 +75,7 @@ def refusals(filters: Filters, snapshot: Snapshot) -> tuple[list[Refusal], Mask]
             if (passes := snapshot.answers(check)) is not None and (rows := undecided & ~passes).any():
                 found += [Refusal(plugin, *each) for each in check.by_reason(rows, snapshot)]
                 feasible &= passes
-    held: dict[tuple[FrameworkPlugin, Check], list[int]] = {}
-    for index, plugin, check in held_for_nominees(filters, feasible, snapshot):
-        held.setdefault((plugin, check), []).append(index)
-    for (plugin, check), indexes in held.items():
-        rows = np.zeros(snapshot.width, np.bool_)
-        rows[indexes], feasible[indexes] = True, False
-        found.append(Refusal(plugin, check, rows))
-    return found, feasible
+    return found + refuse_held_room(filters, feasible, snapshot), feasible
 
 
 def tally(found: list[Refusal]) -> Counter[str]:

@@ -2,21 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
 from asched.config.profile import Profile
-from asched.engine import kernel
 from asched.framework.plugin import FrameworkPlugin, UnplaceableError
-from asched.framework.rules import Check, FallibleScore, RelativeScore, Rule, Score, Uniform
-from asched.objects.pod import Failure, Pod, VolumeChoices
+from asched.framework.rules import REFUSED, Check, FallibleScore, RelativeScore, Rule, Score, Uniform
+from asched.objects.pod import Assignment, Failure, Pod
+from asched.plugins.fused_resources import Scores, apply_fused
 from asched.snapshot.columns import Column, Mask, Reads
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
-
-REFUSED = -np.inf
-"""The total of a row that cannot take the pod."""
 
 
 class Total(Rule, frozen=True):
@@ -35,7 +32,7 @@ class Total(Rule, frozen=True):
         return total
 
 
-def _add_all(total: Column, checks: kernel.Checks, scores: kernel.Scores, snapshot: Snapshot) -> Column:
+def _add_all(total: Column, checks: Sequence[Check], scores: Scores, snapshot: Snapshot) -> Column:
     passes = total > REFUSED if scores else None  # A score may be anything, even NaN, where there is no node.
     for score, weight in scores:
         if (column := snapshot.answers(score)) is not None:
@@ -71,7 +68,7 @@ class RowTotal(Total, frozen=True):
         return self._add_one(snapshot.cached(self.of_node).item(row.index), row, snapshot)
 
     def all(self, snapshot: Snapshot) -> Column:
-        return _add_all(*kernel.add(snapshot.cached(self.of_node), self.checks, self.scores, snapshot), snapshot)
+        return _add_all(*apply_fused(snapshot.cached(self.of_node), self.checks, self.scores, snapshot), snapshot)
 
 
 class Filters:
@@ -79,22 +76,25 @@ class Filters:
 
     __slots__ = ("_given", "checks", "priority", "unplaceable")
 
-    def __init__(self, pod: Pod, profile: Profile, snapshot: Snapshot) -> None:
+    def __init__(self, pod: Pod, profile: Profile, snapshot: Snapshot, like: Self | None = None) -> None:
+        """`like` is of a pod that differs only in size. Then only the plugins that read requests are asked again."""
         self.priority = pod.shape.priority
         self._given: list[tuple[FrameworkPlugin, Sequence[Check]]] = []
-        self.checks: list[Check] = []
         self.unplaceable: tuple[FrameworkPlugin, UnplaceableError] | None = None
         try:
-            for plugin in profile.narrowers:
-                if (first := plugin.narrow(pod)) is not None:
-                    self._given.append((plugin, (first,)))
-                    self.checks.append(first)
-            for plugin in profile.filters:
-                if checks := plugin.checks(pod, snapshot):
-                    self.checks += checks
-                    self._given.append((plugin, checks))
+            if like:
+                for plugin, checks in like._given:
+                    self._given.append((plugin, plugin.checks(pod, snapshot) if plugin.reads_requests else checks))
+            else:
+                for plugin in profile.narrowers:
+                    if (first := plugin.narrow(pod)) is not None:
+                        self._given.append((plugin, (first,)))
+                for plugin in profile.filters:
+                    if (checks := plugin.checks(pod, snapshot)) or plugin.reads_requests:
+                        self._given.append((plugin, checks))
         except UnplaceableError as error:
             self.unplaceable = plugin, error.with_traceback(None)
+        self.checks = [check for _, checks in self._given for check in checks]
 
     @property
     def stages(self) -> Iterator[tuple[FrameworkPlugin, Sequence[Check]]]:
@@ -122,28 +122,49 @@ class Filters:
                 return False
         return True
 
-    def reserve(self, pod: Pod, row: Row, snapshot: Snapshot) -> VolumeChoices:
-        return tuple([choice for check in self.checks for choice in check.reserve(row, snapshot)]) if pod.claims else ()
+    def reserve(self, row: Row, snapshot: Snapshot) -> tuple[Assignment, ...]:
+        assigned: tuple[Assignment, ...] = ()
+        for check in self.checks:
+            if check.reserves:
+                assigned += check.reserve(row, snapshot)
+        return assigned
 
 
 class Plan(Filters):
     """The scores as well, with all rules sorted by what they read."""
 
-    __slots__ = ("failed", "fallible", "ratings", "relative_scores", "row_total", "wide_checks", "wide_scores")
+    __slots__ = (
+        "_asked",
+        "failed",
+        "fallible",
+        "ratings",
+        "relative_scores",
+        "row_total",
+        "wide_checks",
+        "wide_scores",
+    )
 
-    def __init__(self, pod: Pod, profile: Profile, snapshot: Snapshot) -> None:
-        super().__init__(pod, profile, snapshot)
+    def __init__(self, pod: Pod, profile: Profile, snapshot: Snapshot, like: Self | None = None) -> None:
+        super().__init__(pod, profile, snapshot, like)
+        self._asked: list[tuple[FrameworkPlugin, Score | RelativeScore | None, int]]
+        if like:
+            self._asked = [
+                (plugin, plugin.score(pod, snapshot) if plugin.reads_requests else rating, weight)
+                for plugin, rating, weight in like._asked
+            ]
+        else:
+            self._asked = [(plugin, plugin.score(pod, snapshot), weight) for plugin, weight in profile.scorers]
         self.ratings: list[tuple[FrameworkPlugin, Score | RelativeScore, int]] = []
         self.relative_scores: list[tuple[RelativeScore, int]] = []
         self.fallible: list[FallibleScore] = []
-        self.failed: tuple[int, Failure] | None = None
-        """The last failure, with the snapshot's version then."""
+        self.failed: tuple[tuple[int, bool], Failure] | None = None
+        """The last failure, after the snapshot's version then and whether the pod was allowed to preempt."""
         checks: tuple[list[Check], ...] = ([], [], [])  # Indexed by `Reads`.
         scores: tuple[list[tuple[Score, int]], ...] = ([], [], [])
         for check in self.checks:
             checks[check.reads].append(check)
-        for plugin, weight in profile.scorers:
-            if (rating := plugin.score(pod, snapshot)) is not None:
+        for plugin, rating, weight in self._asked:
+            if rating is not None:
                 self.ratings.append((plugin, rating, weight))
                 if isinstance(rating, RelativeScore):
                     self.relative_scores.append((rating, weight))

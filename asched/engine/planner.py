@@ -1,4 +1,4 @@
-"""Equal pods share a plan, until a node or another object changes."""
+"""Equal pods share a plan, and pods that differ only in size most of one, until a node or another object changes."""
 
 from typing import Generic, TypeVar
 
@@ -8,24 +8,31 @@ from asched.objects.pod import Pod, Shape
 from asched.snapshot.snapshot import Snapshot
 
 T = TypeVar("T", bound=Filters)
-_MAX_KEPT = 4096
+_MAX_CACHED = 4096
 
 
 class Planner(Generic[T]):
     def __init__(self, kind: type[T], configuration: Configuration, snapshot: Snapshot) -> None:
-        self._kind, self._profiles, self._snapshot = kind, configuration.profiles, snapshot
-        self._kept: dict[Shape, T | None] = {}
+        self._kind = kind
+        self._profiles = configuration.profiles
+        self._snapshot = snapshot
+        self._cached: dict[Shape, T | None] = {}
+        self._last: tuple[Shape, T] | None = None
         self._epoch = snapshot.epoch
 
     def plan(self, pod: Pod) -> T:
         """For a pod with no obstacle."""
-        shape, snapshot, kept = pod.shape, self._snapshot, self._kept
-        if self._epoch != snapshot.epoch or len(kept) > _MAX_KEPT:
-            kept.clear()
+        shape, snapshot, cached = pod.shape, self._snapshot, self._cached
+        if self._epoch != snapshot.epoch or len(cached) > _MAX_CACHED:
+            cached.clear()
+            self._last = None
             self._epoch = snapshot.epoch
-        alike = not (pod.claims or pod.node)
-        if not alike or (made := kept.get(shape)) is None:
-            made = self._kind(pod, self._profiles[shape.spec.scheduler_name], snapshot)
-            if alike:  # Only a shape's second pod keeps it: keeping one-off plans costs more than making them.
-                kept[shape] = made if shape in kept else None
+        if pod.claims or pod.node:  # These are not in its shape.
+            return self._kind(pod, self._profiles[shape.spec.scheduler_name], snapshot)
+        if (made := cached.get(shape)) is None:
+            like = self._last[1] if self._last and shape.differs_only_in_size(self._last[0]) else None
+            made = self._kind(pod, self._profiles[shape.spec.scheduler_name], snapshot, like)
+            self._last = None if made.unplaceable else (shape, made)
+            # Only a shape's second pod caches it: keeping one-off plans costs more than making them.
+            cached[shape] = made if shape in cached else None
         return made

@@ -22,11 +22,11 @@ read = msgpack.Decoder(Rationale).decode
 AS_NOMINATED = encode(Rationale(0, {}))
 
 
-def record(plan: Plan, row: Row, snapshot: Snapshot, ranked: dict[int, Column], ties: int) -> bytes:
+def record(plan: Plan, row: Row, snapshot: Snapshot, relative: dict[int, Column], ties: int) -> bytes:
     scores = {}
     for plugin, rating, weight in plan.ratings:
         if not isinstance(rating, RelativeScore):
             scores[plugin.name] = int(rating.one(row, snapshot)) * weight
-        elif (column := ranked.get(id(rating))) is not None:
+        elif (column := relative.get(id(rating))) is not None:
             scores[plugin.name] = int(column.item(row.index))
     return encode(Rationale(ties, scores))

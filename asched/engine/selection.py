@@ -5,46 +5,68 @@ from bisect import bisect_left
 
 import numpy as np
 
-from asched.engine import kernel
-from asched.engine.filtering import held_for_nominees
-from asched.engine.plan import REFUSED, Plan, RowTotal
-from asched.snapshot.columns import Column, Mask
+from asched.engine.filtering import refuse_held_room
+from asched.engine.plan import Plan, RowTotal
+from asched.framework.compiled import Loop
+from asched.framework.rules import REFUSED
+from asched.snapshot.columns import Column, Indexes, Mask
 from asched.snapshot.snapshot import Snapshot
 
-_GOLDEN = 0.6180339887  # Its multiples spread any number of seats evenly around the ties.
+_GOLDEN = 0.6180339887  # Its multiples spread any number of workers evenly around the ties.
 
 
-def wide_totals(plan: Plan, row_totals: Column, snapshot: Snapshot, ranked: dict[int, Column]) -> Column | None:
+def wide_totals(plan: Plan, row_totals: Column, snapshot: Snapshot, relative: dict[int, Column]) -> Column | None:
     """The totals once other rows have had their say, or None if they have nothing to say.
 
-    `ranked` receives each ranking's weighted column, by the ranking's `id`.
+    `relative` receives each relative score's weighted column, by the score's `id`.
     """
     feasible: Mask | None = None
     for check in plan.wide_checks:
         if (passes := check.all(snapshot)) is not None:
             feasible = passes if feasible is None else feasible & passes
     relative_scores = [each for each in plan.relative_scores if each[0].applies(snapshot)]
-    if feasible is None and not (relative_scores or plan.wide_scores or snapshot.nominees):
+    if feasible is None and not (relative_scores or plan.wide_scores or snapshot.held):
         return None
     feasible = row_totals > REFUSED if feasible is None else feasible & (row_totals > REFUSED)
-    for index, _, _ in list(held_for_nominees(plan, feasible, snapshot)):
-        feasible[index] = False
+    refuse_held_room(plan, feasible, snapshot)
     totals = np.where(feasible, row_totals, REFUSED)
     for score, weight in plan.wide_scores:
         if (column := score.all(snapshot)) is not None:
             totals += np.where(feasible, column * weight, 0)
-    for ranking, weight in relative_scores:
-        ranks = ranked[id(ranking)] = ranking.among(snapshot, feasible)
-        ranks *= weight
-        totals += ranks
+    for rating, weight in relative_scores:
+        column = relative[id(rating)] = rating.among(snapshot, feasible)
+        column *= weight
+        totals += column
     return totals
+
+
+def _turn(picks: int, worker_index: int, ties: int) -> int:
+    return (picks + int(worker_index * _GOLDEN * ties)) % ties
+
+
+def _next_leader(totals: Column, order: Indexes, best: float, picks: int, worker_index: int) -> tuple[int, int]:
+    """The row whose turn it is among those with the best total, and how many they are."""
+    ties = 0
+    for i in range(len(totals)):
+        ties += totals[i] == best
+    turn = _turn(picks, worker_index, ties)
+    place, step = -1, 1
+    if 2 * turn > ties:  # From the nearer end, or a worker's speed would depend much on its index.
+        place, step, turn = len(order), -1, ties - 1 - turn
+    while turn >= 0:
+        place += step
+        turn -= totals[np.uintp(order[np.uintp(place)])] == best  # Unsigned indexes need no test for wrapping.
+    return order[place], ties
+
+
+_NEXT_LEADER = Loop(_next_leader, _turn)
 
 
 class RoundRobin:
     def __init__(self, snapshot: Snapshot) -> None:
         self.picks = 0
         self.worker_index = 0
-        """Workers have different seats, so that on equal snapshots they do not fill the same holes."""
+        """It differs between workers, so that on equal snapshots they do not fill the same holes."""
         self.ties = 0
         """How many rows shared the best total, the last time that one was picked."""
         self._snapshot = snapshot
@@ -53,7 +75,7 @@ class RoundRobin:
         self._epoch = self._position = 0
         self._best = REFUSED
         self._leaders = array("q")
-        """Their ranks, ascending. Not a list, which would cost an object for each of thousands."""
+        """Their positions in the order of names, ascending. A list would cost an object for each."""
 
     def peek(self, totals: Column) -> int | None:
         """The row that is next, or None if all refuse."""
@@ -61,9 +83,9 @@ class RoundRobin:
         if best == REFUSED:
             return None
         order = self._snapshot.descending()
-        if loops := kernel.loops_for(self._snapshot):
-            index, self.ties = loops.leader(totals, order, best, self.picks, self.worker_index * _GOLDEN)
-            return index
+        if _NEXT_LEADER.run:
+            index, self.ties = _NEXT_LEADER.run(totals, order, best, self.picks, self.worker_index)
+            return int(index)
         leaders = (totals == best).take(order).nonzero()[0]
         return order.item(leaders.item(self._turn(len(leaders))))
 
@@ -86,19 +108,19 @@ class RoundRobin:
         return order.item(self._leaders[self._turn(len(self._leaders))])
 
     def _patch(self, changed: list[int], totals: Column) -> None:
-        leaders, ranks = self._leaders, self._snapshot.name_positions()
+        leaders, positions = self._leaders, self._snapshot.name_positions()
         for index in changed:
-            total, rank = totals.item(index), ranks[index]
+            total, position = totals.item(index), positions[index]
             if total > self._best:
                 del leaders[:]
                 return
-            place = bisect_left(leaders, rank)
-            leads = place < len(leaders) and leaders[place] == rank
+            place = bisect_left(leaders, position)
+            leads = place < len(leaders) and leaders[place] == position
             if leads and total < self._best:
                 del leaders[place]
             elif not leads and total == self._best:
-                leaders.insert(place, rank)
+                leaders.insert(place, position)
 
     def _turn(self, ties: int) -> int:
         self.ties = ties
-        return (self.picks + int(self.worker_index * _GOLDEN * ties)) % ties
+        return _turn(self.picks, self.worker_index, ties)

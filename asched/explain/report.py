@@ -1,7 +1,5 @@
 """Why a pod waits, where it would go, or why it went where it is: `explain` with the numbers, as one JSON value."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Literal
 
 import numpy as np
@@ -14,8 +12,9 @@ from asched.engine.filtering import Refusal, refusals
 from asched.engine.plan import Plan
 from asched.engine.preemption.budgets import Budgets
 from asched.explain.explanation import Explanation, explain, rows_by_name
-from asched.explain.remedies import MOVING_PODS, Finding, account_of, remedies
+from asched.explain.remedies import remedies
 from asched.framework import wording
+from asched.framework.rules import MOVING_PODS, Finding
 from asched.objects.pod import Pod
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
@@ -115,10 +114,11 @@ def report(engine: Engine, state: State, pod: Pod) -> Report:
     head = Report(pod.key, "Pending", spec.scheduler_name, pod.shape.priority, dict(spec.requests), snapshot.node_count)
     if pod.node or pod.finished:
         return _of_decided(head, pod)
-    if pod is known and (nominated := snapshot.nomination(pod.key)):
-        pod = replace(pod, nominated=nominated)
+    if pod is known and (held := snapshot.held.of(pod.key)):
+        pod = replace(pod, nominated=held[1])
     head.nominated = pod.nominated or None
-    with _without(pod.key, snapshot):
+    with snapshot.transaction():
+        snapshot.take_out(pod.key)
         try:
             return _of_undecided(replace(head), pod, engine)
         except Exception as error:
@@ -129,24 +129,6 @@ def report(engine: Engine, state: State, pod: Pod) -> Report:
 def _restates(pod: Pod, known: Pod) -> bool:
     same_spec = (pod.sent or pod.shape) is (known.sent or known.shape) and pod.claims == known.claims
     return same_spec and pod.uid in ("", known.uid) and pod.node in ("", known.node)
-
-
-@contextmanager
-def _without(key: str, snapshot: Snapshot) -> Iterator[None]:
-    """A pod need not leave room for itself. What comes back is what the snapshot had, which may be only assumed."""
-    row, awaited = snapshot.row_of_pod.get(key), snapshot.nomination(key)
-    placed = row and row.pods[key]
-    nominee = snapshot.nominees[awaited][key] if awaited else None
-    if row:
-        snapshot.remove(key)
-    snapshot.denominate(key)
-    try:
-        yield
-    finally:
-        if row and placed:
-            snapshot.place(placed, row.name)
-        if nominee:
-            snapshot.nominate(nominee, awaited)
 
 
 def _of_decided(result: Report, pod: Pod) -> Report:
@@ -193,7 +175,7 @@ def _ranked(found: Explanation, chosen: str) -> list[Scored]:
 
 
 def _nominees(rows: list[Row], plan: Plan, snapshot: Snapshot) -> list[str]:
-    return [pod.key for row in rows for pod in snapshot.nominees_over(row, plan.priority)]
+    return [pod.key for row in rows for pod in snapshot.held.against(row, plan.priority)]
 
 
 def _group(refusal: Refusal, plan: Plan, snapshot: Snapshot) -> Group:
@@ -201,7 +183,7 @@ def _group(refusal: Refusal, plan: Plan, snapshot: Snapshot) -> Group:
     if check.one(rows[0], snapshot):
         finding = Finding("the room is held for pods that preempted there", _nominees(rows, plan, snapshot))
     else:
-        finding = account_of(check, snapshot).finding(rows)
+        finding = check.finding(rows, snapshot)
     detail, pods, taints = finding
     names = [row.name for row in rows]
     return Group(plugin.name, check.reason, detail, names, dict(taints), list(pods[:_PODS_IN_THE_WAY]), len(pods))
@@ -212,7 +194,7 @@ def _near_misses(plan: Plan, snapshot: Snapshot) -> list[NearMiss]:
     effort = np.zeros(snapshot.width)
     for check in plan.checks:
         if (passes := snapshot.answers(check)) is not None:
-            effort += np.where(passes, 0, account_of(check, snapshot).effort())
+            effort += np.where(passes, 0, check.effort(snapshot))
     effort[effort == 0] = MOVING_PODS  # Only its nominees are in the way.
     order = snapshot.descending()[::-1]
     misses = []

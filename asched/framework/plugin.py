@@ -44,8 +44,8 @@ class FrameworkPlugin:
     """False if, of pods, only one that leaves, or changes what it holds, could help. Every binding is an arrival."""
     gives_every_reason: ClassVar[bool] = False
     """A node reports all of this plugin's checks that fail, and not just the first."""
-    is_opaque: ClassVar[bool] = False
-    """Whether it may make anything of the amounts that a pod requests. If not, they only fill in its `PODS` rules."""
+    reads_requests: ClassVar[bool] = False
+    """Whether its rules depend on the amounts that a pod requests. If not, pods that differ only in size share them."""
 
     def __init__(self, args: Args) -> None:
         pass

@@ -4,19 +4,37 @@ A rule's answer depends only on its fields and on what it says it `reads`. So eq
 whichever pod they came from.
 """
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from asched.objects.pod import VolumeChoices
+from asched.framework import wording
+from asched.objects.pod import Assignment
 from asched.snapshot.columns import Column, Mask, Reads
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 
 MAX_SCORE = 100
+REFUSED = -np.inf
+"""The total score of a row that cannot take the pod."""
+
+# How hard it is to make a node pass a check. The sum over a node's failing checks orders the near misses.
+MOVING_PODS = 1.0
+CHANGING_RULES = 2.0
+CHANGING_MACHINES = 8.0
+
+
+class Finding(NamedTuple):
+    """What a check says of the nodes that it refuses, beyond its reason."""
+
+    detail: str = ""
+    pods: Sequence[str] = ()
+    """The pods in the way."""
+    taints: Sequence[tuple[str, int]] = ()
+    """The taints in the way, each with how many of the nodes have it."""
 
 
 class Rule(Struct, frozen=True, cache_hash=True):
@@ -52,6 +70,7 @@ class Check(Rule, frozen=True):
     dtype: ClassVar[type[np.generic]] = np.bool_
     evictable: ClassVar[bool] = False
     """Whether evicting pods from a refused node might make it pass."""
+    reserves: ClassVar[bool] = False
 
     if TYPE_CHECKING:
 
@@ -73,12 +92,20 @@ class Check(Rule, frozen=True):
         """The rows that it refuses for want of an answer. That is no cause to evict, so preemption leaves them."""
         return None
 
+    def beside_held_room(self, rows: Mask, priority: int, snapshot: Snapshot) -> Mask:
+        """Which of these rows pass once the pods have come that they hold room for. Override this for speed."""
+        passes = rows.copy()
+        for index in rows.nonzero()[0].tolist():
+            with snapshot.with_holders(row := snapshot.row_at(index), priority):
+                passes[index] = self.one(row, snapshot)
+        return passes
+
     def reachable(self, snapshot: Snapshot) -> Mask | bool:
         """The rows that might pass once pods are evicted."""
         return self.evictable
 
     def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
-        """The rows that pass with their nominees of at least `priority`, and without their pods of at most `up_to`.
+        """The rows that pass beside the room held against `priority`, and without their pods of at most `up_to`.
 
         It only saves preemption time: with None, rows are tried one by one. A check that reads the cluster may let
         rows through that would fail.
@@ -89,9 +116,21 @@ class Check(Rule, frozen=True):
         """A lower bound per row. It too only saves time."""
         return None
 
-    def reserve(self, row: Row, snapshot: Snapshot) -> VolumeChoices:
-        """The volumes that the pod takes by going to this row."""
+    def reserve(self, row: Row, snapshot: Snapshot) -> tuple[Assignment, ...]:
+        """What the pod takes by going to this row. Only a check that `reserves` is asked."""
         return ()
+
+    def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
+        """For `explain`: the numbers behind its refusal of these rows, and what is in the way."""
+        return Finding()
+
+    def effort(self, snapshot: Snapshot) -> Column | float:
+        """For `explain`: how hard it is to make each refused row pass."""
+        return MOVING_PODS if self.evictable else CHANGING_RULES
+
+    def remedy(self, row: Row, leavers: Sequence[str], snapshot: Snapshot) -> str:
+        """For `explain`: what would make a refused row pass. If `leavers` names pods, it would pass without them."""
+        return f"move {wording.some(leavers)}" if leavers else f"resolve: {self.reason}"
 
 
 class Score(Rule, frozen=True):

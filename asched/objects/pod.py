@@ -19,8 +19,17 @@ FINISHED = ("Succeeded", "Failed")
 Owner = tuple[str, str]
 """The kind and name of a pod's controller."""
 
-VolumeChoices = tuple[tuple[str, str], ...]
-"""For each claim that waited for its first consumer: its key, and the volume reserved or "" to provision one."""
+VOLUMES = "volumes"
+
+
+class Assignment(Value, frozen=True):
+    """Something that a plugin reserves for a pod as it is bound. The Binding lists it in `asched.io/<kind>`."""
+
+    request: str
+    """What it serves. For a volume, the key of a claim that waited for its first consumer."""
+    item: str
+    """What was reserved. For a volume its name, or "" to provision one."""
+    kind: str = VOLUMES
 
 
 class HostPort(Value, frozen=True):
@@ -228,13 +237,18 @@ class Pod(Object, frozen=True):
     reason: str = ""
     message: str = ""
     """Its node's word or, while it is pending, the last failure that was announced."""
-    volumes: VolumeChoices = ()
+    assigned: tuple[Assignment, ...] = ()
     rationale: bytes = b""
     """Why it went to its node. It stays encoded, since it is seldom read."""
     arrived: float = 0
     """When intake first read it."""
     preemptor: str = ""
     """The uid of the pod that it was evicted for."""
+
+    @property
+    def volumes(self) -> dict[str, str]:
+        """The volume that was reserved for each of its claims that waited."""
+        return {each.request: each.item for each in self.assigned if each.kind == VOLUMES}
 
     @property
     def finished(self) -> bool:

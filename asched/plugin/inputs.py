@@ -6,9 +6,10 @@ An object that was stored before the plugin was enabled, or by a service with an
 from collections.abc import Sequence
 from typing import ClassVar
 
+from asched.framework import wording
 from asched.framework.hints import node_turns, pod_leaves
 from asched.framework.plugin import FrameworkPlugin
-from asched.framework.rules import Check
+from asched.framework.rules import Check, Finding
 from asched.objects import limits
 from asched.objects.base import Object
 from asched.objects.node import Node
@@ -42,6 +43,13 @@ class NodeHasInputs(Check, frozen=True):
     def one(self, row: Row, snapshot: object) -> bool:
         return not self.lacking(row)
 
+    def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
+        lacking = dict.fromkeys(each for row in rows for each in self.lacking(row))
+        return Finding(f"nothing is known of {wording.some(list(lacking))}")
+
+    def remedy(self, row: Row, leavers: Sequence[str], snapshot: Snapshot) -> str:
+        return f"send the node again, for plugin {self.plugin}"
+
 
 class PodsHaveInputs(Check, frozen=True):
     reads: ClassVar[columns.Reads] = columns.Reads.PODS
@@ -60,6 +68,12 @@ class PodsHaveInputs(Check, frozen=True):
 
     def unjudged(self, snapshot: Snapshot) -> Mask:
         return ~snapshot.cached(self)
+
+    def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
+        return Finding(pods=[key for row in rows for key in self.lacking(row)])
+
+    def remedy(self, row: Row, leavers: Sequence[str], snapshot: Snapshot) -> str:
+        return f"send {wording.some(self.lacking(row))} again, for plugin {self.plugin}"
 
 
 class Inputs(FrameworkPlugin):

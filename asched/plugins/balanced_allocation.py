@@ -24,6 +24,16 @@ from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 
 
+def used_fraction(allocatable: float, free: float, amount: float) -> float:
+    """How much is used with the pod on the node."""
+    used = allocatable - free + amount
+    return (used if used < allocatable else allocatable) / allocatable
+
+
+def balance_of_two(fraction_a: float, fraction_b: float) -> float:
+    return (1 - abs(fraction_a - fraction_b) * 0.5) * MAX_SCORE
+
+
 class Balance(Score, frozen=True):
     """100 times (1 - the standard deviation of the used fractions), over the resources that a node has."""
 
@@ -34,12 +44,11 @@ class Balance(Score, frozen=True):
         fractions = []
         for resource, amount in self.demands:
             if allocatable := float(row.allocatable.get(resource, 0)):
-                used = allocatable - row.free[resource] + amount
-                fractions.append(used / allocatable if used < allocatable else 1.0)
-        deviation = 0.0
+                fractions.append(used_fraction(allocatable, row.free[resource], amount))
         if len(fractions) == 2:
-            deviation = abs(fractions[0] - fractions[1]) * 0.5
-        elif len(fractions) > 2:
+            return int(balance_of_two(*fractions))
+        deviation = 0.0
+        if len(fractions) > 2:
             total = squares = 0.0  # Not sum(), which compensates for rounding where upstream does not.
             for fraction in fractions:
                 total += fraction
@@ -50,23 +59,15 @@ class Balance(Score, frozen=True):
         return int((1 - deviation) * MAX_SCORE)
 
     def all(self, snapshot: Snapshot) -> Column:
-        fractions = []
-        for resource, amount in self.demands:
-            fraction = requested(resource, amount, snapshot)
-            fraction /= snapshot.cached(Divisor(resource))
-            fractions.append(fraction)
-        if len(fractions) == 2 and all(snapshot.everywhere(resource) for resource, _ in self.demands):
-            deviation = np.subtract(fractions[0], fractions[1], out=fractions[0])
-            np.abs(deviation, out=deviation)
-            deviation *= 0.5
-        else:
-            deviation = self._deviation(fractions, snapshot)
-        score: Column = np.subtract(1, deviation, out=deviation)
-        score *= MAX_SCORE
-        return np.floor(score, out=score)
+        fractions = [
+            requested(name, amount, snapshot) / snapshot.cached(Divisor(name)) for name, amount in self.demands
+        ]
+        return np.floor((1 - self._deviation(fractions, snapshot)) * MAX_SCORE)
 
     def _deviation(self, fractions: list[Column], snapshot: Snapshot) -> Column:
         """For any number of resources, of which a node may lack some."""
+        if len(fractions) == 2 and all(snapshot.everywhere(resource) for resource, _ in self.demands):
+            return np.abs(fractions[0] - fractions[1]) * 0.5
         present = [holders(resource, snapshot) for resource, _ in self.demands]
         count, total, squares, highest = np.zeros((4, snapshot.width))
         lowest = np.ones(snapshot.width)
@@ -94,6 +95,7 @@ class BalancedArgs(Args, frozen=True):
 class NodeResourcesBalancedAllocation(FrameworkPlugin):
     name = "NodeResourcesBalancedAllocation"
     points = ("preScore", "score")
+    reads_requests = True
     args_type = BalancedArgs
 
     def __init__(self, args: BalancedArgs) -> None:

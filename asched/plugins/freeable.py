@@ -1,4 +1,4 @@
-"""What evictions could free on each node. Preemption rules nodes out with these columns before it tries any."""
+"""Columns of what evictions could free on each node, and of what is held there for pending pods."""
 
 from typing import ClassVar
 
@@ -15,7 +15,7 @@ def _request(pod: Pod, resource: str) -> int:
 
 
 class Freeable(Rule, frozen=True):
-    """What is free once the nominees of at least `priority` have come, and the pods of at most `up_to` have gone."""
+    """What is free beside the room held against `priority`, once the pods of at most `up_to` have gone."""
 
     reads: ClassVar[Reads] = Reads.PODS
     resource: str
@@ -25,8 +25,19 @@ class Freeable(Rule, frozen=True):
     def one(self, row: Row, snapshot: Snapshot) -> int:
         resource = self.resource
         freed = sum([_request(pod, resource) for pod in row.pods.values() if pod.shape.victim_priority <= self.up_to])
-        claimed = sum([_request(pod, resource) for pod in snapshot.nominees_over(row, self.priority)])
+        claimed = sum([_request(pod, resource) for pod in snapshot.held.against(row, self.priority)])
         return row.free.get(resource, 0) + freed - claimed
+
+
+class Held(Rule, frozen=True):
+    """How much of a resource is held against pods of this priority."""
+
+    reads: ClassVar[Reads] = Reads.PODS
+    resource: str
+    priority: int
+
+    def one(self, row: Row, snapshot: Snapshot) -> int:
+        return sum([_request(pod, self.resource) for pod in snapshot.held.against(row, self.priority)])
 
 
 class LargestRequest(Rule, frozen=True):

@@ -1,14 +1,16 @@
 """InterPodAffinity: pods that must or would rather be near, or away from, other pods. It holds in both directions."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import ClassVar
 
 import numpy as np
 from msgspec.structs import replace
 
+from asched.framework import wording
 from asched.framework.hints import node_relabelled, pod_leaves
 from asched.framework.plugin import Args, FrameworkPlugin
-from asched.framework.rules import MAX_SCORE, Check, RelativeScore, extremes
+from asched.framework.rules import MAX_SCORE, Check, Finding, RelativeScore, extremes
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError
 from asched.objects.node import Node
@@ -53,6 +55,21 @@ class HasCompany(Check, frozen=True):
             passes &= topology.of_row > 0 if first else each.occupied(topology)
         return passes
 
+    def _wanted(self) -> str:
+        return " and ".join(dict.fromkeys(map(wording.pods, self.queries[0].selectors)))
+
+    def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
+        keys = " and ".join(dict.fromkeys(query.topology_key for query in self.queries))
+        detail = f"must share its {keys} with a pod {self._wanted()}"
+        domains = sorted(filter(None, snapshot.pod_counter.count(self.queries[0]).by_domain))
+        return Finding(f"{detail}; such pods are in {wording.some(domains)}" if domains else f"{detail}; there is none")
+
+    def remedy(self, row: Row, leavers: Sequence[str], snapshot: Snapshot) -> str:
+        keys = list(dict.fromkeys(query.topology_key for query in self.queries))
+        if missing := [key for key in keys if key not in row.labels]:
+            return f"give it the label {', '.join(missing)}"
+        return f"run a pod {self._wanted()} in {', '.join(f'{key}={row.labels[key]}' for key in keys)}"
+
 
 class _Avoids(Check, frozen=True):
     evictable: ClassVar[bool] = True
@@ -75,6 +92,23 @@ class _Avoids(Check, frozen=True):
                 barred = rows if barred is None else barred | rows
         return None if barred is None else ~barred
 
+    def bars(self, key: str, shape: Shape, snapshot: Snapshot) -> bool:
+        """Whether a pod of this shape bars its domain of this topology key."""
+        raise NotImplementedError
+
+    def rivals(self, rows: list[Row], snapshot: Snapshot) -> list[str]:
+        """The pods that bar these rows, wherever in their domains they are."""
+        found: set[str] = set()
+        bars = cache(lambda key, shape: self.bars(key, shape, snapshot))
+        for key in {key for key, _ in self.barred(snapshot)}:
+            domains = {row.labels.get(key) for row in rows}
+            neighbours = (row for row in snapshot.topologies.labelled(key) if row.labels.get(key) in domains)
+            found.update(pod.key for row in neighbours for pod in row.pods.values() if bars(key, pod.shape))
+        return sorted(found)
+
+    def remedy(self, row: Row, leavers: Sequence[str], snapshot: Snapshot) -> str:
+        return f"move {wording.some(self.rivals([row], snapshot))}, for anti-affinity"
+
 
 class AvoidsOthers(_Avoids, frozen=True):
     reason: ClassVar[str] = "node(s) didn't match pod anti-affinity rules"
@@ -93,6 +127,14 @@ class AvoidsOthers(_Avoids, frozen=True):
                 passes = rows if passes is None else passes & rows
         return passes
 
+    def bars(self, key: str, shape: Shape, snapshot: Snapshot) -> bool:
+        selectors = (query.selectors[0] for query in self.queries if query.topology_key == key)
+        return any(selects(selector, shape, snapshot.catalog) for selector in selectors)
+
+    def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
+        terms = (f"{each.topology_key} with a pod {wording.pods(each.selectors[0])}" for each in self.queries)
+        return Finding(f"must not share its {', nor its '.join(terms)}", self.rivals(rows, snapshot))
+
 
 class IsWelcome(_Avoids, frozen=True):
     reason: ClassVar[str] = "node(s) didn't satisfy existing pods anti-affinity rules"
@@ -107,6 +149,17 @@ class IsWelcome(_Avoids, frozen=True):
         if (passes := self.all(snapshot)) is not None:
             passes[[row.index for row in snapshot.terms.rows]] = True
         return passes
+
+    def beside_held_room(self, rows: Mask, priority: int, snapshot: Snapshot) -> Mask:
+        return Check.beside_held_room(self, rows, priority, snapshot) if snapshot.held.anti_affine else rows
+
+    def bars(self, key: str, shape: Shape, snapshot: Snapshot) -> bool:
+        terms = shape.spec.pod_affinity.forbidden if shape.spec.pod_affinity else ()
+        return any(term.topology_key == key and selects(term.pods, self.shape, snapshot.catalog) for term in terms)
+
+    def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
+        keys = " or ".join(sorted({key for key, _ in self.barred(snapshot)}))
+        return Finding(f"other pods refuse to share their {keys} with it", self.rivals(rows, snapshot))
 
 
 class Attraction(RelativeScore, frozen=True):

@@ -5,15 +5,16 @@ from typing import ClassVar
 
 import numpy as np
 
+from asched.framework import wording
 from asched.framework.hints import node_turns
 from asched.framework.plugin import Args, FrameworkPlugin, UnplaceableError
-from asched.framework.rules import Check, RelativeScore, Rule, share_of_best
+from asched.framework.rules import Check, Finding, RelativeScore, Rule, share_of_best
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError
 from asched.objects.node import Node
 from asched.objects.parse.selectors import NodeAffinitySchema
 from asched.objects.pod import Pod, Spec
-from asched.objects.selectors import NodeSelector, NodeTerm, Selector, matches, selects_node
+from asched.objects.selectors import NodeSelector, NodeTerm, Requirement, Selector, matches, selects_node
 from asched.plugins.node_name import IsNamed
 from asched.snapshot.columns import Column, Mask, Reads
 from asched.snapshot.row import Row
@@ -58,6 +59,35 @@ class IsSelected(Check, frozen=True):
         if self.terms:
             rows &= np.logical_or.reduce([_rows_of(term, snapshot) for term in self.terms])
         return rows
+
+    def _alternatives(self) -> list[NodeTerm]:
+        labels = self.labels
+        return [NodeTerm(labels + term.labels, term.names) for term in self.terms] or [NodeTerm(labels)]
+
+    def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
+        terms = [wording.selector(term.labels + term.names) or "an empty term" for term in self._alternatives()]
+        detail = f"needs {' or '.join(terms)}"
+        if len(terms) == 1 and (unmet := self._unmet_anywhere(self._alternatives()[0], snapshot)):
+            values = sorted({row.labels[unmet.key] for row in snapshot.rows if row and unmet.key in row.labels})
+            detail += f"; nodes have {unmet.key}: {wording.some(values)}" if values else f"; no node has {unmet.key}"
+        return Finding(detail)
+
+    def _unmet_anywhere(self, term: NodeTerm, snapshot: Snapshot) -> Requirement | None:
+        unmet = (each for each in term.labels if not (snapshot.topology(each.key).accepted(each) & snapshot.live).any())
+        return next(unmet, None)
+
+    def remedy(self, row: Row, leavers: Sequence[str], snapshot: Snapshot) -> str:
+        def unmet(term: NodeTerm) -> list[str]:
+            return [
+                f"{wording.requirement(each)} (it has {row.labels.get(each.key, 'no such label')})"
+                for each in term.labels
+                if not each.accepts(row.labels.get(each.key))
+            ] + [wording.requirement(each) for each in term.names if not each.accepts(row.name)]
+
+        fewest = min(filter(None, map(unmet, self._alternatives())), key=len, default=None)
+        change = f"make it match {', '.join(fewest)}" if fewest else "fill in the empty nodeSelectorTerm"
+        is_the_pods_own = self.reason == IsSelected((), ()).reason  # Volumes and profiles select nodes too.
+        return change if is_the_pods_own else f"{change}; it {self.reason.removeprefix('node(s) ')}"
 
 
 def required_by(spec: Spec) -> IsSelected | None:

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
+import numpy as np
+
+from asched.framework import wording
 from asched.framework.plugin import FrameworkPlugin
-from asched.framework.rules import Check
+from asched.framework.rules import Check, Finding
 from asched.objects.node import Node
 from asched.objects.pod import Pod
 from asched.objects.selectors import Requirement
@@ -27,6 +30,12 @@ class IsNamed(Check, frozen=True):
 
     def all(self, snapshot: Snapshot) -> Mask:
         return snapshot.topology("").accepted(Requirement("", "In", self.names))
+
+    def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
+        return Finding(f"only {wording.some(self.names)} will do")
+
+    def effort(self, snapshot: Snapshot) -> float:
+        return np.inf  # No change to another node could make it this one.
 
 
 class NodeName(FrameworkPlugin):

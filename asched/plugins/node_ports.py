@@ -5,9 +5,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from asched.framework import wording
 from asched.framework.hints import node_joins, pod_leaves
 from asched.framework.plugin import FrameworkPlugin
-from asched.framework.rules import Check
+from asched.framework.rules import Check, Finding
 from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import HostPort, Pod
@@ -25,15 +26,23 @@ class PortsAreFree(Check, frozen=True):
     ports: tuple[HostPort, ...]
 
     def one(self, row: Row, snapshot: Snapshot) -> bool:
-        wanted = hold_of_ports(self.ports)
-        return not any(
-            clash(wanted, hold_of_ports(held)) for pod in row.pods.values() if (held := pod.shape.spec.ports)
-        )
+        return not self._holders([row])
 
     def all(self, snapshot: Snapshot) -> Mask:
         passes = np.ones(snapshot.width, np.bool_)
         passes[snapshot.ports.barring(hold_of_ports(self.ports))] = False
         return passes
+
+    def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
+        return Finding(f"needs host port {', '.join(map(wording.port, self.ports))}", self._holders(rows))
+
+    def remedy(self, row: Row, leavers: Sequence[str], snapshot: Snapshot) -> str:
+        return f"move {wording.some(self._holders([row]))}, for its host port"
+
+    def _holders(self, rows: list[Row]) -> list[str]:
+        wanted = hold_of_ports(self.ports)
+        pods = (pod for row in rows for pod in row.pods.values() if pod.shape.spec.ports)
+        return [pod.key for pod in pods if clash(wanted, hold_of_ports(pod.shape.spec.ports))]
 
 
 class NodePorts(FrameworkPlugin):

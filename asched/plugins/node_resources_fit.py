@@ -6,15 +6,16 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from asched.framework import wording
 from asched.framework.hints import pod_leaves
 from asched.framework.plugin import Args, FrameworkPlugin
-from asched.framework.rules import MAX_SCORE, Check, Score
+from asched.framework.rules import CHANGING_MACHINES, MAX_SCORE, MOVING_PODS, Check, Finding, Score
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError
 from asched.objects.node import Node
 from asched.objects.pod import Pod
 from asched.objects.quantity import CPU, MEMORY, PODS, is_extended
-from asched.plugins.freeable import Freeable, LargestRequest
+from asched.plugins.freeable import Freeable, Held, LargestRequest
 from asched.plugins.resources import (
     DEFAULT_RESOURCES,
     Divisor,
@@ -50,12 +51,18 @@ class HasRoom(Check, frozen=True):
             return Check.all(self, snapshot)
         return snapshot.free(self.resource) >= float(self.amount)
 
+    def beside_held_room(self, rows: Mask, priority: int, snapshot: Snapshot) -> Mask:
+        if self.amount >= EXACT_FLOATS:
+            return Check.beside_held_room(self, rows, priority, snapshot)
+        held: Column = snapshot.cached(Held(self.resource, priority))
+        return snapshot.free(self.resource) - held >= float(self.amount)
+
     def reachable(self, snapshot: Snapshot) -> Mask | bool:
         return self.resource == PODS or snapshot.allocatable(self.resource) >= float(self.amount)
 
     def _is_ample(self, snapshot: Snapshot) -> bool:
         """Every node has enough as it is, so what its pods hold need not be added up."""
-        return not snapshot.nominees and not (snapshot.live & (snapshot.free(self.resource) < float(self.amount))).any()
+        return not snapshot.held and not (snapshot.live & (snapshot.free(self.resource) < float(self.amount))).any()
 
     def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
         if self.amount >= EXACT_FLOATS:
@@ -71,9 +78,45 @@ class HasRoom(Check, frozen=True):
         fewest: Column = np.ceil(shortfall / np.maximum(snapshot.cached(LargestRequest(self.resource)), 1))
         return fewest
 
+    def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
+        resource, amount = self.resource, self.amount
+        needs = f"needs {wording.quantity(resource, amount)}"
+        largest = max(row.allocatable.get(resource, 0) for row in rows)
+        if not largest:
+            return Finding(f"{needs}; these nodes have none")
+        best = max(rows, key=lambda row: row.free.get(resource, 0))
+        free = best.free.get(resource, 0)
+        most = f"the most free is {wording.number(resource, free)}, on {best.name}" if free > 0 else "none is free"
+        detail = f"{needs}; {most}"
+        if largest < amount:
+            detail += f"; even empty, the largest has {wording.number(resource, largest)}"
+        return Finding(detail)
+
+    def effort(self, snapshot: Snapshot) -> Column:
+        resource, amount = self.resource, float(self.amount)
+        base = np.where(snapshot.allocatable(resource) >= amount, MOVING_PODS, CHANGING_MACHINES)
+        lacking: Column = np.clip(1 - snapshot.free(resource) / amount, 0, 1)
+        return base + lacking * 0.99
+
+    def remedy(self, row: Row, leavers: Sequence[str], snapshot: Snapshot) -> str:
+        resource, amount = self.resource, self.amount
+        if (whole := row.allocatable.get(resource, 0)) < amount:
+            has = wording.number(resource, whole) if whole else "none"
+            return f"give it {wording.quantity(resource, amount)} (it has {has})"
+        lacking = wording.quantity(resource, amount - row.free.get(resource, 0))
+        return f"free {lacking}, such as by moving {wording.some(leavers)}"
+
 
 Demands = tuple[tuple[str, float, int], ...]
 """For each scored resource: its name, what the pod asks for, and its weight."""
+
+
+def percentage(allocatable: float, free: float, amount: float, most: bool) -> float:
+    """What is left with the pod on the node, or with `most` what is used."""
+    used = allocatable - free + amount
+    left = free - amount
+    part = (used if used < allocatable else allocatable) if most else (left if left > 0 else 0.0)
+    return part * MAX_SCORE / allocatable
 
 
 class Allocation(Score, frozen=True):
@@ -87,32 +130,20 @@ class Allocation(Score, frozen=True):
         total = weights = 0
         for resource, amount, weight in self.demands:
             if allocatable := float(row.allocatable.get(resource, 0)):
-                if self.most:
-                    used = min(allocatable - row.free[resource] + amount, allocatable)
-                    total += int(used * MAX_SCORE / allocatable) * weight
-                elif (left := row.free[resource] - amount) > 0:
-                    total += int(left * MAX_SCORE / allocatable) * weight
+                total += int(percentage(allocatable, row.free[resource], amount, self.most)) * weight
                 weights += weight
         return total // weights if weights else 0
 
     def all(self, snapshot: Snapshot) -> Column:
-        total: Column | None = None
+        total = np.zeros(snapshot.width)
         weights: Column | float = 0
         for resource, amount, weight in self.demands:
             if self.most:
                 part = requested(resource, amount, snapshot)
             else:
-                part = snapshot.free(resource) - amount
-                np.maximum(part, snapshot.zeros, out=part)
-            part *= MAX_SCORE
-            part /= snapshot.cached(Divisor(resource))
-            np.floor(part, out=part)
-            if weight != 1:
-                part *= weight
-            total = part if total is None else np.add(total, part, out=total)
+                part = np.maximum(snapshot.free(resource) - amount, snapshot.zeros)
+            total += np.floor(part * MAX_SCORE / snapshot.cached(Divisor(resource))) * weight
             weights = weights + holders(resource, snapshot) * float(weight)
-        if total is None:
-            return np.zeros(snapshot.width)
         total /= np.maximum(weights, 1)
         return np.floor(total, out=total)
 
@@ -213,6 +244,7 @@ _ROOM_FOR_A_POD = HasRoom(PODS, 1)
 class NodeResourcesFit(FrameworkPlugin):
     name = "NodeResourcesFit"
     points = ("preFilter", "filter", "preScore", "score")
+    reads_requests = True
     args_type = FitArgs
     wakes_on = (Node, Pod)
     wakes_on_arrivals = False

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from asched.framework.hints import node_turns
 from asched.framework.plugin import FrameworkPlugin
-from asched.framework.rules import Check
+from asched.framework.rules import Check, Finding
 from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import Pod
@@ -26,6 +26,12 @@ class IsUncordoned(Check, frozen=True):
 
     def one(self, row: Row, snapshot: Snapshot) -> bool:
         return not row.unschedulable
+
+    def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
+        return Finding("cordoned")
+
+    def remedy(self, row: Row, leavers: Sequence[str], snapshot: Snapshot) -> str:
+        return "uncordon it"
 
 
 _CHECKS = (IsUncordoned(),)

@@ -7,9 +7,10 @@ from typing import ClassVar, Literal
 import numpy as np
 from msgspec.structs import replace
 
+from asched.framework import wording
 from asched.framework.hints import node_relabelled
 from asched.framework.plugin import Args, FrameworkPlugin
-from asched.framework.rules import MAX_SCORE, Check, RelativeScore, extremes
+from asched.framework.rules import MAX_SCORE, Check, Finding, RelativeScore, extremes
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError
 from asched.objects.node import HOSTNAME, ZONE, Node
@@ -89,6 +90,25 @@ class WithinSkew(Check, frozen=True):
     def all(self, snapshot: Snapshot) -> Mask:
         counts, topology = snapshot.pod_counter.count(self.query), snapshot.topology(self.query.topology_key)
         return topology.rows_in(counts.per_domain(topology) <= self.most(counts.by_domain))
+
+    def _limit(self, snapshot: Snapshot) -> tuple[dict[str | None, int], int]:
+        """The matching pods by domain, and how many a domain may hold and still take this one."""
+        by_domain = snapshot.pod_counter.count(self.query).by_domain
+        return by_domain, self.most(by_domain)
+
+    def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
+        query = self.query
+        by_domain, most = self._limit(snapshot)
+        domains = sorted({row.labels.get(query.topology_key, "") for row in rows})
+        held = wording.some([f"{domain} has {by_domain.get(domain, 0)}" for domain in domains])
+        pods = wording.pods(query.selectors[0])
+        return Finding(f"needs a {query.topology_key} that has at most {most} of the pods {pods}; {held}")
+
+    def remedy(self, row: Row, leavers: Sequence[str], snapshot: Snapshot) -> str:
+        key = self.query.topology_key
+        by_domain, most = self._limit(snapshot)
+        excess = by_domain.get(row.labels.get(key), 0) - most
+        return f"raise maxSkew by {excess}, or move as many matching pods out of {key}={row.labels.get(key)}"
 
 
 def _domains_among(rows: Mask, key: str, snapshot: Snapshot) -> Mask:

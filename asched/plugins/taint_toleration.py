@@ -1,13 +1,24 @@
 """TaintToleration: taints bar the pods that do not tolerate them, or with PreferNoSchedule only deter them."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 import numpy as np
 
+from asched.framework import wording
 from asched.framework.hints import node_turns
 from asched.framework.plugin import FrameworkPlugin
-from asched.framework.rules import MAX_SCORE, Check, RelativeScore, Rule, Score, Uniform, share_of_best
+from asched.framework.rules import (
+    MAX_SCORE,
+    Check,
+    Finding,
+    RelativeScore,
+    Rule,
+    Score,
+    Uniform,
+    share_of_best,
+)
 from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import Pod
@@ -36,6 +47,15 @@ class ToleratesTaints(Check, frozen=True):
             if not admit((taint,), self.tolerations):
                 passes[list(indexes)] = False
         return passes
+
+    def _barring(self, row: Row) -> list[str]:
+        return [wording.taint(taint) for taint in row.taints if not admit((taint,), self.tolerations)]
+
+    def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
+        return Finding(taints=Counter(taint for row in rows for taint in self._barring(row)).most_common())
+
+    def remedy(self, row: Row, leavers: Sequence[str], snapshot: Snapshot) -> str:
+        return f"tolerate or remove the taint {wording.some(self._barring(row))}"
 
 
 class Deterrents(Rule, frozen=True):

@@ -16,7 +16,7 @@ from asched.objects.base import Object
 from asched.objects.errors import InvalidError
 from asched.objects.memo import FEW
 from asched.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE, Node
-from asched.objects.pod import MISSING_OBJECT, Pod, VolumeChoices
+from asched.objects.pod import MISSING_OBJECT, Assignment, Pod
 from asched.objects.selectors import NodeSelector, NodeTerm, Requirement, matches, selects_node
 from asched.objects.storage import CINDER, EBS, GCE_PD, CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
 from asched.plugins.node_affinity import IsSelected
@@ -182,10 +182,11 @@ def _as_bits(rows: Mask) -> int:
 
 class CanServeClaims(Check, frozen=True):
     reason: ClassVar[str] = "node(s) didn't find available persistent volumes to bind"
+    reserves: ClassVar[bool] = True
     waiting: tuple[Waiting, ...]
     """Smallest first, so that a small claim does not take the only large volume."""
 
-    def choose(self, row: Row, snapshot: Snapshot) -> VolumeChoices | None:
+    def choose(self, row: Row, snapshot: Snapshot) -> dict[str, str] | None:
         chosen: dict[str, str] = {}
         seen: set[str] = set()  # A volume that one claim has looked at is either taken or out of reach.
         for waiting in self.waiting:
@@ -198,7 +199,7 @@ class CanServeClaims(Check, frozen=True):
                         break
             else:
                 return None
-        return tuple(chosen.items())
+        return chosen
 
     def one(self, row: Row, snapshot: Snapshot) -> bool:
         return self.choose(row, snapshot) is not None
@@ -223,8 +224,8 @@ class CanServeClaims(Check, frozen=True):
         packed = np.frombuffer(passes.to_bytes(-(-snapshot.width // 8), "little"), np.uint8)
         return np.unpackbits(packed, count=snapshot.width, bitorder="little").astype(np.bool_)
 
-    def reserve(self, row: Row, snapshot: Snapshot) -> VolumeChoices:
-        return self.choose(row, snapshot) or ()
+    def reserve(self, row: Row, snapshot: Snapshot) -> tuple[Assignment, ...]:
+        return tuple(Assignment(claim, volume) for claim, volume in (self.choose(row, snapshot) or {}).items())
 
 
 def _waiting(claim: PersistentVolumeClaim, market: _Market, snapshot: Snapshot) -> Waiting:

@@ -5,9 +5,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from asched.framework import wording
 from asched.framework.hints import node_joins, pod_leaves
 from asched.framework.plugin import FrameworkPlugin
-from asched.framework.rules import Check
+from asched.framework.rules import Check, Finding
 from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import Pod
@@ -51,6 +52,15 @@ class ClaimsAreFree(Check, frozen=True):
 
     def all(self, snapshot: Snapshot) -> Mask | None:
         return None if snapshot.claims.users.keys().isdisjoint(self.claims) else np.zeros(snapshot.width, np.bool_)
+
+    def _users(self, snapshot: Snapshot) -> list[str]:
+        return [pod for claim in self.claims for pod in snapshot.claims.users.get(claim, ())]
+
+    def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
+        return Finding(f"needs {wording.some(self.claims)} to itself", self._users(snapshot))
+
+    def remedy(self, row: Row, leavers: Sequence[str], snapshot: Snapshot) -> str:
+        return f"stop {wording.some(self._users(snapshot))}"
 
 
 class VolumeRestrictions(FrameworkPlugin):

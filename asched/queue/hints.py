@@ -82,7 +82,7 @@ class Interest:
             return True
 
     def _bears_on_nomination(self, old: Object | None, new: Object | None) -> bool:
-        """Then it may no longer come true, and only an attempt clears it."""
+        """Whether the change may void the pod's nomination, which only another attempt can clear."""
         if isinstance(old, Pod):
             return old.node == self._pod.nominated and pod_leaves(old, new) is not None
         return isinstance(old, Node) and old.key == self._pod.nominated

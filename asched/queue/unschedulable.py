@@ -14,7 +14,7 @@ from asched.state.catalog import Catalog
 # Equal pods go together, since they cost one attempt.
 _SLICE_PODS, _SLICE_GROUPS, _SLICE_INTERVAL_S = 24, 3, 0.025
 # Past this rate, asking costs more than the needless attempts that it saves.
-_QUESTIONS_PER_S = 200_000
+_HINTS_PER_S = 200_000
 
 
 class _Group:
@@ -32,7 +32,8 @@ class Unschedulable:
         self._groups: dict[tuple[object, ...], _Group] = {}
         self._listening: dict[Topic, dict[_Group, None]] = {}
         self._next_slice = -inf
-        self._second, self._questions = 0, 0
+        self._second = 0
+        self._hints_asked = 0
 
     def __len__(self) -> int:
         return len(self._parked)
@@ -64,9 +65,9 @@ class Unschedulable:
         if not (groups := self._listening.get(hint.topic)):
             return []
         if int(now) != self._second:
-            self._second, self._questions = int(now), 0
-        self._questions += len(groups)
-        ask = self._questions <= _QUESTIONS_PER_S
+            self._second, self._hints_asked = int(now), 0
+        self._hints_asked += len(groups)
+        ask = self._hints_asked <= _HINTS_PER_S
         helped = [group for group in groups if not ask or group.interest.is_helped_by(hint, self._catalog)]
         return [key for group in helped for key in group.pods]
 

@@ -1,6 +1,5 @@
 """How many more of a pod a cluster would take."""
 
-import dataclasses
 from collections import Counter
 
 from msgspec import Struct
@@ -29,12 +28,12 @@ class Capacity(Struct):
 
 def capacity(state: State, configuration: Configuration, pod: Pod) -> Capacity:
     """Place copies one by one, without preempting, in a snapshot of their own."""
-    profiles = {name: dataclasses.replace(profile, preempts=False) for name, profile in configuration.profiles.items()}
-    engine = Engine(dataclasses.replace(configuration, profiles=profiles), Snapshot.of(state))
-    model, nodes = admitted(anew(pod, pod.key), state.catalog), Counter[str]()
+    engine = Engine(configuration, Snapshot.of(state), rationales=False)
+    model = admitted(anew(pod, pod.key), state.catalog)
+    nodes = Counter[str]()
     limit = f"counting stops at {MOST_COPIES:,}"
     for count in range(MOST_COPIES):
-        step = engine.attempt(replace(model, key=f"{pod.key}#{count}"))  # No real pod has such a name.
+        step = engine.attempt(replace(model, key=f"{pod.key}#{count}"), may_preempt=False)  # No real pod is named so.
         if not isinstance(step, Bind):
             limit = step.failure.message
             break

@@ -6,7 +6,7 @@ from asched.engine.engine import Engine
 from asched.explain.report import Report, report
 from asched.objects.pod import Pod
 from asched.simulation.simulator import Simulator
-from asched.state.records import Bind, Fail
+from asched.state.records import Step
 
 
 class ReportingEngine(Engine):
@@ -15,17 +15,18 @@ class ReportingEngine(Engine):
     def __init__(self, simulator: Simulator, keys: Collection[str]) -> None:
         super().__init__(simulator.worker.engine.configuration, simulator.worker.snapshot)
         simulator.worker.engine = self
-        self._state, self._keys = simulator.state, set(keys)
+        self._state = simulator.state
+        self._keys = set(keys)
         running = (pod for key in keys if not (pod := simulator.state.pods[key]).pending)
         self._decisive = {pod.key: report(self, self._state, pod) for pod in running}
 
-    def attempt(self, pod: Pod) -> Bind | Fail:
+    def attempt(self, pod: Pod, *, may_preempt: bool = True) -> Step:
         # A preemptor's next attempt only finds the room that it made, so the one with the victims says more.
         if pod.key in self._keys and not (pod.nominated and pod.key in self._decisive):
             self._decisive[pod.key] = report(self, self._state, pod)
-        return super().attempt(pod)
+        return super().attempt(pod, may_preempt=may_preempt)
 
     def report(self, key: str) -> Report:
-        """For any pod that is still pending, as things are. For a witnessed one that is not, as it got its node."""
+        """A pending pod's report is of things as they are, and a watched pod's of when it got its node."""
         pod = self._state.pods.get(key)
         return report(self, self._state, pod) if pod and pod.pending else self._decisive[key]

@@ -1,4 +1,4 @@
-"""One queue, one worker and one binder around one state."""
+"""Schedules objects as the services would, with one worker and a virtual clock."""
 
 from collections.abc import Callable, Iterable
 from itertools import count
@@ -6,28 +6,25 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from asched.commit.binder import Binder
-from asched.commit.worker import Worker
+from asched.commit.committer import Expiry
 from asched.config.configuration import Configuration
 from asched.objects.base import Deletion, Object
 from asched.objects.pod import SCHEDULER_ERROR, Pod
-from asched.queue.queue import Queue
+from asched.simulation.machines import Machines
 from asched.state.outputs import Decision
-from asched.state.records import BINDER, INTAKE, Entry, Fail, Outcome, Record, WorkerHeartbeat
-from asched.state.state import State
+from asched.state.records import BINDER, INTAKE, Entry, Outcome, Preempt, Record, WorkerHeartbeat
 
 
-class Simulator:
+class Simulator(Machines):
     """Victims leave at once. Taints evict nobody."""
 
     def __init__(self, configuration: Configuration) -> None:
-        self.now = 0.0
-        self.state = State(keep_outputs=True)
-        self.worker = Worker(self.state, configuration, "worker")
+        super().__init__(configuration)
+        self.worker = self.start_worker("worker")
         self.bindings: list[Pod] = []
         self.evictions: list[Decision] = []
-        self._binder = Binder(self.state, configuration)
-        self._queue = Queue(self.state, configuration, "queue", self.now)
+        self._committer = self.start_binder(Expiry())
+        self._lender = self.start_lender("queue")
         self._uids = (f"simulated-{number}" for number in count(1))
 
     def apply(self, records: Iterable[Object]) -> None:
@@ -40,14 +37,17 @@ class Simulator:
 
     def settle(self, progress: Callable[[int], None] = lambda _: None) -> None:
         """Run until only a change from outside could place another pod. `progress` is told how many are undecided."""
+        lender, committer = self._lender, self._committer
         while True:
-            self._queue.heard(WorkerHeartbeat(self.worker.name), self.now)
-            if loans := self._queue.lend(self.now):
+            lender.heard(WorkerHeartbeat(self.worker.name), self.now)
+            if loans := lender.lend(self.now):
                 for loan in loans:
-                    self._append(BINDER, list(self._binder.judge([self.worker.propose(loan)])))
-                progress(self._queue.sizes()["active"])
-            elif self._queue.sizes()["backoff"] > self._broken():
-                self.now = self._queue.deadline()
+                    committer.receive(self.worker.propose(loan))
+                    while committer.next_proposal:
+                        self._append(BINDER, list(committer.records(self.now, self.now)))
+                progress(lender.queue.sizes()["active"])
+            elif lender.queue.sizes()["backoff"] > self._broken():
+                self.now = lender.deadline()
             else:
                 return
 
@@ -56,17 +56,13 @@ class Simulator:
         return sum(pod.failure is not None and pod.failure.reason == SCHEDULER_ERROR for pod in self.pending())
 
     def _append(self, writer: str, records: list[Record]) -> None:
-        entry = Entry(writer, "", self.now, records)
-        changes = self.state.apply(self.state.position + 1, entry)
-        self.worker.observe(entry, changes)
-        self._binder.observe(entry, changes)
-        self._queue.observe(entry, changes, self.now)
+        self.read(Entry(writer, "", self.now, records))
         outputs = self.state.outputs
         self.bindings += [each.pod for each in outputs.decisions if not each.cause]
         outputs.forget(outputs.decided, outputs.noticed)
         # Not from the decisions: a victim that was already terminating gets no eviction, but must leave too.
         steps = (step for record in records if isinstance(record, Outcome) for step in record.steps)
-        keys = dict.fromkeys(key for step in steps if isinstance(step, Fail) for key, _ in step.victims)
+        keys = dict.fromkeys(key for step in steps if isinstance(step, Preempt) for key, _ in step.victims)
         if victims := [self.state.pods[key] for key in keys]:
             self.evictions += [Decision(outputs.decided, victim, "Preempted") for victim in victims]
             self._append(INTAKE, [Deletion(victim.key, victim.uid, "Pod") for victim in victims])

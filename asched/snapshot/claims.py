@@ -14,7 +14,7 @@ class Claims:
     def add(self, pod: Pod, row: Row) -> None:
         for claim in pod.claims:
             self.users.setdefault(claim, {})[pod.key] = row
-        for claim, volume in pod.volumes:
+        for claim, volume in pod.volumes.items():
             if volume:
                 self.reserved.setdefault(volume, {})[pod.key] = claim
 
@@ -23,7 +23,7 @@ class Claims:
             del self.users[claim][pod.key]
             if not self.users[claim]:
                 del self.users[claim]
-        for volume in {volume for _, volume in pod.volumes if volume}:
+        for volume in set(filter(None, pod.volumes.values())):
             del self.reserved[volume][pod.key]
             if not self.reserved[volume]:
                 del self.reserved[volume]
@@ -31,7 +31,6 @@ class Claims:
     def promise(self, claim: str) -> tuple[str, Row] | None:
         """The volume, or "" for one to be provisioned, that a placed pod chose for this claim, and that pod's row."""
         for key, row in sorted(self.users.get(claim, {}).items()):
-            for chosen_for, volume in row.pods[key].volumes:
-                if chosen_for == claim:
-                    return volume, row
+            if (volume := row.pods[key].volumes.get(claim)) is not None:
+                return volume, row
         return None

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
 Column = NDArray[np.float64]
+Indexes = NDArray[np.intp]
 
 
 class Reads(IntEnum):

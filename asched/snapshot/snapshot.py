@@ -1,15 +1,18 @@
 """A process's view of the cluster, assumed pods included: a row per node, with columns and indexes.
 
-An event changes a few cells, and notes the row in a journal so that cached answers can be patched.
+An event changes a few cells, and notes the row in a journal so that cached answers can be patched. Within a
+transaction, rows reach the journal only once a column is asked for, so a "what if?" about single rows costs the caches
+nothing.
 """
 
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from asched.objects.base import Object
@@ -22,6 +25,7 @@ from asched.objects.taints import Taint
 from asched.snapshot.cache import Cache, Cacheable
 from asched.snapshot.claims import Claims
 from asched.snapshot.columns import Column, Reads
+from asched.snapshot.held_room import HeldRoom
 from asched.snapshot.holdings import Holdings, hold_of_disks, hold_of_ports
 from asched.snapshot.images import Images
 from asched.snapshot.pod_counter import PodCounter
@@ -48,17 +52,19 @@ class Snapshot:
         self.node_count = 0
         self.epoch = 0
         """Rises with every change but those to pods."""
-        self.version = 0
-        """Rises with every change."""
+        self._version = 0
 
         self.row_named: dict[str, Row] = {}
         self.row_of_pod: dict[str, Row] = {}
-        self.nominees: dict[str, dict[str, Pod]] = {}
-        """By node: the pending pods that wait for room there."""
+        self.held = HeldRoom()
         self.assumed_victims: dict[str, Pod] = {}
         """Evicted here, but not yet in LOG, so their budgets do not show it."""
-        self.pod_counter, self.terms, self.images, self.claims = PodCounter(self), Terms(catalog), Images(), Claims()
-        self.ports, self.disks = Holdings(), Holdings()
+        self.pod_counter = PodCounter(self)
+        self.terms = Terms(catalog)
+        self.images = Images()
+        self.claims = Claims()
+        self.ports = Holdings()
+        self.disks = Holdings()
         self.topologies = Topologies(self.width)
         self.services = SelectorIndex[Service]()
         self.tainted: dict[Taint, set[int]] = {}
@@ -67,12 +73,12 @@ class Snapshot:
 
         self._cache = Cache()
         self._journal = self._cache.journals[Reads.PODS]
-        self._in_trial = False
+        self._transaction: Transaction | None = None
+        self._unjournaled: set[int] = set()
         self._vacant = list(reversed(range(self.width)))
         self._allocatable: dict[str, Column] = {}
         self._free: dict[str, Column] = {}
         self._offering = Counter[str]()
-        self._nominated: dict[str, str] = {}
         self._names: list[str] = []
         self._order: NDArray[np.intp] | None = None
         self._name_positions: list[int] | None = None
@@ -87,17 +93,26 @@ class Snapshot:
 
     # Reading
 
+    @property
+    def version(self) -> int:
+        """Rises with every change."""
+        self._flush()
+        return self._version
+
     def cached(self, rule: Cacheable) -> NDArray[Any]:
+        if self._unjournaled and rule.reads == Reads.PODS:
+            self._flush()
         return self._cache.get(rule, self)
 
     def answers(self, rule: Cacheable) -> NDArray[Any] | None:
         """A rule's column, from the cache where that pays. Do not write to it."""
         if rule.reads == Reads.CLUSTER or (rule.reads == Reads.PODS and rule.is_vectorised):
             return rule.all(self)
-        return self._cache.get(rule, self)
+        return self.cached(rule)
 
     def changed_rows(self, position: int) -> tuple[list[int] | None, int]:
         """The rows changed since `position`, None if too many to tell, and the position now."""
+        self._flush()
         return self._journal.since(position), self._journal.end
 
     def allocatable(self, resource: str) -> Column:
@@ -164,13 +179,15 @@ class Snapshot:
         if self.assumed_victims:
             self.assumed_victims.pop(key, None)
         if pod is not None and pod.nominated:
-            self.nominate(pod, pod.nominated)
-        elif self._nominated:
-            self.denominate(key)
+            self.hold(pod, pod.nominated)
+        else:
+            self.stop_holding(key)
 
     def place(self, pod: Pod, node: str) -> None:
         if pod.key in self.row_of_pod:
             self.remove(pod.key)
+        elif self._transaction:
+            self._transaction.placed.setdefault(pod.key, None)
         row = self.row_named.get(node) or self.row_named.setdefault(node, Row(node))
         self.row_of_pod[pod.key] = row
         row.pods[pod.key] = pod
@@ -178,48 +195,70 @@ class Snapshot:
 
     def remove(self, key: str) -> None:
         row = self.row_of_pod.pop(key)
+        if self._transaction:
+            self._transaction.placed.setdefault(key, (row.pods[key], row.name))
         self._account(row.pods.pop(key), row, -1)
         if row.index < 0 and not row.pods:
             del self.row_named[row.name]
 
-    def nominate(self, pod: Pod, node: str) -> None:
-        if self._nominated.get(pod.key) != node or self.nominees[node][pod.key].shape is not pod.shape:
-            self.denominate(pod.key)
-            self._nominated[pod.key] = node
-            self.touch(node)
-        self.nominees.setdefault(node, {})[pod.key] = pod
+    def take_out(self, key: str) -> None:
+        """So that a pod does not stand in its own way: it is on no node, and holds no room."""
+        if key in self.row_of_pod:
+            self.remove(key)
+        self.stop_holding(key)
 
-    def denominate(self, key: str) -> None:
-        if node := self._nominated.pop(key, None):
-            del self.nominees[node][key]
-            if not self.nominees[node]:
-                del self.nominees[node]
-            self.touch(node)
+    def evict(self, key: str) -> None:
+        """Assume that a placed pod has been told to stop."""
+        row = self.row_of_pod[key]
+        if not (victim := row.pods[key]).terminating:
+            self.place(replace(victim, evicted=True), row.name)
+            self.assumed_victims[key] = victim
 
-    def nominees_over(self, row: Row, priority: int) -> list[Pod]:
-        """The nominees for which a pod of this priority must leave room."""
-        waiting = self.nominees.get(row.name)
-        return [pod for pod in waiting.values() if pod.shape.priority >= priority] if waiting else []
+    def hold(self, pod: Pod, node: str) -> None:
+        """Hold room on the node for a pending pod."""
+        held = self.held.of(pod.key)
+        if not (held and held[1] == node and held[0].shape is pod.shape and held[0].claims == pod.claims):
+            self.stop_holding(pod.key)
+            if self._transaction:
+                self._transaction.held.setdefault(pod.key, None)
+            self.held.add(pod, node)
+            self._touch(node)
 
-    def nomination(self, key: str) -> str:
-        return self._nominated.get(key, "")
+    def stop_holding(self, key: str) -> None:
+        if held := self.held.of(key):
+            if self._transaction:
+                self._transaction.held.setdefault(key, held)
+            self.held.remove(key)
+            self._touch(held[1])
 
-    def touch(self, node: str) -> None:
-        """Something changed that a rule about this node's pods may read."""
-        self.version += 1
-        if row := self.live_row(node):
-            self._journal.add(row.index)
+    def transaction(self) -> "Transaction":
+        """For `with`. What the block does to pods and held room is rolled back, unless it calls `commit`."""
+        return Transaction(self)
 
     @contextmanager
-    def trial(self) -> Iterator[None]:
-        """For placing and removing pods to ask "what if?". Undo it all before the end, and ask only for single rows."""
-        outer, self._in_trial = self._in_trial, True
-        try:
+    def with_holders(self, row: Row, priority: int) -> Iterator[None]:
+        """As if the pods had come for which one of this priority must leave room on the row."""
+        with self.transaction():
+            for holder in self.held.against(row, priority):
+                self.place(holder, row.name)
             yield
-        finally:
-            self._in_trial = outer
-            if not outer:
-                self.pod_counter.sweep()
+
+    def _touch(self, node: str) -> None:
+        """Something changed that a rule about this node's pods may read."""
+        if row := self.live_row(node):
+            self._note_change(row.index)
+
+    def _note_change(self, index: int) -> None:
+        if self._transaction:
+            self._unjournaled.add(index)
+        else:
+            self._journal.add(index)
+            self._version += 1
+
+    def _flush(self) -> None:
+        while self._unjournaled:
+            self._journal.add(self._unjournaled.pop())
+            self._version += 1
 
     def _account(self, pod: Pod, row: Row, sign: int) -> None:
         spec, free, index, columns = pod.shape.spec, row.free, row.index, self._free
@@ -230,9 +269,7 @@ class Snapshot:
                 columns[resource][index] = left
         if index >= 0:
             self._index(pod, row, sign)
-            if not self._in_trial:
-                self._journal.add(index)
-                self.version += 1
+            self._note_change(index)
 
     def _index(self, pod: Pod, row: Row, sign: int) -> None:
         shape = pod.shape
@@ -251,14 +288,14 @@ class Snapshot:
             if pod.claims:
                 self.claims.add(pod, row)
         else:
-            self.pod_counter.remove(pod, row, for_now=self._in_trial)
+            self.pod_counter.remove(pod, row, for_now=self._transaction is not None)
             if pod.claims:
                 self.claims.remove(pod)
 
     def _set_object(self, old: Object | None, new: Object | None) -> None:
         either = new or old
         assert either is not None
-        self.version += 1
+        self._version += 1
         self.epoch += not isinstance(either, PodDisruptionBudget)
         match either:
             case Node():
@@ -276,7 +313,7 @@ class Snapshot:
                     self._touch_node(row)
             case PersistentVolumeClaim():
                 for user in self.claims.users.get(either.key, {}).values():
-                    self.touch(user.name)
+                    self._touch(user.name)
             case PersistentVolume() | StorageClass():
                 if self.claims.users:  # Any placed pod's claim may lead to it.
                     self._cache.clear(Reads.PODS)
@@ -371,12 +408,67 @@ class Snapshot:
         self._cache.clear(Reads.NODE)
 
 
+class Transaction:
+    """Made by `Snapshot.transaction`. Transactions nest, and the rollback of one undoes those committed within it."""
+
+    __slots__ = ("_committed", "_outer", "_snapshot", "_version", "held", "placed")
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.placed: dict[str, tuple[Pod, str] | None] = {}
+        self.held: dict[str, tuple[Pod, str] | None] = {}
+        """Both say, of each pod that has changed, how it was at the start and on which node."""
+        self._snapshot = snapshot
+        self._outer = snapshot._transaction
+        self._version = snapshot._version
+        self._committed = False
+
+    def __enter__(self) -> Self:
+        self._snapshot._transaction = self
+        return self
+
+    def commit(self) -> None:
+        self._committed = True
+
+    def __exit__(self, *_: object) -> None:
+        snapshot, outer = self._snapshot, self._outer
+        if not self._committed:
+            self._roll_back()
+        snapshot._transaction = outer
+        if outer:
+            if self._committed:
+                outer.placed = self.placed | outer.placed
+                outer.held = self.held | outer.held
+            return
+        snapshot.pod_counter.sweep()
+        if self._committed or snapshot._version != self._version:
+            snapshot._flush()
+        else:  # No column has seen the changes.
+            snapshot._unjournaled.clear()
+
+    def _roll_back(self) -> None:
+        snapshot = self._snapshot
+        for key, before in self.placed.items():
+            row = snapshot.row_of_pod.get(key)
+            if before is None:
+                if row:
+                    snapshot.remove(key)
+            elif not (row and row.pods[key] is before[0] and row.name == before[1]):
+                snapshot.place(*before)
+                if not before[0].terminating:
+                    snapshot.assumed_victims.pop(key, None)
+        for key, before in self.held.items():
+            if before:
+                snapshot.hold(*before)
+            else:
+                snapshot.stop_holding(key)
+
+
 def _same_footprint(one: Pod, other: Pod) -> bool:
     return one is other or (
         one.shape is other.shape
         and one.uid == other.uid
         and one.claims == other.claims
-        and one.volumes == other.volumes
+        and one.assigned == other.assigned
         and one.deleting == other.deleting
         and one.evicted == other.evicted
         and one.started == other.started

@@ -23,7 +23,7 @@ from asched.objects.reports import PodReport, Release, Spare
 from asched.state.admission import admitted, readmitted
 from asched.state.catalog import Catalog
 from asched.state.outputs import Outputs
-from asched.state.records import Adopt, Bind, Evict, Fail, Sweep
+from asched.state.records import Adopt, Bind, Evict, Fail, Placement, Preempt, Sweep
 
 Change = tuple[Object | None, Object | None]
 """An object before and after. None where it did not exist."""
@@ -128,7 +128,7 @@ class PodLifecycle:
         if sent.node and sent.node != old.node:
             self._tell_node(old, "Replaced")
             new = replace(new, node=sent.node, binding=0, evicted=False, nominated="", failure=None, message="")
-            new = replace(new, since=self.now, reason="", volumes=(), rationale=b"", preemptor="")
+            new = replace(new, since=self.now, reason="", assigned=(), rationale=b"", preemptor="")
         elif new.finished or new.deleting != old.deleting:
             new = replace(new, evicted=self._tell_node(old, "Deleted"))
             if not new.finished:
@@ -171,7 +171,7 @@ class PodLifecycle:
             self._enter_phase(old, replace(old, phase="Failed", reason="Evicted", message=message))
             return
         self._outputs.notice(old, "Released", message)
-        fresh = replace(old, node="", binding=0, phase="", started=None, reason="", message="", volumes=())
+        fresh = replace(old, node="", binding=0, phase="", started=None, reason="", message="", assigned=())
         self.store(old, replace(fresh, attempts=old.attempts + 1, rationale=b""))
 
     def spare(self, spare: Spare) -> None:
@@ -186,14 +186,24 @@ class PodLifecycle:
 
     # What the binder says
 
-    def bind(self, bind: Bind) -> None:
-        old = self.by_key.get(bind.key)
-        # Another writer's entry may have landed between the binder's check and its commit. Then the commit is void.
-        if old is None or old.uid != bind.uid or not old.pending:
-            return
+    def place(self, placement: Placement) -> None:
+        """Another writer's entry may land between the binder's check and its commit. Then the placement is void."""
+        for step in placement:
+            pod = self.by_key.get(step.key)
+            if pod is None or pod.uid != step.uid or not pod.pending:
+                return
+        for step in placement:
+            if isinstance(step, Bind):
+                self._bind(self.by_key[step.key], step)
+            elif isinstance(step, Preempt):
+                self._preempt(self.by_key[step.key], step)
+            else:
+                self._fail(self.by_key[step.key], step)
+
+    def _bind(self, old: Pod, bind: Bind) -> None:
         sequence = self._outputs.decided + 1
         new = replace(
-            old, node=bind.node, binding=sequence, since=self.now, volumes=bind.volumes, rationale=bind.rationale
+            old, node=bind.node, binding=sequence, since=self.now, assigned=bind.assigned, rationale=bind.rationale
         )
         if old.attempts:
             new = replace(new, nominated="", failure=None, message="")
@@ -203,23 +213,23 @@ class PodLifecycle:
             if budget.allowed is None and budget.spent:  # No controller will say that a victim was replaced.
                 self._spend(budget, -1)
 
-    def fail(self, fail: Fail) -> None:
-        old = self.by_key.get(fail.key)
-        if old is None or old.uid != fail.uid or not old.pending:
-            return
-        failure = _shared(fail.failure)
-        new = replace(old, failure=failure, attempts=old.attempts + 1, nominated=fail.nominated)
+    def _fail(self, old: Pod, step: Fail | Preempt) -> None:
+        failure = _shared(step.failure)
+        new = replace(old, failure=failure, attempts=old.attempts + 1, nominated=step.nominated)
         is_due = failure.message != old.message and self.now >= old.since + EVENT_INTERVAL_S
         if is_due or not old.message or new.nominated != old.nominated:
             new = replace(new, message=failure.message, since=self.now)
             self._outputs.notice(new, "FailedScheduling", failure.message)
         self.store(old, new)
-        for key, uid in fail.victims:
-            if (victim := self._on_node(key, uid, fail.nominated)) and not victim.terminating:
+
+    def _preempt(self, pod: Pod, step: Preempt) -> None:
+        self._fail(pod, step)
+        for key, uid in step.victims:
+            if (victim := self._on_node(key, uid, step.nominated)) and not victim.terminating:
                 self._spend_budgets(victim)
-                self._evict(victim, "Preempted", f"Preempted by {new.key} on node {victim.node}", new.uid)
-        if fail.victims:  # The room that pods of lower priority were waiting for is now this pod's.
-            self.clear_nominations(fail.nominated, below=new.shape.priority)
+                self._evict(victim, "Preempted", f"Preempted by {pod.key} on node {victim.node}", pod.uid)
+        # The room that pods of lower priority were waiting for is now this pod's.
+        self.clear_nominations(step.nominated, below=pod.shape.priority)
 
     def evict(self, evict: Evict) -> None:
         old = self._on_node(evict.key, evict.uid, evict.node)
@@ -250,7 +260,7 @@ class PodLifecycle:
         elif not old.finished:
             new = old
             if adopt.binding:
-                new = replace(_untried(old), node=adopt.node, binding=adopt.binding, volumes=adopt.volumes)
+                new = replace(_untried(old), node=adopt.node, binding=adopt.binding, assigned=adopt.assigned)
             if adopt.cause and new.node == adopt.node:
                 new = replace(new, evicted=True, reason=adopt.cause)
             self.store(old, new)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from asched.objects.base import Deletion, Object, Value
 from asched.objects.node import Node
 from asched.objects.parse import KINDS
-from asched.objects.pod import Failure, Shape, VolumeChoices
+from asched.objects.pod import Assignment, Failure, Shape
 from asched.objects.reports import NodeReport, PodReport, Release, Spare
 
 INTAKE, NODES, BINDER = WRITERS = ("intake", "nodes", "binder")
@@ -22,21 +22,38 @@ class Bind(Tagged, frozen=True):
     key: str
     uid: str
     node: str
-    volumes: VolumeChoices = ()
+    assigned: tuple[Assignment, ...] = ()
     rationale: bytes = b""
 
 
 class Fail(Tagged, frozen=True):
-    """An attempt that placed nothing, though it may have found victims."""
+    """An attempt that placed nothing."""
 
     key: str
     uid: str
     failure: Failure
     nominated: str = ""
-    victims: tuple[tuple[str, str], ...] = ()
+    """The node on which the pod goes on waiting for its victims to leave."""
+
+
+class Preempt(Tagged, frozen=True):
+    """Evicts the victims, and holds their room for the pod."""
+
+    key: str
+    uid: str
+    failure: Failure
+    """Why it fits nowhere until they have left."""
+    nominated: str
+    victims: tuple[tuple[str, str], ...]
     """Their keys and uids."""
     violations: int = 0
     """How many of them no disruption budget allowed for."""
+
+
+Step = Bind | Fail | Preempt
+"""What becomes of one pod."""
+Placement = tuple[Step, ...]
+"""The unit that is proposed, rechecked and folded: its steps count all together or not at all."""
 
 
 class WorkerHeartbeat(Value, frozen=True):
@@ -68,20 +85,32 @@ class Proposal(Value, frozen=True):
     position: int
     """How far the worker had read LOG."""
     configuration: str
-    steps: list[Bind | Fail]
+    placements: list[Placement]
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step for placement in self.placements for step in placement]
 
 
 class Outcome(Tagged, frozen=True):
-    """Ends a loan. Its pods that have no step here are tried again at once."""
+    """Ends a loan. Its pods that are in no placement here are tried again at once."""
 
     token: str
     judged: int
     """The worker's position."""
     checked: int
     """The binder's position: every binding here obeys the rules of the cluster as it was then."""
-    steps: list[Bind | Fail]
+    placements: list[Placement]
     tried: int
-    """How many steps the worker proposed."""
+    """How many placements the worker proposed."""
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step for placement in self.placements for step in placement]
+
+    @property
+    def conflicts(self) -> int:
+        return self.tried - len(self.placements)
 
 
 class Evict(Tagged, frozen=True):
@@ -123,7 +152,7 @@ class Liveness(Tagged, frozen=True):
     silent: bool
 
 
-class SilenceConfirmed(Tagged, frozen=True, tag="RollCall"):
+class SilenceConfirmed(Tagged, frozen=True):
     """The nodes service has been listening for a whole grace time, so the nodes marked silent really are."""
 
 
@@ -146,7 +175,7 @@ class Adopt(Tagged, frozen=True):
     """The sequence of its binding, or 0 if only its eviction was lost."""
     cause: str = ""
     """That of its eviction, if it has had one."""
-    volumes: VolumeChoices = ()
+    assigned: tuple[Assignment, ...] = ()
 
 
 class Renumber(Tagged, frozen=True):

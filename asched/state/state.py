@@ -18,7 +18,6 @@ from asched.state.records import (
     INTAKE,
     WRITERS,
     Adopt,
-    Bind,
     Entry,
     Evict,
     Liveness,
@@ -140,11 +139,8 @@ class State:
     def _fold_other(self, record: Record) -> None:
         match record:
             case Outcome():
-                for step in record.steps:
-                    if isinstance(step, Bind):
-                        self.lifecycle.bind(step)
-                    else:
-                        self.lifecycle.fail(step)
+                for placement in record.placements:
+                    self.lifecycle.place(placement)
             case Deletion(kind="Pod"):
                 self.lifecycle.delete(record)
             case Deletion():

@@ -6,8 +6,6 @@ No other writer changes a node. So this one reads them from LOG once, as it take
 from collections.abc import Iterable
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from asched.bus.follower import load
 from asched.bus.formats import Format
 from asched.bus.inbox import Inbox
@@ -17,10 +15,9 @@ from asched.bus.jetstream.streams import Message
 from asched.bus.signal import clock
 from asched.bus.writer import Writer
 from asched.commit.heartbeats import Heartbeats
-from asched.objects.base import Deletion, Object
-from asched.objects.node import Node
+from asched.commit.node_changes import news_of
+from asched.objects.base import Object
 from asched.objects.parse import Refusal, parse_message, parse_report
-from asched.objects.reports import NodeReport
 from asched.state.records import NODES, NodeChange
 from asched.state.state import State
 from asched_services.runtime import metrics
@@ -36,12 +33,15 @@ _RECORDS_PER_ENTRY = 1024
 class _NodeInbox(Inbox):
     def __init__(self, context: Context, writer: Writer, state: State) -> None:
         super().__init__(context.store, context.names.node_inbox, writer, _GATHER_S)
-        self._state, self._names = state, context.names
+        self._state = state
+        self._names = context.names
         self._inputs = context.settings.configuration.plugin_inputs
-        grace_s, now = context.settings.heartbeat_grace_s, clock()
+        grace_s = context.settings.heartbeat_grace_s
+        now = clock()
         self._heartbeats = Heartbeats(state, grace_s, now)
         self._deaf_after_s = max(grace_s / 4, 2 * _TICK_S)
-        self._next_tick, self._listened = now, (now, context.connection.reconnects)
+        self._next_tick = now
+        self._listened = now, context.connection.reconnects
         self._heard_any = bool(state.heartbeats)
 
     def parse(self, message: Message) -> Iterable[Object | Refusal]:
@@ -50,13 +50,7 @@ class _NodeInbox(Inbox):
         return [parse_report(message.data, message.subject.removeprefix(self._names.reports), self._inputs)]
 
     def news(self, record: Object) -> Object | NodeChange | None:
-        if not isinstance(record, Node | NodeReport | Deletion):
-            return record
-        news: Node | NodeReport | Deletion | NodeChange = record
-        if not isinstance(record, Deletion) and (known := self._state.nodes.get(record.key)):
-            new = record if isinstance(record, Node) else replace(known, status=record.merged_into(known.status))
-            news = NodeChange.between(known, new)
-        return news if self._state.fold([news]) else None
+        return news_of(record, self._state)
 
     def counted(self, accepted: int, rejected: int) -> None:
         metrics.RECORDS.inc(accepted)

@@ -16,7 +16,7 @@ from asched.bus.signal import Signal
 from asched.commit.watchdog import TICK_S, EndlessAttemptError, Watchdog
 from asched.commit.worker import Worker
 from asched.objects.pod import SCHEDULER_ERROR
-from asched.queue.borrowers import HEARTBEAT_INTERVAL_S, MAX_OPEN
+from asched.queue.lender import HEARTBEAT_INTERVAL_S, MAX_OPEN
 from asched.state.records import Bind, Loan, Proposal, WorkerHeartbeat
 from asched_services.queries import answer_explanations
 from asched_services.runtime import metrics

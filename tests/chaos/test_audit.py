@@ -21,7 +21,7 @@ X_GOES = Entry("intake", "i", 0, [Deletion("default/x", "x", "Pod")])
 
 
 def commit(name, on, *, checked, author="b"):
-    return Entry("binder", author, 0, [Outcome("t", checked, checked, [Bind(f"default/{name}", name, on)], 1)])
+    return Entry("binder", author, 0, [Outcome("t", checked, checked, [(Bind(f"default/{name}", name, on),)], 1)])
 
 
 def published(*decisions):

@@ -1,3 +1,5 @@
+from math import inf
+
 import msgspec
 import pytest
 
@@ -225,7 +227,7 @@ def test_a_report_leaves_what_a_worker_assumes(cpu, verdict):
 
     def view():
         row = snapshot.row_named["a"]
-        nominees = {name: dict(pods) for name, pods in snapshot.nominees.items()}
+        nominees = snapshot.held.against(row, -inf)
         return dict(row.pods), dict(row.free), nominees, dict(snapshot.assumed_victims), engine.round_robin.picks
 
     before = view()

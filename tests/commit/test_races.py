@@ -3,6 +3,7 @@ from msgspec.structs import replace
 
 from asched.bus.formats import encode
 from asched.commit.binder import Binder
+from asched.commit.committer import Expiry
 from asched.commit.worker import Worker
 from asched.objects.limits import MESSAGE_BYTES
 from asched.state.records import BINDER, Bind, Proposal
@@ -121,8 +122,8 @@ def test_a_nomination_and_a_binding_of_one_pod_in_one_entry_do_not_overfill_a_no
     preemption = rig.propose()
     rig.send(m.node("b"), m.pod("tiny"), m.pod("rival", cpu="4"))
     wishes = [("high", "b"), ("tiny", "a"), ("rival", "b")]
-    steps = [Bind(rig[name].key, rig[name].uid, node) for name, node in wishes]
-    rig.commit(preemption, replace(preemption, token="other", worker="w2", steps=steps))
+    placements = [(Bind(rig[name].key, rig[name].uid, node),) for name, node in wishes]
+    rig.commit(preemption, replace(preemption, token="other", worker="w2", placements=placements))
     assert [rig["high"].node, rig["rival"].node].count("b") == 1
 
 
@@ -143,7 +144,8 @@ def test_a_nomination_that_crosses_a_change_of_class_does_not_outlast_the_bindin
 def test_a_new_binder_ends_the_open_loans():
     rig = Rig(m.node("n", cpu="1"), m.pod("web", cpu="1"))
     rig.propose()
-    rig.binder, rig.authors[BINDER] = Binder(rig.state, rig.configuration), "successor"
+    rig.start_binder(Expiry())
+    rig.authors[BINDER] = "successor"
     rig.append(BINDER)
     rig.settle()
     assert rig["web"].node == "n"
@@ -151,7 +153,7 @@ def test_a_new_binder_ends_the_open_loans():
 
 def misplaced(proposal):
     """As from a plugin whose answer for one node differs from its answer for all."""
-    return replace(proposal, steps=[replace(step, node="full") for step in proposal.steps])
+    return replace(proposal, placements=[(replace(step, node="full"),) for step in proposal.steps])
 
 
 def test_a_refusal_that_nothing_explains_is_a_failure_with_backoff_and_a_reason():
@@ -199,8 +201,8 @@ def test_refusals_that_are_longer_than_their_proposals_still_fit_an_entry():
     log = Log()
     log.send(m.node("n"), *[m.pod(f"p{number}", schedulingGates=gates) for number in range(1024)])
     binder = Binder(log.state, log.configuration)
-    while steps := [Bind(pod.key, pod.uid, "n") for pod in log.state.pods.values() if not pod.failure]:
-        (outcome,) = binder.judge([Proposal("token", "w1", log.state.position, "another digest", steps)])
+    while placements := [(Bind(pod.key, pod.uid, "n"),) for pod in log.state.pods.values() if not pod.failure]:
+        (outcome,) = binder.judge([Proposal("token", "w1", log.state.position, "another digest", placements)])
         assert outcome.steps and len(encode(outcome)) < MESSAGE_BYTES // 2
         log.append(BINDER, outcome)
 

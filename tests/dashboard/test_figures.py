@@ -9,7 +9,7 @@ from asched.bus.queries import Latency, NodeCounts, PodCounts, Positions, Summar
 from asched.config.configuration import load_configuration
 from asched.objects.parse import parse_manifest
 from asched.objects.pod import Failure
-from asched.queue.queue import Queue
+from asched.queue.lender import Lender
 from asched.state.records import BINDER, INTAKE, Bind, Entry, Fail, Outcome, WorkerHeartbeat
 from asched.state.state import State
 from asched_services.dashboard.history import History, quantile
@@ -95,11 +95,11 @@ async def test_browsers_share_an_answer_or_a_failure_while_it_is_kept(fails, kep
 @pytest.mark.parametrize("taken_back", [False, True])
 def test_the_tally_tells_bindings_from_failures_conflicts_and_void_commits(taken_back):
     state = State()
-    queue = Queue(state, load_configuration(), "queue", 0)
+    queue = Lender(state, load_configuration(), "queue", 0)
     tally = Tally(state, queue)
 
     def append(writer, time, records):
-        changes = state.apply(state.position + 1, entry := Entry(writer, "", time, records))
+        changes = state.apply(state.position + 1, entry := Entry(writer, "", 0, records, wall_time=time))
         queue.observe(entry, changes, 0)
         tally.observe(entry)
 
@@ -115,7 +115,7 @@ def test_the_tally_tells_bindings_from_failures_conflicts_and_void_commits(taken
     ]
     if taken_back:
         queue.heard(WorkerHeartbeat("busy", leaving=True), 0)
-    append(BINDER, 103, [Outcome(loan.token, 1, 1, steps, 4)])
+    append(BINDER, 103, [Outcome(loan.token, 1, 1, [(step,) for step in steps], 4)])
     queue.heard(WorkerHeartbeat("busy"), 0)
 
     totals, work = tally.totals(), Work(bindings=1, proposed=4, conflicts=1)
@@ -128,10 +128,10 @@ def test_the_tally_tells_bindings_from_failures_conflicts_and_void_commits(taken
 
 def test_each_binding_is_counted_in_the_bucket_of_its_wait():
     state, waits = State(), [3, -1, 1e6, 0.001, 3.001, 0.5, 2e6]
-    tally = Tally(state, Queue(state, load_configuration(), "queue", 0))
+    tally = Tally(state, Lender(state, load_configuration(), "queue", 0))
     pods = [replace(parse_manifest("Pod", pod(f"p{n}", uid="u")), arrived=-wait) for n, wait in enumerate(waits)]
     state.apply(1, Entry(INTAKE, "", 0, pods))
-    entry = Entry(BINDER, "", 0, [Outcome("", 1, 1, [Bind(each.key, "u", "a") for each in pods], len(pods))])
+    entry = Entry(BINDER, "", 0, [Outcome("", 1, 1, [(Bind(each.key, "u", "a"),) for each in pods], len(pods))])
     state.apply(2, entry)
     tally.observe(entry)
     latency = tally.totals().latency

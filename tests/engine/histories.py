@@ -226,7 +226,7 @@ class World:
 
     def _commit(self, step):
         note(str(step))
-        self._fold(Outcome("", 0, 0, [step], 1))
+        self._fold(Outcome("", 0, 0, [(step,)], 1))
 
     def _nominate(self):
         pod, node = self._pending(), self._make.pick(*self.state.nodes, "")

@@ -45,7 +45,14 @@ def by_name(column, snapshot):
 
 def contents(snapshot):
     rows = {name: (row.index, dict(row.pods), +Counter(row.free)) for name, row in snapshot.row_named.items()}
-    return snapshot.version, rows, {node: dict(pods) for node, pods in snapshot.nominees.items()}
+    return (
+        snapshot.version,
+        rows,
+        {
+            name: {pod.key: pod for pod in snapshot.held.against(row, -np.inf)}
+            for name, row in snapshot.row_named.items()
+        },
+    )
 
 
 def plain_preempt(plan, among, snapshot):
@@ -102,7 +109,9 @@ class CheckedWorld(World):
             found = objections(plan, row, self.snapshot)
             self.exercised |= {(plugin.name, "checks") for plugin, _ in found}
             assert (not found) == (row.name in explanation.feasible) != (row.name in explanation.rejected)
-            if found and row.name not in self.snapshot.nominees:  # With nominees, either pass may give the reason.
+            if found and not self.snapshot.held.against(
+                row, -np.inf
+            ):  # With held room, either pass may give the reason.
                 assert sorted(check.reason for _, check in found) == sorted(explanation.rejected[row.name])
 
     def check_preemption(self, plan):
@@ -111,6 +120,7 @@ class CheckedWorld(World):
         assert outcome == plain_preempt(plan, among, self.snapshot)
         if isinstance(outcome, Candidate):
             self.exercised.add(("DefaultPreemption", "preempt"))
+        return outcome
 
     def attempt(self, pod):
         fresh = self.afresh()
@@ -180,14 +190,21 @@ def test_answers_agree_when_every_cache_overflows(history):
         play_checked(history, set())
 
 
-@for_histories(100, sizes=[3, 6])
-def test_bounded_search_for_victims_equals_trying_every_node(history):
-    (seed, features, size), events = history
-    world = CheckedWorld(set(), seed, [*features[:2], "priorities"], size)
-    large = [world.parsed_pod("large", cpu=cpu, priority=priority) for cpu in ("2", "3") for priority in (5, 1000)]
-    for number, event in enumerate(events):
-        world.play(*event)
-        for pod in [*large, *world.probes][number % 3 :: 3]:
-            plan = world.engine.plan(pod)
-            if not plan.unplaceable and world.engine.best_row(plan) is None:
-                world.check_preemption(plan)
+def test_bounded_search_for_victims_equals_trying_every_node():
+    preemptions = []
+
+    @for_histories(100, sizes=[3, 6])
+    def play(history):
+        (seed, features, size), events = history
+        world = CheckedWorld(set(), seed, [*features[:2], "priorities"], size)
+        large = [world.parsed_pod("large", cpu=cpu, priority=priority) for cpu in ("2", "3") for priority in (5, 1000)]
+        for number, event in enumerate(events):
+            world.play(*event)
+            for pod in [*large, *world.probes][number % 3 :: 3]:
+                plan = world.engine.plan(pod)
+                if not plan.unplaceable and world.engine.best_row(plan) is None:
+                    preemptions.append(world.check_preemption(plan))
+
+    play()
+    assert sum(isinstance(each, Candidate) for each in preemptions) > 50
+    assert any(isinstance(each, Candidate) and len(each.victims) > 1 for each in preemptions)

@@ -74,7 +74,7 @@ def config(*plugins):
 def contents(snapshot):
     rows = {name: (row.pods, row.free) for name, row in snapshot.row_named.items()}
     holders = snapshot.ports.barring(hold_of_ports((HostPort(80, "TCP", "0.0.0.0"),)))
-    return rows, snapshot.priorities, snapshot.nominees, snapshot.free("cpu").tolist(), sorted(holders)
+    return rows, snapshot.priorities, bool(snapshot.held), snapshot.free("cpu").tolist(), sorted(holders)
 
 
 @FAULTS

@@ -5,7 +5,7 @@ from asched.config.configuration import load_configuration
 from asched.engine.engine import Engine
 from asched.objects.parse import parse_deletion, parse_manifest
 from asched.snapshot.snapshot import Snapshot
-from asched.state.records import Bind, Outcome
+from asched.state.records import Bind, Fail, Outcome
 from asched.state.state import State
 from tests.support.clusters import Simulation, scheduler_with
 from tests.support.manifests import budget, configuration, node, pod, priority_class, profile, taint
@@ -35,7 +35,7 @@ class SlowVictims:
     def attempt(self, manifest):
         self.send(manifest)
         step = self.engine.attempt(self.state.pods[f"default/{manifest['metadata']['name']}"])
-        self.snapshot.apply(self.state.fold([Outcome("", 0, 0, [step], 1)]))
+        self.snapshot.apply(self.state.fold([Outcome("", 0, 0, [(step,)], 1)]))
         forget([step], self.snapshot, self.state)
         return step
 
@@ -69,7 +69,7 @@ def test_a_nomination_holds_the_room(cluster, priority, cpu, binds):
 def test_a_nominee_evicts_nobody_else_while_its_victim_leaves(cluster):
     cluster.send(node("b"), filling("bystander", "b", priority=-1))
     step = cluster.attempt(NOMINEE)
-    assert (step.nominated, step.victims) == ("a", ())
+    assert (type(step), step.nominated) == (Fail, "a")
     assert step.failure.message.endswith("not eligible due to a terminating pod on the nominated node.")
 
 
@@ -77,13 +77,13 @@ def test_a_nominee_takes_its_node_even_if_another_scores_better(cluster):
     cluster.delete(pod("victim"))
     cluster.send(node("roomy", cpu="64"))
     assert cluster.attempt(NOMINEE).node == "a"
-    assert cluster.snapshot.nominees == {}
+    assert not cluster.snapshot.held
 
 
 def test_a_nominee_takes_another_node_that_has_room_first(cluster):
     cluster.send(node("b"))
     assert cluster.attempt(NOMINEE).node == "b"
-    assert cluster.snapshot.nominees == {}
+    assert not cluster.snapshot.held
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,8 @@ def test_a_nominee_takes_another_node_that_has_room_first(cluster):
 )
 def test_a_nomination_that_can_no_longer_come_true_is_cleared(cluster, change):
     change(cluster)
-    assert cluster.attempt(NOMINEE).nominated == cluster.snapshot.nomination("default/nominee") == ""
+    assert cluster.attempt(NOMINEE).nominated == ""
+    assert not cluster.snapshot.held.of("default/nominee")
 
 
 def test_a_pod_that_is_tried_again_before_its_nomination_is_committed_leaves_no_room_for_itself():
@@ -106,7 +107,7 @@ def test_a_pod_that_is_tried_again_before_its_nomination_is_committed_leaves_no_
     assert cluster.engine.attempt(nominee).nominated == "a"
     cluster.delete(pod("victim"))
     assert isinstance(cluster.engine.attempt(nominee), Bind)
-    assert cluster.snapshot.nominees == {}
+    assert not cluster.snapshot.held
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 from asched.bus.checkpoints import Checkpoint
 from asched.bus.formats import VERSION, encode
 from asched.objects.parse import Refusal, parse_message, parse_report
-from asched.objects.pod import Failure, Shape
+from asched.objects.pod import Assignment, Failure, Shape
 from asched.state.records import (
     BINDER,
     INTAKE,
@@ -22,10 +22,10 @@ from asched.state.records import (
     Bind,
     Entry,
     Evict,
-    Fail,
     Liveness,
     NodeChange,
     Outcome,
+    Preempt,
     Renumber,
     SilenceConfirmed,
     Sweep,
@@ -91,10 +91,10 @@ def entries():
     )
     plain = ("done", "released", "victim", "stranded", "gone", "late")
     pods = sent(web, pod("urgent", cpu="3", priorityClassName="urgent"), *map(pod, plain))
-    binds = [bind("web", "a", volumes=(("default/data", "disk"),)), bind("stranded", "b")]
+    binds = [bind("web", "a", assigned=(Assignment("default/data", "disk"),)), bind("stranded", "b")]
     binds += [bind(name, "a") for name in ("done", "released", "victim")]
     failure = Failure("Unschedulable", "no room", ("NodeResourcesFit",), crowded=True)
-    preemption = Fail("default/urgent", "uid-urgent", failure, "a", (("default/victim", "uid-victim"),))
+    preemption = Preempt("default/urgent", "uid-urgent", failure, "a", (("default/victim", "uid-victim"),))
     reports = [
         reported("a", m.node("a", images={"app:1": m.MB})),
         reported("a", pod("done", status={"phase": "Succeeded"})),
@@ -112,11 +112,11 @@ def entries():
             {"cursor": 2},
         ),
         (INTAKE, [*objects, *pods], {"skip": 20, "after_nodes": 2}),
-        (BINDER, [Outcome("loan-1", 2, 2, [*binds, preemption], 6)], {}),
+        (BINDER, [Outcome("loan-1", 2, 2, [tuple(binds), (preemption,)], 2)], {}),
         (NODES, reports, {"cursor": 5}),
         (INTAKE, sent(deleted(pod("gone"))), {"cursor": 2, "after_nodes": 2}),
         (BINDER, [lost, Sweep(START, START)], {"cursor": 6, "noticed": 3}),
-        (BINDER, [Outcome("loan-2", 6, 6, [bind("late", "a")], 1)], {"cursor": 6, "noticed": 3}),
+        (BINDER, [Outcome("loan-2", 6, 6, [(bind("late", "a"),)], 1)], {"cursor": 6, "noticed": 3}),
         (BINDER, [Adopt("default/late", "uid-late", "a", 8), Renumber(True, 6, 9)], {"cursor": 6, "noticed": 3}),
     ]
     return [

@@ -9,13 +9,13 @@ from typing import get_args
 import pytest
 
 from asched.bus.checkpoints import Checkpoint, restore
-from asched.bus.follower import ENTRY, load
-from asched.bus.formats import VERSION
+from asched.bus.follower import load
+from asched.bus.formats import VERSION, decode_entry
 from asched.bus.jetstream.connection import Access, connect
 from asched.bus.jetstream.streams import trim
 from asched.bus.names import Names
 from asched.bus.store import Storage, Store
-from asched.state.records import Record
+from asched.state.records import Bind, Outcome, Preempt, Record
 from asched.state.state import State
 from tests.formats.regenerate import FOLDER, by_name
 
@@ -39,8 +39,24 @@ def as_far_as_known(value, known):
     return value
 
 
+def in_todays_names(state):
+    """Format 1's sample has a pod's assignments as pairs, under `volumes`."""
+    objects = {name: dict(fields) for name, fields in state["objects"].items()}
+    for fields in objects.values():
+        if "volumes" in fields:
+            fields["assigned"] = [{"request": claim, "item": volume} for claim, volume in fields.pop("volumes")]
+    return state | {"objects": objects}
+
+
+def test_a_failure_with_victims_of_format_1_becomes_a_preemption():
+    entries = [decode_entry(b64decode(entry["data"])) for entry in SAMPLES[1]["log"]]
+    outcome = next(record for entry in entries for record in entry.records if isinstance(record, Outcome))
+    assert [tuple(map(type, each)) for each in outcome.placements] == [(Bind,)] * 5 + [(Preempt,)]
+    assert outcome.steps[-1].victims == (("default/victim", "uid-victim"),)
+
+
 def test_the_newest_sample_holds_every_kind_of_record():
-    records = [record for entry in SAMPLES[VERSION]["log"] for record in ENTRY.decode(b64decode(entry["data"])).records]
+    records = [record for entry in SAMPLES[VERSION]["log"] for record in decode_entry(b64decode(entry["data"])).records]
     assert set(map(type, records)) == set(get_args(Record))
 
 
@@ -75,7 +91,9 @@ async def test_each_sample_opens_to_its_state(nats_server, version, trimmed):
     }
     assert {node.name: node.silent for node in state.nodes.values()} == {"a": False, "b": True}
     assert list(state.lifecycle.departed) == ["uid-gone"]
-    assert as_far_as_known(by_name(state), sample["state"]) == sample["state"]
+    assert state.pods["default/web"].volumes == {"default/data": "disk"}
+    known = in_todays_names(sample["state"])
+    assert as_far_as_known(by_name(state), known) == known
 
 
 @pytest.mark.anyio

@@ -1,7 +1,6 @@
 import pytest
 
 from asched.queue.backoff import backoff_s
-from asched.queue.queue import Queue
 from asched.state.records import NODES, WorkerHeartbeat
 from tests.support import manifests as m
 from tests.support.rig import Rig, deleted
@@ -47,8 +46,8 @@ def test_a_woken_pod_still_waits_out_its_backoff():
 def test_an_unschedulable_pod_is_tried_again_after_the_flush_time(settings, flush_s):
     rig = Rig(m.node("n"), m.pod("huge", cpu="64"), **settings)
     rig.settle()
-    rig.queue.heard(WorkerHeartbeat("w1", leaving=True), 0)
-    assert rig.queue.deadline() == flush_s
+    rig.lender.heard(WorkerHeartbeat("w1", leaving=True), 0)
+    assert rig.lender.deadline() == flush_s
     assert (rig.settle(flush_s - 0.125), rig.settle(0.125)) == ([], ["huge"])
 
 
@@ -186,7 +185,7 @@ def test_a_new_queue_tries_every_pending_pod_again():
     rig.settle()
     rig.send(m.pod("lent", cpu="4"))
     rig.propose()
-    rig.queue = Queue(rig.state, rig.configuration, "successor", rig.now)
+    rig.start_lender("successor")
     assert (rig.settle(), rig.settle(1), rig["lent"].node) == (["lent"], ["huge"], "n")
 
 
@@ -206,8 +205,8 @@ def test_a_worker_that_leaves_hands_its_pods_back_at_once():
     rig = Rig(m.node("n"), m.pod("web"), workers=("w1", "w2"))
     rig.lend()
     del rig.workers["w1"]
-    rig.queue.heard(WorkerHeartbeat("w1", leaving=True), 0)
-    assert (rig.queue.workers, rig.settle()) == (["w2"], ["web"])
+    rig.lender.heard(WorkerHeartbeat("w1", leaving=True), 0)
+    assert (rig.lender.workers, rig.settle()) == (["w2"], ["web"])
 
 
 def test_pods_that_a_worker_had_no_time_for_keep_their_turn():

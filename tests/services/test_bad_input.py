@@ -136,8 +136,8 @@ def inside_messages(subject):
         "proposals": [
             *[Proposal("t", "w", FAR, "", [])] * 5,
             Proposal("t" * 1_048_500, "w", 0, "", []),
-            Proposal("t", "w", -1, "", [Bind("nobody", "", "nowhere")] * 500),
-            Proposal("t", "w", 0, "", [Fail("nobody", "", failure)]),
+            Proposal("t", "w", -1, "", [(Bind("nobody", "", "nowhere"),)] * 500 + [()]),
+            Proposal("t", "w", 0, "", [(Fail("nobody", "", failure),)]),
         ],
     }[subject]
 

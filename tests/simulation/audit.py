@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from asched.state.records import INTAKE, NODES, Bind, Evict, Outcome
+from asched.state.records import INTAKE, NODES, Bind, Evict, Outcome, Preempt
 from asched.state.state import State
 from tests.simulation.model import Model, broken_rule
 from tests.simulation.processes import QueueProcess
@@ -83,9 +83,9 @@ class Audit(Observer):
         require(same, "followers agree", f"one differs at {state.position}")
 
     def stepped(self, process):
-        if isinstance(process, QueueProcess) and process.queue is not None:
-            process.queue.check_invariants()
-            for key in process.queue._unschedulable:
+        if isinstance(process, QueueProcess) and process.lender:
+            process.lender.queue.check_invariants()
+            for key in process.lender.queue._unschedulable:
                 self._check_parked(process.state, key)
 
     def _check_parked(self, state, key):
@@ -122,7 +122,7 @@ class Audit(Observer):
 
     def _commit(self, position, outcome):
         """Messages that landed after the binder's check count as later ones. Other commits never do."""
-        self.seen["conflict"] += outcome.tried - len(outcome.steps)
+        self.seen["conflict"] += outcome.conflicts
         judged_pods, _, judged_nodes = self._history[outcome.judged]
         pods, nodes, _ = self._history[outcome.checked]
         checked = Model()
@@ -145,7 +145,11 @@ class Audit(Observer):
                 require(not rule, "no hard rule is broken", f"at {position}, {name} on {step.node} breaks {rule}")
             for key, uid in getattr(step, "victims", ()):
                 victim = checked.find(_name(key), uid, step.nominated)
-                require(victim and victim.sent.priority < live.sent.priority, "victims rank lower", f"{uid} does not")
+                require(
+                    victim and victim.sent.priority < live.sent.priority,
+                    "victims have a lower priority",
+                    f"{uid} does not",
+                )
             _take(step, checked)
             _take(step, self.model)
             self._commits.append((position, live, step))
@@ -154,6 +158,6 @@ class Audit(Observer):
 def _take(step, model):
     if isinstance(step, Bind):
         model.bind(_name(step.key), step.uid, step.node)
-    elif model.find(_name(step.key), step.uid, ""):
+    elif isinstance(step, Preempt) and model.find(_name(step.key), step.uid, ""):
         for key, uid in step.victims:
             model.evict(_name(key), uid, step.nominated, "Preempted")

@@ -37,7 +37,7 @@ class Run(Observer):
     def appended(self, position, entry):
         for outcome in (record for record in entry.records if isinstance(record, Outcome)):
             self.proposed += outcome.tried
-            self.conflicts += outcome.tried - len(outcome.steps)
+            self.conflicts += outcome.conflicts
             for step in outcome.steps:
                 if isinstance(step, Bind):
                     self.placed[step.key] = step.node

@@ -6,13 +6,12 @@ from itertools import count
 
 from msgspec import msgpack
 
-from asched.commit.binder import Binder
-from asched.commit.evictor import Evictor
-from asched.commit.worker import Worker
+from asched.commit.committer import Expiry
+from asched.commit.node_changes import news_of
 from asched.objects.parse import Refusal, parse_message, parse_report
-from asched.queue.borrowers import HEARTBEAT_INTERVAL_S
-from asched.queue.queue import Queue
-from asched.state.records import BINDER, INTAKE, NODES, Entry, Stored, Sweep, WorkerHeartbeat, load_shape
+from asched.queue.lender import HEARTBEAT_INTERVAL_S
+from asched.simulation.machines import Machines
+from asched.state.records import BINDER, INTAKE, NODES, Entry, Stored, WorkerHeartbeat, load_shape
 from asched.state.state import Head, State
 from tests.simulation.world import decode_entry, encode
 
@@ -23,14 +22,15 @@ DOWN_TOLERATION_S, KEEP_FINISHED_S = 300, 2
 _decode_checkpoint = msgpack.Decoder(tuple[Head, list[Stored], dict[str, float]], dec_hook=load_shape).decode
 
 
-class Process:
+class Process(Machines):
     """Follows LOG into a state of its own. `work` runs after each event."""
 
     address = ""
 
     def __init__(self, world, *, from_checkpoint=False):
         self.world, self.name = world, f"{self.address or 'worker'}-{next(world.serial)}"
-        self.state, self.busy_until = State(keep_outputs=self.address == BINDER), 0
+        super().__init__(world.configuration, keep_outputs=self.address == BINDER)
+        self.busy_until = 0
         self.mail = deque()
         self._alarm = 0
         if from_checkpoint and world.checkpoint:
@@ -38,13 +38,12 @@ class Process:
             self.state.restore(head, objects, departed.items())
             world.observer.read(self.state)
         world.processes.append(self)
-        world.after(world.delay_s(), self.read, len(world.log), process=self)
+        world.after(world.delay_s(), self.catch_up, len(world.log), process=self)
         world.after(world.random.uniform(0, HEARTBEAT_INTERVAL_S), self._tick, process=self)
 
-    def read(self, last):
+    def catch_up(self, last):
         for position in range(self.state.position + 1, last + 1):
-            entry = decode_entry(self.world.log[position - 1])
-            self.observe(entry, self.state.apply(position, entry))
+            self.read(decode_entry(self.world.log[position - 1]))
             self.world.observer.read(self.state)
 
     def receive(self, message):
@@ -59,7 +58,6 @@ class Process:
         self.tick()
         self.world.after(HEARTBEAT_INTERVAL_S, self._tick, process=self)
 
-    def observe(self, entry, changes): ...
     def tick(self): ...
     def work(self): ...
 
@@ -67,10 +65,7 @@ class Process:
 class WorkerProcess(Process):
     def __init__(self, world, **options):
         super().__init__(world, **options)
-        self.address, self.worker = self.name, Worker(self.state, world.configuration, self.name)
-
-    def observe(self, entry, changes):
-        self.worker.observe(entry, changes)
+        self.address, self.worker = self.name, self.start_worker(self.name)
 
     def tick(self):
         self.world.send(QUEUE, WorkerHeartbeat(self.name))
@@ -88,28 +83,24 @@ class WorkerProcess(Process):
 class QueueProcess(Process):
     """Nothing fences a queue: one that wakes lends on until it finds that its lease is gone."""
 
-    address, queue = QUEUE, None
+    address = QUEUE
 
-    def observe(self, entry, changes):
-        if self.queue is not None:
-            self.queue.observe(entry, changes, self.world.now)
-
-    def receive(self, hello):
-        if self.queue is not None:
-            self.queue.heard(hello, self.world.now)
+    def receive(self, heartbeat):
+        if self.lender is not None:
+            self.lender.heard(heartbeat, self.world.now)
 
     def tick(self):
         world = self.world
         if not world.lease(self):
-            self.queue = None
-        elif self.queue is None:
-            self.queue = Queue(self.state, world.configuration, f"{self.name}.{next(world.serial)}", world.now)
+            self.lender = None
+        elif self.lender is None:
+            self.start_lender(f"{self.name}.{next(world.serial)}")
 
     def work(self):
-        if self.queue is not None:
-            for loan in self.queue.lend(self.world.now):
+        if self.lender is not None:
+            for loan in self.lender.lend(self.world.now):
                 self.world.send(loan.worker, loan)
-            self.wake_at(self.queue.deadline())
+            self.wake_at(self.lender.deadline())
 
 
 class Writer(Process):
@@ -162,9 +153,12 @@ class InboxWriter(Writer):
     def write(self):
         cursor = self.state.cursors[self.address]
         if messages := self.world.inboxes[self.address][cursor:]:
-            records = [self._parse(message) for message in messages]
+            records = [record for message in messages if (record := self.news(self._parse(message)))]
             after_nodes = len(self.world.inboxes[NODES]) if self.address == INTAKE else 0
             self.append(records, cursor=cursor + len(messages), after_nodes=after_nodes)
+
+    def news(self, record):
+        return record
 
     def _parse(self, message):
         data = json.dumps(message.body).encode()
@@ -183,19 +177,24 @@ class IntakeProcess(InboxWriter):
 class NodesProcess(InboxWriter):
     address = NODES
 
+    def take_over(self):
+        self.nodes = State()
+        self.nodes.fold(self.state.nodes.values())
+
+    def news(self, record):
+        return news_of(record, self.nodes)
+
 
 class BinderProcess(Writer):
     address = BINDER
 
     def take_over(self):
-        self.binder = Binder(self.state, self.world.configuration)
-        self.evictor = Evictor(self.state, self.binder.snapshot, DOWN_TOLERATION_S, self.world.now)
+        self.start_binder(Expiry(DOWN_TOLERATION_S, KEEP_FINISHED_S))
         self.sent = self.stored = self.world.published
 
-    def observe(self, entry, changes):
-        if self.active:
-            self.binder.observe(entry, changes)
-            self.evictor.observe(entry, changes, self.world.now)
+    def resign(self):
+        super().resign()
+        self.binder = self.committer = None
 
     def receive(self, proposal):
         if self.author:
@@ -213,14 +212,10 @@ class BinderProcess(Writer):
         if decisions and self.stored == self.sent:
             self.sent = decisions[-1].sequence
             world.after(world.delay_s(), self._publish, decisions, process=self)
-        proposals = []
-        while self.mail and self.mail[0].position <= self.state.position:
-            proposals.append(self.mail.popleft())
-        records = [*(self.binder.judge(proposals) if proposals else ()), *self.evictor.due(world.now)]
-        if self.state.lifecycle.has_expired(sweep := Sweep(world.now - KEEP_FINISHED_S, 0)):
-            records.append(sweep)
-        if records:
-            self.busy_until = world.now + sum(len(each.steps) for each in proposals) * RECHECK_S
+        while self.mail:
+            self.committer.receive(self.mail.popleft())
+        if records := list(self.committer.records(world.now, world.now)):
+            self.busy_until = world.now + sum(getattr(each, "tried", 0) for each in records) * RECHECK_S
             self.append(records, cursor=self.stored)
 
     def _publish(self, decisions):

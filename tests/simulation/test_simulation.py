@@ -63,7 +63,7 @@ def without_departed(restore):
     [
         pytest.param(Interest, "is_helped_by", lambda *_: False, "no wake-up is missed", id="no hints"),
         pytest.param(State, "after_nodes", property(lambda _: 0, lambda *_: None), "order", id="no waiting for nodes"),
-        pytest.param(PodLifecycle, "store", forgetful(Pods.store), "nothing is lost", id="a lost pod"),
+        pytest.param(PodLifecycle, "store", forgetful(PodLifecycle.store), "nothing is lost", id="a lost pod"),
         pytest.param(State, "restore", without_departed(State.restore), "followers agree", id="half a checkpoint"),
     ],
 )

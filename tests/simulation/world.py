@@ -68,6 +68,7 @@ class World:
             elif process.busy_until > self.now:
                 heappush(self._events, (process.busy_until, serial, process, action, args))
             elif process in self.processes:
+                process.now = self.now
                 action(*args)
                 process.work()
                 self.observer.stepped(process)
@@ -103,7 +104,9 @@ class World:
         self.observer.appended(position, entry)
         self.after(self.delay_s(), process.answered, position, process=process)
         for each in self.processes:
-            self.after(self.delay_s() + self.random.uniform(0, self.weather.lag_s), each.read, position, process=each)
+            self.after(
+                self.delay_s() + self.random.uniform(0, self.weather.lag_s), each.catch_up, position, process=each
+            )
 
     def publish(self, decisions):
         for decision in decisions:

@@ -23,7 +23,7 @@ def status(name="web", uid=None, **fields):
 
 
 def commit(log, *steps):
-    log.append(BINDER, Outcome("token", 0, 0, list(steps), len(steps)))
+    log.append(BINDER, Outcome("token", 0, 0, [(step,) for step in steps], len(steps)))
 
 
 def has_room(rig, node="n"):

@@ -1,7 +1,6 @@
 """LOG as a test reads it."""
 
-from asched.bus.follower import ENTRY
-from asched.bus.formats import MARK
+from asched.bus.formats import MARK, decode_entry
 
 
 class StoredLog:
@@ -23,7 +22,7 @@ class StoredLog:
             self.missed += position - self._position - 1
             self._position = position
             if data.startswith(MARK):
-                self.entries.append((position, ENTRY.decode(data)))
+                self.entries.append((position, decode_entry(data)))
         return self.entries
 
     def rewind(self, kept_through, goes_on_after):

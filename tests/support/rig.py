@@ -5,14 +5,12 @@ import json
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from asched.commit.binder import Binder
-from asched.commit.worker import Worker
+from asched.commit.committer import Expiry
 from asched.config.configuration import load_configuration
 from asched.objects.parse import Refusal, parse_message, parse_report
 from asched.objects.pod import Pod
-from asched.queue.queue import Queue
+from asched.simulation.machines import Machines
 from asched.state.records import BINDER, INTAKE, NODES, Entry, WorkerHeartbeat, load_shape, store_shape
-from asched.state.state import State
 from tests.support.manifests import configuration, manifest
 
 DEFAULTS = load_configuration()
@@ -22,13 +20,12 @@ def deleted(kind, name, uid=None):
     return {"type": "DELETED", "object": manifest(kind, name, uid=uid)}
 
 
-class Log:
+class Log(Machines):
     """One state, and whatever observes it. Entries pass through their stored form."""
 
-    configuration = DEFAULTS
-
-    def __init__(self):
-        self.now, self.state, self.observers = 0.0, State(keep_outputs=True), []
+    def __init__(self, configuration=DEFAULTS):
+        super().__init__(configuration)
+        self.observers = []
         self.authors = dict(self.state.authors)
 
     def __getitem__(self, name):
@@ -42,7 +39,7 @@ class Log:
         fields.setdefault("after_nodes", self.state.after_nodes if writer == INTAKE else 0)
         entry = Entry(writer, self.authors[writer], self.now, list(records), **fields)
         entry = msgpack.decode(msgpack.encode(entry, enc_hook=store_shape), type=Entry, dec_hook=load_shape)
-        changes = self.state.apply(self.state.position + 1, entry)
+        changes = self.read(entry)
         for observe in self.observers:
             observe(entry, changes)
 
@@ -84,24 +81,22 @@ class Rig(Log):
     """With a queue, workers and a binder. `settings` are those of a KubeSchedulerConfiguration."""
 
     def __init__(self, *messages, workers=("w1",), **settings):
-        super().__init__()
-        self.configuration = load_configuration(configuration(**settings)) if settings else DEFAULTS
-        self.workers = {name: Worker(self.state, self.configuration, name) for name in workers}
-        self.binder = Binder(self.state, self.configuration)
-        self.queue = Queue(self.state, self.configuration, "queue", self.now)
-        self.observers.append(self._observe)
+        super().__init__(load_configuration(configuration(**settings)) if settings else DEFAULTS)
+        for name in workers:
+            self.start_worker(name)
+        self.start_binder(Expiry())
+        self.start_lender("queue")
+        self.observers.append(lambda *_: self.queue.check_invariants())
         self.send(*messages)
 
-    def _observe(self, entry, changes):
-        for each in (*self.workers.values(), self.binder):
-            each.observe(entry, changes)
-        self.queue.observe(entry, changes, self.now)
-        self.queue.check_invariants()
+    @property
+    def queue(self):
+        return self.lender.queue
 
     def lend(self):
         for name in self.workers:
-            self.queue.heard(WorkerHeartbeat(name), self.now)
-        loans = self.queue.lend(self.now)
+            self.lender.heard(WorkerHeartbeat(name), self.now)
+        loans = self.lender.lend(self.now)
         self.queue.check_invariants()
         return loans
 

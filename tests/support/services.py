@@ -24,7 +24,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from asched.queue import borrowers
+from asched.queue import lender
 from benchmarks import metrics
 from tests.support.manifests import configuration
 from tests.support.outside import Outside
@@ -54,7 +54,7 @@ def _run(arguments, environment, path, patch, fresh):
 
 
 def _keep_loans_open():
-    borrowers.LOAN_DEADLINE_S = borrowers.SILENCE_S = PATIENCE_S / 2
+    lender.LOAN_DEADLINE_S = lender.SILENCE_S = PATIENCE_S / 2
 
 
 class Process:

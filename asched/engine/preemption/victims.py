@@ -1,5 +1,6 @@
 """Upstream's choice of victims on one node."""
 
+from collections.abc import Callable
 from math import inf
 from typing import NamedTuple
 
@@ -31,30 +32,37 @@ class Candidate(NamedTuple):
     violations: int
 
     @property
+    def identities(self) -> tuple[tuple[str, str], ...]:
+        """The victims' keys and uids."""
+        return tuple([(victim.key, victim.uid) for victim in self.victims])
+
+    @property
     def cost(self) -> tuple[float, ...]:
         top, total = self.victims[0], sum(pod.shape.priority + PRIORITY_OFFSET for pod in self.victims)
         return self.violations, top.shape.priority, total, len(self.victims), -start_of(top)
+
+
+def must_leave(removed: list[Pod], row: Row, snapshot: Snapshot, fits: Callable[[], bool]) -> list[Pod]:
+    """Put the pods back on the row in order, as far as the incoming pod still `fits`. Returns the others."""
+    leaving = []
+    for pod in removed:
+        snapshot.place(pod, row.name)
+        if not fits():
+            snapshot.remove(pod.key)
+            leaving.append(pod)
+    return leaving
 
 
 def select_victims(filters: Filters, row: Row, snapshot: Snapshot, budgets: Budgets) -> Candidate | list[str]:
     """Take every pod of lower priority away, then put back all that can stay. Or why even that makes no room."""
     lower = sorted((pod for pod in row.pods.values() if pod.shape.victim_priority < filters.priority), key=importance)
     protected = budgets.protected(lower)
-    victims = []
-    with snapshot.trial():
-        try:
-            for pod in lower:
-                snapshot.remove(pod.key)
-            if failing := objections(filters, row, snapshot):
-                return [check.reason for _, check in failing]
-            for pod in sorted(lower, key=lambda pod: pod.key not in protected):
-                snapshot.place(pod, row.name)
-                if objections(filters, row, snapshot):
-                    snapshot.remove(pod.key)
-                    victims.append(pod)
-        finally:
-            for pod in lower:
-                if pod.key not in row.pods:
-                    snapshot.place(pod, row.name)
+    with snapshot.transaction():
+        for pod in lower:
+            snapshot.remove(pod.key)
+        if failing := objections(filters, row, snapshot):
+            return [check.reason for _, check in failing]
+        lower.sort(key=lambda pod: pod.key not in protected)
+        victims = must_leave(lower, row, snapshot, lambda: not objections(filters, row, snapshot))
     victims.sort(key=importance)
     return Candidate(row, victims, sum(pod.key in protected for pod in victims)) if victims else []

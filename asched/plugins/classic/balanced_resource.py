@@ -44,6 +44,7 @@ class Closeness(Score, frozen=True):
 class BalancedResourceAllocation(FrameworkPlugin):
     name = "BalancedResourceAllocation"
     points = ("score",)
+    reads_requests = True
 
     def score(self, pod: Pod, snapshot: Snapshot) -> Score:
         return Closeness(estimates(pod))

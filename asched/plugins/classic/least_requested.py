@@ -39,6 +39,7 @@ class TenthsLeft(Score, frozen=True):
 class LeastRequestedPriority(FrameworkPlugin):
     name = "LeastRequestedPriority"
     points = ("score",)
+    reads_requests = True
 
     def score(self, pod: Pod, snapshot: Snapshot) -> Score:
         return TenthsLeft(estimates(pod))

@@ -15,7 +15,7 @@ from asched.commit.binder import Binder
 from asched.state.lifecycle import Change
 from asched.state.records import BINDER, Entry
 from asched_services.binder.checkpointing import keep_checkpointing
-from asched_services.binder.committing import PROPOSAL, Committer
+from asched_services.binder.committing import PROPOSAL, CommitLoop
 from asched_services.runtime import metrics
 from asched_services.runtime.service import Context
 
@@ -27,7 +27,8 @@ logger = logging.getLogger("asched.binder")
 async def serve(context: Context) -> None:
     store, names = context.store, context.names
     log = await load(store, keep_outputs=True)
-    binder, outputs = Binder(log.state, context.settings.configuration), log.state.outputs
+    binder = Binder(log.state, context.settings.configuration)
+    outputs = log.state.outputs
     decisions, notices = outboxes(store, log)
 
     def wake_outboxes(_: Entry, changes: list[Change]) -> None:
@@ -45,9 +46,9 @@ async def serve(context: Context) -> None:
             raise NeedsRecoveryError(
                 f"LOG has lost its tail: it lacks the decisions in {decisions.stream} from {first} on"
             )
-        committer = Committer(context, log, binder, decisions, notices)
+        commits = CommitLoop(context, log, binder)
         # Listen first: the queue lends again as soon as it sees a new binder's first entry.
-        async with context.receiving(names.proposals, PROPOSAL, committer.on_proposal):
+        async with context.receiving(names.proposals, PROPOSAL, commits.on_proposal):
             writer = await Writer.open(store, BINDER, log.check)
             if divergence := await notices.divergence():  # Nobody acts on an event, so going on after them is safe.
                 logger.error("LOG has lost its tail: new events follow the %d published", divergence.renumber.stored)
@@ -57,4 +58,4 @@ async def serve(context: Context) -> None:
                 tasks.start_soon(decisions.run)
                 tasks.start_soon(notices.run)
                 tasks.start_soon(keep_checkpointing, context, log, decisions, notices)
-                await committer.run(writer)
+                await commits.run(writer, decisions, notices)

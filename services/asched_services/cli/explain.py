@@ -67,13 +67,13 @@ def _offline(documents: Sequence[Document], key: str | None, configuration: Conf
     watched = [key] if key else _distinct(simulator.pending())
     if not watched:
         raise terminal.BadInput("no pod in the files is waiting for a node; name the one to explain")
-    witness = ReportingEngine(simulator, watched[:_MOST_REPORTS])
+    reporting = ReportingEngine(simulator, watched[:_MOST_REPORTS])
     settle(simulator)
     keys = [key] if key else _first(_distinct(simulator.pending()) or watched)
     for victim in (each.pod for each in simulator.evictions):
         if victim.key in keys:
             terminal.warn(f"{victim.key} is later preempted from {victim.node}")
-    return [witness.report(each) for each in keys]
+    return [reporting.report(each) for each in keys]
 
 
 def _unsent(documents: Sequence[Document], key: str | None) -> list[str | dict[str, object]]:

@@ -9,6 +9,7 @@ import click
 from asched.bus.jetstream.access import Access
 from asched.bus.names import Names
 from asched.bus.store import Storage
+from asched.commit.committer import Expiry
 from asched_services.cli.configuration import config_option, read_configuration
 from asched_services.cli.connection import FILE, connection_options
 from asched_services.runtime import logs, process
@@ -76,10 +77,9 @@ def command(name: str, access: Access, names: Names, config: str | None, **optio
         metrics_host=options["metrics_host"],
         metrics_port=options["metrics_port"],
         heartbeat_grace_s=options["heartbeat_grace"],
-        node_lost_after_s=options["node_lost_after"],
-        evict=options["evict"],
-        keep_finished_s=options["keep_finished"],
-        remember_uids_s=options["remember_uids"],
+        expiry=Expiry(
+            options["node_lost_after"] if options["evict"] else None, options["keep_finished"], options["remember_uids"]
+        ),
         checkpoint_bytes=options["checkpoint_mb"] * _MIB,
         max_pending=options["max_pending"],
         max_pending_bytes=options["max_pending_mb"] * _MIB,

@@ -25,7 +25,7 @@ from asched.objects.node import Node
 from asched.objects.parse import KINDS
 from asched.objects.pod import Pod
 from asched.objects.selectors import matches
-from asched.queue.queue import Queue
+from asched.queue.lender import Lender
 from asched.state.lifecycle import Change
 from asched.state.records import Entry
 from asched_services.queries.continuations import Continuations
@@ -51,9 +51,9 @@ class _Listing(NamedTuple):
     names_only: bool = False
 
 
-async def answer_queries(context: Context, log: Follower, queue: Queue, door: Backpressure) -> None:
+async def answer_queries(context: Context, log: Follower, lender: Lender, backpressure: Backpressure) -> None:
     await log.reach(await log.end())  # A successor must not know less than its predecessor has told.
-    lister = _Lister(context, log, queue, door)
+    lister = _Lister(context, log, lender, backpressure)
     handlers = {
         queries.PODS: lister.pods,
         f"{queries.NODE}>": lister.pods_of_node,
@@ -69,13 +69,13 @@ async def answer_queries(context: Context, log: Follower, queue: Queue, door: Ba
 
 
 class _Lister:
-    def __init__(self, context: Context, log: Follower, queue: Queue, door: Backpressure) -> None:
+    def __init__(self, context: Context, log: Follower, lender: Lender, backpressure: Backpressure) -> None:
         self.server = QueryServer(context, log, _TIME_SHARE)
-        self._tally = Tally(log.state, queue)
+        self._tally = Tally(log.state, lender)
         self._context = context
         self._state = log.state
-        self._queue = queue
-        self._door = door
+        self._lender = lender
+        self._backpressure = backpressure
         self._continuations = Continuations[_Listing](_CONTINUATION_OBJECTS)
         self._node_index = NodeIndex(log.state)
         self._watchers: dict[str, set[anyio.Event]] = {}
@@ -99,7 +99,7 @@ class _Lister:
         async with turn(self._scanning):
             totals = self._tally.totals()
             name = self._context.name
-            return await summarise(self._state, self._queue, totals, name, accepting=not self._door.closed)
+            return await summarise(self._state, self._lender, totals, name, accepting=not self._backpressure.closed)
 
     async def nodes(self, message: Msg) -> List[Raw]:
         query = parse(message, NodeQuery)

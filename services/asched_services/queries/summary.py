@@ -5,7 +5,7 @@ from heapq import nlargest
 
 from asched.bus.queries import NodeCounts, PendingGroup, PodCounts, Positions, Summary, Totals
 from asched.objects import limits
-from asched.queue.queue import Queue
+from asched.queue.lender import Lender
 from asched.state.records import INTAKE, NODES
 from asched.state.state import State
 from asched_services.queries.time_share import slices
@@ -14,11 +14,12 @@ from asched_services.queries.views import readiness, scheduled
 _GROUPS, _EXAMPLES = 50, 5
 
 
-async def summarise(state: State, queue: Queue, totals: Totals, name: str, *, accepting: bool) -> Summary:
+async def summarise(state: State, lender: Lender, totals: Totals, name: str, *, accepting: bool) -> Summary:
     # All is taken before the first yield point, so that the figures agree with each other.
     cursors, outputs = state.cursors, state.outputs
     positions = Positions(state.position, cursors[INTAKE], cursors[NODES], outputs.decided, outputs.noticed)
-    sizes, workers = queue.sizes(), queue.workers
+    sizes = lender.queue.sizes()
+    workers = lender.workers
     all_pods, all_nodes = list(state.pods.values()), list(state.nodes.values())
 
     phases, reasons, causes = Counter[str](), Counter[str](), Counter[tuple[str, str]]()

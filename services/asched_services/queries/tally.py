@@ -1,7 +1,7 @@
 """Running totals of what the binder commits, for `query.status`. Rates are the differences between two answers."""
 
 from asched.bus.queries import Latency, Totals, Work
-from asched.queue.queue import Queue
+from asched.queue.lender import Lender, worker_of
 from asched.state.records import BINDER, Bind, Entry, Outcome
 from asched.state.state import State
 from asched_services.runtime.buckets import Buckets
@@ -12,8 +12,9 @@ _REMEMBERED_WORKERS = 4096
 
 
 class Tally:
-    def __init__(self, state: State, queue: Queue) -> None:
-        self._state, self._queue = state, queue
+    def __init__(self, state: State, lender: Lender) -> None:
+        self._state = state
+        self._lender = lender
         self._all, self._by_worker = _NOTHING, dict[str, Work]()
         self._latencies = Buckets(_BOUNDS_S)
 
@@ -21,7 +22,7 @@ class Tally:
         if entry.writer == BINDER:
             for record in entry.records:
                 if isinstance(record, Outcome):
-                    self._count(record, entry.time)
+                    self._count(record, entry.wall_time)
 
     def totals(self) -> Totals:
         return Totals(self._all, self._of_present_workers(), Latency(_BOUNDS_S, list(self._latencies.counts)))
@@ -34,12 +35,12 @@ class Tally:
             if type(step) is Bind and (pod := find(step.key)) and pod.binding  # Else the commit was void.
         ]
         self._latencies.add(waits)
-        work = Work(len(waits), outcome.tried, outcome.tried - len(outcome.steps))
+        work = Work(len(waits), outcome.tried, outcome.conflicts)
         self._all += work
         if len(self._by_worker) > _REMEMBERED_WORKERS:  # Not sooner: one that fell silent may be back.
             self._by_worker = self._of_present_workers()
-        worker = self._queue.worker_of(outcome.token)
+        worker = worker_of(outcome.token)
         self._by_worker[worker] = self._by_worker.get(worker, _NOTHING) + work
 
     def _of_present_workers(self) -> dict[str, Work]:
-        return {worker: self._by_worker.get(worker, _NOTHING) for worker in self._queue.workers}
+        return {worker: self._by_worker.get(worker, _NOTHING) for worker in self._lender.workers}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from asched.bus.jetstream.access import Access
 from asched.bus.names import Names
 from asched.bus.store import Storage
+from asched.commit.committer import Expiry
 from asched.config.configuration import Configuration
 
 
@@ -32,10 +33,7 @@ class Settings:
     metrics_host: str
     metrics_port: int
     heartbeat_grace_s: float
-    node_lost_after_s: float
-    evict: bool
-    keep_finished_s: float
-    remember_uids_s: float
+    expiry: Expiry
     checkpoint_bytes: int
     max_pending: int
     max_pending_bytes: int

@@ -1,12 +1,14 @@
 import random
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 from asched import Scheduler
-from asched.engine import kernel
-from asched.engine.plan import REFUSED
 from asched.engine.selection import RoundRobin
+from asched.framework import compiled
+from asched.framework.rules import REFUSED
+from asched.plugins import fused_resources
 from tests.support.manifests import configuration, manifest, node, pod, profile, taint
 
 GPU = "nvidia.com/gpu"
@@ -49,23 +51,30 @@ def random_cluster(rng, config):
 
 
 @pytest.fixture
-def loops():
-    return kernel.compiled() or pytest.skip("numba is not installed")
+def compiling():
+    pytest.importorskip("numba")
+    compiled.compile_all()
+
+
+@contextmanager
+def without_loops():
+    with pytest.MonkeyPatch.context() as patch:
+        for loop in compiled.LOOPS:
+            patch.setattr(loop, "run", None)
+        yield
 
 
 @pytest.mark.parametrize("name", PROFILES)
-def test_the_compiled_loop_gives_exactly_the_totals_of_numpy(name, loops, monkeypatch):
-    calls = []
-    counting = loops._replace(totals=lambda *arguments: calls.append(loops.totals(*arguments)))
-    monkeypatch.setattr(kernel, "compiled", lambda: counting)
+def test_the_compiled_loop_gives_exactly_the_totals_of_numpy(name, compiling, monkeypatch):
+    calls, run = [], fused_resources._TOTALS.run
+    monkeypatch.setattr(fused_resources._TOTALS, "run", lambda *arguments: calls.append(run(*arguments)))
     rng = random.Random(name)
     scheduler = random_cluster(rng, configuration(PROFILES[name]))
     for index in range(300):
         manifest = pod(f"new-{index}", **random_size(rng))
         rule = scheduler._engine.plan(scheduler._pod(manifest)).row_total
-        monkeypatch.setattr(kernel, "MIN_NODES", 10**9)
-        plain, before = rule.all(scheduler._snapshot), len(calls)
-        monkeypatch.setattr(kernel, "MIN_NODES", 0)
+        with without_loops():
+            plain, before = rule.all(scheduler._snapshot), len(calls)
         np.testing.assert_array_equal(rule.all(scheduler._snapshot), plain)
         assert len(calls) == before + 1
         if index % 5 == 0:
@@ -73,29 +82,33 @@ def test_the_compiled_loop_gives_exactly_the_totals_of_numpy(name, loops, monkey
 
 
 @pytest.mark.parametrize("levels", [1, 3, 1000])
-def test_the_compiled_loop_picks_the_row_that_numpy_picks(levels, loops, monkeypatch):
+def test_the_compiled_loop_picks_the_row_that_numpy_picks(levels, compiling):
     rng = random.Random(levels)
     snapshot = random_cluster(rng, None)._snapshot
     robin = RoundRobin(snapshot)
     for _ in range(300):
         robin.picks, robin.worker_index = rng.randrange(10**12), rng.randrange(100)
         totals = np.array([rng.randrange(levels) if live and rng.random() < 0.7 else REFUSED for live in snapshot.live])
-        monkeypatch.setattr(kernel, "MIN_NODES", 10**9)
-        plain, robin.ties = (robin.peek(totals), robin.ties), 0
-        monkeypatch.setattr(kernel, "MIN_NODES", 0)
+        with without_loops():
+            plain, robin.ties = (robin.peek(totals), robin.ties), 0
         assert (robin.peek(totals), robin.ties) == plain
 
 
-def test_a_node_without_memory_is_left_to_numpy(monkeypatch):
-    monkeypatch.setattr(kernel, "MIN_NODES", 0)
+def test_a_node_without_memory_is_left_to_numpy(compiling):
     scheduler = Scheduler()
     scheduler.apply(node("a", cpu="8", memory=None))
     scheduler.apply(node("b", cpu="1", memory="1Gi"))
     assert scheduler.schedule(pod("web", cpu="500m")).node == "a"
 
 
-def test_the_first_pod_finds_the_loops_columns_made(loops, monkeypatch):
-    monkeypatch.setattr(kernel, "MIN_NODES", 2)
+def test_a_request_past_the_precision_of_floats_is_compared_exactly(compiling):
+    scheduler = Scheduler()
+    scheduler.apply(node("a", memory=2**60))
+    assert [scheduler.schedule(pod(f"p{more}", memory=2**60 + more)).node for more in (1, 0)] == [None, "a"]
+
+
+def test_the_first_pod_finds_the_loops_columns_made(compiling, monkeypatch):
+    monkeypatch.setattr(compiled, "MIN_NODES", 2)
     scheduler = Scheduler()
     for index in range(20):
         scheduler.apply(node(f"n{index}", cpu="8" if index == 17 else "1", memory="1Gi"))

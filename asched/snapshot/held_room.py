@@ -1,0 +1,43 @@
+"""Room that is held on nodes for pending pods, such as a preemptor's on its nominated node."""
+
+from asched.objects.pod import Pod
+from asched.snapshot.row import Row
+
+
+class HeldRoom:
+    """Change it through `Snapshot.hold`, which keeps cached columns up to date."""
+
+    def __init__(self) -> None:
+        self.anti_affine = 0
+        """How many of the holders forbid other pods beside them."""
+        self._by_pod: dict[str, tuple[Pod, str]] = {}
+        self._by_node: dict[str, dict[str, Pod]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._by_pod)
+
+    def of(self, key: str) -> tuple[Pod, str] | None:
+        """The pod as it holds room, and the node."""
+        return self._by_pod.get(key)
+
+    def against(self, row: Row, priority: float) -> list[Pod]:
+        """The pods for which one of this priority must leave room on the row."""
+        holders = self._by_node.get(row.name)
+        return [pod for pod in holders.values() if pod.shape.priority >= priority] if holders else []
+
+    def add(self, pod: Pod, node: str) -> None:
+        self._by_pod[pod.key] = pod, node
+        self._by_node.setdefault(node, {})[pod.key] = pod
+        self.anti_affine += _is_anti_affine(pod)
+
+    def remove(self, key: str) -> None:
+        pod, node = self._by_pod.pop(key)
+        del self._by_node[node][key]
+        if not self._by_node[node]:
+            del self._by_node[node]
+        self.anti_affine -= _is_anti_affine(pod)
+
+
+def _is_anti_affine(pod: Pod) -> bool:
+    affinity = pod.shape.spec.pod_affinity
+    return bool(affinity and affinity.forbidden)
