@@ -2,7 +2,7 @@
 # NATS is then at 127.0.0.1:4222, the dashboard at http://127.0.0.1:8080, and Prometheus at http://127.0.0.1:9090.
 #
 # These variables count, from the shell or from a .env file:
-#   ASCHED_TOKEN, or ASCHED_USER with ASCHED_PASSWORD   NATS demands this login, and the services use it.
+#   ASCHED_TOKEN, or ASCHED_USER with ASCHED_PASSWORD   NATS and the dashboard demand this login.
 #   ASCHED_NO_FSYNC=1                                   NATS acknowledges what a power cut can still lose.
 name: asched
 
@@ -11,6 +11,7 @@ x-environment: &environment
   ASCHED_TOKEN:
   ASCHED_USER:
   ASCHED_PASSWORD:
+  ASCHED_DASHBOARD_PASSWORD: ${ASCHED_DASHBOARD_PASSWORD:-${ASCHED_TOKEN:-${ASCHED_PASSWORD:-}}}
   ASCHED_NO_FSYNC:
   # This NATS cannot demand these four. They are passed on so that it refuses to start, instead of starting open.
   ASCHED_CREDENTIALS:

@@ -12,13 +12,13 @@ from asched.bus.checkpoints import check_log_reaches, restore
 from asched.bus.errors import NeedsRecoveryError
 from asched.bus.formats import MARK, decode_entry
 from asched.bus.jetstream.connection import retrying
-from asched.bus.jetstream.errors import DamagedError, GapError
+from asched.bus.jetstream.errors import DamagedError, GapError, RewoundError
 from asched.bus.jetstream.reader import Reader
 from asched.bus.jetstream.streams import Message, check_reaches, info
 from asched.bus.signal import clock
 from asched.bus.store import Store
 from asched.state.lifecycle import Change
-from asched.state.records import NODES, Entry
+from asched.state.records import INTAKE, NODES, Entry
 from asched.state.state import State
 
 logger = logging.getLogger("asched.log")
@@ -39,6 +39,7 @@ class Follower:
         self._store = store
         self._subject = store.names.log + NODES if nodes_only else None
         self._advanced = asyncio.Event()
+        self._inboxes_checked_at = -1
 
     async def reach(self, position: int) -> None:
         while self.state.position < position:
@@ -62,6 +63,19 @@ class Follower:
         """Raises RewoundError if LOG has lost an entry that the state includes."""
         store, state = self._store, self.state
         await retrying(partial(check_reaches, store.connection, store.names.log_stream, state.position, state.stamp))
+
+    async def cursors_hold(self) -> bool:
+        """False while an inbox has lost its tail and its writer has yet to go back. Then a cursor covers too much."""
+        connection, names, state = self._store.connection, self._store.names, self.state
+        if (reconnects := connection.reconnects) != self._inboxes_checked_at:
+            for writer, stream in (INTAKE, names.pod_inbox), (NODES, names.node_inbox):
+                inbox = state.inboxes[writer]
+                try:
+                    await check_reaches(connection, stream, state.cursors[writer] + bool(inbox.skip), inbox.stamp)
+                except RewoundError:
+                    return False
+            self._inboxes_checked_at = reconnects
+        return True
 
     async def catch_up(self) -> None:
         """For one that is not running: read LOG to where it ends now. Raises as `run` does."""

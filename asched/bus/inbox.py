@@ -51,7 +51,7 @@ class Inbox:
         self._store, self._stream, self._writer, self._gather_s = store, stream, writer, gather_s
         self._wanted, self._hurried = 0, Signal()
         self._records: list[Raw] = []
-        self._rejections = Rejections(store, writer.last.rejected)
+        self._rejections = Rejections(store, writer)
         self._size_bytes = 0
         self._owner = writer.last.owner
 

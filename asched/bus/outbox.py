@@ -20,7 +20,7 @@ from asched.bus.checkpoints import restore
 from asched.bus.follower import Follower
 from asched.bus.jetstream.chain import publish_chain
 from asched.bus.jetstream.connection import RETRY_PAUSE_S, retrying
-from asched.bus.jetstream.errors import FencedError, GapError, RewoundError, UnavailableError
+from asched.bus.jetstream.errors import FencedError, GapError, RefusedError, RewoundError, UnavailableError
 from asched.bus.jetstream.reader import Reader
 from asched.bus.jetstream.streams import Message, info, message_at, skip_to
 from asched.bus.messages import Output, decision_message, notice_message
@@ -35,6 +35,7 @@ logger = logging.getLogger("asched.outbox")
 
 _BATCH = 512
 _IDLE_S = 0.5
+_MOST_REFUSALS = 20
 
 
 class _Stored(Output, frozen=True):
@@ -110,11 +111,17 @@ class Outbox(Generic[T]):
 
     async def run(self) -> None:
         """Raises RewoundError if LOG has lost its tail since `divergence` found none."""
+        refused_at = deque[int](maxlen=_MOST_REFUSALS)
         while True:
+            end = -1
             try:
                 reconnects = self._store.connection.reconnects
-                await self._publish_after(*await self._resume(), reconnects)
+                end, published = await self._resume()
+                await self._publish_after(end, published, reconnects)
             except (UnavailableError, FencedError) as error:
+                refused_at.append(end if isinstance(error, FencedError) else -1)
+                if end >= 0 and refused_at.count(end) == _MOST_REFUSALS:  # As on nats-server 2.9 after `skip_to`.
+                    raise RefusedError(f"nats-server is wrong about where {self.stream} ends: restart it") from None
                 logger.info("Resuming %s: %s", self.stream, error)
                 await anyio.sleep(RETRY_PAUSE_S)
 

@@ -10,15 +10,17 @@ from asched.bus.jetstream.errors import RewoundError, UnavailableError
 from asched.bus.jetstream.streams import check_reaches, skip_to
 from asched.bus.messages import Rejection, encode
 from asched.bus.store import Store
+from asched.bus.writer import Writer
 
 logger = logging.getLogger("asched.inbox")
 
 
 class Rejections:
-    def __init__(self, store: Store, position: int) -> None:
-        self.position = position
+    def __init__(self, store: Store, writer: Writer) -> None:
+        self.position = writer.last.rejected
         """That of the last one stored."""
         self._store = store
+        self._writer = writer
         self._unstored: list[bytes] = []
         self._checked_reconnects = -1
 
@@ -47,10 +49,11 @@ class Rejections:
         """Lost rejections cannot be made again. Their positions stay unused, so that followers get an error."""
         connection, stream = self._store.connection, self._store.names.rejected_stream
         while (reconnects := connection.reconnects) != self._checked_reconnects:
+            used = max([self.position, *(entry.rejected for entry in await self._writer.last_entries())])
             try:
-                await retrying(partial(check_reaches, connection, stream, self.position))
+                await retrying(partial(check_reaches, connection, stream, used))
             except RewoundError as error:
                 logger.critical("Rejections were lost: %s", error)
                 await self._store.ensure()
-                await retrying(partial(skip_to, connection, stream, self.position))
+                await retrying(partial(skip_to, connection, stream, used))
             self._checked_reconnects = reconnects

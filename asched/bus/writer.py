@@ -11,7 +11,7 @@ from typing import Self
 
 import anyio
 from msgspec import Raw
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from asched.bus import checkpoints
 from asched.bus.formats import MARK, decode_entry, encode
@@ -92,16 +92,20 @@ class Writer:
                 await check()
             self._checked_reconnects = reconnects
 
+    async def last_entries(self) -> list[Entry]:
+        """The last entry of each writer that has one."""
+        connection, names = self._store.connection, self._store.names
+        ends = [
+            await retrying(partial(last_message, connection, names.log_stream, names.log + each)) for each in WRITERS
+        ]
+        return [entry for end in ends if (entry := await self._last_entry(end))]
+
     async def _set_clock(self) -> None:
         """Go on from the last entries. The wall clock only says how long ago they were, and is trusted for seconds."""
-        store, times = self._store, []
-        for role in WRITERS:
-            end = await retrying(
-                partial(last_message, store.connection, store.names.log_stream, store.names.log + role)
-            )
-            if entry := await self._last_entry(end):
-                ago_s = time.time() - (entry.wall_time or entry.time)
-                times.append(entry.time + min(max(ago_s, 0), IDLE_S))
+        times = [
+            entry.time + min(max(time.time() - (entry.wall_time or entry.time), 0), IDLE_S)
+            for entry in await self.last_entries()
+        ]
         self._clock_offset = max(times, default=time.time()) - time.monotonic()
 
     async def _last_entry(self, end: Message | None) -> Entry | None:
@@ -119,8 +123,9 @@ class Writer:
             return self.last
         role = self.last.writer
         after_nodes = head.after_nodes if role == INTAKE else 0
+        inbox = asdict(head.inboxes[role]) if role in head.inboxes else {}
         owner = "" if role == BINDER else head.owner
-        return replace(self.last, cursor=head.cursors[role], after_nodes=after_nodes, owner=owner)
+        return replace(self.last, cursor=head.cursors[role], after_nodes=after_nodes, owner=owner, **inbox)
 
     async def _append(self, entry: Entry, records: Sequence[Record | Raw]) -> None:
         # The time always moves on, so that no two entries of one author are equal.

@@ -15,6 +15,8 @@ def news_of(record: Object, nodes: State) -> Object | NodeChange | None:
         return record
     news: Node | NodeReport | Deletion | NodeChange = record
     if not isinstance(record, Deletion) and (known := nodes.nodes.get(record.key)):
-        new = record if isinstance(record, Node) else replace(known, status=record.merged_into(known.status))
+        new = (
+            record.over(known) if isinstance(record, Node) else replace(known, status=record.merged_into(known.status))
+        )
         news = NodeChange.between(known, new)
     return news if nodes.fold([news]) else None

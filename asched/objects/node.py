@@ -1,5 +1,7 @@
 """A node."""
 
+from msgspec.structs import replace
+
 from asched.objects.base import Object, Value
 from asched.objects.taints import UNREACHABLE, Taint, barring
 
@@ -18,11 +20,13 @@ class NodeStatus(Value, frozen=True):
     fields: tuple[tuple[str, bytes], ...] = ()
     """The other status fields that plugins read, as JSON."""
     reserves: bool = False
-    """The allocatable was given beside another capacity, so a report of the capacity alone does not replace it."""
+    """The allocatable was given and is not just the capacity, so a report of the capacity alone does not replace it."""
     absent_fields: tuple[str, ...] = ()
     """The fields that were looked for and not found. Of a field in neither list, nothing is known."""
     absent_annotations: tuple[str, ...] = ()
     """The annotations that were looked for and not found. They are here since a report's status may create the node."""
+    is_summary: bool = False
+    """It comes from asched's own list of nodes, which leaves out the images and what plugins read."""
 
 
 class Node(Object, frozen=True):
@@ -34,6 +38,16 @@ class Node(Object, frozen=True):
     """The node sent heartbeats, and has stopped."""
     annotations: tuple[tuple[str, str], ...] = ()
     """The annotations that plugins read."""
+
+    def over(self, known: "Node") -> "Node":
+        """What is stored when this node replaces the known one. A summary erases nothing that it cannot show."""
+        if not self.status.is_summary:
+            return self
+        reserves = known.status.reserves or self.status.allocatable != known.status.allocatable
+        status = replace(
+            known.status, allocatable=self.status.allocatable, taints=self.status.taints, reserves=reserves
+        )
+        return replace(self, status=status, annotations=known.annotations)
 
     @property
     def all_taints(self) -> tuple[Taint, ...]:

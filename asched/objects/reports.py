@@ -20,8 +20,6 @@ class NodeReport(Object, frozen=True):
         unchanged = tuple(each for each in known.fields if each[0] in status.absent_fields)
         if "allocatable" in left_out and ("capacity" in left_out or known.reserves):
             status = replace(status, allocatable=known.allocatable, reserves=known.reserves)
-        elif "capacity" in left_out:
-            status = replace(status, reserves=known.reserves)
         return replace(
             status,
             images=known.images if "images" in left_out else status.images,

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from sys import intern
 
+from msgspec import field
 from msgspec.structs import replace
 
 from asched.objects.base import Deletion, Object, Value
@@ -16,6 +17,7 @@ from asched.state.outputs import Outputs
 from asched.state.records import (
     BINDER,
     INTAKE,
+    NODES,
     WRITERS,
     Adopt,
     Entry,
@@ -28,6 +30,14 @@ from asched.state.records import (
     SilenceConfirmed,
     Sweep,
 )
+
+
+class InboxPosition(Value, frozen=True):
+    """What the last entry of intake or nodes says beside its cursor. `Entry` describes the fields."""
+
+    skip: int = 0
+    stamp: int = 0
+    rejected: int = 0
 
 
 class Head(Value, frozen=True):
@@ -44,6 +54,7 @@ class Head(Value, frozen=True):
     owner: str = ""
     deleted_nodes: tuple[str, ...] = ()
     stamp: int = 0
+    inboxes: dict[str, InboxPosition] = field(default_factory=dict)
 
 
 class State:
@@ -53,6 +64,7 @@ class State:
         """When NATS stored the entry at `position`, where that is known."""
         self.cursors = dict.fromkeys(WRITERS, 0)
         self.authors = dict.fromkeys(WRITERS, "")
+        self.inboxes = {INTAKE: InboxPosition(), NODES: InboxPosition()}
         self.after_nodes = 0
         """Where the node inbox ended when intake last looked. No pod waits for more of it."""
         self.heartbeats: dict[str, bool] = {}
@@ -77,8 +89,10 @@ class State:
         if entry.writer == INTAKE:
             self.after_nodes = entry.after_nodes
             self.owner = entry.owner
-        elif entry.writer == BINDER:
+        if entry.writer == BINDER:
             self.outputs.forget(entry.cursor, entry.noticed)
+        else:
+            self.inboxes[entry.writer] = InboxPosition(entry.skip, entry.stamp, entry.rejected)
         return self.fold(entry.records)
 
     def fold(self, records: Iterable[Record]) -> list[Change]:
@@ -105,6 +119,7 @@ class State:
             heartbeats=dict(self.heartbeats),
             owner=self.owner,
             stamp=self.stamp,
+            inboxes=dict(self.inboxes),
             deleted_nodes=tuple(self.deleted_nodes),
         )
 
@@ -119,6 +134,7 @@ class State:
         self.outputs.decided, self.outputs.noticed = head.decided, head.noticed
         self.owner = head.owner
         self.stamp = head.stamp
+        self.inboxes |= head.inboxes
         self.deleted_nodes = dict.fromkeys(head.deleted_nodes)
         for each in objects:
             if isinstance(each, Pod):
@@ -158,6 +174,8 @@ class State:
                 if not record.lost or self.is_lost(record.node):  # Void if the node came back just in time.
                     self.lifecycle.evict(record)
             case Adopt():
+                if record.node not in self.nodes:  # It was lost too, and is as good as deleted until it is sent again.
+                    self.deleted_nodes[record.node] = None
                 self.lifecycle.adopt(record, owned=bool(self.owner))
             case Renumber():
                 self.outputs.renumber(record)
@@ -177,6 +195,8 @@ class State:
                 if node := self.nodes.get(record.node):
                     self.heartbeats[node.key] = record.silent
                     self._put(node)
+            case Node() if record.status.is_summary and record.key in self.nodes:
+                self._put(record.over(self.nodes[record.key]))
             case _:
                 self._put(_compact(record))
 

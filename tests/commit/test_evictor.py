@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from asched.commit.evictor import Evictor
-from asched.state.records import BINDER, INTAKE, NODES, Liveness, SilenceConfirmed
+from asched.state.records import BINDER, INTAKE, NODES, Adopt, Liveness, SilenceConfirmed
 from tests.support import manifests as m
 from tests.support.rig import Rig, deleted
 
@@ -222,3 +222,18 @@ def test_a_pod_has_one_timer_however_many_taints_it_tolerates_for_a_time():
     assert fleet.until(745) == TAINTED
     assert "taint-255" in fleet["web"].message
     assert fleet.evictor.deadline() == inf
+
+
+def test_a_spared_victim_is_evicted_for_a_taint_that_came_meanwhile():
+    fleet = Fleet(m.node("n", cpu="1"), web(cpu="1"), m.pod("urgent", cpu="1", priority=9))
+    fleet.settle()
+    fleet.send(m.node("n", cpu="1", taints=[DRAIN]))
+    fleet.report("n", m.manifest("Pod", "web"), "SPARED")
+    assert fleet.until(1) == [("web", "n", "Preempted"), *TAINTED]
+
+
+def test_a_pod_that_is_adopted_on_a_lost_node_ends_as_on_a_deleted_one():
+    fleet = Fleet(m.pod("web", uid="1"))
+    fleet.append(BINDER, Adopt("default/web", "1", "n", 1))
+    fleet.take_over()
+    assert fleet.until(DOWN_S) == LOST

@@ -1,6 +1,7 @@
 """The dashboard's process, without a browser."""
 
 import socket
+from base64 import b64encode
 
 import pytest
 
@@ -153,3 +154,13 @@ def test_a_refused_login_ends_it():
         process = deployment.start("dashboard", "--dashboard-port", 0)
         assert process.wait_for_end() == 1
         assert "authorization" in process.logged("Stopping")[0]["event"].lower()
+
+
+def test_a_password_is_demanded_of_every_request(site):
+    guarded = Site(site.deployment, "--dashboard-password", "sésame:1")
+
+    def status(path, login):
+        return guarded.request(path, Authorization=f"Basic {b64encode(login.encode()).decode()}")[0]
+
+    assert [guarded.request(path)[0] for path in ("/", "/api/overview")] == [401, 401]
+    assert [status("/", login) for login in ("me:wrong", "sésame", "me:sésame:1")] == [401, 401, 200]

@@ -9,11 +9,12 @@ from click.testing import CliRunner
 
 from asched import Client
 from asched.bus import inbox
-from asched.bus.client import ExpiredError
+from asched.bus.client import ExpiredError, UnavailableError
 from asched_services.cli import main
 from asched_services.runtime.process import NEEDS_RECOVERY
 from tests.services.test_storage import checkpoint, descriptions
 from tests.support.manifests import node, pod
+from tests.support.nats import version
 from tests.support.services import PATIENCE_S, SERVICES
 from tests.support.tails import losing_tail
 
@@ -125,6 +126,13 @@ def test_followers_get_an_error_for_lost_decisions_that_log_no_longer_has(deploy
         for _ in range(2):
             checkpoint(deployment)
     start(deployment)
+    if version() < (2, 10):
+        binder = deployment.running("binder")[0]
+        binder.supervised = False
+        outside.send(*jobs("new", 1))
+        assert "restart it" in binder.cause_of_end()
+        deployment.server.restart()
+        start(deployment)
     bind(outside, *jobs("new", 1))
     outside.forget()
     [(position, _, data), *_] = outside.stored("DECISIONS")
@@ -141,10 +149,11 @@ def test_followers_get_an_error_for_lost_decisions_that_log_no_longer_has(deploy
 def test_the_positions_of_lost_rejections_are_not_used_again(deployment, outside):
     with power_cut(deployment, "REJECTED"):
         outside.rejections("pods", outside.store("pods", pod("BAD")))
+        outside.rejections("nodes", outside.store("nodes", node("BAD")))
         bind(outside, *jobs("later", 1))
-    start(deployment)
+    deployment.start("intake")
     outside.rejections("pods", outside.store("pods", pod("WORSE")))
-    assert [position for position, _, _ in outside.stored("REJECTED")] == [2]
+    assert [position for position, _, _ in outside.stored("REJECTED")] == [3]
 
 
 def test_a_log_behind_the_decisions_stops_the_binder_at_each_start_until_it_is_recovered(deployment, outside):
@@ -230,3 +239,56 @@ def test_a_lost_checkpoint_is_saved_again(deployment):
     binder = deployment.active("binder")
     deployment.wait("another", lambda: len(binder.logged("Checkpoint saved")) > 1)
     assert int(descriptions(deployment)[-1]["name"]) >= position
+
+
+def client_of(deployment, timeout=PATIENCE_S):
+    return Client(deployment.server.url, prefix=deployment.prefix, timeout=timeout)
+
+
+def test_an_inbox_that_lost_its_tail_with_log_is_read_again_after_the_recovery(deployment, outside):
+    with power_cut(deployment, "LOG", "PODS"):
+        checkpoint(deployment)
+    outside.send(*jobs("new", 6))
+    CliRunner().invoke(main, ["recover", *deployment.connection_options, "--timeout", "0.1"])
+    deployment.start("intake")
+    recover(deployment)
+    start(deployment)
+    assert [outside.node_of(f"new-{index}") for index in range(6)] == ["a"] * 6
+
+
+@pytest.mark.anyio
+async def test_input_is_not_confirmed_by_a_cursor_from_before_the_loss(deployment, outside):
+    with power_cut(deployment, "PODS"):
+        bind(outside, *jobs("lost", 3))
+    deployment.start("queue")
+    deployment.active("queue")
+    async with client_of(deployment, timeout=1.5) as client:
+        with pytest.raises(UnavailableError, match="lost its tail"):
+            await client.apply(pod("fresh"), confirm=True)
+
+
+@pytest.mark.anyio
+async def test_a_rejection_under_the_sequence_of_a_lost_message_is_no_repeat(deployment, outside):
+    with power_cut(deployment, "PODS"):
+        outside.store("pods", pod("BAD"))
+        bind(outside, *jobs("later", 1))
+    start(deployment)
+    outside.send(pod("WORSE"))
+    async with client_of(deployment) as client:
+        rejections = client.rejections()
+        first, second = await anext(rejections), await anext(rejections)
+    assert (first.sequence, second.object.name) == (second.sequence, "WORSE")
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("node_name", ["", "a"])
+async def test_a_follower_notices_decisions_that_were_lost_with_log_and_have_grown_back(deployment, outside, node_name):
+    async with client_of(deployment) as client:
+        decisions = client.decisions(node=node_name)
+        with power_cut(deployment, "LOG", "DECISIONS", "EVENTS", "PODS"):
+            bind(outside, *jobs("lost", 2))
+            assert [(await anext(decisions)).sequence for _ in range(4)] == [1, 2, 3, 4]
+        start(deployment)  # The client's loop does not turn meanwhile.
+        bind(outside, *jobs("new", 3))
+        with pytest.raises(ExpiredError):
+            await anext(decisions)

@@ -1,12 +1,17 @@
 """A prefix that a producer has claimed, and a preemption that is taken back."""
 
+from functools import partial
+
+import anyio
 import pytest
+from click.testing import CliRunner
 
 from asched import Client
 from asched.bus.client.batches import listed
 from asched.bus.jetstream.connection import Access, connect
 from asched.bus.messages import OWNER_HEADER, encode
 from asched.objects.reports import PREEMPTOR_ANNOTATION
+from asched_services.cli import main
 from tests.support.manifests import node, pod
 from tests.support.services import PATIENCE_S
 
@@ -34,7 +39,8 @@ async def test_an_owned_prefix_rejects_the_input_of_others_until_it_is_disowned(
         running = await client.report_pod(theirs, "Running")
         assert (await client.pods(after=running)).items[0].status.phase == "Running"
 
-        assert await client.disown() == "cluster-1"
+        command = partial(CliRunner().invoke, main, ["disown", *deployment.connection_options])
+        assert "no longer belongs to cluster-1" in (await anyio.to_thread.run_sync(command)).output
         assert (await client.status()).owner == ""
         assert not (await client.apply([node("b"), pod("mine")], confirm=True)).rejections
 

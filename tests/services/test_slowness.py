@@ -2,14 +2,18 @@
 
 import shutil
 import subprocess
+import threading
 import time
 from pathlib import Path
 
 import pytest
 
+from asched.bus.jetstream.errors import UnavailableError
+from asched.bus.jetstream.lease import Leases
 from asched.commit import watchdog
 from asched.commit.binder import Binder
 from asched.engine.engine import Engine
+from asched_services.runtime import background
 from tests.support.manifests import node, pod
 from tests.support.nats import Server, version
 
@@ -72,6 +76,31 @@ def test_slow_work_does_not_cost_the_lease(deploy):
     deployment.outside.send(node("a"), pod("slow"))
     assert deployment.outside.node_of("slow") == "a"
     assert sum(len(each.logged("Active")) for each in binders) == 1
+
+
+def stand_still():
+    background.STALLED_AFTER_S, background._PULSE_S = 1, 0.1
+    Binder.sweep = lambda *_: time.sleep(60)
+
+
+def reach_jetstream_from_the_lease_thread_only():
+    background._PULSE_S, holders = 0.1, Leases.holders
+
+    async def partitioned(self, roles):
+        if threading.current_thread() is threading.main_thread():
+            raise UnavailableError("partitioned")
+        return await holders(self, roles)
+
+    Leases.holders = partitioned
+
+
+@pytest.mark.parametrize(
+    ("patch", "cause"), [(stand_still, "stood still"), (reach_jetstream_from_the_lease_thread_only, "cannot reach")]
+)
+def test_a_service_that_cannot_work_gives_its_lease_up(deploy, patch, cause):
+    deployment = deploy()
+    stuck = deployment.start("binder", patch=patch)
+    assert cause in deployment.wait("it to give up", lambda: stuck.logged("Gave up the lease"))[0]["event"]
 
 
 class Jump:

@@ -28,6 +28,7 @@ def node(status, **more):
         pytest.param(FULL, {"allocatable": {"cpu": 2}}, 2, 1, False, id="allocatable"),
         pytest.param(FULL, {"capacity": {"cpu": 8}}, 3, 1, False, id="capacity beside a known allocatable"),
         pytest.param({"capacity": {"cpu": 4}}, {"capacity": {"cpu": 8}}, 8, 0, True, id="capacity alone"),
+        pytest.param({"allocatable": {"cpu": 2}}, {"capacity": {"cpu": 8}}, 2, 0, True, id="only allocatable is known"),
     ],
 )
 def test_a_field_that_a_report_leaves_out_keeps_its_value(first, report, cpu, images, ready):
@@ -42,7 +43,9 @@ def test_a_field_that_a_report_leaves_out_keeps_its_value(first, report, cpu, im
 @pytest.mark.parametrize("conditions", [[], NOT_READY, PRESSED, NOT_READY + PRESSED])
 def test_applying_a_listed_node_changes_nothing_and_its_derived_taints_still_go(conditions, silent):
     log = Log()
-    log.send(node({"allocatable": {"cpu": 4}, "conditions": conditions}, spec={"taints": [m.taint("own")]}))
+    log.send(
+        node({"allocatable": {"cpu": 4}, "conditions": conditions, "images": IMAGES}, spec={"taints": [m.taint("own")]})
+    )
     log.append(NODES, Liveness("n", silent))
     before = log.state.nodes["n"]
     listed = msgspec.to_builtins(node_view(before, []))

@@ -73,10 +73,10 @@ async def outputs(
 
 async def rejections(session: Session, after: Start) -> AsyncGenerator[Rejection, None]:
     """A successor may refuse again what its predecessor had not yet moved past."""
-    recent: dict[tuple[str, int, int], None] = {}
+    recent: dict[Rejection, None] = {}
     async with aclosing(_messages(session, session.names.rejected_stream, "", after, None)) as messages:
         async for message in messages:
-            if (each := read_rejection(message)) and (key := (each.subject, each.sequence, each.index)) not in recent:
+            if (each := read_rejection(message)) and (key := replace(each, position=0)) not in recent:
                 recent[key] = None
                 if len(recent) > _REMEMBERED_REJECTIONS:
                     del recent[next(iter(recent))]
@@ -95,6 +95,8 @@ async def _messages(
     if after is not None:
         horizon.read_through = cursor
         horizon.require(kept)
+    last: Message | None = None
+    checked_consumers = 0
     async with _reader(session, stream, cursor, subject) as reader:
         while True:
             messages = list[Message]()
@@ -106,11 +108,24 @@ async def _messages(
                 raise ExpiredError(str(error)) from None
             behind = bool(messages and subject and (backlog or reader.pending))
             await horizon.check(reader.consumers, behind=behind, idle=not messages)
+            if messages:
+                if last and reader.consumers != checked_consumers:
+                    await _require_unchanged(session, stream, subject, last)
+                last, checked_consumers = messages[-1], reader.consumers
             for message in messages:
                 if not subject:
                     horizon.require_from(message.sequence)
                 horizon.read_through = max(horizon.read_through or 0, message.sequence)
                 yield message
+
+
+async def _require_unchanged(session: Session, stream: str, subject: str, read: Message) -> None:
+    """A stream that loses its tail together with LOG grows back with other messages under the same sequences."""
+    async with _reader(session, stream, read.sequence - 1, subject) as reader:
+        found = (await reader.read())[0]  # There is one, since a later message has just come.
+    kept = await session.info(stream, inf)
+    if (found.subject, found.data) != (read.subject, read.data) and kept.last - kept.messages < read.sequence:
+        raise ExpiredError(f"message {read.sequence} of {stream} is not the one that was read")
 
 
 def _reader(session: Session, stream: str, cursor: int, subject: str) -> Reader | Interleaved:

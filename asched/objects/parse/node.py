@@ -75,6 +75,7 @@ class NodeStatusSchema(Schema):
     allocatable: Quantities = field(default_factory=dict)
     conditions: tuple[Condition, ...] = ()
     images: tuple[Image, ...] = ()
+    pod_count: Any = None  # Only a node that asched has listed has it.
 
     def parse(self) -> NodeStatus:
         capacity = milli_amounts(self.capacity, "status.capacity")
@@ -123,7 +124,8 @@ class NodeManifest(Manifest):
             {PODS: DEFAULT_MAX_PODS} | node.status.allocatable,
             node.status.images,
             tuple(taint for taint in derived if not (silent and taint.key == UNREACHABLE)),
-            reserves=bool(given.allocatable and given.capacity) and given.allocatable != given.capacity,
+            reserves=bool(given.allocatable) and given.allocatable != given.capacity,
+            is_summary=given.pod_count is not None and not given.images,
         )
         taints = tuple(taint for taint in node.taints if taint not in derived)
         return replace(node, labels={HOSTNAME: node.key} | node.labels, status=status, taints=taints, silent=silent)

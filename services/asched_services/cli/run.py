@@ -44,7 +44,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--scheduler-name": {**_NAMES, "default": ["asched"], "help": "bridge: whose pods to place; may be repeated."},
     "--preempt-others": {"is_flag": True, "help": "bridge: let other schedulers' pods be victims too."},
     "--dry-run": {"is_flag": True, "help": "bridge: write nothing to Kubernetes, and log where pods would go."},
-    "--dashboard-host": {"default": "127.0.0.1", "show_default": True, "help": "dashboard: it has no login."},
+    "--dashboard-host": {"default": "127.0.0.1", "show_default": True, "help": "dashboard: where it listens."},
+    "--dashboard-password": {"help": "dashboard: demand this password. Prefer the variable."},
     "--dashboard-port": {**_PORT, "default": 8080, "show_default": True, "help": "dashboard: 0 picks a free one."},
     "--dashboard-allow-host": {**_NAMES, "help": "dashboard: answer only to localhost and this; may be repeated."},
 }  # fmt: skip
@@ -84,7 +85,10 @@ def command(name: str, access: Access, names: Names, config: str | None, **optio
         max_pending=options["max_pending"],
         max_pending_bytes=options["max_pending_mb"] * _MIB,
         dashboard=DashboardSettings(
-            options["dashboard_host"], options["dashboard_port"], options["dashboard_allow_host"]
+            options["dashboard_host"],
+            options["dashboard_port"],
+            options["dashboard_allow_host"],
+            options["dashboard_password"],
         ),
         bridge=BridgeSettings(
             options["kubeconfig"], frozenset(options["scheduler_name"]), options["preempt_others"], options["dry_run"]

@@ -49,6 +49,7 @@ def command(access: Access, names: Names, config: str | None, **options: Any) ->
     read_configuration(config)  # One clear error, and not one from each service.
     login = asdict(access)
     url = login.pop("url")
+    secret = os.environ.get("ASCHED_DASHBOARD_PASSWORD") or access.token or access.password
     _refuse_idle_options(url, options)
     demanded = {} if url else _login_to_demand(login)
     if os.environ.get("ASCHED_METRICS_PORT", "0") not in ("", "0"):
@@ -56,7 +57,9 @@ def command(access: Access, names: Names, config: str | None, **options: Any) ->
     try:
         with (
             suppress(KeyboardInterrupt),
-            Supervisor({**login, "nats": url, "prefix": names.prefix, "config": config}) as supervisor,
+            Supervisor(
+                {**login, "nats": url, "prefix": names.prefix, "config": config, "dashboard_password": secret}
+            ) as supervisor,
         ):
             if url:
                 where = access.where

@@ -1,13 +1,14 @@
 """The HTTP side: the page's files, its four JSON resources, and who may have them."""
 
 import os
+import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from ipaddress import ip_address
 from pathlib import Path
 
 import anyio
-from aiohttp import web
+from aiohttp import BasicAuth, web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
@@ -38,13 +39,15 @@ async def serving(source: Source, settings: DashboardSettings) -> AsyncIterator[
     port = settings.port
 
     @web.middleware
-    async def check_host(request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def check_visitor(request: web.Request, handler: Handler) -> web.StreamResponse:
         # A site that points its own name at 127.0.0.1 could otherwise read this one through a visitor's browser.
         if not is_welcome(request.headers.get("Host", ""), settings, [address[0] for address in runner.addresses]):
             raise web.HTTPForbidden(text="Open the dashboard as localhost, or give --dashboard-allow-host this name.\n")
+        if settings.password and not _knows(settings.password, request.headers.get("Authorization", "")):
+            raise web.HTTPUnauthorized(headers={"WWW-Authenticate": 'Basic realm="asched", charset="UTF-8"'})
         return await handler(request)
 
-    app = web.Application(middlewares=[check_host])
+    app = web.Application(middlewares=[check_visitor])
     app.on_response_prepare.append(_add_headers)
     app.add_routes(
         [
@@ -80,6 +83,13 @@ def is_welcome(header: str, settings: DashboardSettings, addresses: list[str]) -
         name = header.lower()
     known = [each.lower() for each in ("localhost", settings.host, *settings.allowed_hosts)]
     return name in known or _is_loopback(name.removeprefix("[").removesuffix("]"))
+
+
+def _knows(password: str, authorization: str) -> bool:
+    """Any user name will do."""
+    with suppress(ValueError):
+        return secrets.compare_digest(BasicAuth.decode(authorization, "utf-8").password.encode(), password.encode())
+    return False
 
 
 def _is_loopback(address: str) -> bool:

@@ -94,6 +94,8 @@ class QueryServer:
     async def cover(self, request: Request) -> None:
         """Wait until the state includes what the request says was stored."""
         state = self._log.state
+        if request.after != Stored() and not await self._log.cursors_hold():
+            raise QueryError("Timeout", "an inbox has lost its tail, and its service has not read it again yet")
         if not self._covers(request.after):
             self._uncovered[covered := anyio.Event()] = request.after
             self._cover_due.set()

@@ -1,6 +1,6 @@
 """What `asched run` can be told. Each service reads its own part."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from asched.bus.jetstream.access import Access
 from asched.bus.names import Names
@@ -22,6 +22,7 @@ class DashboardSettings:
     host: str
     port: int
     allowed_hosts: tuple[str, ...]
+    password: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
