@@ -116,23 +116,29 @@ class Binder:
 
     def _try(self, proposed: Placement, *, mismatched: bool) -> Placement | Failure | str:
         """Assumes all the steps as rechecked, or none. Then it returns a plugin's fault, or why a step was refused."""
-        steps = []
+        if len(proposed) == 1 and not self.snapshot.held.of(proposed[0].key):  # A refusal leaves nothing to undo.
+            return self._assume_each(proposed, mismatched)
         with self.snapshot.transaction() as transaction:
-            for step in proposed:
-                pod = self.state.pods[step.key]
-                if mismatched and isinstance(step, Fail) and not step.nominated:
-                    return step.failure.message  # Our plugins cannot tell which changes would help it.
-                self.snapshot.take_out(pod.key)
-                try:
-                    rechecked = self._recheck(pod, step)
-                except Exception as error:
-                    return self.engine.blame(pod, error)
-                if isinstance(rechecked, str):
-                    return rechecked
-                self.engine.assume(pod, rechecked)
-                steps.append(rechecked)
-            transaction.commit()
-        return tuple(steps)
+            if isinstance(result := self._assume_each(proposed, mismatched), tuple):
+                transaction.commit()
+        return result
+
+    def _assume_each(self, proposed: Placement, mismatched: bool) -> Placement | Failure | str:
+        steps: Placement = ()
+        for step in proposed:
+            pod = self.state.pods[step.key]
+            if mismatched and isinstance(step, Fail) and not step.nominated:
+                return step.failure.message  # Our plugins cannot tell which changes would help it.
+            self.snapshot.take_out(pod.key)
+            try:
+                rechecked = self._recheck(pod, step)
+            except Exception as error:
+                return self.engine.blame(pod, error)
+            if isinstance(rechecked, str):
+                return rechecked
+            self.engine.assume(pod, rechecked)
+            steps += (rechecked,)
+        return steps
 
     def _recheck(self, pod: Pod, step: Step) -> Step | str:
         """The step to commit, or why there is none."""

@@ -26,3 +26,7 @@ class Profile:
     def narrowers(self) -> tuple[FrameworkPlugin, ...]:
         """The few filters that have a `narrow` to ask."""
         return tuple(plugin for plugin in self.filters if type(plugin).narrow is not FrameworkPlugin.narrow)
+
+    @cached_property
+    def has_opaque_plugins(self) -> bool:
+        return any(plugin.is_opaque for plugin in (*self.filters, *(plugin for plugin, _ in self.scorers)))

@@ -77,15 +77,16 @@ class Engine:
         if plan.unplaceable:
             return None
         snapshot = self.snapshot
-        totals = snapshot.cached(plan.row_total)
+        # A pod of a new size has no use for the cache: no other pod has had its column, and it may be the only one.
+        totals = plan.row_total.all(snapshot) if plan.is_resized else snapshot.cached(plan.row_total)
         self._relative.clear()
-        if (wide := wide_totals(plan, totals, snapshot, self._relative)) is None:
-            index = self.round_robin.peek_cached(plan.row_total, totals)
+        if (wide := wide_totals(plan, totals, snapshot, self._relative)) is not None or plan.is_resized:
+            index = self.round_robin.peek(totals if wide is None else wide)
         else:
-            index = self.round_robin.peek(wide)
+            index = self.round_robin.peek_cached(plan.row_total, totals)
         if index is None:
             return None
-        for score in plan.fallible:
+        for score in plan.wide.fallible_scores:
             score.confirm(snapshot.row_at(index), snapshot)
         return snapshot.rows[index]
 

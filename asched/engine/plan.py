@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from asched.plugins.fused_resources import Scores, apply_fused
 from asched.snapshot.columns import Column, Mask, Reads
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
+
+_PODS = Reads.PODS  # An enum's member is slow to look up.
 
 
 class Total(Rule, frozen=True):
@@ -90,7 +92,7 @@ class Filters:
                     if (first := plugin.narrow(pod)) is not None:
                         self._given.append((plugin, (first,)))
                 for plugin in profile.filters:
-                    if (checks := plugin.checks(pod, snapshot)) or plugin.reads_requests:
+                    if checks := plugin.checks(pod, snapshot):
                         self._given.append((plugin, checks))
         except UnplaceableError as error:
             self.unplaceable = plugin, error.with_traceback(None)
@@ -130,48 +132,55 @@ class Filters:
         return assigned
 
 
+class Wide(NamedTuple):
+    """The rules of a plan that look beyond one row."""
+
+    checks: list[Check]
+    scores: list[tuple[Score, int]]
+    relative_scores: list[tuple[RelativeScore, int]]
+    fallible_scores: list[FallibleScore]
+
+
 class Plan(Filters):
     """The scores as well, with all rules sorted by what they read."""
 
-    __slots__ = (
-        "_asked",
-        "failed",
-        "fallible",
-        "ratings",
-        "relative_scores",
-        "row_total",
-        "wide_checks",
-        "wide_scores",
-    )
+    __slots__ = ("failed", "is_resized", "ratings", "row_total", "wide")
 
     def __init__(self, pod: Pod, profile: Profile, snapshot: Snapshot, like: Self | None = None) -> None:
         super().__init__(pod, profile, snapshot, like)
-        self._asked: list[tuple[FrameworkPlugin, Score | RelativeScore | None, int]]
-        if like:
-            self._asked = [
-                (plugin, plugin.score(pod, snapshot) if plugin.reads_requests else rating, weight)
-                for plugin, rating, weight in like._asked
-            ]
-        else:
-            self._asked = [(plugin, plugin.score(pod, snapshot), weight) for plugin, weight in profile.scorers]
-        self.ratings: list[tuple[FrameworkPlugin, Score | RelativeScore, int]] = []
-        self.relative_scores: list[tuple[RelativeScore, int]] = []
-        self.fallible: list[FallibleScore] = []
+        self.is_resized = like is not None
         self.failed: tuple[tuple[int, bool], Failure] | None = None
         """The last failure, after the snapshot's version then and whether the pod was allowed to preempt."""
+        self.ratings: list[tuple[FrameworkPlugin, Score | RelativeScore, int]] = []
+        if like:
+            self._resize(like, pod, snapshot)
+            return
+        relative: list[tuple[RelativeScore, int]] = []
         checks: tuple[list[Check], ...] = ([], [], [])  # Indexed by `Reads`.
         scores: tuple[list[tuple[Score, int]], ...] = ([], [], [])
         for check in self.checks:
             checks[check.reads].append(check)
-        for plugin, rating, weight in self._asked:
-            if rating is not None:
+        for plugin, weight in profile.scorers:
+            if (rating := plugin.score(pod, snapshot)) is not None:
                 self.ratings.append((plugin, rating, weight))
                 if isinstance(rating, RelativeScore):
-                    self.relative_scores.append((rating, weight))
+                    relative.append((rating, weight))
                 elif type(rating) is not Uniform:  # It would raise every total alike.
                     scores[rating.reads].append((rating, weight))
-                    if isinstance(rating, FallibleScore):
-                        self.fallible.append(rating)
-        (node_checks, pod_checks, self.wide_checks), (node_scores, pod_scores, self.wide_scores) = checks, scores
+        (node_checks, pod_checks, wide_checks), (node_scores, pod_scores, wide_scores) = checks, scores
+        fallible = [rating for _, rating, _ in self.ratings if isinstance(rating, FallibleScore)]
+        self.wide = Wide(wide_checks, wide_scores, relative, fallible)
         of_node = NodeTotal(tuple(node_checks), tuple(node_scores))
         self.row_total = RowTotal(tuple(pod_checks), tuple(pod_scores), of_node)
+
+    def _resize(self, like: Self, pod: Pod, snapshot: Snapshot) -> None:
+        """Only rules that read the node's pods may depend on a pod's size, so all other parts are shared."""
+        scores = []
+        for plugin, rating, weight in like.ratings:
+            rating = (plugin.score(pod, snapshot) if plugin.reads_requests else None) or rating
+            self.ratings.append((plugin, rating, weight))
+            if isinstance(rating, Score) and rating.reads is _PODS:
+                scores.append((rating, weight))
+        self.wide = like.wide
+        checks = [check for check in self.checks if check.reads is _PODS]
+        self.row_total = RowTotal(tuple(checks), tuple(scores), like.row_total.of_node)

@@ -30,9 +30,11 @@ class Planner(Generic[T]):
         if pod.claims or pod.node:  # These are not in its shape.
             return self._kind(pod, self._profiles[shape.spec.scheduler_name], snapshot)
         if (made := cached.get(shape)) is None:
-            like = self._last[1] if self._last and shape.differs_only_in_size(self._last[0]) else None
-            made = self._kind(pod, self._profiles[shape.spec.scheduler_name], snapshot, like)
-            self._last = None if made.unplaceable else (shape, made)
+            is_new_size = self._last and shape not in cached and shape.differs_only_in_size(self._last[0])
+            like = self._last[1] if self._last and is_new_size else None
+            profile = self._profiles[shape.spec.scheduler_name]
+            made = self._kind(pod, profile, snapshot, like)
+            self._last = None if made.unplaceable or profile.has_opaque_plugins else (shape, made)
             # Only a shape's second pod caches it: keeping one-off plans costs more than making them.
             cached[shape] = made if shape in cached else None
         return made

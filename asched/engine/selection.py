@@ -21,16 +21,16 @@ def wide_totals(plan: Plan, row_totals: Column, snapshot: Snapshot, relative: di
     `relative` receives each relative score's weighted column, by the score's `id`.
     """
     feasible: Mask | None = None
-    for check in plan.wide_checks:
+    for check in plan.wide.checks:
         if (passes := check.all(snapshot)) is not None:
             feasible = passes if feasible is None else feasible & passes
-    relative_scores = [each for each in plan.relative_scores if each[0].applies(snapshot)]
-    if feasible is None and not (relative_scores or plan.wide_scores or snapshot.held):
+    relative_scores = [each for each in plan.wide.relative_scores if each[0].applies(snapshot)]
+    if feasible is None and not (relative_scores or plan.wide.scores or snapshot.held):
         return None
     feasible = row_totals > REFUSED if feasible is None else feasible & (row_totals > REFUSED)
     refuse_held_room(plan, feasible, snapshot)
     totals = np.where(feasible, row_totals, REFUSED)
-    for score, weight in plan.wide_scores:
+    for score, weight in plan.wide.scores:
         if (column := score.all(snapshot)) is not None:
             totals += np.where(feasible, column * weight, 0)
     for rating, weight in relative_scores:

@@ -45,7 +45,12 @@ class FrameworkPlugin:
     gives_every_reason: ClassVar[bool] = False
     """A node reports all of this plugin's checks that fail, and not just the first."""
     reads_requests: ClassVar[bool] = False
-    """Whether its rules depend on the amounts that a pod requests. If not, pods that differ only in size share them."""
+    """Whether the amounts that a pod requests fill in its rules, which must then read the node's pods.
+
+    Pods that differ only in size share the rules of all other plugins.
+    """
+    is_opaque: ClassVar[bool] = False
+    """Whether it may make anything of those amounts, as a user's plugin may. Then no rules are shared."""
 
     def __init__(self, args: Args) -> None:
         pass

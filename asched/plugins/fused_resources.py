@@ -5,6 +5,7 @@ plugins' own.
 """
 
 from collections.abc import Sequence
+from math import inf
 
 import numpy as np
 
@@ -28,10 +29,13 @@ def _totals(
     fit_weight: float, most: bool, fit_cpu: float, cpu_weight: float, fit_memory: float, memory_weight: float,
     balance_weight: float, balance_cpu: float, balance_memory: float,
 ) -> None:  # fmt: skip
+    halves = (
+        cpu_weight + memory_weight == 2
+    )  # As by default. Divisions are most of the cost, and this saves one of five.
     for i in range(len(start)):
         fit = np.floor(percentage(cpu[i], estimated_cpu[i], fit_cpu, most)) * cpu_weight
         fit += np.floor(percentage(memory[i], estimated_memory[i], fit_memory, most)) * memory_weight
-        fit = np.floor(fit / (cpu_weight + memory_weight))
+        fit = np.floor(fit * 0.5 if halves else fit / (cpu_weight + memory_weight))
         cpu_used = used_fraction(cpu[i], free_cpu[i], balance_cpu)
         balance = np.floor(balance_of_two(cpu_used, used_fraction(memory[i], free_memory[i], balance_memory)))
         # `&` stands for `and`: without branches, the compiler takes several rows at once.
@@ -49,10 +53,10 @@ def apply_fused(
     """A copy of the totals `start` with those rules applied that the loop knows, and the rules that are left."""
     if not (_TOTALS.run and snapshot.everywhere(CPU) and snapshot.everywhere(MEMORY)):
         return start.copy(), checks, scores
-    least = {PODS: -np.inf, CPU: -np.inf, MEMORY: -np.inf}
+    least = {PODS: -inf, CPU: -inf, MEMORY: -inf}
     other_checks = []
     for check in checks:
-        if type(check) is HasRoom and least.get(check.resource) == -np.inf and check.amount < EXACT_FLOATS:
+        if type(check) is HasRoom and least.get(check.resource) == -inf and check.amount < EXACT_FLOATS:
             least[check.resource] = float(check.amount)
         else:
             other_checks.append(check)
