@@ -29,9 +29,8 @@ def _totals(
     fit_weight: float, most: bool, fit_cpu: float, cpu_weight: float, fit_memory: float, memory_weight: float,
     balance_weight: float, balance_cpu: float, balance_memory: float,
 ) -> None:  # fmt: skip
-    halves = (
-        cpu_weight + memory_weight == 2
-    )  # As by default. Divisions are most of the cost, and this saves one of five.
+    # Divisions are most of the cost, and the default weights can do without one of the five.
+    halves = cpu_weight + memory_weight == 2
     for i in range(len(start)):
         fit = np.floor(percentage(cpu[i], estimated_cpu[i], fit_cpu, most)) * cpu_weight
         fit += np.floor(percentage(memory[i], estimated_memory[i], fit_memory, most)) * memory_weight
