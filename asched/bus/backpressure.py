@@ -1,7 +1,7 @@
 """Back-pressure: while too many pods are pending, the pod inbox acknowledges no more of them.
 
 Closing takes the public subject away from the stream, so the refusal is immediate and nothing acknowledged is touched.
-What brings no pending pod, a delete above all, is passed in by a side door: it is how room comes back.
+What brings no pending pod, a delete above all, is relayed to a second subject: it is how room comes back.
 """
 
 import logging
@@ -22,10 +22,11 @@ from asched.bus.store import Store
 from asched.objects.parse import parse_message
 from asched.objects.pod import Pod
 
-logger = logging.getLogger("asched.door")
+logger = logging.getLogger("asched.backpressure")
 
 REOPEN_AT = 0.9
-_CHECK_INTERVAL_S, _VERIFY_INTERVAL_S = 0.25, 2
+_CHECK_INTERVAL_S = 0.25
+_VERIFY_INTERVAL_S = 2
 _WAITING_BYTES = 64 << 20
 # JetStream's own answer for a full stream, so that any client understands it.
 _FULL = json.encode({"error": {"code": 503, "err_code": 10077, "description": "too many pods are pending"}})
@@ -39,9 +40,12 @@ class Backpressure:
     def __init__(self, store: Store, load: Callable[[], float]) -> None:
         """`load` is 1 at the limit."""
         self.closed = False
-        self._store, self._load = store, load
+        self._store = store
+        self._load = load
         self._verify_at = 0.0
-        self._knocks, self._waiting_bytes, self._knocked = deque[Msg](), 0, Signal()
+        self._waiting = deque[Msg]()
+        self._waiting_bytes = 0
+        self._arrived = Signal()
 
     async def run(self) -> None:
         await self._set(closed=self._load() >= 1)
@@ -51,10 +55,10 @@ class Backpressure:
                 await self._verify()
             await self._set(closed=True)
             logger.warning("Refusing new pods: too many are pending")
-            subscription = await self._store.connection.subscribe(self._store.names.pods, self._knock)
+            subscription = await self._store.connection.subscribe(self._store.names.pods, self._receive)
             try:
                 while self._load() >= REOPEN_AT:
-                    await self._knocked.wait(clock() + _CHECK_INTERVAL_S)
+                    await self._arrived.wait(clock() + _CHECK_INTERVAL_S)
                     await self._answer()
                     await self._verify()
             finally:
@@ -63,16 +67,17 @@ class Backpressure:
             await self._set(closed=False)
             logger.info("Accepting new pods again")
 
-    def _knock(self, message: Msg) -> None:
+    def _receive(self, message: Msg) -> None:
         if self._waiting_bytes < _WAITING_BYTES:  # Past that, the sender gets no answer, which is no promise either.
-            self._knocks.append(message)
+            self._waiting.append(message)
             self._waiting_bytes += len(message.data)
-            self._knocked.set()
+            self._arrived.set()
 
     async def _answer(self) -> None:
-        connection, breather = self._store.connection, Breather()
-        for _ in range(len(self._knocks)):  # Only these, or a flood of them would keep the door from opening.
-            message = self._knocks.popleft()
+        connection = self._store.connection
+        breather = Breather()
+        for _ in range(len(self._waiting)):  # Only these, or a flood of them would keep the inbox closed.
+            message = self._waiting.popleft()
             self._waiting_bytes -= len(message.data)
             with suppress(UnavailableError, ValueError):
                 answer = _FULL
@@ -86,7 +91,7 @@ class Backpressure:
             await breather.breathe()
 
     async def _verify(self) -> None:
-        """Nothing fences a queue that has lost its lease, so it may have moved the door."""
+        """Nothing fences a queue that has lost its lease, so it may have closed or opened the inbox."""
         if clock() >= self._verify_at:
             await self._set(closed=self.closed)
 
@@ -96,4 +101,5 @@ class Backpressure:
         inbox = await retrying(partial(info, connection, names.pod_inbox))
         if inbox.subjects != subjects:
             await retrying(partial(update, connection, Stream(names.pod_inbox, subjects, inbox.max_bytes)))
-        self.closed, self._verify_at = closed, clock() + _VERIFY_INTERVAL_S
+        self.closed = closed
+        self._verify_at = clock() + _VERIFY_INTERVAL_S

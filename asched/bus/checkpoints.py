@@ -31,7 +31,8 @@ T = TypeVar("T")
 
 KEPT = 2
 """So that a damaged one has a predecessor to fall back on."""
-_RUN_BYTES, _PAIRS_PER_RUN = 192 << 10, 1024
+_RUN_BYTES = 192 << 10
+_PAIRS_PER_RUN = 1024
 
 
 class _Run(Value, frozen=True):
@@ -40,14 +41,17 @@ class _Run(Value, frozen=True):
     departed: list[tuple[str, float]]
 
 
-_HEAD, _RUN = Format(Head, "a checkpoint"), Format(_Run, "a checkpoint")
+_HEAD = Format(Head, "a checkpoint")
+_RUN = Format(_Run, "a checkpoint")
 
 
 class Checkpoint:
     """Taking one is quick. Saving it takes a while, and the state may go on meanwhile."""
 
     def __init__(self, state: State) -> None:
-        self.head, self._objects, self._departed = state.head(), state.objects(), state.lifecycle.departed.copy()
+        self.head = state.head()
+        self._objects = state.objects()
+        self._departed = state.lifecycle.departed.copy()
         self.size_bytes = 0
         """Before compression. Known once it is saved."""
 
@@ -59,7 +63,8 @@ class Checkpoint:
         for name in names[:-KEPT]:
             await store.checkpoints.delete(name)
         if len(names) >= KEPT:
-            log, keep = store.names.log_stream, [store.names.log + writer for writer in WRITERS]
+            log = store.names.log_stream
+            keep = [store.names.log + writer for writer in WRITERS]
             await trim(store.connection, log, int(names[-KEPT]), store.names.everything, keep=keep)
 
     def chunks(self) -> Iterator[bytes]:

@@ -66,7 +66,9 @@ class Follower:
 
     async def cursors_hold(self) -> bool:
         """False while an inbox has lost its tail and its writer has yet to go back. Then a cursor covers too much."""
-        connection, names, state = self._store.connection, self._store.names, self.state
+        connection = self._store.connection
+        names = self._store.names
+        state = self.state
         if (reconnects := connection.reconnects) != self._inboxes_checked_at:
             for writer, stream in (INTAKE, names.pod_inbox), (NODES, names.node_inbox):
                 inbox = state.inboxes[writer]
@@ -85,7 +87,8 @@ class Follower:
     async def run(self) -> None:
         """Raises GapError if LOG was trimmed past the state, and RewoundError if it has lost part of it."""
         anchor = self.state.position, self.state.stamp
-        connection, stream = self._store.connection, self._store.names.log_stream
+        connection = self._store.connection
+        stream = self._store.names.log_stream
         async with Reader(connection, stream, self.state.position, batch=_BATCH, anchor=anchor) as reader:
             while True:
                 messages = await reader.read()

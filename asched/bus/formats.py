@@ -30,7 +30,8 @@ def encode(value: object) -> bytes:
 
 class Format(Generic[T]):
     def __init__(self, schema: type[T], what: str) -> None:
-        self._decode, self._what = msgpack.Decoder(schema, dec_hook=load_shape).decode, what
+        self._decode = msgpack.Decoder(schema, dec_hook=load_shape).decode
+        self._what = what
 
     def decode(self, data: bytes) -> T:
         if not data.startswith(MARK) or len(data) < len(_HEAD):

@@ -48,8 +48,12 @@ class Inbox:
 
     def __init__(self, store: Store, stream: str, writer: Writer, gather_s: float) -> None:
         """An entry costs every service a round of work, so a trickle is gathered. The first message never waits."""
-        self._store, self._stream, self._writer, self._gather_s = store, stream, writer, gather_s
-        self._wanted, self._hurried = 0, Signal()
+        self._store = store
+        self._stream = stream
+        self._writer = writer
+        self._gather_s = gather_s
+        self._wanted = 0
+        self._hurried = Signal()
         self._records: list[Raw] = []
         self._rejections = Rejections(store, writer)
         self._size_bytes = 0
@@ -103,7 +107,8 @@ class Inbox:
 
     async def _last_read_survivor(self) -> tuple[int, int]:
         """The sequence and stamp of the last message that LOG covers and the inbox has not lost."""
-        connection, last = self._store.connection, self._writer.last
+        connection = self._store.connection
+        last = self._writer.last
         kept = await info(connection, self._stream)
         if not kept.messages:
             return min(kept.last, last.cursor), 0
@@ -135,7 +140,8 @@ class Inbox:
                     await self._flush(writer.last.cursor, writer.last.skip, writer.last.stamp)
 
     async def _take(self, messages: list[Message]) -> None:
-        skip, breather = self._writer.last.skip, Breather()
+        skip = self._writer.last.skip
+        breather = Breather()
         for message in messages:
             if len(message.data) > _THREAD_BYTES:
                 items = await anyio.to_thread.run_sync(self._parsed, message)
@@ -184,7 +190,8 @@ class Inbox:
                 return
             cause = f"what placement reads of it has {len(packed)} bytes; the limit is {limits.OBJECT_BYTES}"
             item = Refusal(InvalidError("", cause), _identity(item))
-        field, cause = item.error.field[: limits.TEXT], item.error.cause
+        field = item.error.field[: limits.TEXT]
+        cause = item.error.cause
         names = self._store.names
         subject = names.pods if message.subject == names.pods_bypass else message.subject
         self._rejections.add(Rejection(subject, message.sequence, index, Reference(**item.object), field, cause))
@@ -216,7 +223,8 @@ class Inbox:
 
     async def _trim(self) -> tuple[int, int]:
         """The last message covered stays, for its stamp."""
-        connection, anchor = self._store.connection, self._anchor
+        connection = self._store.connection
+        anchor = self._anchor
         await check_reaches(connection, self._stream, *anchor)
         await self._writer.confirm()
         await trim(connection, self._stream, anchor[0], self._store.names.everything)

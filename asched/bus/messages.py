@@ -12,7 +12,8 @@ from asched.state.outputs import Decision, Notice
 
 VOLUMES_ANNOTATION = "asched.io/volumes"
 """On a Binding: a JSON object of the claims that waited for this pod, each with its volume or "" to provision one."""
-REASON_ANNOTATION, NOMINATED_ANNOTATION = "asched.io/reason", "asched.io/nominated-node"
+REASON_ANNOTATION = "asched.io/reason"
+NOMINATED_ANNOTATION = "asched.io/nominated-node"
 """On a FailedScheduling event."""
 
 OWNER_HEADER = "Asched-Owner"
@@ -83,7 +84,7 @@ class Reference(Message, frozen=True, omit_defaults=True):
 
 
 class Event(Output, frozen=True, tag_field="kind", tag=True):
-    """A step in a pod's life."""
+    """A step in a pod's lifecycle."""
 
     involved_object: Reference
     reason: str

@@ -11,7 +11,12 @@ from asched.objects.reports import SEQUENCE_ANNOTATION
 
 T = TypeVar("T")
 
-PODS, NODES, NODE, OBJECTS, STATUS, EXPLAIN = "pods", "nodes", "node.", "objects", "status", "explain"
+PODS = "pods"
+NODES = "nodes"
+NODE = "node."
+OBJECTS = "objects"
+STATUS = "status"
+EXPLAIN = "explain"
 """What follows `Names.query` in a subject."""
 QUEUED = "Queued"
 """The reason of a pending pod that has not been tried yet."""

@@ -31,7 +31,8 @@ class Rejections:
         self._unstored.append(encode(rejection))
 
     async def store(self) -> None:
-        connection, subject = self._store.connection, self._store.names.rejected
+        connection = self._store.connection
+        subject = self._store.names.rejected
         while self._unstored:
             await self.repair()
             outcomes = await connection.store_many([(subject, each) for each in self._unstored])
@@ -47,7 +48,8 @@ class Rejections:
 
     async def repair(self) -> None:
         """Lost rejections cannot be made again. Their positions stay unused, so that followers get an error."""
-        connection, stream = self._store.connection, self._store.names.rejected_stream
+        connection = self._store.connection
+        stream = self._store.names.rejected_stream
         while (reconnects := connection.reconnects) != self._checked_reconnects:
             used = max([self.position, *(entry.rejected for entry in await self._writer.last_entries())])
             try:

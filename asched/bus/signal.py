@@ -4,7 +4,8 @@ import asyncio
 from math import inf
 from time import monotonic
 
-_BUSY_S, _BREATH_S = 0.05, 0.003
+_BUSY_S = 0.05
+_BREATH_S = 0.003
 
 
 def clock() -> float:

@@ -21,7 +21,9 @@ class Storage(Struct, frozen=True):
 
 class Store:
     def __init__(self, connection: Connection, names: Names, storage: Storage) -> None:
-        self.connection, self.names, self._storage = connection, names, storage
+        self.connection = connection
+        self.names = names
+        self._storage = storage
         self.leases = Leases(connection, names.lease_bucket, replicas=storage.replicas)
         self.checkpoints = Blobs(connection, names.checkpoint_bucket, replicas=storage.replicas)
 

@@ -110,7 +110,8 @@ class Writer:
 
     async def _last_entry(self, end: Message | None) -> Entry | None:
         """`end` is the subject's last message, which a stranger may have published."""
-        message, store = end, self._store
+        message = end
+        store = self._store
         while end and message and not (message.subject == end.subject and message.data.startswith(MARK)):
             message = await retrying(
                 partial(message_at, store.connection, store.names.log_stream, message.sequence - 1)

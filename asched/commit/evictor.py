@@ -24,7 +24,9 @@ _UNREACHABLE = Taint(UNREACHABLE, NO_EXECUTE)
 class Evictor:
     def __init__(self, state: State, snapshot: Snapshot, down_toleration_s: float, now: float) -> None:
         """`down_toleration_s` is for pods that say nothing of nodes that are not ready or unreachable."""
-        self._state, self._snapshot, self._down_toleration_s = state, snapshot, down_toleration_s
+        self._state = state
+        self._snapshot = snapshot
+        self._down_toleration_s = down_toleration_s
         self._tainted_at: dict[str, dict[Taint, float]] = {}
         self._came_at: dict[str, dict[str, float]] = {}
         """By tainted node: when the pods came that were not there before."""
@@ -79,13 +81,15 @@ class Evictor:
         return list(records.values())
 
     def _follow_node(self, name: str, old: Object | None, new: Object | None, now: float) -> None:
-        before, came_at = self._tainted_at.pop(name, {}), self._came_at.pop(name, {})
+        before = self._tainted_at.pop(name, {})
+        came_at = self._came_at.pop(name, {})
         if isinstance(new, Node):
             taints = [taint for taint in new.all_taints if taint.effect == NO_EXECUTE]
         else:
             taints = [_UNREACHABLE] if name in self._state.deleted_nodes else []
         if taints:
-            self._tainted_at[name], self._came_at[name] = {taint: before.get(taint, now) for taint in taints}, came_at
+            self._tainted_at[name] = {taint: before.get(taint, now) for taint in taints}
+            self._came_at[name] = came_at
             as_silent = isinstance(old, Node) and isinstance(new, Node) and old.silent == new.silent
             if not (as_silent and self._tainted_at[name] == before) and (row := self._snapshot.row_named.get(name)):
                 for key in sorted(row.pods):

@@ -13,11 +13,13 @@ class Heartbeats:
     """Silence counts only while we are listening, so an outage of ours loses no node."""
 
     def __init__(self, state: State, grace_s: float, now: float) -> None:
-        self._state, self._grace_s = state, grace_s
+        self._state = state
+        self._grace_s = grace_s
         self._heard = OrderedDict((node, now) for node, silent in state.heartbeats.items() if not silent)
         self._silent = {node for node, silent in state.heartbeats.items() if silent}
         self._returned: dict[str, None] = {}
-        self._listening_since, self._confirmed_at = now, -inf
+        self._listening_since = now
+        self._confirmed_at = -inf
 
     def heard(self, node: str, now: float) -> None:
         if node in self._state.nodes:

@@ -27,7 +27,8 @@ class Watchdog:
 
     def tick(self) -> list[WorkerHeartbeat | Proposal]:
         """Call it every `TICK_S` from another thread, and send what it returns."""
-        worker, attempt = self._worker, self._worker.attempting
+        worker = self._worker
+        attempt = self._worker.attempting
         self._ticks = self._ticks + 1 if attempt is self._watched else 0
         self._watched = attempt
         if attempt is None or not self._ticks:

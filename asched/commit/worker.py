@@ -28,7 +28,8 @@ from asched.state.records import (
 from asched.state.state import State
 
 # A proposal ends with the step that takes it past the first, so with the second it still fits a message.
-_PROPOSAL_BYTES, _STEP_BYTES = 256 << 10, 256 << 10
+_PROPOSAL_BYTES = 256 << 10
+_STEP_BYTES = 256 << 10
 _BIND_OVERHEAD_BYTES = 16
 _TOO_LARGE = Failure(SCHEDULER_ERROR, "its victims or volumes are too many for one message")
 

@@ -23,7 +23,8 @@ from asched.objects.parse.plugin_inputs import PluginInputs, union
 from asched.plugin.adapter import Adapter
 from asched.plugins.builtin import DefaultPreemption, SchedulingGates
 
-_DEFAULT_QPS, _DEFAULT_BURST = 50.0, 100
+_DEFAULT_QPS = 50.0
+_DEFAULT_BURST = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +69,8 @@ def load_configuration(source: Mapping[str, Any] | None = None) -> Configuration
     if faults.errors:
         raise ConfigurationError(faults.errors)
     if DEFAULT_NAME in profiles and ALIAS not in profiles:
-        profiles[ALIAS], effective[ALIAS] = profiles[DEFAULT_NAME], effective[DEFAULT_NAME]
+        profiles[ALIAS] = profiles[DEFAULT_NAME]
+        effective[ALIAS] = effective[DEFAULT_NAME]
     connection = schema.client_connection
     return Configuration(
         profiles=profiles,

@@ -49,7 +49,8 @@ class Faults:
         return _UNREADABLE
 
     def _read(self, value: object, kind: Any, field: str) -> Any:
-        origin, inner = get_origin(kind), get_args(kind)
+        origin = get_origin(kind)
+        inner = get_args(kind)
         if origin in (Union, UnionType) and inner[1:] == (NoneType,) and value is not None:
             return self._read(value, inner[0], field)
         if origin is None and isinstance(kind, type) and issubclass(kind, Struct):

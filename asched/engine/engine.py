@@ -104,7 +104,8 @@ class Engine:
         """For a pod that is taken out of the snapshot. It moves the round robin on, and changes nothing else."""
         if failure := self.obstacle(pod):
             return Fail(pod.key, pod.uid, failure)
-        plan, snapshot = self.plan(pod), self.snapshot
+        plan = self.plan(pod)
+        snapshot = self.snapshot
         if plan.failed and plan.failed[0] == (snapshot.version, may_preempt) and not pod.nominated:
             return Fail(pod.key, pod.uid, plan.failed[1])
         row = snapshot.live_row(pod.nominated) if pod.nominated and not plan.unplaceable else None
@@ -139,7 +140,8 @@ class Engine:
 
     def diagnose(self, pod: Pod, plan: Plan, *, may_preempt: bool = True) -> Diagnosis:
         """For a pod that fits nowhere. It changes nothing."""
-        snapshot, spec = self.snapshot, pod.shape.spec
+        snapshot = self.snapshot
+        spec = pod.shape.spec
         count = snapshot.node_count
         if not count:
             return Diagnosis(Failure(UNSCHEDULABLE, "no nodes available to schedule pods"))

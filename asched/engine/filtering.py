@@ -68,7 +68,8 @@ def refuse_held_room(filters: Filters, feasible: Mask, snapshot: Snapshot) -> li
 
 def refusals(filters: Filters, snapshot: Snapshot) -> tuple[list[Refusal], Mask]:
     """Every check that is some node's reason, and the feasible rows."""
-    found, feasible = [], snapshot.live.copy()
+    found = []
+    feasible = snapshot.live.copy()
     for plugin, checks in filters.stages:
         undecided = feasible.copy()
         for check in checks:

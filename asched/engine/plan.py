@@ -167,7 +167,8 @@ class Plan(Filters):
                     relative.append((rating, weight))
                 elif type(rating) is not Uniform:  # It would raise every total alike.
                     scores[rating.reads].append((rating, weight))
-        (node_checks, pod_checks, wide_checks), (node_scores, pod_scores, wide_scores) = checks, scores
+        (node_checks, pod_checks, wide_checks) = checks
+        (node_scores, pod_scores, wide_scores) = scores
         fallible = [rating for _, rating, _ in self.ratings if isinstance(rating, FallibleScore)]
         self.wide = Wide(wide_checks, wide_scores, relative, fallible)
         of_node = NodeTotal(tuple(node_checks), tuple(node_scores))

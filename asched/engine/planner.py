@@ -22,7 +22,9 @@ class Planner(Generic[T]):
 
     def plan(self, pod: Pod) -> T:
         """For a pod with no obstacle."""
-        shape, snapshot, cached = pod.shape, self._snapshot, self._cached
+        shape = pod.shape
+        snapshot = self._snapshot
+        cached = self._cached
         if self._epoch != snapshot.epoch or len(cached) > _MAX_CACHED:
             cached.clear()
             self._last = None

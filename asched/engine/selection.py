@@ -52,7 +52,9 @@ def _next_leader(totals: Column, order: Indexes, best: float, picks: int, worker
     turn = _turn(picks, worker_index, ties)
     place, step = -1, 1
     if 2 * turn > ties:  # From the nearer end, or a worker's speed would depend much on its index.
-        place, step, turn = len(order), -1, ties - 1 - turn
+        place = len(order)
+        step = -1
+        turn = ties - 1 - turn
     while turn >= 0:
         place += step
         turn -= totals[np.uintp(order[np.uintp(place)])] == best  # Unsigned indexes need no test for wrapping.
@@ -94,7 +96,8 @@ class RoundRobin:
         snapshot = self._snapshot
         changed, self._position = snapshot.changed_rows(self._position)
         if rule is not self._of or snapshot.epoch != self._epoch or changed is None or len(changed) > 8:
-            self._of, self._epoch = rule, snapshot.epoch
+            self._of = rule
+            self._epoch = snapshot.epoch
             del self._leaders[:]
             return self.peek(totals)
         if self._leaders:
@@ -108,9 +111,11 @@ class RoundRobin:
         return order.item(self._leaders[self._turn(len(self._leaders))])
 
     def _patch(self, changed: list[int], totals: Column) -> None:
-        leaders, positions = self._leaders, self._snapshot.name_positions()
+        leaders = self._leaders
+        positions = self._snapshot.name_positions()
         for index in changed:
-            total, position = totals.item(index), positions[index]
+            total = totals.item(index)
+            position = positions[index]
             if total > self._best:
                 del leaders[:]
                 return

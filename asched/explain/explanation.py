@@ -45,7 +45,9 @@ def explain(engine: Engine, pod: Pod) -> Explanation:
     """For a pod that the snapshot neither places nor nominates."""
     if failure := engine.obstacle(pod):
         return Explanation(reason=failure.reason, message=failure.message)
-    plan, snapshot, result = engine.plan(pod), engine.snapshot, Explanation()
+    plan = engine.plan(pod)
+    snapshot = engine.snapshot
+    result = Explanation()
     if plan.unplaceable:
         result.rejected = {row.name: [str(plan.unplaceable[1])] for row in rows_by_name(snapshot.live, snapshot)}
     else:
@@ -54,7 +56,8 @@ def explain(engine: Engine, pod: Pod) -> Explanation:
             for row in rows_by_name(refusal.rows, snapshot):
                 result.rejected.setdefault(row.name, []).append(refusal.check.reason)
         if best := engine.best_row(plan):
-            result.node, result.feasible = best.name, [row.name for row in rows_by_name(feasible, snapshot)]
+            result.node = best.name
+            result.feasible = [row.name for row in rows_by_name(feasible, snapshot)]
             result.scores = _scores(plan, feasible, snapshot)
             result.totals = {name: sum(each[name] for each in result.scores.values()) for name in result.feasible}
             for plugin, rating, _ in plan.ratings:
@@ -62,7 +65,8 @@ def explain(engine: Engine, pod: Pod) -> Explanation:
                     result.score_faults[plugin.name] = faults
             return result
     failure, result.preemption_message, candidate, _ = engine.diagnose(pod, plan)
-    result.reason, result.message = failure.reason, failure.message
+    result.reason = failure.reason
+    result.message = failure.message
     if candidate:
         result.preemption = Preemption(candidate.row.name, [victim.key for victim in candidate.victims])
     return result
@@ -74,7 +78,8 @@ def rows_by_name(mask: Mask, snapshot: Snapshot) -> list[Row]:
 
 
 def _scores(plan: Plan, feasible: Mask, snapshot: Snapshot) -> dict[str, dict[str, int]]:
-    rows, scores = rows_by_name(feasible, snapshot), {}
+    rows = rows_by_name(feasible, snapshot)
+    scores = {}
     for plugin, rating, weight in plan.ratings:
         if isinstance(rating, RelativeScore):
             column = rating.among(snapshot, feasible) if rating.applies(snapshot) else None

@@ -110,7 +110,8 @@ def report(engine: Engine, state: State, pod: Pod) -> Report:
     """
     known = state.pods.get(pod.key)
     pod = known if known is not None and _restates(pod, known) else admitted(pod, state.catalog)
-    snapshot, spec = engine.snapshot, pod.shape.spec
+    snapshot = engine.snapshot
+    spec = pod.shape.spec
     head = Report(pod.key, "Pending", spec.scheduler_name, pod.shape.priority, dict(spec.requests), snapshot.node_count)
     if pod.node or pod.finished:
         return _of_decided(head, pod)
@@ -132,8 +133,10 @@ def _restates(pod: Pod, known: Pod) -> bool:
 
 
 def _of_decided(result: Report, pod: Pod) -> Report:
-    result.verdict, result.node = "Finished" if pod.finished else "Bound", pod.node or None
-    result.reason, result.message = pod.phase if pod.finished else None, pod.message or None
+    result.verdict = "Finished" if pod.finished else "Bound"
+    result.node = pod.node or None
+    result.reason = pod.phase if pod.finished else None
+    result.message = pod.message or None
     if pod.rationale:
         recorded = rationale.read(pod.rationale)
         result.recorded = Recorded(recorded.ties, recorded.scores)
@@ -141,15 +144,20 @@ def _of_decided(result: Report, pod: Pod) -> Report:
 
 
 def _of_undecided(result: Report, pod: Pod, engine: Engine) -> Report:
-    found, snapshot = explain(engine, pod), engine.snapshot
-    result.reason, result.message, result.preemption_message = found.reason, found.message, found.preemption_message
+    found = explain(engine, pod)
+    snapshot = engine.snapshot
+    result.reason = found.reason
+    result.message = found.message
+    result.preemption_message = found.preemption_message
     if engine.obstacle(pod) or (plan := engine.plan(pod)).unplaceable:
         return result
     groups = (_group(refusal, plan, snapshot) for refusal in refusals(plan, snapshot)[0])
     result.refused = sorted(groups, key=lambda group: -len(group.nodes))
     if found.node:
-        result.verdict, result.node = "Fits", pod.nominated if pod.nominated in found.totals else found.node
-        result.plugins, result.feasible = list(found.scores), _ranked(found, result.node)
+        result.verdict = "Fits"
+        result.node = pod.nominated if pod.nominated in found.totals else found.node
+        result.plugins = list(found.scores)
+        result.feasible = _ranked(found, result.node)
         result.message = " ".join(_fault(*each) for each in found.score_faults.items()) or None
         return result
     result.near_misses = _near_misses(plan, snapshot)
@@ -179,7 +187,9 @@ def _nominees(rows: list[Row], plan: Plan, snapshot: Snapshot) -> list[str]:
 
 
 def _group(refusal: Refusal, plan: Plan, snapshot: Snapshot) -> Group:
-    plugin, check, rows = refusal.plugin, refusal.check, rows_by_name(refusal.rows, snapshot)
+    plugin = refusal.plugin
+    check = refusal.check
+    rows = rows_by_name(refusal.rows, snapshot)
     if check.one(rows[0], snapshot):
         finding = Finding("the room is held for pods that preempted there", _nominees(rows, plan, snapshot))
     else:

@@ -1,4 +1,4 @@
-"""Questions that several plugins' queueing hints ask of a change."""
+"""Tests of a change that several plugins share in their queueing hints."""
 
 from collections.abc import Callable
 

@@ -6,7 +6,8 @@ class InvalidError(ValueError):
 
     def __init__(self, field: str, cause: str) -> None:
         super().__init__(f"{field}: {cause}" if field else cause)
-        self.field, self.cause = field, cause
+        self.field = field
+        self.cause = cause
 
     def under(self, parent: str) -> "InvalidError":
         """The same error, seen from the enclosing object."""

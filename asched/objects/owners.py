@@ -2,7 +2,8 @@
 
 from asched.objects.pod import Pod
 
-DAEMON_SET, STATIC = "DaemonSet", "Node"
+DAEMON_SET = "DaemonSet"
+STATIC = "Node"
 """The kinds of their owners."""
 
 

@@ -205,7 +205,10 @@ class Failure(Value, frozen=True):
     """Some node was refused for what other pods hold, so a pod that leaves could help."""
 
 
-UNSCHEDULABLE, GATED, MISSING_OBJECT, UNSUPPORTED = "Unschedulable", "Gated", "MissingObject", "Unsupported"
+UNSCHEDULABLE = "Unschedulable"
+GATED = "Gated"
+MISSING_OBJECT = "MissingObject"
+UNSUPPORTED = "Unsupported"
 SCHEDULER_ERROR = "SchedulerError"
 
 

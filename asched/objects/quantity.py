@@ -7,7 +7,10 @@ from asched.objects.errors import InvalidError, quote
 
 Quantity = str | int | float
 
-CPU, MEMORY, STORAGE, PODS = "cpu", "memory", "ephemeral-storage", "pods"
+CPU = "cpu"
+MEMORY = "memory"
+STORAGE = "ephemeral-storage"
+PODS = "pods"
 
 # Amounts saturate, as upstream's do. A node's saturate lower, so that a saturated request fits nowhere.
 MAX_REQUEST = 2**63 - 1

@@ -35,7 +35,8 @@ class Requirement(Value, frozen=True):
             return value is not None
         if operator == "DoesNotExist":
             return value is None
-        number, bound = as_integer(value or ""), as_integer(self.values[0])
+        number = as_integer(value or "")
+        bound = as_integer(self.values[0])
         if number is None or bound is None:
             return False
         return number > bound if operator == "Gt" else number < bound

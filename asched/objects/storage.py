@@ -4,9 +4,13 @@ from asched.objects.base import Object, Value
 from asched.objects.selectors import NodeSelector, Selector
 
 # In-tree volume plugins, and the CSI drivers that they were migrated to.
-EBS, GCE_PD = "kubernetes.io/aws-ebs", "kubernetes.io/gce-pd"
-AZURE_DISK, CINDER, PORTWORX = "kubernetes.io/azure-disk", "kubernetes.io/cinder", "kubernetes.io/portworx-volume"
-ISCSI, RBD = "kubernetes.io/iscsi", "kubernetes.io/rbd"
+EBS = "kubernetes.io/aws-ebs"
+GCE_PD = "kubernetes.io/gce-pd"
+AZURE_DISK = "kubernetes.io/azure-disk"
+CINDER = "kubernetes.io/cinder"
+PORTWORX = "kubernetes.io/portworx-volume"
+ISCSI = "kubernetes.io/iscsi"
+RBD = "kubernetes.io/rbd"
 MIGRATED = {
     EBS: "ebs.csi.aws.com",
     GCE_PD: "pd.csi.storage.gke.io",

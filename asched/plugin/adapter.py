@@ -42,12 +42,14 @@ class Adapter(FrameworkPlugin):
 
     def __init__(self, args: Args) -> None:
         plugin = self.adapts(args)
-        reads, reason = plugin.reads, plugin.reason or f"node(s) didn't pass {self.name}"
+        reads = plugin.reads
+        reason = plugin.reason or f"node(s) didn't pass {self.name}"
         if not isinstance(reads, Reads):
             raise TypeError("reads must be a Reads")
         if not isinstance(reason, str):
             raise TypeError("reason must be a string")
-        self._reads, self._reason = reads, reason[: limits.TEXT]
+        self._reads = reads
+        self._reason = reason[: limits.TEXT]
         self.plugin_inputs = PluginInputs(
             tuple(reads.pod_annotations), tuple(reads.node_annotations), tuple(reads.node_status)
         )
@@ -55,7 +57,8 @@ class Adapter(FrameworkPlugin):
         self.inputs = Inputs(self.name, self.plugin_inputs, reads.node_pods) if any(self.plugin_inputs) else None
         self._answers = {False: _reading(reads, Answers), True: _reading(reads, ArrayAnswers)}
         """By whether the plugin takes arrays."""
-        self._filter_rule, self._score_rule = _reading(reads, Filter), _reading(reads, Score)
+        self._filter_rule = _reading(reads, Filter)
+        self._score_rule = _reading(reads, Score)
         for method in methods_for("filter", self.adapts):
             self._filter = FilterAsker(plugin, method)
         for method in methods_for("score", self.adapts):

@@ -29,7 +29,9 @@ class Asker:
     _tolerance: ClassVar[int]
 
     def __init__(self, plugin: Plugin, method: str) -> None:
-        self.plugin, self._method, self._reads = plugin.name, method, plugin.reads
+        self.plugin = plugin.name
+        self._method = method
+        self._reads = plugin.reads
         self._call = getattr(plugin, method)
         self.over_arrays = method.endswith("_nodes")
         self.has_failed = False
@@ -113,7 +115,9 @@ class Asker:
 
 
 class FilterAsker(Asker):
-    _expected, _dtype_kinds, _tolerance = "True or False", "b", 0
+    _expected = "True or False"
+    _dtype_kinds = "b"
+    _tolerance = 0
 
     def _checked(self, answer: Any, node: str) -> bool:
         if not isinstance(answer, bool | np.bool_):
@@ -122,7 +126,8 @@ class FilterAsker(Asker):
 
 
 class ScoreAsker(Asker):
-    _expected, _dtype_kinds = f"a number from 0 to {MAX_SCORE}", "iuf"
+    _expected = f"a number from 0 to {MAX_SCORE}"
+    _dtype_kinds = "iuf"
     _tolerance = 1  # A last bit may differ with an array's length, and rounding down makes a point of it.
 
     def _checked(self, answer: Any, node: str) -> int:

@@ -86,7 +86,8 @@ class Filter(Check, frozen=True):
                     yield self._failing("other errors"), failed
                     break
                 by_error[error] = np.zeros(snapshot.width, np.bool_)
-            by_error[error][index], failed[index] = True, False
+            by_error[error][index] = True
+            failed[index] = False
         for error, alike in by_error.items():
             yield self._failing(error), alike
 

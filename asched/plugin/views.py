@@ -47,7 +47,9 @@ class _Declared(Mapping[str, T]):
     """Other plugins may have declared more, and this one must not come to depend on that."""
 
     def __init__(self, items: Iterable[tuple[str, Any]], reads: Reads, part: str, decode: Callable[[Any], T]) -> None:
-        self._part, self._declared, self._decode = part, getattr(reads, part), decode
+        self._part = part
+        self._declared = getattr(reads, part)
+        self._decode = decode
         self._items = {key: value for key, value in items if key in self._declared and value is not None}
 
     def __getitem__(self, key: str) -> T:
@@ -71,7 +73,8 @@ class Pod:
     __slots__ = ("_reads", "_shape")
 
     def __init__(self, shape: Shape, reads: Reads) -> None:
-        self._shape, self._reads = shape, reads
+        self._shape = shape
+        self._reads = reads
 
     def _if_declared(self, field: str) -> Shape:
         if field not in self._reads.pod_fields:
@@ -123,7 +126,8 @@ class Node:
     __slots__ = ("_reads", "_row")
 
     def __init__(self, row: Row, reads: Reads) -> None:
-        self._row, self._reads = row, reads
+        self._row = row
+        self._reads = reads
 
     @property
     def name(self) -> str:
@@ -224,7 +228,9 @@ class Nodes:
     __slots__ = ("_indexes", "_of", "_reads")
 
     def __init__(self, of: Row | Snapshot, reads: Reads, indexes: NDArray[np.intp] = _NO_ROWS) -> None:
-        self._of, self._reads, self._indexes = of, reads, indexes
+        self._of = of
+        self._reads = reads
+        self._indexes = indexes
 
     def __len__(self) -> int:
         return 1 if isinstance(self._of, Row) else len(self._indexes)

@@ -19,7 +19,8 @@ from asched.snapshot.row import ESTIMATED
 from asched.snapshot.snapshot import Snapshot
 
 Scores = Sequence[tuple[Score, int]]
-_ESTIMATED_CPU, _ESTIMATED_MEMORY = ESTIMATED[CPU], ESTIMATED[MEMORY]
+_ESTIMATED_CPU = ESTIMATED[CPU]
+_ESTIMATED_MEMORY = ESTIMATED[MEMORY]
 
 
 def _totals(

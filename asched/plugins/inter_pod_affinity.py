@@ -49,7 +49,8 @@ class HasCompany(Check, frozen=True):
 
     def all(self, snapshot: Snapshot) -> Mask:
         counts = [snapshot.pod_counter.count(query) for query in self.queries]
-        first, passes = self._is_first(counts), snapshot.live.copy()
+        first = self._is_first(counts)
+        passes = snapshot.live.copy()
         for query, each in zip(self.queries, counts, strict=True):
             topology = snapshot.topology(query.topology_key)
             passes &= topology.of_row > 0 if first else each.occupied(topology)

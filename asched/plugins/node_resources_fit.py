@@ -167,7 +167,9 @@ class CapacityRatio(Score, frozen=True):
         return int(total / weights + 0.5) if weights else 0
 
     def all(self, snapshot: Snapshot) -> Column:
-        curve, total, weights = np.array(self.curve, float), np.zeros(snapshot.width), np.zeros(snapshot.width)
+        curve = np.array(self.curve, float)
+        total = np.zeros(snapshot.width)
+        weights = np.zeros(snapshot.width)
         for resource, amount, weight in self.demands:
             percent = requested(resource, amount, snapshot) * MAX_SCORE / snapshot.cached(Divisor(resource))
             score = curve.take(percent.astype(np.intp), mode="clip") * holders(resource, snapshot)
@@ -252,12 +254,15 @@ class NodeResourcesFit(FrameworkPlugin):
 
     def __init__(self, args: FitArgs) -> None:
         strategy = args.scoring_strategy
-        self._args, self._most = args, strategy.type == "MostAllocated"
-        self._weights, self._curve = strategy.weights(), strategy.curve()
+        self._args = args
+        self._most = strategy.type == "MostAllocated"
+        self._weights = strategy.weights()
+        self._curve = strategy.curve()
 
     @classmethod
     def effective_args(cls, args: FitArgs) -> object:
-        strategy, ignored = args.scoring_strategy, (set(args.ignored_resources), set(args.ignored_resource_groups))
+        strategy = args.scoring_strategy
+        ignored = (set(args.ignored_resources), set(args.ignored_resource_groups))
         return ignored, strategy.type, strategy.weights(), strategy.curve()
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
@@ -290,7 +295,8 @@ class NodeResourcesFit(FrameworkPlugin):
         node = catalog.of(Node).get(left.node) if left else new
         if not isinstance(node, Node):
             return False
-        needs, has = self._needs(pod), node.status.allocatable
+        needs = self._needs(pod)
+        has = node.status.allocatable
         if any(has.get(need.resource, 0) < need.amount for need in needs):
             return False
         had = old.status.allocatable if isinstance(old, Node) else {}

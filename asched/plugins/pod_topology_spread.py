@@ -52,7 +52,8 @@ def _having(keys: Sequence[str], why: str = "") -> IsSelected:
 
 def _eligible(constraints: Sequence[Spread], shape: Shape, keys: Sequence[str]) -> list[Eligible]:
     """One for each constraint. Those with the same policies share it, since it may be as large as the pod."""
-    spec, having = shape.spec, _having(keys)
+    spec = shape.spec
+    having = _having(keys)
     policies = [(spread.honors_affinity, spread.honors_taints) for spread in constraints]
     made = {
         (affinity, taints): Eligible(
@@ -88,7 +89,8 @@ class WithinSkew(Check, frozen=True):
         return count <= self.room or count <= self.most(by_domain)
 
     def all(self, snapshot: Snapshot) -> Mask:
-        counts, topology = snapshot.pod_counter.count(self.query), snapshot.topology(self.query.topology_key)
+        counts = snapshot.pod_counter.count(self.query)
+        topology = snapshot.topology(self.query.topology_key)
         return topology.rows_in(counts.per_domain(topology) <= self.most(counts.by_domain))
 
     def _limit(self, snapshot: Snapshot) -> tuple[dict[str | None, int], int]:

@@ -19,7 +19,8 @@ class Lane:
     __slots__ = ("key", "lent", "listing", "pods", "priority", "worker")
 
     def __init__(self, key: bytes, priority: int) -> None:
-        self.key, self.priority = key, priority
+        self.key = key
+        self.priority = priority
         self.pods: list[tuple[int, str]] = []
         """A heap of arrivals and keys. Those no longer in `Active._ready` are skipped."""
         self.listing: _Listing | None = None
@@ -114,7 +115,8 @@ class Active:
             del self._lanes[lane.key]
 
     def _compact(self) -> None:
-        self._discarded, self._heads = 0, []
+        self._discarded = 0
+        self._heads = []
         for lane in list(self._lanes.values()):
             lane.pods = sorted(item for item in lane.pods if self._ready.get(item[1]) is item)
             if lane.pods:

@@ -12,7 +12,9 @@ from asched.objects.pod import UNSCHEDULABLE, Failure, Pod
 from asched.state.catalog import Catalog
 from asched.state.lifecycle import Change
 
-ARRIVAL, VACATED_NOMINATION, SPARED = "arrival", "vacated nomination", "spared"
+ARRIVAL = "arrival"
+VACATED_NOMINATION = "vacated nomination"
+SPARED = "spared"
 
 Topic = type[Object] | str
 """The kind of object that changed, or one of the three above. Any change by which a pod frees nothing is an arrival."""

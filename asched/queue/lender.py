@@ -14,7 +14,9 @@ SILENCE_S = 2.0
 LOAN_DEADLINE_S = 3.0
 MAX_OPEN = 3
 """One loan is being decided, one is with the binder, and one waits so that the worker never idles."""
-MIN_SIZE, FIRST_SIZE, MAX_SIZE = 4, 32, 512
+MIN_SIZE = 4
+FIRST_SIZE = 32
+MAX_SIZE = 512
 MIN_SHARED_SIZE = 16
 """However few the nodes, a loan may be this large until conflicts shrink it."""
 _SOLO_PER_CONFLICT = 16

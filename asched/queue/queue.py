@@ -122,7 +122,8 @@ class SchedulingQueue:
         for step in outcome.steps:
             if isinstance(step, Bind) or not self._is_waiting(step):
                 continue
-            pod, failure = self._state.pods[step.key], step.failure
+            pod = self._state.pods[step.key]
+            failure = step.failure
             if isinstance(step, Preempt):  # Its next attempt looks at one node.
                 self._too_slow.pop(step.key, None)
             trusted = flight is not None and step.key in flight.pods and not flight.doubtful

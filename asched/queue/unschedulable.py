@@ -12,7 +12,9 @@ from asched.state.catalog import Catalog
 
 # Pods that have waited their time go back in slices, so that they never hold up new pods for long.
 # Equal pods go together, since they cost one attempt.
-_SLICE_PODS, _SLICE_GROUPS, _SLICE_INTERVAL_S = 24, 3, 0.025
+_SLICE_PODS = 24
+_SLICE_GROUPS = 3
+_SLICE_INTERVAL_S = 0.025
 # Past this rate, asking costs more than the needless attempts that it saves.
 _HINTS_PER_S = 200_000
 
@@ -21,13 +23,15 @@ class _Group:
     __slots__ = ("interest", "key", "pods")
 
     def __init__(self, key: tuple[object, ...], interest: Interest) -> None:
-        self.key, self.interest = key, interest
+        self.key = key
+        self.interest = interest
         self.pods: dict[str, None] = {}
 
 
 class Unschedulable:
     def __init__(self, configuration: Configuration, catalog: Catalog) -> None:
-        self._configuration, self._catalog = configuration, catalog
+        self._configuration = configuration
+        self._catalog = catalog
         self._parked: OrderedDict[str, tuple[float, _Group]] = OrderedDict()
         self._groups: dict[tuple[object, ...], _Group] = {}
         self._listening: dict[Topic, dict[_Group, None]] = {}
@@ -65,7 +69,8 @@ class Unschedulable:
         if not (groups := self._listening.get(hint.topic)):
             return []
         if int(now) != self._second:
-            self._second, self._hints_asked = int(now), 0
+            self._second = int(now)
+            self._hints_asked = 0
         self._hints_asked += len(groups)
         ask = self._hints_asked <= _HINTS_PER_S
         helped = [group for group in groups if not ask or group.interest.is_helped_by(hint, self._catalog)]

@@ -92,7 +92,8 @@ def _pulls(rows: list[Row], snapshot: Snapshot) -> list[int | None]:
     sizes = {name: max(by_row.values()) for name, by_row in snapshot.images.sizes.items()}
     pulls: list[int | None] = []
     for row in rows:
-        had, needed = set[str](), set[str]()
+        had = set[str]()
+        needed = set[str]()
         for pod in row.pods.values():
             images = (*pod.shape.spec.images, *pod.shape.spec.init_images)
             (needed if pod.binding else had).update(identities(image)[0] for image in images if image)

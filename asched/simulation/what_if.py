@@ -29,7 +29,8 @@ class Drained(NamedTuple):
 
 def drain(simulator: Simulator, nodes: Collection[str]) -> Drained:
     """Cordon the nodes, and queue their pods again under the same names. DaemonSet and static pods stay."""
-    state, budgets = simulator.state, Budgets(simulator.worker.snapshot)
+    state = simulator.state
+    budgets = Budgets(simulator.worker.snapshot)
     leaving = _movable(state, lambda pod: pod.node in nodes)
     moving = [pod for pod in leaving if not pod.terminating]
     drained = Drained(
@@ -62,7 +63,8 @@ def equip(simulator: Simulator, nodes: Sequence[str], like: str, expanded: Colle
     `like` is empty if their model is not in the cluster. `expanded` are the DaemonSets, by namespace and name, whose
     own manifests have given the nodes their pods. The others are known only from their pods.
     """
-    state, snapshot = simulator.state, simulator.worker.snapshot
+    state = simulator.state
+    snapshot = simulator.worker.snapshot
     if not nodes:
         return
     if row := snapshot.live_row(like):

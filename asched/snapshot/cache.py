@@ -60,11 +60,14 @@ class _Answers:
     __slots__ = ("cells", "patch_limit", "position")
 
     def __init__(self, cells: NDArray[Any], position: int, patch_limit: float) -> None:
-        self.cells, self.position, self.patch_limit = cells, position, patch_limit
+        self.cells = cells
+        self.position = position
+        self.patch_limit = patch_limit
 
 
 class Cache:
-    MAX_COLUMNS, MAX_BYTES = 2048, 384 << 20
+    MAX_COLUMNS = 2048
+    MAX_BYTES = 384 << 20
 
     def __init__(self) -> None:
         self.journals = (Journal(), Journal())
@@ -90,7 +93,8 @@ class Cache:
             if changed is None:
                 answers.cells = _computed(rule, snapshot)
             else:
-                cells, rows = answers.cells, snapshot.rows
+                cells = answers.cells
+                rows = snapshot.rows
                 for index in changed if behind == 1 else set(changed):
                     row = rows[index]
                     cells[index] = rule.vacant if row is None else rule.one(row, snapshot)

@@ -16,7 +16,8 @@ class Hold:
     __slots__ = ("bars", "marks")
 
     def __init__(self, marks: Iterable[Hashable], bars: Iterable[Hashable]) -> None:
-        self.marks, self.bars = frozenset(marks), frozenset(bars)
+        self.marks = frozenset(marks)
+        self.bars = frozenset(bars)
 
 
 @by_identity
@@ -24,7 +25,8 @@ def hold_of_ports(ports: tuple[HostPort, ...]) -> Hold:
     marks: list[Hashable] = []
     bars: list[Hashable] = []
     for each in ports:
-        anywhere, here = (each.port, each.protocol), (each.port, each.protocol, each.ip)
+        anywhere = (each.port, each.protocol)
+        here = (each.port, each.protocol, each.ip)
         marks += anywhere, here
         bars += (anywhere,) if each.ip == _ANY_ADDRESS else (here, (*anywhere, _ANY_ADDRESS))
     return Hold(marks, bars)
@@ -39,7 +41,8 @@ def hold_of_disks(disks: tuple[Disk, ...]) -> Hold:
         if disk.plugin in (EBS, GCE_PD, ISCSI, RBD):
             shares = disk.read_only and disk.plugin != EBS
             for monitor in disk.monitors if disk.plugin == RBD else ("",):
-                read, written = (disk.plugin, disk.id, monitor, "read"), (disk.plugin, disk.id, monitor, "written")
+                read = (disk.plugin, disk.id, monitor, "read")
+                written = (disk.plugin, disk.id, monitor, "written")
                 marks.append(read if shares else written)
                 bars += (written,) if shares else (read, written)
     return Hold(marks, bars)

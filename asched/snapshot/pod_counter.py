@@ -64,7 +64,8 @@ class _Selection:
     __slots__ = ("any_selector", "counts", "groups", "lead", "selectors")
 
     def __init__(self, selectors: tuple[PodSelector, ...], any_selector: bool) -> None:
-        self.selectors, self.any_selector = tuple(dict.fromkeys(selectors)), any_selector
+        self.selectors = tuple(dict.fromkeys(selectors))
+        self.any_selector = any_selector
         self.lead: Selector | None = () if any_selector and len(selectors) > 1 else selectors[0].labels
         """Every counted pod matches this."""
         self.groups: set[_Group] = set()
@@ -96,7 +97,9 @@ class PodCounter:
             return counts
         if len(self._counts) >= self.MAX_QUERIES:
             self._drop(next(iter(self._counts)))
-        selection, counts, key = self._selection(query), Counts(), query.topology_key
+        selection = self._selection(query)
+        counts = Counts()
+        key = query.topology_key
         if selection.groups and self._snapshot.topologies.labelled(key):
             passes = None if query.nodes is None else self._snapshot.cached(query.nodes)
             for row, count in self._by_row(selection, query.with_terminating).items():

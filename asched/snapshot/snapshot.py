@@ -37,7 +37,8 @@ from asched.state.catalog import Catalog
 from asched.state.lifecycle import Change
 from asched.state.state import State
 
-_ESTIMATED_CPU, _ESTIMATED_MEMORY = ESTIMATED[CPU], ESTIMATED[MEMORY]
+_ESTIMATED_CPU = ESTIMATED[CPU]
+_ESTIMATED_MEMORY = ESTIMATED[MEMORY]
 _MAX_RESOURCES = 512
 
 
@@ -261,7 +262,10 @@ class Snapshot:
             self._version += 1
 
     def _account(self, pod: Pod, row: Row, sign: int) -> None:
-        spec, free, index, columns = pod.shape.spec, row.free, row.index, self._free
+        spec = pod.shape.spec
+        free = row.free
+        index = row.index
+        columns = self._free
         cpu, memory = spec.held_estimate
         for resource, amount in (*spec.requests.items(), (PODS, 1), (_ESTIMATED_CPU, cpu), (_ESTIMATED_MEMORY, memory)):
             left = free[resource] = free.get(resource, 0) - sign * amount
@@ -320,7 +324,9 @@ class Snapshot:
 
     def _set_node(self, name: str, node: Node | None) -> None:
         row = self.row_named.get(name) or self.row_named.setdefault(name, Row(name))
-        was_live, images, allocatable = row.index >= 0, row.images, row.allocatable
+        was_live = row.index >= 0
+        images = row.images
+        allocatable = row.allocatable
         # Its pods are counted by its labels and taints, so they leave the counts while those change.
         recount = not was_live or node is None or node.labels != row.labels or node.all_taints != row.taints
         if was_live and recount:
@@ -370,7 +376,8 @@ class Snapshot:
             self._free.clear()
         allocatable = np.array([row.allocatable.get(resource, 0) if row else 0 for row in self.rows], float)
         free = np.array([row.free.get(resource, 0) if row else 0 for row in self.rows], float)
-        self._allocatable[resource], self._free[resource] = allocatable, free
+        self._allocatable[resource] = allocatable
+        self._free[resource] = free
         return allocatable, free
 
     def _write_columns(self, row: Row) -> None:
@@ -382,17 +389,21 @@ class Snapshot:
         if not self._vacant:
             self._widen(max(8, self.width // 32))
         row.index = self._vacant.pop()
-        self.rows[row.index], self.live[row.index] = row, True
+        self.rows[row.index] = row
+        self.live[row.index] = True
         self.node_count += 1
         self._names.insert(bisect_left(self._names, row.name), row.name)
         self._order = self._name_positions = None
 
     def _vacate(self, row: Row) -> None:
-        self.rows[row.index], self.live[row.index] = None, False
+        self.rows[row.index] = None
+        self.live[row.index] = False
         self._vacant.append(row.index)
         self.node_count -= 1
         del self._names[bisect_left(self._names, row.name)]
-        self._order, self._name_positions, row.index = None, None, -1
+        self._order = None
+        self._name_positions = None
+        row.index = -1
         if not row.pods:
             del self.row_named[row.name]
 
@@ -400,7 +411,8 @@ class Snapshot:
         self._vacant = list(reversed(range(self.width, self.width + more)))
         self.width += more
         self.rows += [None] * more
-        self.live, self.zeros = np.pad(self.live, (0, more)), np.zeros(self.width)
+        self.live = np.pad(self.live, (0, more))
+        self.zeros = np.zeros(self.width)
         for columns in (self._allocatable, self._free):
             for resource, column in columns.items():
                 columns[resource] = np.pad(column, (0, more))

@@ -14,14 +14,17 @@ from asched.snapshot.selector_index import SelectorIndex
 from asched.snapshot.topology import Counts
 from asched.state.catalog import Catalog
 
-REQUIRED, FORBIDDEN, PREFERRED = "required", "forbidden", "preferred"
+REQUIRED = "required"
+FORBIDDEN = "forbidden"
+PREFERRED = "preferred"
 
 
 class HeldTerm:
     __slots__ = ("counts", "holders", "role", "term")
 
     def __init__(self, role: str, term: PodTerm) -> None:
-        self.role, self.term = role, term
+        self.role = role
+        self.term = term
         self.holders = 0
         self.counts = Counts()
 

@@ -9,7 +9,9 @@ from asched.objects.selectors import Requirement, as_integer
 from asched.snapshot.columns import Column, Mask
 from asched.snapshot.row import Row
 
-_FEW_DOMAINS, _MOST_MASKS, _MOST_TOPOLOGIES = 16, 32, 2048
+_FEW_DOMAINS = 16
+_MOST_MASKS = 32
+_MOST_TOPOLOGIES = 2048
 
 
 class Topology:

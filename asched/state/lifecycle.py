@@ -1,4 +1,4 @@
-"""A pod's life, as the fold sees it.
+"""A pod's lifecycle, as the fold sees it.
 
     pending ──Bind──▶ placed ──report──▶ finished ──Sweep──▶ departed
        ▲                │  └─ evicted: it holds its room until it finishes or is deleted
@@ -62,7 +62,9 @@ class PodLifecycle:
         self.departed: dict[str, float] = {}
         """When each uid went, oldest first."""
         self.now = 0.0
-        self._catalog, self._outputs, self._changed = catalog, outputs, changed
+        self._catalog = catalog
+        self._outputs = outputs
+        self._changed = changed
         # Dicts serve as sets here: their order, unlike a set's, is the same in every process.
         self._finished: dict[str, None] = {}
         self._unadmitted: defaultdict[str, dict[str, None]] = defaultdict(dict)

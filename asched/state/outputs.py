@@ -19,7 +19,7 @@ class Decision(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Notice(Struct, frozen=True, array_like=True, gc=False):
-    """An event in a pod's life."""
+    """An event in a pod's lifecycle."""
 
     sequence: int
     pod: Pod

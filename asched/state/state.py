@@ -129,9 +129,14 @@ class State:
 
     def restore(self, head: Head, objects: Iterable[Object], departed: Iterable[tuple[str, float]]) -> None:
         """Fill an empty state from a checkpoint."""
-        self.position, self.lifecycle.now, self.after_nodes = head.position, head.now, head.after_nodes
-        self.cursors, self.authors, self.heartbeats = dict(head.cursors), dict(head.authors), dict(head.heartbeats)
-        self.outputs.decided, self.outputs.noticed = head.decided, head.noticed
+        self.position = head.position
+        self.lifecycle.now = head.now
+        self.after_nodes = head.after_nodes
+        self.cursors = dict(head.cursors)
+        self.authors = dict(head.authors)
+        self.heartbeats = dict(head.heartbeats)
+        self.outputs.decided = head.decided
+        self.outputs.noticed = head.noticed
         self.owner = head.owner
         self.stamp = head.stamp
         self.inboxes |= head.inboxes

@@ -172,7 +172,8 @@ def _plan(workload: Workload, held: _Held) -> _Plan:
 def _owners(manifest: Manifest) -> Iterator[tuple[str, str]]:
     references = _field(manifest, "metadata", "ownerReferences")
     for reference in references if isinstance(references, list) else ():
-        kind, name = _text(reference, "kind"), _text(reference, "name")
+        kind = _text(reference, "kind")
+        name = _text(reference, "name")
         yield kind, name
         # A dump may leave out the ReplicaSet between a Deployment and its pods. It is named after both.
         revision = _text(manifest, "metadata", "labels", "pod-template-hash")

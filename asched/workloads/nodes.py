@@ -20,7 +20,8 @@ _MAX_STEM_CHARS = 50  # With its ending, a name still fits in the hostname label
 
 def nodes_like(model: Manifest, how_many: int, taken: Collection[str]) -> Iterator[Manifest]:
     """With a valid model's labels, annotations, taints and resources, but healthy, uncordoned and with no images."""
-    metadata, status = model["metadata"], model.get("status", {})
+    metadata = model["metadata"]
+    status = model.get("status", {})
     own_name = metadata["name"]
     labels = metadata.get("labels", {})
     taints = [

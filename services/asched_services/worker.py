@@ -27,7 +27,8 @@ logger = logging.getLogger("asched.worker")
 
 _LOAN = Format(Loan, "a loan")
 _LOAN_BYTES = 256 << 10
-_BUDGET_S, _MOST_S = 0.02, 0.2
+_BUDGET_S = 0.02
+_MOST_S = 0.2
 
 
 class _Stopwatch:
@@ -51,7 +52,8 @@ class _Stopwatch:
 class _Borrower:
     def __init__(self, context: Context, log: Follower) -> None:
         self.worker = Worker(log.state, context.settings.configuration, context.name)
-        self._context, self._log = context, log
+        self._context = context
+        self._log = log
         self._loans, self._wake = deque[Loan](maxlen=MAX_OPEN), Signal()  # Any older one has run out.
         log.observers.append(self.worker.observe)
 
@@ -74,7 +76,8 @@ class _Borrower:
 
     async def watch_attempts(self, connection: Connection) -> None:
         """It runs in another thread."""
-        watchdog, names = Watchdog(self.worker), self._context.names
+        watchdog = Watchdog(self.worker)
+        names = self._context.names
         while True:
             await anyio.sleep(TICK_S)
             try:
@@ -107,7 +110,8 @@ class _Borrower:
                     await connection.flush()
 
     def _count(self, proposal: Proposal) -> None:
-        results, pods = [], self.worker.state.pods
+        results = []
+        pods = self.worker.state.pods
         for step in proposal.steps:
             if isinstance(step, Bind):
                 result = "scheduled"

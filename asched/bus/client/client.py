@@ -33,7 +33,7 @@ from asched.objects.reports import SEQUENCE_ANNOTATION
 T = TypeVar("T")
 
 _POLL_S = 2
-_LEAST_S = 0.5  # For the last question, once a call's time is up.
+_LEAST_S = 0.5  # For the last query, once a call's time is up.
 _FRESH_STARTS = 3
 _CONFIRMED_AT_ONCE = 8
 _UNNAMED = "(unnamed)"  # No pod has it, so the query only waits for the rejection.
@@ -70,7 +70,8 @@ class Client:
         """`url` lists servers, with commas. An `Access` in its place stands for the login arguments too."""
         login = (user, password, token, credentials, tls_ca, tls_cert, tls_key, inbox_prefix)
         self._access = url if isinstance(url, Access) else Access(url, *login)
-        self._names, self._timeout_s = Names(prefix), timeout
+        self._names = Names(prefix)
+        self._timeout_s = timeout
         self._stack = AsyncExitStack()
         self._open: Session | None = None
 
@@ -140,7 +141,8 @@ class Client:
         if not isinstance(pod, Mapping) or pod.get("kind") != "Pod":
             raise ValueError("submit takes one manifest of kind Pod")
         deadline = clock() + (self._timeout_s if timeout is None else timeout)
-        [batch], (namespace, name, uid) = batches([pod], session.max_payload), _identity(pod)
+        [batch] = batches([pod], session.max_payload)
+        (namespace, name, uid) = _identity(pod)
         async with self._refusals.expecting(_left(deadline)):
             sequence = await session.store(self._names.pods, batch.data, _left(deadline))
             query = PodQuery(Stored(sequence), namespace=namespace, name=name or _UNNAMED, uid=uid, until="Decided")
@@ -223,7 +225,8 @@ class Client:
             return reply.report
         packed = reply.part
         while reply.continue_:
-            topic, query = f"{queries.EXPLAIN}.{reply.worker}", ExplainQuery(continue_=reply.continue_)
+            topic = f"{queries.EXPLAIN}.{reply.worker}"
+            query = ExplainQuery(continue_=reply.continue_)
             reply = await self._session.ask(topic, query, Explanation[dict[str, Any]])
             packed += reply.part
         return msgspec.json.decode(zlib.decompress(packed), type=dict[str, Any])
@@ -232,7 +235,8 @@ class Client:
 
     def decisions(self, *, node: str = "", after: Start = None) -> AsyncGenerator[Binding | Eviction, None]:
         """Bindings and evictions in commit order, each once. Raises ExpiredError rather than skip any."""
-        names, topic = self._names, _pods_topic(node)
+        names = self._names
+        topic = _pods_topic(node)
 
         async def made() -> int:
             return (await self._session.ask(topic, PodQuery(position_only=True), List[PodView])).sequence
@@ -295,7 +299,9 @@ class Client:
         self, messages: list[Batch], progress: Callable[[int], None] | None
     ) -> tuple[Receipt, dict[tuple[bool, int], int]]:
         """One at a time: a message that is sent again must not land behind a later one."""
-        last, sent, count = {False: 0, True: 0}, {}, 0
+        last = {False: 0, True: 0}
+        sent = {}
+        count = 0
         for batch in messages:
             subject = self._names.nodes if batch.for_nodes else self._names.pods
             last[batch.for_nodes] = sequence = await self._session.store(subject, batch.data)

@@ -26,7 +26,8 @@ T = TypeVar("T", bound=Binding | Eviction | Event)
 Start = int | Literal["now"] | None
 """After this sequence, after what is there now, or at the oldest that is kept."""
 
-_TICK_S, _CHECK_INTERVAL_S = 1, 60
+_TICK_S = 1
+_CHECK_INTERVAL_S = 60
 _REMEMBERED_REJECTIONS = 4096
 _decode_decision = msgspec.json.Decoder(Binding | Eviction).decode
 _decode_event = msgspec.json.Decoder(Event).decode
@@ -111,7 +112,8 @@ async def _messages(
             if messages:
                 if last and reader.consumers != checked_consumers:
                     await _require_unchanged(session, stream, subject, last)
-                last, checked_consumers = messages[-1], reader.consumers
+                last = messages[-1]
+                checked_consumers = reader.consumers
             for message in messages:
                 if not subject:
                     horizon.require_from(message.sequence)

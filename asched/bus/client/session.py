@@ -18,7 +18,8 @@ from asched.bus.names import Names
 
 T = TypeVar("T")
 
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 1
+_FIRST_PAUSE_S = 0.05
+_LONGEST_PAUSE_S = 1
 _ANSWER_S = 5
 """What a service may take beyond the time that it was asked to wait."""
 _ERRORS: dict[str, type[Exception]] = {

@@ -108,7 +108,8 @@ def _credentials(path: Path) -> dict[str, Any]:
         text = path.read_text(errors="replace")
     except OSError as error:
         raise RefusedError(f"cannot read the NATS credentials file: {error.strerror}") from None
-    seed, jwt = _SEED.search(text), _JWT.search(text)
+    seed = _SEED.search(text)
+    jwt = _JWT.search(text)
     if not seed:
         raise RefusedError("the NATS credentials file holds no user nkey seed")
     try:

@@ -232,7 +232,8 @@ class NatsClient(Client):
     def _on_server_error(self, text: str) -> None:
         logger.warning("NATS reports %s", text)
         if denial := _DENIAL.search(text):
-            action, subject = denial[1].lower(), denial[2]
+            action = denial[1].lower()
+            subject = denial[2]
             self._denials.append((action, subject))
             if action == "publish":
                 waiting: list[asyncio.Future[Any]] = [answer for to, answer in self._requests.values() if to == subject]

@@ -45,7 +45,8 @@ class Fence:
         while True:
             if guard:
                 await guard()
-            code, full = 0, None
+            code = 0
+            full = None
             try:
                 ack = await self._connection.acknowledged(self._subject, data, headers=headers)
                 if not ack.duplicate:
@@ -73,7 +74,8 @@ class Fence:
 
     async def check(self) -> None:
         """Raises FencedError if the stream has lost the last entry."""
-        expected, entry = self.last, await self._read_last()
+        expected = self.last
+        entry = await self._read_last()
         if (entry.sequence if entry else 0) < expected:
             raise FencedError(f"entry {expected}, the last of {self._subject}, is gone")
 

@@ -31,7 +31,7 @@ BATCH_REFUSED = frozenset({10176, 10210})  # It is incomplete, or too many are i
 _NOT_FOR_ACCOUNT = 10039
 _STORE_FAILED = 10077
 _OUT_OF_ROOM = frozenset({10002, 10023})  # The account's limit, and the server's.
-_FULL_WORDS = ("maximum", "large", "too many")  # The last is from asched's own door.
+_FULL_WORDS = ("maximum", "large", "too many")  # The last is from asched's own back-pressure.
 # No quorum, not the leader, shutting down, stream offline, too many requests.
 _PASSING = frozenset({10008, 10009, 10076, 10118, 10167})
 

@@ -21,7 +21,8 @@ from asched.snapshot.snapshot import Snapshot
 
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
 _NO_VICTIMS = "No preemption victims found for incoming pod"
-_MAX_LEVELS, _MAX_BOUNDS = 8, 72
+_MAX_LEVELS = 8
+_MAX_BOUNDS = 72
 """Each level costs a column per check, so a pod with many checks gets fewer levels."""
 
 
@@ -64,7 +65,8 @@ def preempt(filters: Filters, among: Mask, snapshot: Snapshot) -> Candidate | st
         rows = among & (snapshot.cached(_LowestPriority()) < filters.priority)
         reasons[_NO_VICTIMS] -= int(np.count_nonzero(rows))
         _rule_out(filters, rows, snapshot, reasons)
-        budgets, filters = Budgets(snapshot), filters.narrowed_to(rows, snapshot)
+        budgets = Budgets(snapshot)
+        filters = filters.narrowed_to(rows, snapshot)
         for row, bound in _by_bound(filters, rows, snapshot):
             if best and best[0] <= bound:
                 break

@@ -38,7 +38,8 @@ class Candidate(NamedTuple):
 
     @property
     def cost(self) -> tuple[float, ...]:
-        top, total = self.victims[0], sum(pod.shape.priority + PRIORITY_OFFSET for pod in self.victims)
+        top = self.victims[0]
+        total = sum(pod.shape.priority + PRIORITY_OFFSET for pod in self.victims)
         return self.violations, top.shape.priority, total, len(self.victims), -start_of(top)
 
 

@@ -32,7 +32,8 @@ class Closeness(Score, frozen=True):
         return int(MAX_PRIORITY - MAX_PRIORITY * abs(fractions[0] - fractions[1]))
 
     def all(self, snapshot: Snapshot) -> Column:
-        fractions, has_room = [], snapshot.live.copy()
+        fractions = []
+        has_room = snapshot.live.copy()
         for resource, amount in self.demands:
             used = requested(resource, amount, snapshot)
             has_room &= used < snapshot.allocatable(resource)

@@ -23,7 +23,8 @@ def _emptiness(counts: Column, among: Mask) -> Column:
 
 def _zones(snapshot: Snapshot) -> NDArray[np.intp]:
     """A number for each row's zone, 0 where it has none."""
-    current, beta = snapshot.topology(ZONE), snapshot.topology(BETA_ZONE)
+    current = snapshot.topology(ZONE)
+    beta = snapshot.topology(BETA_ZONE)
     if not beta.numbers:
         return current.of_row
     renumbered = [current.numbers.get(zone, len(current.numbers) + number) for zone, number in beta.numbers.items()]
@@ -35,7 +36,8 @@ class AwayFromPeers(RelativeScore, frozen=True):
 
     def among(self, snapshot: Snapshot, feasible: Mask) -> Column:
         counts = snapshot.pod_counter.count(self.peers).per_row(snapshot.topology(""))
-        score, zones = _emptiness(counts, feasible), _zones(snapshot)
+        score = _emptiness(counts, feasible)
+        zones = _zones(snapshot)
         zoned = feasible & (zones > 0)
         by_zone = _emptiness(np.bincount(zones, counts * zoned).astype(float)[zones], zoned)
         # Thirds are not exact in floats: without the margin, a node at 10 on both counts could come out at 9.

@@ -27,8 +27,11 @@ async def keep_checkpointing(
     context: Context, log: Follower, decisions: Outbox[Decision], notices: Outbox[Notice]
 ) -> None:
     """Once LOG has grown by as much as the last checkpoint took, so that saving costs a fixed share of the work."""
-    saved_at_bytes, saved_at, size_bytes = 0, clock(), 0
-    reconnects, newest = context.connection.reconnects, max(await positions(context.store), default=0)
+    saved_at_bytes = 0
+    saved_at = clock()
+    size_bytes = 0
+    reconnects = context.connection.reconnects
+    newest = max(await positions(context.store), default=0)
     while True:
         await anyio.sleep(_CHECK_INTERVAL_S)
         try:
@@ -37,7 +40,8 @@ async def keep_checkpointing(
                 if newest > max(await positions(context.store), default=0):
                     logger.error("Saving a checkpoint at once, since the newest is lost")
                     saved_at = -inf
-            fill, growth_bytes = await _fill(context), log.read_bytes - saved_at_bytes
+            fill = await _fill(context)
+            growth_bytes = log.read_bytes - saved_at_bytes
             metrics.LOG_FILL.set(fill)
             if (
                 growth_bytes < max(context.settings.checkpoint_bytes, size_bytes)
@@ -45,7 +49,8 @@ async def keep_checkpointing(
                 and not (growth_bytes and fill > _FILLING and await would_trim(context.store))
             ):
                 continue
-            checkpoint, read_bytes = Checkpoint(log.state), log.read_bytes
+            checkpoint = Checkpoint(log.state)
+            read_bytes = log.read_bytes
             head = checkpoint.head
             # A binder that starts from it would not know the outputs before it.
             while decisions.published < head.decided or notices.published < head.noticed:
@@ -55,7 +60,9 @@ async def keep_checkpointing(
         except (UnavailableError, DamagedError, FullError, ApiError) as error:
             logger.warning("Checkpoint not saved: %s", error)
             continue
-        saved_at_bytes, saved_at, size_bytes = read_bytes, clock(), checkpoint.size_bytes
+        saved_at_bytes = read_bytes
+        saved_at = clock()
+        size_bytes = checkpoint.size_bytes
         newest = head.position
         metrics.CHECKPOINT_POSITION.set(head.position)
         logger.info("Checkpoint saved", extra={"position": head.position, "bytes": size_bytes})

@@ -23,7 +23,8 @@ NO_ANSWER = 0
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)  # The server gives up after 60 s.
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=90)  # It sends a bookmark every minute.
 _RELOAD_INTERVAL_S = 60
-_PAUSE_S, _LONGEST_PAUSE_S = 1, 60
+_PAUSE_S = 1
+_LONGEST_PAUSE_S = 60
 _encode = msgspec.json.Encoder().encode
 
 

@@ -68,7 +68,8 @@ class Credentials:
         if old and new.cluster["server"] != old.cluster["server"]:
             raise ConfigException("its server has changed: restart the bridge to use the new one")
         if afresh or self._loader is None or new != old:
-            self._selection, self._loader = new, new.loader()
+            self._selection = new
+            self._loader = new.loader()
         return self._loader
 
     def _tls_for(self, found: Configuration) -> ssl.SSLContext:
@@ -79,7 +80,8 @@ class Credentials:
             # Not the default context: from Python 3.13 it refuses authorities that many clusters have.
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             if not found.verify_ssl:
-                context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+                context.check_hostname = False
+                context.verify_mode = ssl.CERT_NONE
             elif found.ssl_ca_cert:
                 context.load_verify_locations(found.ssl_ca_cert)
             else:

@@ -10,7 +10,8 @@ from asched_services.bridge.throttle import Lane
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
-_CLAIM, _VOLUME = "PersistentVolumeClaim", "PersistentVolume"
+_CLAIM = "PersistentVolumeClaim"
+_VOLUME = "PersistentVolume"
 
 
 class UnbindableError(Exception):
@@ -48,7 +49,8 @@ class Claims:
         return False
 
     def _is_in_reach(self, claim: PersistentVolumeClaim) -> bool:
-        volume, node = self._mirror.parsed(PersistentVolume, claim.volume), self._mirror.parsed(Node, self._node)
+        volume = self._mirror.parsed(PersistentVolume, claim.volume)
+        node = self._mirror.parsed(Node, self._node)
         if volume is None or node is None:
             return False
         if not selects_node(volume.node_affinity, node.key, node.labels):

@@ -16,7 +16,8 @@ from asched_services.cli.live import Live, live_options
 from asched_services.cli.sending import expanded_live, find_pods, send, tally
 from asched_services.manifests.objects import in_sending_order
 
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 1
+_FIRST_PAUSE_S = 0.02
+_LONGEST_PAUSE_S = 1
 
 
 @click.command()

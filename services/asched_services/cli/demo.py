@@ -32,7 +32,8 @@ def command() -> None:
 
     It uses a nats-server of its own on a free port, and leaves nothing behind.
     """
-    fleet, newcomer = _sample("fleet.yaml"), _sample("newcomer.yaml")
+    fleet = _sample("fleet.yaml")
+    newcomer = _sample("newcomer.yaml")
     with tempfile.TemporaryDirectory(prefix="asched-demo-") as folder, tempfile.TemporaryFile() as logs:
         try:
             with Supervisor({"storage_mb": 64}, logs, inherit=False) as services:

@@ -14,7 +14,8 @@ from asched_services.cli import terminal
 from asched_services.cli.live import Live, live_options
 from asched_services.manifests import to_yaml
 
-_PODS, _NODES = ("pods", "pod", "po"), ("nodes", "node", "no")
+_PODS = ("pods", "pod", "po")
+_NODES = ("nodes", "node", "no")
 _NONE = "<none>"
 
 

@@ -46,7 +46,8 @@ class History:
             return
         counts = [after - before for before, after in zip(old.latency.counts, new.latency.counts, strict=True)]
         p50, p99 = (quantile(share, new.latency.bounds_seconds, counts) for share in (0.5, 0.99))
-        bindings, conflicts = new.work.bindings - old.work.bindings, new.work.conflicts - old.work.conflicts
+        bindings = new.work.bindings - old.work.bindings
+        conflicts = new.work.conflicts - old.work.conflicts
         self.samples.append(Sample(now, seconds, bindings / seconds, conflicts / seconds, p50, p99, summary.queues))
         for worker, work in new.workers.items():
             before = old.workers[worker].bindings if worker in old.workers else 0

@@ -140,7 +140,9 @@ def _odd_amount(resource: str, text: str, of_node: bool) -> str | None:
         return f"is not a known resource; did you mean {meant}?" if meant and of_node else None  # Pods refuse it.
     if resource == "pods" or not (match := _AMOUNT.fullmatch(text)) or match[1].count(".") > 1 or match[1] == ".":
         return None
-    digits, unit, amount = match[1], match[2], float(match[1])
+    digits = match[1]
+    unit = match[2]
+    amount = float(match[1])
     if resource == CPU:
         # Large machines are real. A round hundred cores for one container seldom is.
         is_huge = unit[:1] in tuple("kKMG") or (not unit and not of_node and amount >= 100 and amount % 50 == 0)

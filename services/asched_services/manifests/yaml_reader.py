@@ -98,12 +98,14 @@ class _Builder:
                 if key is _NO_KEY:
                     key = value if type(value) is str or value is _MERGE else yaml_scalars.as_key(value)
                 elif key is _MERGE:
-                    merged, key = _merge(value) | (merged or {}), _NO_KEY
+                    merged = _merge(value) | (merged or {})
+                    key = _NO_KEY
                 elif key is not _ITEM:
                     if key in parent and parent[key] != value:
                         hint = "; is a '---' missing between two manifests?" if len(stack) == 1 else ""
                         raise ValueError(f"{repeated_key(key)}{hint}")
-                    parent[key], key = value, _NO_KEY
+                    parent[key] = value
+                    key = _NO_KEY
                 elif parent is None:
                     parsed.documents.append((value, event.start_mark.line + 1))
                 else:

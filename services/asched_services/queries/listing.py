@@ -80,7 +80,8 @@ class _Lister:
         self._node_index = NodeIndex(log.state)
         self._watchers: dict[str, set[anyio.Event]] = {}
         # One scan and one long page are in progress at a time, however many are asked for.
-        self._scanning, self._rendering = anyio.Lock(), anyio.Lock()
+        self._scanning = anyio.Lock()
+        self._rendering = anyio.Lock()
 
     def observe(self, entry: Entry, changes: list[Change]) -> None:
         self._tally.observe(entry)
@@ -179,7 +180,8 @@ class _Lister:
         if key:
             return _Listing(self._moment(), [objects[key]] if key in objects and wanted(objects[key]) else [])
         async with turn(self._scanning):
-            moment, found = self._moment(), list[T]()
+            moment = self._moment()
+            found = list[T]()
             async for some in slices(list(objects.values())):
                 found += filter(wanted, some)
         return _Listing(moment, found)

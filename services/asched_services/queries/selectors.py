@@ -26,7 +26,9 @@ _OPERATORS = {"=": "In", "==": "In", "!=": "NotIn", ">": "Gt", "<": "Lt", "in": 
 def parse_selector(text: str) -> Selector:
     if len(text) > _LONGEST:
         raise InvalidError(_FIELD, f"has {len(text)} characters; the limit is {_LONGEST}")
-    text, at, requirements = text.strip(), 0, []
+    text = text.strip()
+    at = 0
+    requirements = []
     while at < len(text):
         if not (match := _REQUIREMENT.match(text, at)):
             raise InvalidError(_FIELD, f"{quote(text[at:])} is not a selector such as 'app=web,tier in (a,b),!canary'")

@@ -27,10 +27,13 @@ T = TypeVar("T")
 
 Handler = Callable[[Msg], Coroutine[Any, Any, object]]
 
-_OPEN_REQUESTS, _OPEN_BYTES = 20_000, 64 << 20
-_REPLY_BYTES, _ENVELOPE_BYTES = 512 << 10, 1024
+_OPEN_REQUESTS = 20_000
+_OPEN_BYTES = 64 << 20
+_REPLY_BYTES = 512 << 10
+_ENVELOPE_BYTES = 1024
 _STARTED_AT_ONCE = 16
-_REFUSED_AT_ONCE, _REFUSAL_INTERVAL_S = 256, 0.01
+_REFUSED_AT_ONCE = 256
+_REFUSAL_INTERVAL_S = 0.01
 _TURN_S = 2
 _TIDY_INTERVAL_S = 5
 _MOST_IN_LINE = 64
@@ -81,7 +84,9 @@ class QueryServer:
         self._log = log
         self._share = TimeShare(share)
         self._backlog = Backlog()
-        self._work_due, self._refusals_due, self._cover_due = Signal(), Signal(), Signal()
+        self._work_due = Signal()
+        self._refusals_due = Signal()
+        self._cover_due = Signal()
         self._open = self._open_bytes = 0
         self._uncovered: dict[anyio.Event, Stored] = {}
         """What each request that waits in `cover` waits for."""
@@ -187,7 +192,7 @@ class QueryServer:
             reply = _status("BadRequest", str(error))
         except BusError as error:
             reply = _status("Timeout", str(error))
-        except Exception as error:  # No question may stop the scheduling.
+        except Exception as error:  # No query may stop the scheduling.
             logger.exception("Cannot answer on %s", message.subject)
             reply = _status("InternalError", f"asched could not answer: {type(error).__name__}")
         finally:

@@ -11,7 +11,8 @@ from asched.state.state import State
 from asched_services.queries.time_share import slices
 from asched_services.queries.views import readiness, scheduled
 
-_GROUPS, _EXAMPLES = 50, 5
+_GROUPS = 50
+_EXAMPLES = 5
 
 
 async def summarise(state: State, lender: Lender, totals: Totals, name: str, *, accepting: bool) -> Summary:
@@ -20,9 +21,12 @@ async def summarise(state: State, lender: Lender, totals: Totals, name: str, *, 
     positions = Positions(state.position, cursors[INTAKE], cursors[NODES], outputs.decided, outputs.noticed)
     sizes = lender.queue.sizes()
     workers = lender.workers
-    all_pods, all_nodes = list(state.pods.values()), list(state.nodes.values())
+    all_pods = list(state.pods.values())
+    all_nodes = list(state.nodes.values())
 
-    phases, reasons, causes = Counter[str](), Counter[str](), Counter[tuple[str, str]]()
+    phases = Counter[str]()
+    reasons = Counter[str]()
+    causes = Counter[tuple[str, str]]()
     examples: dict[tuple[str, str], list[str]] = {}
     async for pods in slices(all_pods):
         phases.update([pod.phase for pod in pods])
@@ -37,7 +41,9 @@ async def summarise(state: State, lender: Lender, totals: Totals, name: str, *, 
         ready += sum(readiness(node) == "True" for node in nodes)
         cordoned += sum(node.unschedulable for node in nodes)
 
-    pending, succeeded, failed = reasons.total(), phases["Succeeded"], phases["Failed"]
+    pending = reasons.total()
+    succeeded = phases["Succeeded"]
+    failed = phases["Failed"]
     return Summary(
         queue=name,
         queues=sizes,

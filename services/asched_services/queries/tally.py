@@ -15,7 +15,8 @@ class Tally:
     def __init__(self, state: State, lender: Lender) -> None:
         self._state = state
         self._lender = lender
-        self._all, self._by_worker = _NOTHING, dict[str, Work]()
+        self._all = _NOTHING
+        self._by_worker = dict[str, Work]()
         self._latencies = Buckets(_BOUNDS_S)
 
     def observe(self, entry: Entry) -> None:

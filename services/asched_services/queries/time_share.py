@@ -21,7 +21,8 @@ _SLICE = 2000
 
 class TimeShare:
     def __init__(self, share: float, clock: Callable[[], float] = monotonic) -> None:
-        self._share, self._clock = share, clock
+        self._share = share
+        self._clock = clock
         self._paid_until = clock() - _BURST_S / share
         """The moment by which the share will have earned all the time that was spent."""
 

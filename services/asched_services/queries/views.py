@@ -33,7 +33,8 @@ def scheduled(pod: Pod) -> Condition:
 
 
 def pod_view(pod: Pod) -> PodView:
-    shape, conditions = pod.shape, [scheduled(pod)]
+    shape = pod.shape
+    conditions = [scheduled(pod)]
     if pod.terminating:
         conditions.append(Condition("DisruptionTarget", "True", "Deleted" if pod.deleting else "Evicted"))
     created = datetime.fromtimestamp(int(pod.arrived), UTC)
@@ -52,7 +53,8 @@ def readiness(node: Node) -> Literal["True", "False", "Unknown"]:
 
 
 def node_view(node: Node, pods: Iterable[Pod]) -> NodeView:
-    shapes, requested = Counter(pod.shape for pod in pods if pod.placed), Counter[str]()
+    shapes = Counter(pod.shape for pod in pods if pod.placed)
+    requested = Counter[str]()
     for shape, count in shapes.items():
         for resource, amount in shape.spec.requests.items():
             requested[resource] += count * amount

@@ -17,7 +17,9 @@ class Buckets:
 
     def add(self, values: Iterable[float]) -> None:
         """A step for each bucket, not for each value: the pods of one loan take about as long."""
-        ascending, bounds, start = sorted(values), self.bounds, 0
+        ascending = sorted(values)
+        bounds = self.bounds
+        start = 0
         self.total += sum(ascending)
         while start < len(ascending):
             bucket = bisect_left(bounds, ascending[start])

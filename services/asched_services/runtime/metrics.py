@@ -18,7 +18,8 @@ class PodHistogram(Buckets, Collector):
 
     def __init__(self, name: str, documentation: str, bounds: list[float]) -> None:
         super().__init__(bounds)
-        self._name, self._documentation = name, documentation
+        self._name = name
+        self._documentation = documentation
 
     def collect(self) -> Iterator[HistogramMetricFamily]:
         buckets = zip([*map(str, self.bounds), "+Inf"], accumulate(self.counts.copy()), strict=True)

@@ -36,8 +36,11 @@ class Context:
     """What one start of a service is given."""
 
     def __init__(self, service: str, store: Store, settings: Settings) -> None:
-        self.service, self.store, self.settings = service, store, settings
-        self.connection, self.names = store.connection, store.names
+        self.service = service
+        self.store = store
+        self.settings = settings
+        self.connection = store.connection
+        self.names = store.names
         host = "".join(letter if letter.isascii() and letter.isalnum() else "-" for letter in socket.gethostname())
         self.name = f"{host[:32]}-{os.getpid()}-{secrets.token_hex(3)}"
         """Never used before, and valid as a token of a subject."""
@@ -86,7 +89,9 @@ class Service:
     """A `Program` that starts `body` as often as it takes."""
 
     def __init__(self, service: str, body: Body, settings: Settings) -> None:
-        self._service, self._body, self._settings = service, body, settings
+        self._service = service
+        self._body = body
+        self._settings = settings
         self._context: Context | None = None
 
     def is_ready(self) -> bool:

@@ -15,7 +15,8 @@ from typing import Any
 
 from asched_services.runtime.process import NEEDS_RECOVERY
 
-_MOST_CRASHES, _CRASH_WINDOW_S = 5, 60
+_MOST_CRASHES = 5
+_CRASH_WINDOW_S = 60
 _STOP_S = 5
 _RECOVERY_PAUSE_S = 5
 _PR_SET_PDEATHSIG = 1

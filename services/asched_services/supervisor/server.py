@@ -29,7 +29,8 @@ from asched_services.supervisor.programs import newest
 _FAILED_WRITE = re.compile(rb"\[ERR\].*(critical write error|no space left|quota exceeded|out of .*(space|resources))")
 _ROOM_BYTES = 4 << 20
 _WARNING_INTERVAL_S = 10
-_PROBE_INTERVAL_S, _PROBE_TIMEOUT_S = 5, 10
+_PROBE_INTERVAL_S = 5
+_PROBE_TIMEOUT_S = 10
 _OWN_FILES = ("lock", "nats.conf", "nats.log")
 
 # The default max_file_store is a share of what is free at start, and a stream whose limit exceeds it is not loaded.
