@@ -81,7 +81,7 @@ class Binder:
                     self._assumed[step.key] = step
             if committed != proposed and any(map(_takes_room, proposed)):
                 self._misled[proposal.worker] = inf  # Until the entry has its position.
-        return Outcome(proposal.token, proposal.position, self.state.position, placements, len(proposal.placements))
+        return Outcome(proposal.token, proposal.position, self.state.position, placements, len(proposal.steps))
 
     def _verdict(self, proposed: Placement, proposal: Proposal, *, same_view: bool) -> Placement | None:
         """What to commit, which is then assumed. None is a conflict: the pods are tried again at once."""
@@ -94,10 +94,10 @@ class Binder:
         match self._try(proposed, mismatched=mismatched):
             case tuple() as rechecked:
                 return rechecked
+            case Failure(message=cause) | str(cause) if mismatched:
+                return self._fail(proposed, _refusal(f"{cause}; the worker has another configuration"))
             case Failure() as fault:
                 return self._fail(proposed, fault)
-            case cause if mismatched:
-                return self._fail(proposed, _refusal(f"{cause}; the worker has another configuration"))
             case _ if not same_view:
                 return None
             case _ if misled and proposed[0].key not in self._excused:

@@ -12,7 +12,7 @@ from asched.state.lifecycle import Change
 from asched.state.records import Entry, Proposal, Record
 
 _ENTRY_BYTES = 384 << 10
-_ENTRY_PLACEMENTS = 1024
+_ENTRY_STEPS = 1024
 _PROPOSAL_BYTES = 640 << 10
 _WAITING_PROPOSALS = 1024
 _SWEEP_INTERVAL_S = 1
@@ -37,7 +37,7 @@ class Committer:
             self._evictor = Evictor(binder.state, binder.snapshot, expiry.node_lost_after_s, now)
 
     def receive(self, proposal: Proposal, size_bytes: int = 0) -> None:
-        if size_bytes > _PROPOSAL_BYTES or len(proposal.placements) > _ENTRY_PLACEMENTS:
+        if size_bytes > _PROPOSAL_BYTES or len(proposal.steps) > _ENTRY_STEPS:
             raise ValueError("the proposal is larger than any that a worker makes")  # Its outcome might not fit.
         self._proposals.append((proposal, size_bytes))
 
@@ -71,12 +71,12 @@ class Committer:
             if sweep := binder.sweep(log_time, expiry.keep_finished_s, expiry.remember_uids_s):
                 return sweep
         batch: list[Proposal] = []
-        size_bytes = placements = 0
+        size_bytes = steps = 0
         while self._proposals and self._proposals[0][0].position <= binder.state.position:
             proposal, proposal_bytes = self._proposals[0]
             size_bytes += proposal_bytes
-            placements += len(proposal.placements)
-            if batch and (size_bytes > _ENTRY_BYTES or placements > _ENTRY_PLACEMENTS):
+            steps += len(proposal.steps)
+            if batch and (size_bytes > _ENTRY_BYTES or steps > _ENTRY_STEPS):
                 break
             batch.append(self._proposals.popleft()[0])
         return binder.judge(batch)

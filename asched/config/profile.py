@@ -28,5 +28,5 @@ class Profile:
         return tuple(plugin for plugin in self.filters if type(plugin).narrow is not FrameworkPlugin.narrow)
 
     @cached_property
-    def has_opaque_plugins(self) -> bool:
-        return any(plugin.is_opaque for plugin in (*self.filters, *(plugin for plugin, _ in self.scorers)))
+    def can_resize_plans(self) -> bool:
+        return all(plugin.reads_requests is not None for plugin in (*self.filters, *(each for each, _ in self.scorers)))

@@ -4,7 +4,8 @@ As upstream, a node that holds room for pods of at least the pod's priority must
 expected, and without them, since they may never come.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -61,9 +62,20 @@ def refuse_held_room(filters: Filters, feasible: Mask, snapshot: Snapshot) -> li
             if check.reads != Reads.NODE:
                 passes = check.beside_held_room(undecided, filters.priority, snapshot)
                 if (rows := undecided & ~passes).any():
-                    found.append(Refusal(plugin, check, rows))
+                    found += [Refusal(plugin, *each) for each in _by_held_reason(check, rows, filters, snapshot)]
                     feasible &= ~rows
     return found
+
+
+def _by_held_reason(check: Check, rows: Mask, filters: Filters, snapshot: Snapshot) -> Iterable[tuple[Check, Mask]]:
+    """`Check.by_reason`, as if the pods had come for which the rows hold room."""
+    if type(check).worded_for is Check.worded_for:
+        return ((check, rows),)
+    alike = defaultdict[Check, Mask](lambda: np.zeros_like(rows))
+    for index in rows.nonzero()[0].tolist():
+        with snapshot.with_holders(row := snapshot.row_at(index), filters.priority):
+            alike[check.worded_for(row, snapshot)][index] = True
+    return alike.items()
 
 
 def refusals(filters: Filters, snapshot: Snapshot) -> tuple[list[Refusal], Mask]:

@@ -36,7 +36,7 @@ class Planner(Generic[T]):
             like = self._last[1] if self._last and is_new_size else None
             profile = self._profiles[shape.spec.scheduler_name]
             made = self._kind(pod, profile, snapshot, like)
-            self._last = None if made.unplaceable or profile.has_opaque_plugins else (shape, made)
+            self._last = (shape, made) if profile.can_resize_plans and not made.unplaceable else None
             # Only a shape's second pod caches it: keeping one-off plans costs more than making them.
             cached[shape] = made if shape in cached else None
         return made

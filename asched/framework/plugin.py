@@ -44,13 +44,12 @@ class FrameworkPlugin:
     """False if, of pods, only one that leaves, or changes what it holds, could help. Every binding is an arrival."""
     gives_every_reason: ClassVar[bool] = False
     """A node reports all of this plugin's checks that fail, and not just the first."""
-    reads_requests: ClassVar[bool] = False
-    """Whether the amounts that a pod requests fill in its rules, which must then read the node's pods.
+    reads_requests: ClassVar[bool | None] = None
+    """How its rules depend on the amounts that a pod requests, so that pods that differ only in size can share a plan.
 
-    Pods that differ only in size share the rules of all other plugins.
+    False: not at all. True: the amounts only fill in rules that read the node's pods. None: in any way, as a user's
+    plugin may, and then its profile shares nothing.
     """
-    is_opaque: ClassVar[bool] = False
-    """Whether it may make anything of those amounts, as a user's plugin may. Then no rules are shared."""
 
     def __init__(self, args: Args) -> None:
         pass

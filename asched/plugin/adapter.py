@@ -38,7 +38,6 @@ def _reading(reads: Reads, kind: type[R]) -> type[R]:
 
 class Adapter(FrameworkPlugin):
     adapts: ClassVar[type[Plugin]]
-    is_opaque = True
 
     def __init__(self, args: Args) -> None:
         plugin = self.adapts(args)

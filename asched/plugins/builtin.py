@@ -11,6 +11,7 @@ class SchedulingGates(FrameworkPlugin):
 
     name = "SchedulingGates"
     points = ("preEnqueue",)
+    reads_requests = False
 
 
 class PrioritySort(FrameworkPlugin):
@@ -18,6 +19,7 @@ class PrioritySort(FrameworkPlugin):
 
     name = "PrioritySort"
     points = ("queueSort",)
+    reads_requests = False
 
 
 class PreemptionArgs(Args, frozen=True):
@@ -42,6 +44,7 @@ class DefaultPreemption(FrameworkPlugin):
 
     name = "DefaultPreemption"
     points = ("preEnqueue", "postFilter")
+    reads_requests = False
     args_type = PreemptionArgs
 
 
@@ -54,6 +57,7 @@ class DynamicResources(FrameworkPlugin):
 
     name = "DynamicResources"
     points = ("preEnqueue", "preFilter", "filter", "postFilter", "reserve", "preBind")
+    reads_requests = False
     args_type = DynamicResourcesArgs
 
     @classmethod
@@ -64,3 +68,4 @@ class DynamicResources(FrameworkPlugin):
 class DefaultBinder(FrameworkPlugin):
     name = "DefaultBinder"
     points = ("bind",)
+    reads_requests = False

@@ -62,6 +62,7 @@ _NOWHERE = Uniform(0)
 class ImageLocality(FrameworkPlugin):
     name = "ImageLocality"
     points = ("score",)
+    reads_requests = False
     args_type = ImageLocalityArgs
 
     def __init__(self, args: ImageLocalityArgs) -> None:

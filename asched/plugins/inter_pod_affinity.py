@@ -220,6 +220,7 @@ class InterPodAffinityArgs(Args, frozen=True):
 class InterPodAffinity(FrameworkPlugin):
     name = "InterPodAffinity"
     points = ("preFilter", "filter", "preScore", "score")
+    reads_requests = False
     args_type = InterPodAffinityArgs
     wakes_on = (Node, Pod, Namespace)
 

@@ -145,6 +145,7 @@ class NodeAffinityArgs(Args, frozen=True):
 class NodeAffinity(FrameworkPlugin):
     name = "NodeAffinity"
     points = ("preFilter", "filter", "preScore", "score")
+    reads_requests = False
     args_type = NodeAffinityArgs
     wakes_on = (Node,)
 

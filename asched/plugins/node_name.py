@@ -41,6 +41,7 @@ class IsNamed(Check, frozen=True):
 class NodeName(FrameworkPlugin):
     name = "NodeName"
     points = ("filter",)
+    reads_requests = False
     wakes_on = (Node,)
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:

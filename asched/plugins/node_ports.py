@@ -48,6 +48,7 @@ class PortsAreFree(Check, frozen=True):
 class NodePorts(FrameworkPlugin):
     name = "NodePorts"
     points = ("preFilter", "filter")
+    reads_requests = False
     wakes_on = (Node, Pod)
     wakes_on_arrivals = False
 

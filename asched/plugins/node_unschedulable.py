@@ -40,6 +40,7 @@ _CHECKS = (IsUncordoned(),)
 class NodeUnschedulable(FrameworkPlugin):
     name = "NodeUnschedulable"
     points = ("filter",)
+    reads_requests = False
     wakes_on = (Node,)
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:

@@ -87,6 +87,7 @@ class CanAttach(Check, frozen=True):
 class NodeVolumeLimits(FrameworkPlugin):
     name = "NodeVolumeLimits"
     points = ("preFilter", "filter")
+    reads_requests = False
     wakes_on = (Node, Pod, CSINode, PersistentVolumeClaim, PersistentVolume, StorageClass)
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:

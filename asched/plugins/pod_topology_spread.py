@@ -185,6 +185,7 @@ class SpreadArgs(Args, frozen=True):
 class PodTopologySpread(FrameworkPlugin):
     name = "PodTopologySpread"
     points = ("preFilter", "filter", "preScore", "score")
+    reads_requests = False
     args_type = SpreadArgs
     wakes_on = (Node, Pod, Service, ReplicationController, ReplicaSet, StatefulSet)
 

@@ -86,6 +86,7 @@ _UNDETERRED = Uniform(MAX_SCORE)
 class TaintToleration(FrameworkPlugin):
     name = "TaintToleration"
     points = ("filter", "preScore", "score")
+    reads_requests = False
     wakes_on = (Node,)
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:

@@ -250,6 +250,7 @@ class VolumeBindingArgs(Args, frozen=True):
 class VolumeBinding(FrameworkPlugin):
     name = "VolumeBinding"
     points = ("preFilter", "filter", "reserve", "preBind", "preScore", "score")
+    reads_requests = False
     args_type = VolumeBindingArgs
     wakes_on = (Node, Pod, CSINode, PersistentVolumeClaim, PersistentVolume, StorageClass)
     wakes_on_arrivals = False

@@ -66,6 +66,7 @@ class ClaimsAreFree(Check, frozen=True):
 class VolumeRestrictions(FrameworkPlugin):
     name = "VolumeRestrictions"
     points = ("preFilter", "filter")
+    reads_requests = False
     wakes_on = (Node, Pod, PersistentVolumeClaim)
     wakes_on_arrivals = False
 

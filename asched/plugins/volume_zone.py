@@ -39,6 +39,7 @@ def _check_waits(claim: PersistentVolumeClaim, catalog: Catalog) -> None:
 class VolumeZone(FrameworkPlugin):
     name = "VolumeZone"
     points = ("preFilter", "filter")
+    reads_requests = False
     wakes_on = (Node, PersistentVolumeClaim, PersistentVolume, StorageClass)
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:

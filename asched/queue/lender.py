@@ -163,7 +163,7 @@ class Lender:
             if 8 * outcome.conflicts > outcome.tried:
                 self._solo = min(self._solo + _SOLO_PER_CONFLICT * outcome.conflicts, _MAX_SOLO)
             else:
-                self._solo = max(self._solo - len(outcome.placements), 0)
+                self._solo = max(self._solo - len(outcome.steps), 0)
             self._close(loan)
 
     def _close(self, loan: _OpenLoan) -> None:

@@ -169,6 +169,7 @@ class Snapshot:
 
     def set_pod(self, key: str, pod: Pod | None) -> None:
         """Make the snapshot agree with the state about one pod. This also forgets whatever was assumed of it."""
+        assert not self._transaction, "what the state says is never rolled back"
         row = self.row_of_pod.get(key)
         if pod is not None and pod.placed:
             if row is not None and row.name == pod.node and _same_footprint(row.pods[key], pod):

@@ -102,7 +102,7 @@ class Outcome(Tagged, frozen=True):
     """The binder's position: every binding here obeys the rules of the cluster as it was then."""
     placements: list[Placement]
     tried: int
-    """How many placements the worker proposed."""
+    """How many steps the worker proposed."""
 
     @property
     def steps(self) -> list[Step]:
@@ -110,7 +110,7 @@ class Outcome(Tagged, frozen=True):
 
     @property
     def conflicts(self) -> int:
-        return self.tried - len(self.placements)
+        return self.tried - sum(map(len, self.placements))
 
 
 class Evict(Tagged, frozen=True):

@@ -70,7 +70,7 @@ class State:
         self.heartbeats: dict[str, bool] = {}
         """The nodes that have sent any, and whether each is silent now."""
         self.deleted_nodes: dict[str, None] = {}
-        """PluginInputs while pods are on them, to tell them from nodes that have not been reported yet."""
+        """Kept while pods are on them, to tell them from nodes that have not been reported yet."""
         self.owner = ""
         """Who has claimed the pod inbox. It evicts for taints and lost nodes itself."""
         self.catalog = Catalog()

@@ -45,7 +45,7 @@ def running(folder, *arguments, under=(), **variables):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("ASCHED_")}
     inherited["ASCHED_NO_FSYNC"] = os.environ.get("ASCHED_NO_FSYNC", "")
     environment = inherited | {"XDG_DATA_HOME": str(folder), "ASCHED_STORAGE_MB": "64"} | variables
-    command = [*under, sys.executable, "-c", MAIN, Path(program()).parent, *map(str, arguments)]
+    command = [*under, sys.executable, "-P", "-c", MAIN, Path(program()).parent, *map(str, arguments)]
     with (folder / "log").open("w") as log:
         process = subprocess.Popen(command, env=environment, stdout=log, stderr=log, start_new_session=True)
     try:
@@ -157,6 +157,13 @@ def serving(folder, data, *arguments, **variables):
     with running(folder, "up", "--port", port, "--data", data, "--no-dashboard", *arguments, **variables) as up:
         logged(folder, "Ctrl-C stops everything")
         yield up, ["--nats", f"127.0.0.1:{port}", "--timeout", PATIENCE_S]
+
+
+def test_a_file_in_the_working_directory_does_not_replace_a_module(tmp_path, monkeypatch):
+    (tmp_path / "nats.py").write_text("raise SystemExit('imported by mistake')")
+    monkeypatch.chdir(tmp_path)
+    with serving(tmp_path, tmp_path / "data"):
+        assert "imported by mistake" not in (tmp_path / "log").read_text()
 
 
 def test_a_power_cut_loses_no_binding(tmp_path):

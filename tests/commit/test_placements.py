@@ -34,7 +34,8 @@ def test_its_bindings_and_evictions_get_consecutive_sequences(rig):
 def test_one_step_that_does_not_hold_undoes_the_others_for_the_next_placement(rig):
     too_many = (preempt(rig, "three"), bind(rig, "one"), bind(rig, "two", "b"))
     (outcome,) = rig.commit(proposal(rig, too_many, (bind(rig, "two"), bind(rig, "three")), behind=1))
-    assert (outcome.conflicts, rig.decisions()) == (1, [("two", "a", ""), ("three", "a", "")])
+    assert rig.decisions() == [("two", "a", ""), ("three", "a", "")]
+    assert (outcome.tried, outcome.conflicts) == (5, 3)
     snapshot = rig.binder.snapshot
     assert not (snapshot.held or snapshot.assumed_victims or snapshot.row_named["b"].pods["default/low"].evicted)
 

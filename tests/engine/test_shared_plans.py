@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from asched.commit.worker import forget
 from asched.engine.plan import Plan
+from asched.framework.plugin import FrameworkPlugin
 from asched.plugin import Plugin, Reads
+from asched.plugins.node_resources_fit import HasRoom
 from tests.engine.histories import World, and_each_feature, for_histories
 from tests.engine.test_compiled import random_cluster, random_size
 from tests.support import manifests as m
@@ -120,4 +122,17 @@ class SmallJobsOnly(Plugin):
 def test_a_users_plugin_sees_every_size():
     scheduler = scheduler_with(node("a"), config=enabling(SmallJobsOnly))
     nodes = [scheduler.schedule(pod(f"job-{cpu}", cpu=cpu)).node for cpu in ("100m", "200m", "300m", "2")]
+    assert nodes == ["a", "a", "a", None]
+
+
+class TwiceTheCpu(FrameworkPlugin):
+    name, points = "TwiceTheCpu", ("filter",)
+
+    def checks(self, pod, snapshot):
+        return [HasRoom("cpu", 2 * pod.shape.spec.requests["cpu"])]
+
+
+def test_so_does_a_plugin_that_does_not_say_whether_it_reads_requests():
+    scheduler = scheduler_with(node("a", cpu="4"), config=enabling(TwiceTheCpu))
+    nodes = [scheduler.schedule(pod(f"job-{cpu}", cpu=cpu)).node for cpu in ("100m", "110m", "120m", "3")]
     assert nodes == ["a", "a", "a", None]

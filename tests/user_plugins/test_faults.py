@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from asched import Scheduler
+from asched.engine.engine import Engine
 from asched.explain.report import report
 from asched.plugin import Args, Plugin, Reads, UndeclaredError
+from asched.snapshot.snapshot import Snapshot
 from tests.support.clusters import Simulation, scheduler_with
 from tests.support.rig import Rig
 from tests.user_plugins.builders import enabling, node, pod, profile_with
@@ -155,6 +157,14 @@ def test_no_pod_is_evicted_because_the_plugin_fails_on_it(plugin):
     placed = pod("odd", {"rank": "x"}, node="a"), pod("high", {"rank": "9"}, node="b", priority=9)
     found = scheduler_with(node("a"), node("b"), *placed, config=enabling(mine)).explain(pod("web", priority=5))
     assert found.preemption is None and "made plugin Mine fail" in found.rejected["a"][0]
+
+
+def test_a_failure_on_a_pod_that_room_is_held_for_is_named_too(plugin):
+    mine = plugin(filter=lambda self, pod, node: 1 / (1 - len(node.pods)) > 0, reads=Reads(node_pods=True))
+    rig = Rig(node("a"), node("small", cpu="10m"), pod("held"), pod("web", cpu="1"), profiles=[profile_with(mine)])
+    engine = Engine(rig.configuration, Snapshot.of(rig.state))
+    engine.snapshot.hold(rig["held"], "a")
+    assert "1 node(s) made plugin Mine fail: ZeroDivisionError" in engine.attempt(rig["web"]).failure.message
 
 
 def passes(self, pod, node):

@@ -55,6 +55,7 @@ class DumbSpreadingArgs(Args, frozen=True):
 class DumbSpreadingPriority(FrameworkPlugin):
     name = "DumbSpreadingPriority"
     points = ("score",)
+    reads_requests = False
     args_type = DumbSpreadingArgs
 
     def __init__(self, args: DumbSpreadingArgs) -> None:

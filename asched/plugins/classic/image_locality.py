@@ -38,6 +38,7 @@ class HeldSize(Score, frozen=True):
 class ImageLocalityPriority(FrameworkPlugin):
     name = "ImageLocalityPriority"
     points = ("score",)
+    reads_requests = False
 
     def score(self, pod: Pod, snapshot: Snapshot) -> Score:
         spellings = map(snapshot.images.spellings, pod.shape.spec.images)

@@ -28,6 +28,7 @@ class NodeLabelArgs(LabelArgs, frozen=True):
 class NodeLabelPriority(FrameworkPlugin):
     name = "NodeLabelPriority"
     points = ("score",)
+    reads_requests = False
     args_type = NodeLabelArgs
 
     def __init__(self, args: NodeLabelArgs) -> None:

@@ -47,6 +47,7 @@ class AwayFromPeers(RelativeScore, frozen=True):
 class SelectorSpreadPriority(FrameworkPlugin):
     name = "SelectorSpreadPriority"
     points = ("score",)
+    reads_requests = False
 
     def score(self, pod: Pod, snapshot: Snapshot) -> Score | RelativeScore:
         selectors = tuple(PodSelector(group, (pod.shape.namespace,)) for group in groups_of(pod.shape, snapshot))

@@ -37,6 +37,7 @@ class LabelArgs(Args, frozen=True):
 class ServiceAntiAffinityPriority(FrameworkPlugin):
     name = "ServiceAntiAffinityPriority"
     points = ("score",)
+    reads_requests = False
     args_type = LabelArgs
 
     def __init__(self, args: LabelArgs) -> None:

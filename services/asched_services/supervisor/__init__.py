@@ -63,7 +63,8 @@ class Supervisor:
         return self._server.access.url
 
     def start_service(self, service: str, *options: str) -> None:
-        command = [sys.executable, "-m", "asched_services", "run", service, "--metrics-port", "0", *options]
+        # Without -P, a file or folder in the working directory could stand in for one of asched's modules.
+        command = [sys.executable, "-P", "-m", "asched_services", "run", service, "--metrics-port", "0", *options]
         self._services.append(Child(service, command, env=self._environment, stdout=self._output, stderr=self._output))
 
     def start_all(self, workers: int) -> None:
