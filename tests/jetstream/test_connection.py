@@ -138,6 +138,25 @@ async def test_flush_returns_only_after_what_was_published_before_it(connection)
         assert len(got) == count
 
 
+@pytest.mark.parametrize("call", ["publish", "subscribe", "unsubscribe"])
+async def test_a_write_to_a_socket_that_has_just_closed_is_only_a_lost_connection(connection, monkeypatch, call):
+    def closed(_):
+        raise RuntimeError("the handler is closed")  # As uvloop does.
+
+    subscription = await connection.subscribe("a", lambda _: None)
+    monkeypatch.setattr(connection.client()._transport, "writelines", closed)
+    await connection.publish("a", b"ends nats-py's writing task without a word")
+    await until(connection.client()._flusher_task.done)
+    if call == "subscribe":
+        await connection.subscribe("b", lambda _: None)
+    else:
+        if call == "unsubscribe":
+            await subscription.close()
+        with pytest.raises(UnavailableError):
+            await connection.publish("a", b"")
+    await until(lambda: connection.reconnects == 1)
+
+
 async def test_lost_sockets_leave_no_task_behind(proxy):
     async def lose_a_socket():
         reconnects = connection.reconnects

@@ -116,7 +116,8 @@ class Writer(Process):
             self.resign()
         elif not (self.author or self.waiting):
             self.author, self.own = f"{self.name}.{next(world.serial)}", world.last[self.address]
-            self.append([], cursor=decode_entry(world.log[self.own - 1]).cursor if self.own else 0)
+            last = decode_entry(world.log[self.own - 1]) if self.own else Entry(self.address, "", 0, [])
+            self.append([], cursor=last.cursor, after_nodes=last.after_nodes)
 
     def append(self, records, **fields):
         world, self.waiting = self.world, True

@@ -25,7 +25,7 @@ from asched.bus.jetstream.checks import Headers, check_headers, check_message, h
 from asched.bus.jetstream.errors import BusError, RefusedError, UnavailableError
 from asched.bus.jetstream.parser import GuardedParser
 
-__all__ = ["TIMEOUT_S", "NatsClient", "open_client"]
+__all__ = ["CLOSED_SOCKET", "TIMEOUT_S", "NatsClient", "open_client"]
 
 logger = logging.getLogger("asched.bus")
 T = TypeVar("T")
@@ -34,6 +34,8 @@ TIMEOUT_S = 2
 PING_INTERVAL_S = 1
 SILENT_INTERVALS = 3  # Counted, not timed, so that a pause of our own is not blamed on the server.
 GRACE_S = 0.1
+CLOSED_SOCKET = (OSError, RuntimeError)
+"""What a write raises if the socket has closed before nats-py has read that it has. uvloop's is the RuntimeError."""
 _NEVER_S = 86_400
 _DENIAL = re.compile(r'Permissions Violation for (Publish|Subscription) to "(.*?)"', re.IGNORECASE)
 _OPTIONS: dict[str, Any] = {
@@ -107,10 +109,23 @@ class NatsClient(Client):
         self._last_subject = subject
         await self.publish(subject, data, reply, dict(headers) if headers else None)
 
+    async def publish(
+        self, subject: str, payload: bytes = b"", reply: str = "", headers: dict[str, str] | None = None
+    ) -> None:
+        try:
+            await super().publish(subject, payload, reply, headers)
+        except CLOSED_SOCKET as error:
+            self._lose(str(error))
+            raise self._loss() from None
+
     async def listen(self, subject: str, callback: Callable[[Msg], None], queue: str = "") -> Subscription:
         """`subscribe`, with a plain function as the callback."""
         self.check_open()
-        return await self.subscribe(subject, queue, future=_Delivery(callback))
+        try:
+            return await self.subscribe(subject, queue, future=_Delivery(callback))
+        except CLOSED_SOCKET as error:
+            self._lose(str(error))
+            raise self._loss() from None
 
     def new_reply(self) -> str:
         return f"{self._inbox}.{next(self._numbers)}"
@@ -156,7 +171,7 @@ class NatsClient(Client):
         """Waits until the server has handled all that was sent. Returns an error if it denied any of it, or is lost."""
 
         async def flush() -> None:
-            with suppress(nats.errors.Error, OSError, RuntimeError):  # The socket is closed, which `lost` will tell.
+            with suppress(nats.errors.Error, *CLOSED_SOCKET):  # `lost` will tell.
                 if self.pending_data_size:  # nats-py's PING overtakes what it has not written yet.
                     await self.flush(_NEVER_S)
                 await self.flush(_NEVER_S)

@@ -18,7 +18,7 @@ from nats.js.errors import APIError
 
 from asched.bus.jetstream.access import Access, Endpoint, endpoints
 from asched.bus.jetstream.checks import Headers, check_filter
-from asched.bus.jetstream.client import TIMEOUT_S, NatsClient, open_client
+from asched.bus.jetstream.client import CLOSED_SOCKET, TIMEOUT_S, NatsClient, open_client
 from asched.bus.jetstream.errors import BusError, RefusedError, UnavailableError
 from asched.bus.jetstream.replies import Ack, acknowledgement, failure, result
 
@@ -70,7 +70,7 @@ class Subscription:
         """Never waits, so it also works in a cancelled scope."""
         self._active.discard(self)
         if self._current:
-            with suppress(nats.errors.Error):  # The subscription or its client is closed already.
+            with suppress(nats.errors.Error, *CLOSED_SOCKET):  # The subscription or its client is closed already.
                 await self._current.unsubscribe()
 
 

@@ -12,6 +12,7 @@ import anyio
 import nats.errors
 
 from asched.bus.jetstream.checks import check_filter
+from asched.bus.jetstream.client import CLOSED_SOCKET
 from asched.bus.jetstream.connection import RETRY_PAUSE_S, Connection, Msg
 from asched.bus.jetstream.consumer import Consumer
 from asched.bus.jetstream.errors import GapError, RefusedError, UnavailableError
@@ -149,7 +150,7 @@ class Reader:
                     await self._check_tail(consumer)
         finally:
             self._consumer = None
-            with suppress(nats.errors.ConnectionClosedError):
+            with suppress(nats.errors.ConnectionClosedError, *CLOSED_SOCKET):
                 await subscription.unsubscribe()
             await consumer.delete()
 
