@@ -28,10 +28,14 @@ def nats_server() -> str:
     raise SetupError("nats-server is not on PATH. Install it with your package manager.")
 
 
-def start_nats(processes: Processes) -> int:
+def start_nats(processes: Processes, *, fsync: bool) -> int:
     """Return its port once it answers."""
     port, store = free_port(), str(processes.dir / "jetstream")
-    processes.start("nats", [nats_server(), "-js", "-a", "127.0.0.1", "-p", str(port), "-sd", store])
+    command = [nats_server(), "-js", "-a", "127.0.0.1", "-p", str(port), "-sd", store]
+    if fsync:
+        (configuration := processes.dir / "nats.conf").write_text("jetstream { sync_interval: always }\n")
+        command += ["-c", str(configuration)]
+    processes.start("nats", command)
 
     def answers() -> bool:
         processes.check()
@@ -46,10 +50,12 @@ def start_nats(processes: Processes) -> int:
 
 
 @contextmanager
-def deploy(cluster: list[Manifest], workers: int = 1, options: Sequence[str] = ()) -> Iterator["Deployment"]:
+def deploy(
+    cluster: list[Manifest], workers: int = 1, options: Sequence[str] = (), *, fsync: bool = False
+) -> Iterator["Deployment"]:
     """Run the services, caught up with `cluster`. An error inside carries the end of each log."""
     with Processes() as processes:
-        port = start_nats(processes)
+        port = start_nats(processes, fsync=fsync)
         try:
             with Outcomes(port) as outcomes:
                 deployment = Deployment(processes, port, outcomes, options)

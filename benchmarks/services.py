@@ -25,29 +25,32 @@ class ServicesResult:
     faults: list[str]
 
 
-def measure(work: Workload, workers: int = 1) -> ServicesResult:
-    with deploy(work.cluster(), workers) as deployment:
-        return drive(deployment, work)
+def measure(work: Workload, workers: int = 1, *, list_size: int = 1, fsync: bool = False) -> ServicesResult:
+    with deploy(work.cluster(), workers, fsync=fsync) as deployment:
+        return drive(deployment, work, list_size=list_size)
 
 
-def drive(deployment: Deployment, work: Workload, per_s: float | None = None) -> ServicesResult:
-    """Send the pending pods, all at once or `per_s` a second, and wait for each one's answer."""
-    frames, outcomes = [frame(each) for each in work.pending], deployment.outcomes
+def drive(deployment: Deployment, work: Workload, per_s: float | None = None, *, list_size: int = 1) -> ServicesResult:
+    """Send the pending pods, all at once or `per_s` messages a second, and wait for each one's answer."""
+    pods, outcomes = work.pending, deployment.outcomes
+    lists = [pods[start : start + list_size] for start in range(0, len(pods), list_size)]
+    frames = [frame({"kind": "List", "items": items} if list_size > 1 else items[0]) for items in lists]
     cpu_before = deployment.cpu_seconds()
     sent = publish_paced(deployment.port, frames, per_s) if per_s else publish(deployment.port, frames)
-    deployment.wait_for_answers(work.pending)
+    sent = [at for at, items in zip(sent, lists, strict=True) for _ in items]
+    deployment.wait_for_answers(pods)
     cpu_s = {name: now - cpu_before[name] for name, now in deployment.cpu_seconds().items()}
-    if len(outcomes.bound_at) < len(frames):
+    if len(outcomes.bound_at) < len(pods):
         time.sleep(RETRY_S)
-    answered = [outcomes.answered_at(name_of(each)) for each in work.pending]
+    answered = [outcomes.answered_at(name_of(each)) for each in pods]
     waits_ms = sorted(1e3 * (end - start) for start, end in zip(sent, answered, strict=True))
     return ServicesResult(
         bound=len(outcomes.bound_at),
-        pods_per_s=len(frames) / (max(answered) - sent[0]),
+        pods_per_s=len(pods) / (max(answered) - sent[0]),
         p50_ms=percentile(waits_ms, 50),
         p99_ms=percentile(waits_ms, 99),
         max_ms=waits_ms[-1],
-        cpu_us_per_pod={name: 1e6 * seconds / len(frames) for name, seconds in cpu_s.items()},
+        cpu_us_per_pod={name: 1e6 * seconds / len(pods) for name, seconds in cpu_s.items()},
         peak_mb=deployment.peak_mb(),
         faults=audit(work, list(outcomes.bindings)),
     )

@@ -2,7 +2,18 @@
 
 from collections.abc import Callable
 
-from benchmarks.scenarios import bystanders, dump, footprint, kubernetes, latency, preemption, sharing, size, turnover
+from benchmarks.scenarios import (
+    bystanders,
+    dump,
+    footprint,
+    fsync,
+    kubernetes,
+    latency,
+    preemption,
+    sharing,
+    size,
+    turnover,
+)
 from benchmarks.scenarios.figures import Findings, Scale
 
 __all__ = ["SCENARIOS", "Scale"]
@@ -12,6 +23,7 @@ SCENARIOS: dict[str, Callable[[Scale], Findings]] = {
     "latency": latency.plain,
     "latency-hopeless": latency.hopeless,
     "latency-statuses": latency.statuses,
+    "fsync": fsync.fsync,
     "bystanders": bystanders.bystanders,
     "large": size.large,
     "growth": size.growth,

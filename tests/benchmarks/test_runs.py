@@ -12,6 +12,7 @@ def test_the_engine_binds_every_pod_of_a_workload_without_a_fault(name):
 
 
 @pytest.mark.server
-def test_the_services_bind_every_pod_without_a_fault():
-    result = services.measure(workloads.build("mixed", nodes=60, pods=100))
+@pytest.mark.parametrize("list_size", [1, 30])
+def test_the_services_bind_every_pod_without_a_fault(list_size):
+    result = services.measure(workloads.build("mixed", nodes=60, pods=100), list_size=list_size)
     assert (result.bound, result.faults) == (100, [])
