@@ -7,15 +7,14 @@ What brings no pending pod, a delete above all, is relayed to a second subject: 
 import logging
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
+from contextlib import aclosing, suppress
 
 import anyio
 from msgspec import json
 
 from asched.bus.jetstream.connection import Msg, retrying
 from asched.bus.jetstream.errors import UnavailableError
-from asched.bus.jetstream.streams import Stream, info, update
+from asched.bus.jetstream.streams import set_subjects
 from asched.bus.messages import DISOWN_HEADER, OWNER_HEADER
 from asched.bus.signal import Breather, Signal, clock
 from asched.bus.store import Store
@@ -55,14 +54,11 @@ class Backpressure:
                 await self._verify()
             await self._set(closed=True)
             logger.warning("Refusing new pods: too many are pending")
-            subscription = await self._store.connection.subscribe(self._store.names.pods, self._receive)
-            try:
+            async with aclosing(await self._store.connection.subscribe(self._store.names.pods, self._receive)):
                 while self._load() >= REOPEN_AT:
                     await self._arrived.wait(clock() + _CHECK_INTERVAL_S)
                     await self._answer()
                     await self._verify()
-            finally:
-                await subscription.close()
             await self._answer()
             await self._set(closed=False)
             logger.info("Accepting new pods again")
@@ -97,9 +93,7 @@ class Backpressure:
 
     async def _set(self, *, closed: bool) -> None:
         connection, names = self._store.connection, self._store.names
-        subjects = (names.pods_bypass,) if closed else (names.pods, names.pods_bypass)
-        inbox = await retrying(partial(info, connection, names.pod_inbox))
-        if inbox.subjects != subjects:
-            await retrying(partial(update, connection, Stream(names.pod_inbox, subjects, inbox.max_bytes)))
+        subjects = [names.pods_bypass] if closed else [names.pods, names.pods_bypass]
+        await retrying(set_subjects, connection, names.pod_inbox, subjects)
         self.closed = closed
         self._verify_at = clock() + _VERIFY_INTERVAL_S

@@ -8,7 +8,6 @@ import logging
 import zlib
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import aclosing, suppress
-from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -114,9 +113,9 @@ async def would_trim(store: Store) -> bool:
 
 async def check_log_reaches(store: Store) -> None:
     """Entries appended to a LOG that has lost part of what a checkpoint holds would never be read."""
-    if head := await retrying(partial(newest_head, store)):
+    if head := await retrying(newest_head, store):
         try:
-            await retrying(partial(check_reaches, store.connection, store.names.log_stream, head.position, head.stamp))
+            await retrying(check_reaches, store.connection, store.names.log_stream, head.position, head.stamp)
         except RewoundError as error:
             raise NeedsRecoveryError(f"{error} by a checkpoint") from None
 

@@ -1,4 +1,4 @@
-"""The error with which a service stays stopped."""
+"""The errors that are asched's own, and not JetStream's."""
 
 from asched.bus.jetstream.errors import BusError
 
@@ -9,3 +9,11 @@ class NeedsRecoveryError(BusError):
     def __init__(self, cause: str) -> None:
         super().__init__(f"{cause}: restore a backup, or run `asched recover`")
         self.cause = cause
+
+
+class ExpiredError(BusError):
+    """What follows a position is no longer kept, or the position is not this cluster's. List again, then follow."""
+
+
+class NotFoundError(BusError):
+    """There is no such pod: it never came, or it was deleted, replaced, or forgotten after it finished."""

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from functools import partial
 
 import anyio
 
@@ -57,12 +56,12 @@ class Follower:
 
     async def end(self) -> int:
         """LOG's last position now."""
-        return (await retrying(partial(info, self._store.connection, self._store.names.log_stream))).last
+        return (await retrying(info, self._store.connection, self._store.names.log_stream)).last
 
     async def check(self) -> None:
         """Raises RewoundError if LOG has lost an entry that the state includes."""
         store, state = self._store, self.state
-        await retrying(partial(check_reaches, store.connection, store.names.log_stream, state.position, state.stamp))
+        await retrying(check_reaches, store.connection, store.names.log_stream, state.position, state.stamp)
 
     async def cursors_hold(self) -> bool:
         """False while an inbox has lost its tail and its writer has yet to go back. Then a cursor covers too much."""
@@ -123,7 +122,7 @@ async def load(store: Store, *, keep_outputs: bool = False, nodes_only: bool = F
     while True:
         await check_log_reaches(store)
         checkpoints = await retrying(store.checkpoints.names)
-        state = await retrying(partial(restore, store, keep_outputs=keep_outputs, with_pods=not nodes_only))
+        state = await retrying(restore, store, keep_outputs=keep_outputs, with_pods=not nodes_only)
         follower = Follower(store, state, nodes_only=nodes_only)
         try:
             await follower.catch_up()

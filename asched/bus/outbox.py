@@ -8,7 +8,6 @@ import logging
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from math import inf
 from typing import Generic, NamedTuple
@@ -95,7 +94,7 @@ class Outbox(Generic[T]):
         Counts would not do: a LOG that has lost its tail soon derives as many outputs again.
         """
         known = self.published
-        stored = await retrying(partial(self._messages_after, known))
+        stored = await retrying(self._messages_after, known)
         await self._log.reach(await self._log.end())
         known = self.published
         ours = iter(self._unpublished)

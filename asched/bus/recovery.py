@@ -4,7 +4,6 @@ It takes no lease. A service that needs a step has stopped, and LOG's fence deal
 """
 
 from collections.abc import AsyncIterator
-from functools import partial
 
 import anyio
 from msgspec import json
@@ -68,8 +67,8 @@ async def recover(store: Store, *, dry_run: bool, patience_s: float) -> AsyncIte
 
 async def _start_log_anew(store: Store) -> None:
     """The checkpoint moves past LOG's end first. So if this is cut short, the services still refuse to start."""
-    state = await retrying(partial(restore, store))
-    end = (await retrying(partial(info, store.connection, store.names.log_stream))).last
+    state = await retrying(restore, store)
+    end = (await retrying(info, store.connection, store.names.log_stream)).last
     outdated = await retrying(store.checkpoints.names)
     state.position = max([end, *map(int, outdated)]) + 1
     state.stamp = 0
@@ -81,7 +80,7 @@ async def _start_log_anew(store: Store) -> None:
 
 async def _lost_input(store: Store, stream: str, cursor: int) -> range:
     """The messages after `cursor` that the inbox no longer has."""
-    kept = await retrying(partial(info, store.connection, stream))
+    kept = await retrying(info, store.connection, stream)
     if kept.last <= cursor or not kept.messages:
         return range(cursor + 1, kept.last + 1)
     async with Reader(store.connection, stream, cursor, batch=1, lossy=True) as reader:
@@ -96,7 +95,7 @@ async def _skip_input(store: Store, role: str, through: int) -> None:
 
 async def _wait_for_input(store: Store, log: Follower, inboxes: dict[str, str], patience_s: float) -> None:
     """A pod that is still in its inbox must not count as lost."""
-    ends = {role: (await retrying(partial(info, store.connection, stream))).last for role, stream in inboxes.items()}
+    ends = {role: (await retrying(info, store.connection, stream)).last for role, stream in inboxes.items()}
     with anyio.move_on_after(patience_s):
         while any(log.state.cursors[role] < end for role, end in ends.items()):
             await log.reach(log.state.position + 1)

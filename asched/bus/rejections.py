@@ -1,7 +1,6 @@
 """Stores the rejections of one of the two inboxes."""
 
 import logging
-from functools import partial
 
 import anyio
 
@@ -53,9 +52,9 @@ class Rejections:
         while (reconnects := connection.reconnects) != self._checked_reconnects:
             used = max([self.position, *(entry.rejected for entry in await self._writer.last_entries())])
             try:
-                await retrying(partial(check_reaches, connection, stream, used))
+                await retrying(check_reaches, connection, stream, used)
             except RewoundError as error:
                 logger.critical("Rejections were lost: %s", error)
                 await self._store.ensure()
-                await retrying(partial(skip_to, connection, stream, used))
+                await retrying(skip_to, connection, stream, used)
             self._checked_reconnects = reconnects

@@ -95,9 +95,7 @@ class Writer:
     async def last_entries(self) -> list[Entry]:
         """The last entry of each writer that has one."""
         connection, names = self._store.connection, self._store.names
-        ends = [
-            await retrying(partial(last_message, connection, names.log_stream, names.log + each)) for each in WRITERS
-        ]
+        ends = [await retrying(last_message, connection, names.log_stream, names.log + each) for each in WRITERS]
         return [entry for end in ends if (entry := await self._last_entry(end))]
 
     async def _set_clock(self) -> None:
@@ -113,14 +111,12 @@ class Writer:
         message = end
         store = self._store
         while end and message and not (message.subject == end.subject and message.data.startswith(MARK)):
-            message = await retrying(
-                partial(message_at, store.connection, store.names.log_stream, message.sequence - 1)
-            )
+            message = await retrying(message_at, store.connection, store.names.log_stream, message.sequence - 1)
         return decode_entry(message.data) if message else None
 
     async def _from_checkpoint(self) -> Entry:
         """A recovery may have left LOG empty, and then the checkpoint has the positions."""
-        if not (head := await retrying(partial(checkpoints.newest_head, self._store))):
+        if not (head := await retrying(checkpoints.newest_head, self._store)):
             return self.last
         role = self.last.writer
         after_nodes = head.after_nodes if role == INTAKE else 0
@@ -145,7 +141,7 @@ class Writer:
 
     async def _wait_for_room(self) -> None:
         for pauses in count():
-            log = await retrying(partial(info, self._store.connection, self._store.names.log_stream))
+            log = await retrying(info, self._store.connection, self._store.names.log_stream)
             if log.max_bytes <= 0 or log.bytes < self._share * log.max_bytes:
                 self._allowance_bytes = log.max_bytes / 64 if log.max_bytes > 0 else float("inf")
                 return

@@ -21,8 +21,6 @@ from asched.snapshot.snapshot import Snapshot
 from asched.state.admission import admitted
 from asched.state.state import State
 
-__all__ = ["Group", "Recorded", "Report", "report"]
-
 _NEAR_MISSES = 5
 _PODS_IN_THE_WAY = 100
 

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 from math import inf
 
 from msgspec.structs import replace
@@ -60,7 +59,7 @@ class _PodInbox(Inbox):
         self._saw_pending = self._saw_pending and not whole
         self._looked_at = clock()
         connection, names = self._store.connection, self._store.names
-        nodes = await retrying(partial(info, connection, names.node_inbox))
+        nodes = await retrying(info, connection, names.node_inbox)
         if nodes.last != self._hurried_to:
             self._hurried_to = nodes.last
             with suppress(UnavailableError):

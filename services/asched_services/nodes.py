@@ -4,7 +4,7 @@ No other writer changes a node. So this one reads them from LOG once, as it take
 """
 
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 
 from asched.bus.follower import load
 from asched.bus.formats import Format
@@ -90,7 +90,7 @@ async def serve(context: Context) -> None:
         metrics.SILENT_NODES.set_function(lambda: sum(list(state.heartbeats.values())))
         inbox = _NodeInbox(context, writer, state)
         async with (
-            context.listening(f"{context.names.heartbeats}>", inbox.on_heartbeat),
+            aclosing(await context.connection.subscribe(f"{context.names.heartbeats}>", inbox.on_heartbeat)),
             context.receiving(context.names.hurry, _HURRY, lambda sequence, _: inbox.hurry(sequence)),
         ):
             await inbox.run()

@@ -9,7 +9,7 @@ import pytest
 from asched.bus.jetstream import streams
 from asched.bus.jetstream.blobs import Blobs
 from asched.bus.jetstream.errors import ApiError, DamagedError
-from tests.support.jetstream import PATIENCE_S
+from tests.support.jetstream import PATIENCE_S, api
 
 pytestmark = [pytest.mark.anyio, pytest.mark.server]
 
@@ -67,7 +67,7 @@ async def test_blob_deleted_during_a_read_is_damaged_and_others_are_not(blobs):
 async def test_altered_blob_is_damaged(connection, blobs):
     await blobs.put("a", given(b"1", b"2"))
     subject = (await streams.message_at(connection, "OBJ_B", 2)).subject
-    await connection.api("STREAM.MSG.DELETE.OBJ_B", {"seq": 2})
+    await api(connection, "STREAM.MSG.DELETE.OBJ_B", {"seq": 2})
     await connection.store(subject, b"3")
     with pytest.raises(DamagedError, match="digest"):
         await chunks_of(blobs, "a")

@@ -11,7 +11,7 @@ from asched.bus.jetstream.errors import FencedError
 from asched.bus.jetstream.fence import Fence
 from asched.bus.jetstream.lease import Leases
 from asched.bus.jetstream.reader import Reader
-from tests.support.jetstream import STREAM, numbered, take
+from tests.support.jetstream import STREAM, api, numbered, take
 from tests.support.nats import Cluster, version
 
 pytestmark = [pytest.mark.anyio, pytest.mark.server]
@@ -48,7 +48,7 @@ async def test_three_replicas_stay_exact_when_the_leader_is_killed(cluster):
         await retrying(blobs.ensure)
         await retrying(lambda: blobs.put("a", chunks()))
         assert await publish_chain(first, "OUT", 0, numbered(0, 500, "out")) == 500
-        leader = cluster.named((await first.api("STREAM.INFO.S"))["cluster"]["leader"])
+        leader = cluster.named((await api(first, "STREAM.INFO.S"))["cluster"]["leader"])
         async with (
             connect(Access(leader.url), name="knows only the leader") as second,
             Reader(first, "S", 0) as reader,

@@ -10,7 +10,7 @@ import pytest
 from asched.bus.jetstream import client, streams
 from asched.bus.jetstream.connection import Access, connect, retrying
 from asched.bus.jetstream.errors import ApiError, FullError, RefusedError, UnavailableError
-from tests.support.jetstream import PATIENCE_S, numbered, stored, until
+from tests.support.jetstream import PATIENCE_S, api, numbered, stored, until
 
 pytestmark = [pytest.mark.anyio, pytest.mark.server]
 
@@ -50,7 +50,7 @@ async def test_subscriber_gets_data_reply_and_headers_until_it_closes(connection
     subscription = await connection.subscribe("a.*", got.append)
     await connection.publish("a.b", b"x\r\ny", headers={"Key": "a: b"}, reply="back")
     await connection.flush()
-    await subscription.close()
+    await subscription.aclose()
     await connection.publish("a.b", b"late")
     await connection.flush()
     assert [(m.subject, m.reply, m.data, m.headers) for m in got] == [("a.b", "back", b"x\r\ny", {"Key": "a: b"})]
@@ -151,7 +151,7 @@ async def test_a_write_to_a_socket_that_has_just_closed_is_only_a_lost_connectio
         await connection.subscribe("b", lambda _: None)
     else:
         if call == "unsubscribe":
-            await subscription.close()
+            await subscription.aclose()
         with pytest.raises(UnavailableError):
             await connection.publish("a", b"")
     await until(lambda: connection.reconnects == 1)
@@ -209,7 +209,7 @@ async def test_what_would_end_the_session_is_refused_before_it_is_sent(connectio
 
 async def test_api_error_carries_its_code(connection):
     with pytest.raises(ApiError, match="stream not found") as caught:
-        await connection.api("STREAM.INFO.MISSING")
+        await api(connection, "STREAM.INFO.MISSING")
     assert caught.value.code == 10059
 
 

@@ -7,7 +7,7 @@ from asched.bus.jetstream import streams
 from asched.bus.jetstream.connection import Access, connect, retrying
 from asched.bus.jetstream.errors import ApiError, LeaseLostError
 from asched.bus.jetstream.lease import Leases
-from tests.support.jetstream import PATIENCE_S, until
+from tests.support.jetstream import PATIENCE_S, api, until
 
 pytestmark = [pytest.mark.anyio, pytest.mark.server]
 
@@ -63,8 +63,8 @@ async def test_holder_that_was_cut_off_is_cancelled_once_it_sees_its_successor(c
     async def succeed():
         async with leases.hold("binder", "new"):
             # If so short a lease lapsed just as the old holder came back, that one would rightly keep it.
-            config = (await connection.api("STREAM.INFO.KV_L"))["config"]
-            await connection.api("STREAM.UPDATE.KV_L", config | {"max_age": 3600 * 10**9})
+            config = (await api(connection, "STREAM.INFO.KV_L"))["config"]
+            await api(connection, "STREAM.UPDATE.KV_L", config | {"max_age": 3600 * 10**9})
             await until(lambda: leases.holders(["binder"]))
             proxy.blocked = False
             await anyio.sleep_forever()

@@ -6,7 +6,7 @@ from asched.bus.jetstream import consumer, streams
 from asched.bus.jetstream.connection import retrying
 from asched.bus.jetstream.errors import ApiError, GapError, RewoundError
 from asched.bus.jetstream.reader import Reader
-from tests.support.jetstream import numbered, send_raw, take, until
+from tests.support.jetstream import api, numbered, send_raw, take, until
 
 pytestmark = [pytest.mark.anyio, pytest.mark.server]
 
@@ -16,7 +16,7 @@ def sequences(messages):
 
 
 async def consumers(connection):
-    return (await connection.api("CONSUMER.LIST.S"))["consumers"]
+    return (await api(connection, "CONSUMER.LIST.S"))["consumers"]
 
 
 async def has_delivered(connection):
@@ -115,7 +115,7 @@ async def test_reader_replaces_a_consumer_that_vanished(connection, quick_heartb
     await connection.store_many(numbered(0, 3))
     async with Reader(connection, "S", 0, batch=1) as reader:
         [found] = await until(lambda: has_delivered(connection))
-        await connection.api(f"CONSUMER.DELETE.S.{found['name']}")
+        await api(connection, f"CONSUMER.DELETE.S.{found['name']}")
         assert sequences(await take(reader, 3)) == [1, 2, 3]
 
 
@@ -175,7 +175,7 @@ async def test_stream_deleted_under_a_reader_is_rewound(connection, quick_heartb
     await connection.store("s.a", b"")
     async with Reader(connection, "S", 0) as reader:
         await take(reader, 1)
-        await connection.api("STREAM.DELETE.S")
+        await api(connection, "STREAM.DELETE.S")
         with pytest.raises(RewoundError):
             await take(reader, 1)
 

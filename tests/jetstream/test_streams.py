@@ -9,21 +9,20 @@ from asched.bus.jetstream import streams
 from asched.bus.jetstream.connection import Access, connect, retrying
 from asched.bus.jetstream.errors import FullError, RefusedError
 from asched.bus.jetstream.streams import Stream
-from tests.support.jetstream import STREAM, numbered, until
+from tests.support.jetstream import STREAM, api, numbered, until
 from tests.support.nats import Server
 
 pytestmark = [pytest.mark.anyio, pytest.mark.server]
 
 
-async def test_ensure_leaves_an_existing_stream_and_update_changes_it(connection):
+async def test_ensure_leaves_an_existing_stream_and_set_subjects_changes_only_its_subjects(connection):
     await connection.store("s.a", b"")
     wider = replace(STREAM, subjects=("s.>", "t"), max_bytes=2**20, max_age_s=60)
     before = await streams.info(connection, "S")
     await streams.ensure(connection, wider)
     assert await streams.info(connection, "S") == before
-    await streams.update(connection, wider)
-    after = await streams.info(connection, "S")
-    assert (after.subjects, after.max_bytes, after.last, after.messages) == (("s.>", "t"), 2**20, 1, 1)
+    await streams.set_subjects(connection, "S", ["s.>", "t"])
+    assert await streams.info(connection, "S") == replace(before, subjects=("s.>", "t"))
 
 
 async def test_racing_processes_all_get_the_stream_though_there_is_room_for_one():
@@ -68,8 +67,8 @@ async def test_full_stream_refuses_or_drops_the_oldest_as_configured(connection)
 async def test_stream_takes_more_than_a_thousand_consumers(connection):
     request = {"stream_name": "S", "config": {"mem_storage": True, "inactive_threshold": 60 * 10**9}}
     for _ in range(1001):
-        await connection.api("CONSUMER.CREATE.S", request)
-    assert (await connection.api("STREAM.INFO.S"))["state"]["consumer_count"] == 1001
+        await api(connection, "CONSUMER.CREATE.S", request)
+    assert (await api(connection, "STREAM.INFO.S"))["state"]["consumer_count"] == 1001
 
 
 async def test_messages_are_found_by_subject_and_by_sequence(connection):

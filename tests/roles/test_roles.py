@@ -10,6 +10,7 @@ from asched.bus.jetstream.errors import ApiError
 from asched.bus.jetstream.reader import Reader
 from asched.bus.jetstream.streams import info
 from tests.examples.programs import EXAMPLES, Fleet, environment, run
+from tests.support.jetstream import api
 from tests.support.manifests import HOSTNAME, node, pod
 from tests.support.nats import Server
 from tests.support.services import PATIENCE_S
@@ -241,9 +242,9 @@ async def test_a_node_cannot_widen_its_consumers_filter(roles, token, config):
     body = {"stream_name": "ASCHED_DECISIONS", "config": {"name": "wide", "ack_policy": "none"} | config}
     async with roles.connect(NODE) as connection:
         with pytest.raises((ApiError, RefusedError, UnavailableError)):
-            await connection.api(f"CONSUMER.CREATE.ASCHED_DECISIONS.wide.asched.{token}.{NODE}", body, timeout_s=0.5)
+            await api(connection, f"CONSUMER.CREATE.ASCHED_DECISIONS.wide.asched.{token}.{NODE}", body, timeout_s=0.5)
     async with roles.connect("services") as services:
-        assert "wide" not in (await services.api("CONSUMER.NAMES.ASCHED_DECISIONS"))["consumers"]
+        assert "wide" not in (await api(services, "CONSUMER.NAMES.ASCHED_DECISIONS"))["consumers"]
 
 
 @pytest.mark.parametrize("user", ["producer", NODE])
@@ -322,10 +323,10 @@ async def push(roles, user, stream, subject, target, **more):
     """Makes a consumer that pushes to `target`, and returns its state once it has delivered what it can."""
     config = {"name": "push", "ack_policy": "none", "filter_subject": subject, "deliver_subject": target} | more
     async with roles.connect(user) as connection, roles.connect("services") as services:
-        await connection.api(f"CONSUMER.CREATE.{stream}.push.{subject}", {"stream_name": stream, "config": config})
+        await api(connection, f"CONSUMER.CREATE.{stream}.push.{subject}", {"stream_name": stream, "config": config})
         describe = f"CONSUMER.INFO.{stream}.push"
         with anyio.fail_after(PATIENCE_S):
-            while (state := await services.api(describe)).get("push_bound") and state["num_pending"]:
+            while (state := await api(services, describe)).get("push_bound") and state["num_pending"]:
                 await anyio.sleep(0.02)
-        await connection.api(f"CONSUMER.DELETE.{stream}.push")
+        await api(connection, f"CONSUMER.DELETE.{stream}.push")
     return state

@@ -1,12 +1,14 @@
 """What the tests of the JetStream primitives share."""
 
 import inspect
+import json
 from contextlib import asynccontextmanager
 
 import anyio
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from asched.bus.jetstream.reader import Reader
+from asched.bus.jetstream.replies import failure
 from asched.bus.jetstream.streams import Stream
 
 PATIENCE_S = 30
@@ -23,6 +25,15 @@ async def until(condition):
             if value:
                 return value
             await anyio.sleep(0.01)
+
+
+async def api(connection, endpoint, body=None, **options):
+    """A request to JetStream's API in its own JSON."""
+    data = b"" if body is None else json.dumps(body).encode()
+    answer = json.loads(await connection.request(f"$JS.API.{endpoint}", data, **options))
+    if error := answer.get("error"):
+        raise failure(error.get("err_code", 0), error.get("description", ""))
+    return answer
 
 
 def numbered(start, stop, subject="s.a"):

@@ -1,8 +1,8 @@
 """`Client`, what its calls return, and what they raise."""
 
 from asched.bus.client.client import Client
-from asched.bus.client.errors import ExpiredError, NotFoundError
 from asched.bus.client.results import Eviction, Outcome, Receipt, Rejection
+from asched.bus.errors import ExpiredError, NotFoundError
 from asched.bus.jetstream.errors import BusError, FullError, RefusedError, UnavailableError
 from asched.bus.messages import Binding, Event
 from asched.bus.queries import List, NodeView, PodView, Summary

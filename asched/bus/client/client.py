@@ -13,12 +13,12 @@ from msgspec.structs import replace
 from asched.bus import queries
 from asched.bus.client import following
 from asched.bus.client.batches import Batch, Manifest, batches, deletion, flattened, listed
-from asched.bus.client.errors import ExpiredError, NotFoundError
 from asched.bus.client.following import Start
 from asched.bus.client.pruning import pruned
 from asched.bus.client.refusals import Refusals
 from asched.bus.client.results import Eviction, Outcome, Receipt, Rejection
 from asched.bus.client.session import Session, to_json
+from asched.bus.errors import ExpiredError, NotFoundError
 from asched.bus.jetstream.access import DEFAULT_URL, Access
 from asched.bus.jetstream.connection import connect
 from asched.bus.jetstream.errors import RefusedError, UnavailableError

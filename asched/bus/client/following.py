@@ -10,10 +10,10 @@ import anyio
 import msgspec
 from msgspec.structs import replace
 
-from asched.bus.client.errors import ExpiredError
 from asched.bus.client.interleaving import Interleaved
 from asched.bus.client.results import Eviction, Rejection
 from asched.bus.client.session import Session
+from asched.bus.errors import ExpiredError
 from asched.bus.jetstream.errors import RewoundError, UnavailableError
 from asched.bus.jetstream.reader import Reader
 from asched.bus.jetstream.streams import Info, Message

@@ -9,8 +9,9 @@ import anyio
 import msgspec
 
 from asched.bus import queries
-from asched.bus.client.errors import ExpiredError, NotFoundError
-from asched.bus.jetstream.connection import Connection, Headers
+from asched.bus.errors import ExpiredError, NotFoundError
+from asched.bus.jetstream.checks import Headers
+from asched.bus.jetstream.connection import Connection
 from asched.bus.jetstream.errors import ApiError, BusError, FullError, UnavailableError
 from asched.bus.jetstream.replies import ID_IN_FLIGHT, NO_STREAM
 from asched.bus.jetstream.streams import Info, info

@@ -12,8 +12,6 @@ from msgspec import Struct
 
 from asched.bus.jetstream.errors import RefusedError
 
-__all__ = ["DEFAULT_PORT", "DEFAULT_URL", "Access", "Endpoint", "client_options", "endpoints"]
-
 DEFAULT_PORT = 4222
 DEFAULT_URL = f"nats://127.0.0.1:{DEFAULT_PORT}"
 _NEXT_URL = re.compile(r",\s*(?=\w+://)")  # Any other comma may belong to a password.

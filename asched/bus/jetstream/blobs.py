@@ -20,8 +20,6 @@ from asched.bus.jetstream.errors import DamagedError
 from asched.bus.jetstream.replies import check_bucket_exists
 from asched.bus.jetstream.streams import SLOW_TIMEOUT_S, next_message, provide, purge, subjects_in
 
-__all__ = ["Blobs", "DamagedError"]
-
 
 class _ChunkFile(io.BufferedIOBase):
     """A file that gives one chunk for each read. ObjectStore stores each read as one message."""

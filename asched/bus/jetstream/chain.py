@@ -16,8 +16,6 @@ from asched.bus.jetstream.connection import Connection, Msg, Window, window_time
 from asched.bus.jetstream.errors import ApiError, BusError, FencedError, UnavailableError
 from asched.bus.jetstream.replies import BATCH_REFUSED, CONFLICTS, acknowledgement
 
-__all__ = ["publish_chain"]
-
 _EXPECT = "Nats-Expected-Last-Sequence"
 _HEADER_BYTES = 128  # The most that a chain adds to a message.
 _LEAST_BATCH = 24

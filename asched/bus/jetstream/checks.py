@@ -3,8 +3,6 @@
 import re
 from collections.abc import Mapping
 
-__all__ = ["Headers", "check_filter", "check_headers", "check_message", "header_bytes"]
-
 Headers = Mapping[str, str] | None
 
 MAX_SUBJECT_BYTES = 3900  # Subject and reply together: a server hangs up on a line of more than 4,096 bytes.

@@ -25,8 +25,6 @@ from asched.bus.jetstream.checks import Headers, check_headers, check_message, h
 from asched.bus.jetstream.errors import BusError, RefusedError, UnavailableError
 from asched.bus.jetstream.parser import GuardedParser
 
-__all__ = ["CLOSED_SOCKET", "TIMEOUT_S", "NatsClient", "open_client"]
-
 logger = logging.getLogger("asched.bus")
 T = TypeVar("T")
 

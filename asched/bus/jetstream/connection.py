@@ -4,14 +4,14 @@ import asyncio
 import json
 import logging
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any, TypeVar
+from typing import ParamSpec, TypeVar
 
 import anyio
 import msgspec
 import nats.errors
-from nats.aio.msg import Msg
+from nats.aio.msg import Msg as Msg  # Subscribers need not import nats-py.
 from nats.aio.subscription import Subscription as NatsSubscription
 from nats.js import JetStreamContext
 from nats.js.errors import APIError
@@ -20,11 +20,10 @@ from asched.bus.jetstream.access import Access, Endpoint, endpoints
 from asched.bus.jetstream.checks import Headers, check_filter
 from asched.bus.jetstream.client import CLOSED_SOCKET, TIMEOUT_S, NatsClient, open_client
 from asched.bus.jetstream.errors import BusError, RefusedError, UnavailableError
-from asched.bus.jetstream.replies import Ack, acknowledgement, failure, result
-
-__all__ = ["Access", "Connection", "Headers", "Msg", "Subscription", "connect", "retrying", "windows"]
+from asched.bus.jetstream.replies import Ack, acknowledgement, failure
 
 logger = logging.getLogger("asched.bus")
+P = ParamSpec("P")
 T = TypeVar("T")
 Window = Sequence[tuple[str, bytes]]
 
@@ -66,7 +65,7 @@ class Subscription:
         with suppress(UnavailableError):
             self._current = await client.listen(*self._interest)
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         """Never waits, so it also works in a cancelled scope."""
         self._active.discard(self)
         if self._current:
@@ -149,7 +148,7 @@ class Connection:
                 await client.ping()
                 client.check_allowed("subscription", subject)
         except BaseException:
-            await subscription.close()
+            await subscription.aclose()
             raise
         return subscription
 
@@ -157,13 +156,6 @@ class Connection:
         """Returns once the server has all that was published since the last reconnect."""
         if error := await self.client().ping():
             raise error
-
-    async def api(
-        self, endpoint: str, body: Mapping[str, Any] | None = None, *, timeout_s: float = TIMEOUT_S
-    ) -> dict[str, Any]:
-        """A request to JetStream's API in its own JSON."""
-        data = b"" if body is None else msgspec.json.encode(body)
-        return result(await self.request(f"$JS.API.{endpoint}", data, timeout_s=timeout_s))
 
     async def store(self, subject: str, data: bytes, *, headers: Headers = None) -> int:
         """Publishes into a stream and returns the message's sequence."""
@@ -267,10 +259,10 @@ async def connect(access: Access, *, name: str, patience_s: float | None = None)
             await asyncio.wait([keeper])
 
 
-async def retrying(call: Callable[[], Awaitable[T]]) -> T:
+async def retrying(call: Callable[P, Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
     """Repeats `call` for as long as NATS is unavailable. Bound it with a cancel scope."""
     while True:
         try:
-            return await call()
+            return await call(*args, **kwargs)
         except UnavailableError:
             await anyio.sleep(RETRY_PAUSE_S)

@@ -11,8 +11,6 @@ from asched.bus.jetstream.checks import header_bytes
 from asched.bus.jetstream.connection import Connection, Msg
 from asched.bus.jetstream.errors import ApiError, UnavailableError
 
-__all__ = ["Consumer"]
-
 PULL_BYTES = 4 * 2**20
 PULL_S = 10
 HEARTBEAT_S = 1

@@ -1,18 +1,5 @@
 """What can go wrong, sorted by what the caller should do about it."""
 
-__all__ = [
-    "ApiError",
-    "BusError",
-    "DamagedError",
-    "FencedError",
-    "FullError",
-    "GapError",
-    "LeaseLostError",
-    "RefusedError",
-    "RewoundError",
-    "UnavailableError",
-]
-
 
 class BusError(Exception):
     """The base of every error here."""

@@ -13,8 +13,6 @@ from asched.bus.jetstream.errors import ApiError, FencedError, FullError, Unavai
 from asched.bus.jetstream.replies import CONFLICTS, ID_IN_FLIGHT, WRONG_SEQUENCE
 from asched.bus.jetstream.streams import Message, last_message
 
-__all__ = ["Fence"]
-
 
 class Fence:
     """One writer's hold on a subject. `last` is the sequence that it expects the subject to end with."""
@@ -91,4 +89,4 @@ class Fence:
         return False
 
     async def _read_last(self) -> Message | None:
-        return await retrying(lambda: last_message(self._connection, self._stream, self._subject))
+        return await retrying(last_message, self._connection, self._stream, self._subject)

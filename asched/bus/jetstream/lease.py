@@ -11,13 +11,12 @@ from nats.js.kv import KeyValue
 
 from asched.bus.jetstream.connection import Connection, retrying
 from asched.bus.jetstream.errors import ApiError, BusError, LeaseLostError
-from asched.bus.jetstream.replies import CONFLICTS, WRONG_SEQUENCE, check_bucket_exists
+from asched.bus.jetstream.replies import CONFLICTS, WRONG_SEQUENCE, check_bucket_exists, ignoring
 from asched.bus.jetstream.streams import provide
-
-__all__ = ["LeaseLostError", "Leases"]
 
 POLL_S = 0.25  # Nobody is told when a key expires.
 RELEASE_S = 1
+_REPLICATION_S = POLL_S / 10  # A write that came before ours may still be on its way to the replicas.
 
 
 class Leases:
@@ -122,32 +121,21 @@ class _Claim:
                 self._in_doubt = False
                 return holder
             was_in_doubt = self._in_doubt
-            async with _unless_outrun():
-                with self._leases._key_value() as bucket:
-                    self._in_doubt = True
-                    self._revision = await bucket.update(self._role, self._holder.encode(), last=revision)
+            with ignoring(*CONFLICTS), self._leases._key_value() as bucket:
+                self._in_doubt = True
+                self._revision = await bucket.update(self._role, self._holder.encode(), last=revision)
                 self._in_doubt = False
                 return None
+            await anyio.sleep(_REPLICATION_S)
             self._in_doubt = was_in_doubt
 
     async def release(self) -> None:
         while self._owns(*(entry := await self._leases._read(self._role))):
-            async with _unless_outrun():
-                with self._leases._key_value() as bucket:
-                    await bucket.delete(self._role, last=entry[1])
+            with ignoring(*CONFLICTS), self._leases._key_value() as bucket:
+                await bucket.delete(self._role, last=entry[1])
                 return
+            await anyio.sleep(_REPLICATION_S)
 
     def _owns(self, holder: str | None, revision: int) -> bool:
         # An earlier revision comes back when the server loses its last writes.
         return holder == self._holder and (revision <= self._revision or self._in_doubt)
-
-
-@asynccontextmanager
-async def _unless_outrun() -> AsyncIterator[None]:
-    """Ends the block quietly if another write to the key came first."""
-    try:
-        yield
-    except ApiError as error:
-        if error.code not in CONFLICTS:
-            raise
-        await anyio.sleep(POLL_S / 10)  # The write that won may still be on its way to the replicas.

@@ -11,8 +11,6 @@ from collections.abc import Callable
 from nats.aio.client import Client
 from nats.protocol.parser import Parser
 
-__all__ = ["GuardedParser"]
-
 # The line of a message that needs no repair. Its last number is the size of what follows.
 _SOUND = re.compile(rb"(?:MSG|HMSG(?=[ -~]* \d\d+ \d+\r\nNATS/1\.0\r\n))[ -~]* (\d+)\r\n")
 _BLANKS = str.maketrans("\v\f", "\ufffd\ufffd")

@@ -18,8 +18,6 @@ from asched.bus.jetstream.consumer import Consumer
 from asched.bus.jetstream.errors import GapError, RefusedError, UnavailableError
 from asched.bus.jetstream.streams import Message, check_reaches, message_at
 
-__all__ = ["Message", "Reader"]
-
 
 class Reader:
     """Reads what follows `cursor`, as an async context manager.

@@ -1,26 +1,13 @@
 """JetStream's answers, as values or as the error that tells the caller what to do."""
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import msgspec
 from nats.aio.msg import Msg
 from nats.js.errors import NotFoundError
 
 from asched.bus.jetstream.errors import ApiError, BusError, FullError, RefusedError, UnavailableError
-
-__all__ = [
-    "BATCH_REFUSED",
-    "CONFLICTS",
-    "ID_IN_FLIGHT",
-    "NO_MESSAGE",
-    "NO_STREAM",
-    "WRONG_SEQUENCE",
-    "Ack",
-    "acknowledgement",
-    "check_bucket_exists",
-    "failure",
-    "result",
-]
 
 NO_MESSAGE = 10037
 NO_STREAM = 10059
@@ -65,15 +52,14 @@ def acknowledgement(answer: Msg | BusError) -> Ack:
     return ack
 
 
-def result(data: bytes) -> dict[str, Any]:
+@contextmanager
+def ignoring(*codes: int) -> Iterator[None]:
+    """`suppress`, for the ApiErrors that have these codes."""
     try:
-        answer = msgspec.json.decode(data, type=dict[str, Any])
-    except ValueError:
-        raise UnavailableError("something other than JetStream answered a request to its API") from None
-    if "error" in answer:
-        error = msgspec.convert(answer["error"], _Failure)
-        raise failure(error.err_code, error.description)
-    return answer
+        yield
+    except ApiError as error:
+        if error.code not in codes:
+            raise
 
 
 def check_bucket_exists(error: NotFoundError) -> None:

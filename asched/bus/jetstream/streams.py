@@ -12,29 +12,13 @@ from nats.js.api import DiscardPolicy, StorageType, StreamConfig, StreamInfo
 
 from asched.bus.jetstream.connection import Connection
 from asched.bus.jetstream.errors import ApiError, RefusedError, RewoundError, UnavailableError
-from asched.bus.jetstream.replies import NO_MESSAGE, NO_STREAM
-
-__all__ = [
-    "Info",
-    "Message",
-    "Stream",
-    "check_reaches",
-    "ensure",
-    "info",
-    "last_message",
-    "message_at",
-    "next_message",
-    "provide",
-    "purge",
-    "skip_to",
-    "subjects_in",
-    "trim",
-    "update",
-]
+from asched.bus.jetstream.replies import NO_MESSAGE, NO_STREAM, ignoring
 
 SLOW_TIMEOUT_S = 10  # For requests that make the server create or rewrite files.
 _NEW_LEADER_S = 0.2
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_MAX_CONSUMERS = 1_000_000  # Left unlimited, current servers stop at 1,000.
+_DUPLICATE_WINDOW_S = 120
 _NO_PEERS = 10005
 _NO_STORAGE = frozenset({10002, 10023, 10047})
 
@@ -62,8 +46,6 @@ class Stream(Struct, frozen=True):
     max_age_s: float = 0
     discard_new: bool = True
     replicas: int = 1
-    max_consumers: int = 1_000_000  # Left unlimited, current servers stop at 1,000.
-    duplicate_window_s: float = 120
     atomic: bool = False
     """The stream takes atomic batches, on a server that has them."""
 
@@ -82,9 +64,17 @@ async def ensure(connection: Connection, stream: Stream) -> None:
     """Creates the stream unless it exists, in which case its subjects and limits stay as they are."""
     atomic = stream.atomic and connection.syncs_batches_once
     wanted = StreamConfig(
-        name=stream.name, num_replicas=stream.replicas, max_consumers=stream.max_consumers, allow_atomic=atomic or None
+        name=stream.name,
+        subjects=list(stream.subjects),
+        max_bytes=stream.max_bytes,
+        max_age=stream.max_age_s,
+        discard=DiscardPolicy.NEW if stream.discard_new else DiscardPolicy.OLD,
+        duplicate_window=min(_DUPLICATE_WINDOW_S, stream.max_age_s or _DUPLICATE_WINDOW_S),
+        num_replicas=stream.replicas,
+        max_consumers=_MAX_CONSUMERS,
+        allow_atomic=atomic or None,
     )
-    config = await provide(connection, _adjusted(wanted, stream))
+    config = await provide(connection, wanted)
     if atomic and not config.allow_atomic:
         with connection.jetstream(SLOW_TIMEOUT_S) as jetstream:
             await jetstream.update_stream(config, allow_atomic=True)
@@ -103,12 +93,13 @@ async def provide(connection: Connection, config: StreamConfig) -> StreamConfig:
         raise
 
 
-async def update(connection: Connection, stream: Stream) -> None:
-    """Sets an existing stream's subjects and limits. Its replicas and `max_consumers` stay."""
-    config = _adjusted((await _describe(connection, stream.name)).config, stream)
+async def set_subjects(connection: Connection, name: str, subjects: list[str]) -> None:
+    config = (await _describe(connection, name)).config
+    if config.subjects == subjects:
+        return
     try:
         with connection.jetstream(SLOW_TIMEOUT_S) as jetstream:
-            await jetstream.update_stream(config)
+            await jetstream.update_stream(config, subjects=subjects)
     except ApiError as error:
         raise _refusal(config, error) from None
 
@@ -147,12 +138,9 @@ async def check_reaches(connection: Connection, name: str, sequence: int, stamp:
     With that message's `stamp`, this holds even once later messages have taken the lost ones' sequences.
     """
     for _ in range(2):  # A new leader may be a moment behind the replica that was read.
-        try:
+        last = 0
+        with ignoring(NO_STREAM):
             last = (await info(connection, name)).last
-        except ApiError as error:
-            if error.code != NO_STREAM:
-                raise
-            last = 0
         if last >= sequence:
             break
         await asyncio.sleep(_NEW_LEADER_S)
@@ -200,16 +188,6 @@ async def purge(connection: Connection, name: str, *, subject: str | None = None
         await jetstream.purge_stream(name, seq=before, subject=subject)
 
 
-def _adjusted(config: StreamConfig, stream: Stream) -> StreamConfig:
-    return config.evolve(
-        subjects=list(stream.subjects),
-        max_bytes=stream.max_bytes,
-        max_age=stream.max_age_s,
-        discard=DiscardPolicy.NEW if stream.discard_new else DiscardPolicy.OLD,
-        duplicate_window=min(stream.duplicate_window_s, stream.max_age_s or stream.duplicate_window_s),
-    )
-
-
 async def _describe(connection: Connection, name: str, subjects: str | None = None) -> StreamInfo:
     with connection.jetstream() as jetstream:
         found = await jetstream.stream_info(name, subjects)
@@ -219,12 +197,9 @@ async def _describe(connection: Connection, name: str, subjects: str | None = No
 
 
 async def _config(connection: Connection, name: str) -> StreamConfig | None:
-    try:
+    with ignoring(NO_STREAM):
         return (await _describe(connection, name)).config
-    except ApiError as error:
-        if error.code != NO_STREAM:
-            raise
-        return None
+    return None
 
 
 async def _create(connection: Connection, config: StreamConfig) -> StreamConfig:
@@ -250,16 +225,12 @@ def _refusal(config: StreamConfig, error: ApiError) -> RefusedError:
 
 
 async def _get(connection: Connection, name: str, **query: Any) -> Message | None:
-    try:
-        with connection.jetstream() as jetstream:
-            found = await jetstream.get_msg(name, **query)
-    except ApiError as error:
-        if error.code != NO_MESSAGE:
-            raise
-        return None
-    assert found.seq and found.subject and found.time
-    stamp = (found.time - _EPOCH) // timedelta(microseconds=1) * 1000
-    return Message(found.seq, found.subject, found.data or b"", found.headers or {}, stamp)
+    with ignoring(NO_MESSAGE), connection.jetstream() as jetstream:
+        found = await jetstream.get_msg(name, **query)
+        assert found.seq and found.subject and found.time
+        stamp = (found.time - _EPOCH) // timedelta(microseconds=1) * 1000
+        return Message(found.seq, found.subject, found.data or b"", found.headers or {}, stamp)
+    return None
 
 
 def _covers(cover: str, subject: str) -> bool:

@@ -19,8 +19,6 @@ from asched_services.binder.committing import PROPOSAL, CommitLoop
 from asched_services.runtime import metrics
 from asched_services.runtime.service import Context
 
-__all__ = ["serve"]
-
 logger = logging.getLogger("asched.binder")
 
 

@@ -1,7 +1,6 @@
 """The bridge deletes from asched whatever its cluster lacks, so it writes only to a prefix that it owns."""
 
 import re
-from functools import partial
 
 from asched.bus.client import Client, Receipt, RefusedError
 from asched.bus.client.batches import listed
@@ -116,10 +115,10 @@ class Claim:
         return Receipt(pods=pods, nodes=await self._store(self._names.nodes, listed([]), header))
 
     async def _store(self, subject: str, message: bytes, header: str) -> int:
-        return await retrying(partial(self._connection.store, subject, message, headers={header: self.owner}))
+        return await retrying(self._connection.store, subject, message, headers={header: self.owner})
 
     async def _ends(self) -> Receipt:
         return Receipt(pods=await self._last(self._names.pod_inbox), nodes=await self._last(self._names.node_inbox))
 
     async def _last(self, stream: str) -> int:
-        return (await retrying(partial(info, self._connection, stream))).last
+        return (await retrying(info, self._connection, stream)).last

@@ -125,8 +125,9 @@ class QueryServer:
             tasks.start_soon(self._send_refusals)
             tasks.start_soon(self._metered, self._wake_covered)
             for topic in handlers:
-                listening = context.listening(context.names.query + topic, partial(self._arrive, topic), queue="asched")
-                await stack.enter_async_context(listening)
+                subject = context.names.query + topic
+                subscription = await context.connection.subscribe(subject, partial(self._arrive, topic), queue="asched")
+                stack.push_async_callback(subscription.aclose)
             await self._metered(self._dispatch, handlers, tidy, tasks)
 
     async def _metered(self, work: Callable[..., Coroutine[Any, Any, None]], *arguments: object) -> None:

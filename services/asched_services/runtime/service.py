@@ -11,7 +11,7 @@ import secrets
 import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from typing import TypeVar
 
 import anyio
@@ -57,16 +57,7 @@ class Context:
             yield
 
     @asynccontextmanager
-    async def listening(self, subject: str, callback: Callable[[Msg], None], *, queue: str = "") -> AsyncIterator[None]:
-        subscription = await self.connection.subscribe(subject, callback, queue=queue)
-        try:
-            yield
-        finally:
-            await subscription.close()
-
-    def receiving(
-        self, subject: str, form: Format[T], callback: Callable[[T, int], None]
-    ) -> AbstractAsyncContextManager[None]:
+    async def receiving(self, subject: str, form: Format[T], callback: Callable[[T, int], None]) -> AsyncIterator[None]:
         """For the services' own messages. `callback` gets each with its size, and may refuse it with a ValueError."""
         quiet_until = 0.0
 
@@ -79,7 +70,8 @@ class Context:
                     quiet_until = time.monotonic() + _WARNING_INTERVAL_S
                     logger.warning("Ignoring a message on %s: %s", subject, error)
 
-        return self.listening(subject, decode)
+        async with aclosing(await self.connection.subscribe(subject, decode)):
+            yield
 
 
 Body = Callable[[Context], Awaitable[None]]

@@ -126,7 +126,8 @@ async def _leaves_a_request_unanswered(access: Access) -> bool:
     with suppress(BusError):  # A server that takes no clients is starting, or has ended.
         async with connect(access, name="asched-up", patience_s=1) as connection:
             try:
-                await connection.api("STREAM.LIST", timeout_s=_PROBE_TIMEOUT_S)
+                with connection.jetstream(_PROBE_TIMEOUT_S) as jetstream:
+                    await jetstream.streams_info()
             except UnavailableError:
                 return True
     return False
