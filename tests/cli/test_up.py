@@ -18,6 +18,7 @@ from tests.support.commands import asched, asched_json, saved
 from tests.support.disks import full, mounted, small_disk
 from tests.support.manifests import node, pod
 from tests.support.nats import program, version
+from tests.support.processes import process_group
 from tests.support.services import PATIENCE_S
 
 pytestmark = pytest.mark.server
@@ -39,22 +40,13 @@ def no_fsync_on_an_old_server(monkeypatch):
         monkeypatch.setenv("ASCHED_NO_FSYNC", "1")
 
 
-@contextmanager
 def running(folder, *arguments, under=(), **variables):
     """Its output goes to `log` in the folder."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("ASCHED_")}
     inherited["ASCHED_NO_FSYNC"] = os.environ.get("ASCHED_NO_FSYNC", "")
     environment = inherited | {"XDG_DATA_HOME": str(folder), "ASCHED_STORAGE_MB": "64"} | variables
     command = [*under, sys.executable, "-P", "-c", MAIN, Path(program()).parent, *map(str, arguments)]
-    with (folder / "log").open("w") as log:
-        process = subprocess.Popen(command, env=environment, stdout=log, stderr=log, start_new_session=True)
-    try:
-        yield process
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-        print((folder / "log").read_text())
+    return process_group(command, environment, folder / "log")
 
 
 def until(what, condition):

@@ -3,9 +3,6 @@
 import json
 import os
 import shutil
-import signal
-import subprocess
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -17,6 +14,7 @@ import yaml
 from conformance.processes import free_port, wait_for
 from tests.support.disks import full, small_disk
 from tests.support.nats import program, version
+from tests.support.processes import process_group
 from tests.support.services import PATIENCE_S
 
 pytestmark = [pytest.mark.server, pytest.mark.anyio]
@@ -35,21 +33,12 @@ class Container:
         config = (ROOT / "services/deploy/nats.conf").read_text().replace("0.0.0.0:4222", f"127.0.0.1:{self.port}")
         (folder / "conf").write_text(config.replace("8222", str(self.monitor)).replace("/data", f'"{data}"'))
 
-    @contextmanager
     def running(self, **variables):
         if version() < (2, 10):
             pytest.skip("compose runs a current server")
         command = [*SHELL, ROOT / "services/deploy/run-nats.sh", self.folder / "conf", self.data]
         variables |= {"PATH": f"{Path(program()).parent}:{os.environ['PATH']}", "TMPDIR": str(self.folder)}
-        with (self.folder / "log").open("w") as log:
-            process = subprocess.Popen(command, env=variables, stderr=log, start_new_session=True)
-        try:
-            yield process
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-            print(self.log)
+        return process_group(command, variables, self.folder / "log")
 
     @property
     def log(self):
