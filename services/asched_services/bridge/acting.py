@@ -4,22 +4,28 @@ import logging
 import time
 from functools import partial
 
+import anyio
 from anyio.abc import TaskGroup
+from msgspec import json
 
 from asched.bus.client import Binding, Client, Eviction, PodView
+from asched.bus.messages import VOLUMES_ANNOTATION
 from asched.objects.pod import SCHEDULER_ERROR
-from asched_services.bridge.api import Api
-from asched_services.bridge.binding import bind
-from asched_services.bridge.conditions import explain
+from asched_services.bridge import paths
+from asched_services.bridge.api import Api, ApiServerError
+from asched_services.bridge.conditions import failure_patch
 from asched_services.bridge.events import Recorder
 from asched_services.bridge.mirror import Mirror
 from asched_services.bridge.pod_tasks import PodTasks
 from asched_services.bridge.preemption import Preemptions
 from asched_services.bridge.stripping import Seen, SeenPod
-from asched_services.bridge.volumes import UnbindableError
+from asched_services.bridge.throttle import Lane, pauses
+from asched_services.bridge.volumes import Claims, UnbindableError
 from asched_services.runtime import metrics
 
 logger = logging.getLogger("asched.bridge")
+
+_LONGEST_PAUSE_S = 2
 
 
 class DryRun:
@@ -63,8 +69,7 @@ class Live:
 
     def explain(self, pod: SeenPod, reason: str, message: str, nominated: str) -> None:
         aim = reason, message, nominated
-        work = partial(explain, self._api, self._mirror, self._recorder, pod.key, pod.uid, *aim)
-        self._explanations.start(pod.uid, aim, work)
+        self._explanations.start(pod.uid, aim, partial(self._explain, pod.key, pod.uid, *aim))
 
     def _observe(self, old: Seen | None, new: Seen | None) -> None:
         """Cancels the requests for a deleted pod, which would only use up the rate limit."""
@@ -76,7 +81,7 @@ class Live:
         try:
             if isinstance(binding, PodView) and self._may_be_stale(binding):
                 raise UnbindableError("the node was chosen too long ago")
-            bound = await bind(self._api, self._mirror, binding, self._bind_timeout_s)
+            bound = await self._send_binding(binding)
         except UnbindableError as error:
             metrics.BINDS.labels("released").inc()
             logger.warning("Releasing pod %s from %s: %s", pod.key, binding.node, error)
@@ -91,7 +96,59 @@ class Live:
             if bound:
                 self._recorder.record(bound, "Scheduled", f"Successfully assigned {pod.key} to {binding.node}")
 
+    async def _send_binding(self, binding: Binding | PodView) -> SeenPod | None:
+        """The pod if this call bound it, and None if there was nothing to do. Raises UnbindableError."""
+        metadata = binding.metadata
+        key = f"{metadata.namespace}/{metadata.name}"
+        identity = {"namespace": metadata.namespace, "name": metadata.name, "uid": metadata.uid}
+        body = {"metadata": identity, "target": {"kind": "Node", "name": binding.node}}
+        volumes = json.decode(metadata.annotations.get(VOLUMES_ANNOTATION) or "{}")
+        choices = {f"{metadata.namespace}/{claim}": volume for claim, volume in volumes.items()}
+        claims = Claims(self._api, self._mirror, binding.node, choices)
+        sent = False
+        delay = "waiting for the API server or for clientConnection.qps"
+        with anyio.move_on_after(self._bind_timeout_s):
+            for pause_s in pauses(_LONGEST_PAUSE_S):
+                pod = self._mirror.pod(key, metadata.uid)
+                if pod is None or not pod.pending:  # The request may have been stored, and only its answer lost.
+                    return pod if pod and sent and pod.node == binding.node else None
+                if not self._mirror.manifest("Node", binding.node):
+                    raise UnbindableError("the node is gone")
+                try:
+                    if not (unbound := await claims.advance()):
+                        sent = True
+                        await self._api.send(Lane.DECISIONS, "POST", f"{paths.item('Pod', key)}/binding", body)
+                        return pod
+                    delay = f"claim {unbound[0]} is not bound"
+                except ApiServerError as error:
+                    # A conflict is no cause to give up the room: the pod may be on this very node. The watch will tell.
+                    if not (error.transient or error.outdated):
+                        raise UnbindableError(str(error)) from None
+                    delay = str(error)
+                await anyio.sleep(pause_s)
+        raise UnbindableError(f"timed out after {self._bind_timeout_s:g} s: {delay}")
+
     def _may_be_stale(self, inherited: PodView) -> bool:
         """After a long outage or a dry run, others may have taken the room. A binding is no older than its pod."""
         arrived = inherited.metadata.creation_timestamp
         return arrived is not None and time.time() > arrived.timestamp() + self._bind_timeout_s
+
+    async def _explain(self, key: str, uid: str, reason: str, message: str, nominated: str) -> None:
+        unanswered = False
+        for pause_s in pauses():
+            if not ((pod := self._mirror.pod(key, uid)) and pod.pending):
+                return
+            if not (patch := failure_patch(pod, reason, message, nominated)):
+                if unanswered:  # That request was stored after all.
+                    self._recorder.record(pod, "FailedScheduling", message)
+                return
+            try:
+                await self._api.send(Lane.CONDITIONS, "PATCH", f"{paths.item('Pod', key)}/status", patch)
+            except ApiServerError as error:
+                if error.transient or error.outdated:
+                    unanswered |= error.transient
+                    await anyio.sleep(pause_s)
+                    continue
+                logger.warning("Cannot write the status of pod %s: %s", key, error)
+            self._recorder.record(pod, "FailedScheduling", message)
+            return

@@ -1,8 +1,8 @@
 """Requests to the API server. Each call is one attempt: the caller knows whether another still makes sense."""
 
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
@@ -25,7 +25,6 @@ _WATCH_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=90)  # It send
 _RELOAD_INTERVAL_S = 60
 _PAUSE_S = 1
 _LONGEST_PAUSE_S = 60
-_encode = msgspec.json.Encoder().encode
 
 
 class Status(msgspec.Struct):
@@ -62,10 +61,8 @@ class Api:
         """A PATCH is a strategic merge."""
         await self._throttle.acquire(lane)
         try:
-            with self._reaching(method):
-                async with self._open(method, path, body, _REQUEST_TIMEOUT) as response:
-                    await self._check(response)
-                    return await response.read()
+            async with self._request(method, path, body, _REQUEST_TIMEOUT) as response:
+                return await response.read()
         finally:
             self._throttle.release()
 
@@ -73,14 +70,12 @@ class Api:
         """Returns when the server ends the watch."""
         await self._throttle.acquire(Lane.READS)
         self._throttle.release()  # It counts as a request, but must not keep a place for minutes.
-        with self._reaching("GET"):
-            async with self._open("GET", path, None, _WATCH_TIMEOUT) as response:
-                await self._check(response)
-                rest = b""
-                async for chunk in response.content.iter_any():
-                    *lines, rest = (rest + chunk).split(b"\n")
-                    for line in lines:
-                        on_line(line)
+        async with self._request("GET", path, None, _WATCH_TIMEOUT) as response:
+            rest = b""
+            async for chunk in response.content.iter_any():
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in lines:
+                    on_line(line)
 
     async def keep_logged_in(self, credentials: Credentials) -> None:
         """Tokens and certificates rotate: look for new ones regularly, and at once when ours are refused."""
@@ -93,23 +88,23 @@ class Api:
                 logger.error("Keeping the old credentials: %s", error)
             await anyio.sleep(_PAUSE_S)
 
-    def _open(
+    @asynccontextmanager
+    async def _request(
         self, method: str, path: str, body: object, timeout: aiohttp.ClientTimeout
-    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         login = self._login
         headers = list(login.headers)
         options: dict[str, Any] = {"ssl": login.tls, "server_hostname": login.tls_name, "proxy": login.proxy}
         if body is not None:
             form = "strategic-merge-patch+json" if method == "PATCH" else "json"
             headers.append(("Content-Type", f"application/{form}"))
-            options["data"] = _encode(body)
+            options["data"] = msgspec.json.encode(body)
         url = URL(login.server + path, encoded=True)
-        return self._session.request(method, url, headers=headers, timeout=timeout, allow_redirects=False, **options)
-
-    @contextmanager
-    def _reaching(self, method: str) -> Iterator[None]:
+        request = self._session.request(method, url, headers=headers, timeout=timeout, allow_redirects=False, **options)
         try:
-            yield
+            async with request as response:
+                await self._check(response)
+                yield response
         except (aiohttp.ClientError, OSError) as error:
             metrics.API_REQUESTS.labels("<error>", method).inc()
             if isinstance(error, aiohttp.ClientConnectorError):  # No request would fare better.

@@ -1,19 +1,9 @@
-"""Writes into a pending pod's status why it waits."""
+"""The condition in a pending pod's status that says why it waits."""
 
-import logging
 from datetime import UTC, datetime
 
-import anyio
-
 from asched.objects.pod import MISSING_OBJECT, SCHEDULER_ERROR, UNSCHEDULABLE
-from asched_services.bridge import paths
-from asched_services.bridge.api import Api, ApiServerError
-from asched_services.bridge.events import Recorder
-from asched_services.bridge.mirror import Mirror
 from asched_services.bridge.stripping import Condition, SeenPod
-from asched_services.bridge.throttle import Lane, pauses
-
-logger = logging.getLogger("asched.bridge")
 
 
 def now() -> str:
@@ -32,26 +22,3 @@ def failure_patch(pod: SeenPod, reason: str, message: str, nominated: str) -> di
     # The version keeps this from landing on a pod that has been bound meanwhile.
     status = {"conditions": [new], "nominatedNodeName": nominated or None}
     return {"metadata": {"resourceVersion": pod.version}, "status": status}
-
-
-async def explain(
-    api: Api, mirror: Mirror, recorder: Recorder, key: str, uid: str, reason: str, message: str, nominated: str
-) -> None:
-    unanswered = False
-    for pause_s in pauses():
-        if not ((pod := mirror.pod(key, uid)) and pod.pending):
-            return
-        if not (patch := failure_patch(pod, reason, message, nominated)):
-            if unanswered:  # That request was stored after all.
-                recorder.record(pod, "FailedScheduling", message)
-            return
-        try:
-            await api.send(Lane.CONDITIONS, "PATCH", f"{paths.item('Pod', key)}/status", patch)
-        except ApiServerError as error:
-            if error.transient or error.outdated:
-                unanswered |= error.transient
-                await anyio.sleep(pause_s)
-                continue
-            logger.warning("Cannot write the status of pod %s: %s", key, error)
-        recorder.record(pod, "FailedScheduling", message)
-        return

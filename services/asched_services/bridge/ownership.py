@@ -50,7 +50,7 @@ class Claim:
 
     async def take(self) -> None:
         """Raises OwnershipError, and leaves the prefix as it was, unless all that is in it is this cluster's."""
-        stored = await self._ends()
+        stored = Receipt(pods=await self._last(self._names.pod_inbox), nodes=await self._last(self._names.node_inbox))
         self._checked = stored.pods
         owner = (await self._client.status(after=stored)).owner
         if owner not in ("", self.owner):
@@ -116,9 +116,6 @@ class Claim:
 
     async def _store(self, subject: str, message: bytes, header: str) -> int:
         return await retrying(self._connection.store, subject, message, headers={header: self.owner})
-
-    async def _ends(self) -> Receipt:
-        return Receipt(pods=await self._last(self._names.pod_inbox), nodes=await self._last(self._names.node_inbox))
 
     async def _last(self, stream: str) -> int:
         return (await retrying(info, self._connection, stream)).last
