@@ -10,10 +10,8 @@ from typing import Any
 
 import msgspec
 
-from asched.config.plugin_args import make_plugins
-from asched.config.plugin_names import PluginNames
-from asched.config.plugin_sets import plugins_by_point
 from asched.config.profile import Profile
+from asched.config.profile_reader import ProfileReader
 from asched.config.schema import ALIAS, API_VERSION, BUILT_IN_PROFILES, DEFAULT_NAME, ConfigurationSchema, ProfileSchema
 from asched.config.strict import Faults
 from asched.framework.plugin import FrameworkPlugin
@@ -107,9 +105,9 @@ def _load_profile(
     name: str, schema: ProfileSchema, may_preempt: bool, faults: Faults, field: str
 ) -> tuple[Profile, object]:
     """The profile, and all about it that bears on decisions."""
-    names = PluginNames(faults)
-    at = plugins_by_point(schema.plugins, names, faults, f"{field}.plugins")
-    made = make_plugins(chain(*at.values()), schema.plugin_config, names, faults, f"{field}.pluginConfig")
+    reader = ProfileReader(faults)
+    at = reader.plugins_by_point(schema.plugins, f"{field}.plugins")
+    made = reader.make_plugins(chain(*at.values()), schema.plugin_config, f"{field}.pluginConfig")
     filters = [made[each][0] for each in at["filter"] if each in made]
     scorers = tuple((made[each][0], weight) for each, weight in at["score"].items() if each in made)
     profile = Profile(

@@ -85,7 +85,7 @@ class PluginNames:
 def _checked(name: str, found: object) -> type[FrameworkPlugin]:
     if isinstance(found, type) and issubclass(found, Plugin):
         try:
-            found = adapted(found)
+            found = adapted(found)  # type: ignore[arg-type]  # mypy takes a class for unhashable.
         except InvalidError as error:
             raise InvalidError("", f"{quote(name)} {error.cause}") from None
     if not (isinstance(found, type) and issubclass(found, FrameworkPlugin)):

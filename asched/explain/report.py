@@ -1,5 +1,6 @@
 """Why a pod waits, where it would go, or why it went where it is: `explain` with the numbers, as one JSON value."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -11,11 +12,13 @@ from asched.engine.engine import Engine
 from asched.engine.filtering import Refusal, refusals
 from asched.engine.plan import Plan
 from asched.engine.preemption.budgets import Budgets
+from asched.engine.preemption.victims import importance, must_leave
 from asched.explain.explanation import Explanation, explain, rows_by_name
-from asched.explain.remedies import remedies
 from asched.framework import wording
-from asched.framework.rules import MOVING_PODS, Finding
+from asched.framework.rules import MOVING_PODS, Check, Finding
+from asched.objects.owners import belongs_to_its_node
 from asched.objects.pod import Pod
+from asched.snapshot.columns import Reads
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 from asched.state.admission import admitted
@@ -209,8 +212,24 @@ def _near_misses(plan: Plan, snapshot: Snapshot) -> list[NearMiss]:
     for index in order[np.argsort(effort[order], kind="stable")[:_NEAR_MISSES]].tolist():
         if np.isfinite(effort[index]):
             row = snapshot.row_at(index)
-            changes = remedies(plan.checks, row, snapshot)
+            changes = _remedies(plan.checks, row, snapshot)
             if nominees := _nominees([row], plan, snapshot):
                 changes.append(f"allow for {wording.some(nominees)}, nominated there")
             misses.append(NearMiss(row.name, changes))
     return misses
+
+
+def _remedies(checks: Sequence[Check], row: Row, snapshot: Snapshot) -> list[str]:
+    """A change for each check that the row fails. They name the same pods to move, so one move serves them all."""
+    failing = [check for check in checks if not check.one(row, snapshot)]
+    pods = sorted(row.pods.values(), key=lambda pod: (not belongs_to_its_node(pod), importance(pod)))
+    with snapshot.transaction():
+        for pod in pods:
+            snapshot.remove(pod.key)
+        cured = [check for check in failing if check.reads != Reads.NODE and check.one(row, snapshot)]
+        leaving = must_leave(pods, row, snapshot, lambda: all(check.one(row, snapshot) for check in cured))
+    leavers = [pod.key for pod in leaving]
+    changes = (
+        check.worded_for(row, snapshot).remedy(row, leavers if check in cured else (), snapshot) for check in failing
+    )
+    return list(dict.fromkeys(changes))

@@ -1,6 +1,7 @@
 """A user's plugin as a plugin of the framework. Its `Reads` decides how it is cached, and what wakes its pods."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import ClassVar, TypeVar, cast, get_type_hints
 
 from msgspec import defstruct
@@ -26,7 +27,6 @@ from asched.snapshot.snapshot import Snapshot
 from asched.state.catalog import Catalog
 
 R = TypeVar("R", bound=Rule)
-_adapters: dict[type[Plugin], type["Adapter"]] = {}
 
 
 def _reading(reads: Reads, kind: type[R]) -> type[R]:
@@ -88,14 +88,9 @@ class Adapter(FrameworkPlugin):
         return node.labels, node.status.allocatable, node.status.images, annotations, fields
 
 
+@cache
 def adapted(kind: type[Plugin]) -> type[Adapter]:
     """Raises InvalidError, with a cause that follows the plugin's name."""
-    if kind not in _adapters:
-        _adapters[kind] = _adapter_of(kind)
-    return _adapters[kind]
-
-
-def _adapter_of(kind: type[Plugin]) -> type[Adapter]:
     defined = {point: methods for point in ("filter", "score") if (methods := methods_for(point, kind))}
     if not defined:
         raise InvalidError("", "must define filter, filter_nodes, score or score_nodes")

@@ -14,16 +14,12 @@ from asched.objects import limits
 from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.parse.plugin_inputs import PluginInputs, unknown
-from asched.objects.pod import MISSING_OBJECT, Failure, Pod, Spec
+from asched.objects.pod import MISSING_OBJECT, Failure, Pod
 from asched.snapshot import columns
 from asched.snapshot.columns import Mask
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 from asched.state.catalog import Catalog
-
-
-def _unknown_of(spec: Spec, keys: tuple[str, ...]) -> tuple[str, ...]:
-    return unknown(keys, spec.annotations)
 
 
 class NodeHasInputs(Check, frozen=True):
@@ -61,7 +57,7 @@ class PodsHaveInputs(Check, frozen=True):
         return f"node(s) had pods stored without what plugin {self.plugin} reads (send those pods again)"
 
     def lacking(self, row: Row) -> list[str]:
-        return [key for key, pod in row.pods.items() if _unknown_of(pod.shape.spec, self.keys)]
+        return [key for key, pod in row.pods.items() if unknown(self.keys, pod.shape.spec.annotations)]
 
     def one(self, row: Row, snapshot: Snapshot) -> bool:
         return not self.lacking(row)
@@ -89,7 +85,7 @@ class Inputs(FrameworkPlugin):
         self._of_pods = PodsHaveInputs(name, self._keys) if node_pods and self._keys else None
 
     def obstacle(self, pod: Pod) -> Failure | None:
-        if not (keys := _unknown_of(pod.shape.spec, self._keys)):
+        if not (keys := unknown(self._keys, pod.shape.spec.annotations)):
             return None
         message = f"send the pod again: it was stored without what plugin {self.name} reads: {', '.join(keys)}"
         return Failure(MISSING_OBJECT, message[: limits.TEXT])
@@ -99,7 +95,7 @@ class Inputs(FrameworkPlugin):
 
     def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
         if left := pod_leaves(old, new):
-            return self._of_pods is not None and bool(_unknown_of(left.shape.spec, self._keys))
+            return self._of_pods is not None and bool(unknown(self._keys, left.shape.spec.annotations))
         return node_turns(old, new, self._is_kept)
 
     def _is_kept(self, node: Node) -> bool:
