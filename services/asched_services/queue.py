@@ -16,7 +16,7 @@ from asched.bus.signal import Signal, clock
 from asched.queue.lender import Lender
 from asched.state.lifecycle import Change
 from asched.state.records import Entry, WorkerHeartbeat
-from asched_services.queries import answer_queries
+from asched_services.queries.listing import answer_queries
 from asched_services.runtime import metrics
 from asched_services.runtime.service import Context
 

@@ -18,7 +18,7 @@ from asched.commit.worker import Worker
 from asched.objects.pod import SCHEDULER_ERROR
 from asched.queue.lender import HEARTBEAT_INTERVAL_S, MAX_OPEN
 from asched.state.records import Bind, Loan, Proposal, WorkerHeartbeat
-from asched_services.queries import answer_explanations
+from asched_services.queries.explaining import answer_explanations
 from asched_services.runtime import metrics
 from asched_services.runtime.background import in_background
 from asched_services.runtime.service import Context

@@ -14,7 +14,7 @@ from asched.state.records import BINDER, INTAKE, Bind, Entry, Fail, Outcome, Wor
 from asched.state.state import State
 from asched_services.dashboard.history import History, quantile
 from asched_services.dashboard.source import Shared
-from asched_services.queries.tally import Tally
+from asched_services.queries.summary import Tally
 from tests.support.manifests import pod
 
 

@@ -1,6 +1,6 @@
 """The requests that wait to be answered, and those that are to be refused because too many wait."""
 
-from collections import deque
+from collections import Counter, defaultdict, deque
 
 from asched.bus.jetstream.connection import Msg
 
@@ -17,20 +17,19 @@ class Backlog:
     def __init__(self) -> None:
         self.refused = deque[str](maxlen=_MOST_REFUSED)
         """The reply subjects that are owed a 429."""
-        self._lines: dict[str, deque[tuple[float, Msg]]] = {}
-        self._bytes: dict[str, int] = {}
+        self._lines = defaultdict[str, deque[tuple[float, Msg]]](deque)
+        self._bytes = Counter[str]()
 
     def __bool__(self) -> bool:
         return any(self._lines.values())
 
     def add(self, topic: str, message: Msg, now: float) -> None:
-        line = self._lines.setdefault(topic, deque())
-        waiting_bytes = self._bytes.get(topic, 0)
-        if len(line) >= MOST_WAITING or waiting_bytes >= _WAITING_BYTES:
+        line = self._lines[topic]
+        if len(line) >= MOST_WAITING or self._bytes[topic] >= _WAITING_BYTES:
             self.refused.append(message.reply)
         else:
             line.append((now, message))
-            self._bytes[topic] = waiting_bytes + len(message.data)
+            self._bytes[topic] += len(message.data)
 
     def take(self, most: int, now: float) -> list[tuple[str, Msg]]:
         """Up to `most` requests of each topic, oldest first. Those that have waited too long are refused."""

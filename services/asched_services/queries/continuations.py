@@ -12,8 +12,9 @@ LIFETIME_S = 60
 _MOST = 4096
 
 
-class _Entry(NamedTuple):
+class _Entry(NamedTuple, Generic[T]):
     subject: str
+    value: T
     size: int
     expires: float
 
@@ -25,8 +26,7 @@ class Continuations(Generic[T]):
     """
 
     def __init__(self, capacity: int) -> None:
-        self._values: dict[str, T] = {}
-        self._entries = OrderedDict[str, _Entry]()
+        self._entries = OrderedDict[str, _Entry[T]]()
         self._room = capacity
 
     def put(self, subject: str, value: T, size: int, now: float) -> str:
@@ -34,8 +34,7 @@ class Continuations(Generic[T]):
         while self._entries and (size > self._room or len(self._entries) >= _MOST):
             self._drop_oldest()
         name = secrets.token_hex(12)
-        self._values[name] = value
-        self._entries[name] = _Entry(subject, size, now + LIFETIME_S)
+        self._entries[name] = _Entry(subject, value, size, now + LIFETIME_S)
         self._room -= size
         return name
 
@@ -48,13 +47,12 @@ class Continuations(Generic[T]):
             raise QueryError("Expired", "the continue token has expired: ask again without it")
         self._entries[name] = entry._replace(expires=now + LIFETIME_S)
         self._entries.move_to_end(name)
-        return name, self._values[name], int(offset)
+        return name, entry.value, int(offset)
 
     def tidy(self, now: float) -> None:
         while self._entries and next(iter(self._entries.values())).expires <= now:
             self._drop_oldest()
 
     def _drop_oldest(self) -> None:
-        name, entry = self._entries.popitem(last=False)
-        del self._values[name]
+        _, entry = self._entries.popitem(last=False)
         self._room += entry.size

@@ -32,8 +32,7 @@ from asched_services.queries.continuations import Continuations
 from asched_services.queries.node_index import NodeIndex
 from asched_services.queries.selectors import parse_selector
 from asched_services.queries.server import QueryServer, parse, turn
-from asched_services.queries.summary import summarise
-from asched_services.queries.tally import Tally
+from asched_services.queries.summary import Tally
 from asched_services.queries.time_share import pause, slices
 from asched_services.queries.views import node_view, object_view, phase_of, pod_view
 from asched_services.runtime.service import Context
@@ -74,7 +73,6 @@ class _Lister:
         self._tally = Tally(log.state, lender)
         self._context = context
         self._state = log.state
-        self._lender = lender
         self._backpressure = backpressure
         self._continuations = Continuations[_Listing](_CONTINUATION_OBJECTS)
         self._node_index = NodeIndex(log.state)
@@ -98,9 +96,7 @@ class _Lister:
     async def status(self, message: Msg) -> Summary:
         await self.server.cover(parse(message, Request))
         async with turn(self._scanning):
-            totals = self._tally.totals()
-            name = self._context.name
-            return await summarise(self._state, self._lender, totals, name, accepting=not self._backpressure.closed)
+            return await self._tally.summarise(self._context.name, accepting=not self._backpressure.closed)
 
     async def nodes(self, message: Msg) -> List[Raw]:
         query = parse(message, NodeQuery)
