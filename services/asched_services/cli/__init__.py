@@ -58,8 +58,6 @@ def _read_environment(command: click.Command) -> None:
             long_name = next(name for name in option.opts if name.startswith("--"))
             option.envvar = f"ASCHED_{long_name[2:].replace('-', '_').upper()}"
             option.show_envvar = True
-    for inner in command.commands.values() if isinstance(command, click.Group) else ():
-        _read_environment(inner)
 
 
 def _repeat_file_option(args: list[str], command: click.Command) -> list[str]:

@@ -20,20 +20,18 @@ def timeout_option(default: int, text: str) -> Callable[[Callable[..., Any]], Ca
 
 def connection_options(default_url: str | None = DEFAULT_URL) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Gives the command `access` and `names`. With no default and no `--nats`, the URL is empty."""
-    options = [
-        click.option("--nats", default=default_url, show_default=True, metavar="URL", help="Servers, with commas."),
-        click.option("--prefix", default=DEFAULT_PREFIX, show_default=True, help="Of every subject and stream."),
-        click.option("--user", help="The NATS user."),
-        click.option("--password", help="Its password. Prefer the variable: others can see a command line."),
-        click.option("--token", help="A NATS token."),
-        click.option("--credentials", type=FILE, help="A .creds file, or one with an nkey seed."),
-        click.option("--tls-ca", type=FILE, help="The authority that signed the server's certificate."),
-        click.option("--tls-cert", type=FILE, help="A client certificate."),
-        click.option("--tls-key", type=FILE, help="Its key."),
-        click.option("--inbox-prefix", default="_INBOX", help="Where replies go, if permissions confine them."),
-    ]
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @click.option("--nats", default=default_url, show_default=True, metavar="URL", help="Servers, with commas.")
+        @click.option("--prefix", default=DEFAULT_PREFIX, show_default=True, help="Of every subject and stream.")
+        @click.option("--user", help="The NATS user.")
+        @click.option("--password", help="Its password. Prefer the variable: others can see a command line.")
+        @click.option("--token", help="A NATS token.")
+        @click.option("--credentials", type=FILE, help="A .creds file, or one with an nkey seed.")
+        @click.option("--tls-ca", type=FILE, help="The authority that signed the server's certificate.")
+        @click.option("--tls-cert", type=FILE, help="A client certificate.")
+        @click.option("--tls-key", type=FILE, help="Its key.")
+        @click.option("--inbox-prefix", default="_INBOX", help="Where replies go, if permissions confine them.")
         @wraps(command)
         def with_access(*, nats: str | None, prefix: str, **others: Any) -> Any:
             try:
@@ -49,9 +47,6 @@ def connection_options(default_url: str | None = DEFAULT_URL) -> Callable[[Calla
                 raise click.BadParameter(str(error), param_hint="--nats") from None
             return command(access=access, names=names, **others)
 
-        decorated: Callable[..., Any] = with_access
-        for option in reversed(options):
-            decorated = option(decorated)
-        return decorated
+        return with_access
 
     return decorate

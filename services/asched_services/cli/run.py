@@ -51,17 +51,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }  # fmt: skip
 
 
-def _service_options(command: Any) -> Any:
-    for name, details in reversed(_OPTIONS.items()):
-        command = click.option(name, **details)(command)
-    return command
-
-
 @click.command()
 @click.argument("name", metavar="SERVICE", type=_SERVICES)
 @connection_options()
 @config_option
-@_service_options
 def command(name: str, access: Access, names: Names, config: str | None, **options: Any) -> None:
     """Run one service: intake, nodes, queue, worker, binder, the bridge to Kubernetes, or the dashboard.
 
@@ -96,6 +89,9 @@ def command(name: str, access: Access, names: Names, config: str | None, **optio
     )
     logs.configure(name, options["log_level"], options["log_format"])
     raise SystemExit(process.run(name, _program(name, settings), settings))
+
+
+command.params += [click.Option([name], **details) for name, details in _OPTIONS.items()]
 
 
 def _program(name: str, settings: Settings) -> process.Program:
