@@ -11,9 +11,10 @@ from asched.commit.worker import forget
 from asched.config.configuration import Configuration
 from asched.engine.engine import Engine
 from asched.engine.filtering import objections
+from asched.engine.plan import Filters
 from asched.engine.preemption.budgets import Budgets
 from asched.engine.preemption.victims import Candidate, select_victims
-from asched.objects.pod import SCHEDULER_ERROR, Failure, Pod
+from asched.objects.pod import SCHEDULER_ERROR, Failure, Pod, Shape
 from asched.snapshot.snapshot import Snapshot
 from asched.state.lifecycle import Change
 from asched.state.records import BINDER, Bind, Entry, Fail, Outcome, Placement, Preempt, Proposal, Step, Sweep
@@ -34,6 +35,8 @@ class Binder:
         self._misled: dict[str, float] = {}
         """By worker: until it has read this far, it assumes a step that was refused."""
         self._own_failures_bytes = 0
+        self._run: tuple[Shape, Filters] | None = None
+        """The last pod to be bound in this entry, if its equals have the same filters and reserve nothing."""
         self._changed_at = state.position
         self._excused: set[str] = set()
         """The pods that were refused since then, and tried again because their worker was misled. That counts once."""
@@ -59,6 +62,7 @@ class Binder:
     def reset(self) -> None:
         forget(self._assumed.values(), self.snapshot, self.state)
         self._assumed.clear()
+        self._run = None
         self._own_failures_bytes = 0
         if len(self._misled) > _REMEMBERED_WORKERS:
             self._misled.clear()
@@ -72,8 +76,11 @@ class Binder:
     def _judge(self, proposal: Proposal) -> Outcome:
         assert self.state.position >= proposal.position
         same_view = proposal.position >= self._changed_at and not self._assumed
-        placements = []
+        placements: list[Placement] = []
         for proposed in proposal.placements:
+            if self._run and len(proposed) == 1 and self._continues_run(proposed[0], *self._run):
+                placements.append(proposed)
+                continue
             committed = self._verdict(proposed, proposal, same_view=same_view)
             if committed:
                 placements.append(committed)
@@ -82,6 +89,23 @@ class Binder:
             if committed != proposed and any(map(_takes_room, proposed)):
                 self._misled[proposal.worker] = inf  # Until the entry has its position.
         return Outcome(proposal.token, proposal.position, self.state.position, placements, len(proposal.steps))
+
+    def _continues_run(self, step: Step, shape: Shape, filters: Filters) -> bool:
+        """Assumes the step if it binds one more equal pod, and holds. Any other is left to `_verdict`."""
+        snapshot = self.snapshot
+        pod = self.state.pods.get(step.key)
+        if not (pod and pod.shape is shape and pod.uid == step.uid and pod.pending and isinstance(step, Bind)):
+            return False
+        if pod.claims or pod.missing or step.assigned or snapshot.held or step.key in self._assumed:
+            return False
+        try:
+            if (row := snapshot.live_row(step.node)) is None or not filters.pass_on(row, snapshot):
+                return False
+        except Exception:
+            return False
+        snapshot.place(pod, step.node)
+        self._assumed[step.key] = step
+        return True
 
     def _verdict(self, proposed: Placement, proposal: Proposal, *, same_view: bool) -> Placement | None:
         """What to commit, which is then assumed. None is a conflict: the pods are tried again at once."""
@@ -160,6 +184,7 @@ class Binder:
         if failing := objections(filters, row, self.snapshot):
             return f"{node}: {failing[0][1].reason}"
         assigned = filters.reserve(row, self.snapshot)
+        self._run = None if assigned or pod.claims else (pod.shape, filters)
         return step if assigned == step.assigned else replace(step, assigned=assigned)
 
     def _fail(self, proposed: Placement, failure: Failure) -> Placement | None:

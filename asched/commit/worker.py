@@ -37,7 +37,10 @@ _TOO_LARGE = Failure(SCHEDULER_ERROR, "its victims or volumes are too many for o
 def forget(steps: Iterable[Step], snapshot: Snapshot, state: State) -> None:
     """Make the snapshot agree with the state again about the pods for which `Engine.assume` had these steps."""
     for step in steps:
-        snapshot.set_pod(step.key, state.pods.get(step.key))
+        pod = state.pods.get(step.key)
+        row = snapshot.row_of_pod.get(step.key)
+        if not (pod and row and pod.node and row.pods[step.key] is pod):  # Most have just been copied, as bound.
+            snapshot.set_pod(step.key, pod)
         if isinstance(step, Preempt):
             for key, _ in step.victims:
                 snapshot.set_pod(key, state.pods.get(key))

@@ -16,6 +16,7 @@ from asched.engine.plan import Filters, Plan
 from asched.engine.planner import Planner
 from asched.engine.preemption.search import NOT_HELPFUL, preempt, resolvable
 from asched.engine.preemption.victims import Candidate
+from asched.engine.run import Run
 from asched.engine.selection import RoundRobin, wide_totals
 from asched.framework import compiled
 from asched.framework.plugin import FrameworkPlugin
@@ -50,6 +51,9 @@ class Engine:
         self.filters = Planner(Filters, configuration, snapshot).plan
         """The plan without its scores."""
         self._relative: dict[int, Column] = {}
+        self._repeatable: Plan | None = None
+        """The last plan, if only the rows' own totals bore on its choice."""
+        self._run: Run | None = None
 
     def obstacle(self, pod: Pod) -> Failure | None:
         """What keeps a pod waiting whatever the nodes are like."""
@@ -80,11 +84,9 @@ class Engine:
         # A pod of a new size has no use for the cache: no other pod has had its column, and it may be the only one.
         totals = plan.row_total.all(snapshot) if plan.is_resized else snapshot.cached(plan.row_total)
         self._relative.clear()
-        if (wide := wide_totals(plan, totals, snapshot, self._relative)) is not None or plan.is_resized:
-            index = self.round_robin.peek(totals if wide is None else wide)
-        else:
-            index = self.round_robin.peek_cached(plan.row_total, totals)
-        if index is None:
+        wide = wide_totals(plan, totals, snapshot, self._relative)
+        self._repeatable = plan if wide is None else None
+        if (index := self.round_robin.peek(totals if wide is None else wide)) is None:
             return None
         for score in plan.wide.fallible_scores:
             score.confirm(snapshot.row_at(index), snapshot)
@@ -102,6 +104,9 @@ class Engine:
 
     def choose(self, pod: Pod, *, may_preempt: bool = True) -> Step:
         """For a pod that is taken out of the snapshot. It moves the round robin on, and changes nothing else."""
+        if self._run and (step := self._run.choose(pod, with_rationale=self._rationales)):
+            return step
+        self._run = None
         if failure := self.obstacle(pod):
             return Fail(pod.key, pod.uid, failure)
         plan = self.plan(pod)
@@ -111,13 +116,15 @@ class Engine:
         row = snapshot.live_row(pod.nominated) if pod.nominated and not plan.unplaceable else None
         if row is not None and not objections(plan, row, snapshot):
             return Bind(pod.key, pod.uid, row.name, plan.reserve(row, snapshot), rationale.AS_NOMINATED)
+        repeats = plan is self._repeatable
         if (row := self.best_row(plan)) is not None:
             self.round_robin.picks += 1
-            why = (
-                rationale.record(plan, row, snapshot, self._relative, self.round_robin.ties)
-                if self._rationales
-                else b""
-            )
+            if repeats:
+                self._run = Run(pod, plan, row, snapshot, self.round_robin)
+            why = b""
+            if self._rationales:
+                scores = rationale.scores_of(plan, row, snapshot, self._relative)
+                why = rationale.encode(rationale.Rationale(self.round_robin.ties, scores))
             return Bind(pod.key, pod.uid, row.name, plan.reserve(row, snapshot), why)
         failure, addition, candidate, keeps_nomination = self.diagnose(pod, plan, may_preempt=may_preempt)
         if candidate:

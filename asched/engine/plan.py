@@ -140,6 +140,16 @@ class Wide(NamedTuple):
     relative_scores: list[tuple[RelativeScore, int]]
     fallible_scores: list[FallibleScore]
 
+    def applies(self, snapshot: Snapshot) -> bool:
+        """Whether anything but the rows' own totals bears on the choice."""
+        for check in self.checks:
+            if check.all(snapshot) is not None:
+                return True
+        for score, _ in self.relative_scores:
+            if score.applies(snapshot):
+                return True
+        return bool(self.scores or self.fallible_scores or snapshot.held)
+
 
 class Plan(Filters):
     """The scores as well, with all rules sorted by what they read."""

@@ -22,11 +22,11 @@ read = msgpack.Decoder(Rationale).decode
 AS_NOMINATED = encode(Rationale(0, {}))
 
 
-def record(plan: Plan, row: Row, snapshot: Snapshot, relative: dict[int, Column], ties: int) -> bytes:
+def scores_of(plan: Plan, row: Row, snapshot: Snapshot, relative: dict[int, Column]) -> dict[str, int]:
     scores = {}
     for plugin, rating, weight in plan.ratings:
         if not isinstance(rating, RelativeScore):
             scores[plugin.name] = int(rating.one(row, snapshot)) * weight
         elif (column := relative.get(id(rating))) is not None:
             scores[plugin.name] = int(column.item(row.index))
-    return encode(Rationale(ties, scores))
+    return scores

@@ -1,12 +1,9 @@
 """From totals to one row. Ties go round robin, in descending order of name."""
 
-from array import array
-from bisect import bisect_left
-
 import numpy as np
 
 from asched.engine.filtering import refuse_held_room
-from asched.engine.plan import Plan, RowTotal
+from asched.engine.plan import Plan
 from asched.framework.compiled import Loop
 from asched.framework.rules import REFUSED
 from asched.snapshot.columns import Column, Indexes, Mask
@@ -72,12 +69,6 @@ class RoundRobin:
         self.ties = 0
         """How many rows shared the best total, the last time that one was picked."""
         self._snapshot = snapshot
-        # Equal pods come in runs, and each changes one row. So the leaders of the last column are patched.
-        self._of: RowTotal | None = None
-        self._epoch = self._position = 0
-        self._best = REFUSED
-        self._leaders = array("q")
-        """Their positions in the order of names, ascending. A list would cost an object for each."""
 
     def peek(self, totals: Column) -> int | None:
         """The row that is next, or None if all refuse."""
@@ -89,43 +80,9 @@ class RoundRobin:
             index, self.ties = _NEXT_LEADER.run(totals, order, best, self.picks, self.worker_index)
             return int(index)
         leaders = (totals == best).take(order).nonzero()[0]
-        return order.item(leaders.item(self._turn(len(leaders))))
+        return order.item(leaders.item(self.turn(len(leaders))))
 
-    def peek_cached(self, rule: RowTotal, totals: Column) -> int | None:
-        """The same, for `totals` that are the rule's own column."""
-        snapshot = self._snapshot
-        changed, self._position = snapshot.changed_rows(self._position)
-        if rule is not self._of or snapshot.epoch != self._epoch or changed is None or len(changed) > 8:
-            self._of = rule
-            self._epoch = snapshot.epoch
-            del self._leaders[:]
-            return self.peek(totals)
-        if self._leaders:
-            self._patch(changed, totals)
-        order = snapshot.descending()
-        if not self._leaders:
-            self._best = totals.item(totals.argmax())
-            if self._best == REFUSED:
-                return None
-            self._leaders.frombytes((totals == self._best).take(order).nonzero()[0].astype(np.int64).tobytes())
-        return order.item(self._leaders[self._turn(len(self._leaders))])
-
-    def _patch(self, changed: list[int], totals: Column) -> None:
-        leaders = self._leaders
-        positions = self._snapshot.name_positions()
-        for index in changed:
-            total = totals.item(index)
-            position = positions[index]
-            if total > self._best:
-                del leaders[:]
-                return
-            place = bisect_left(leaders, position)
-            leads = place < len(leaders) and leaders[place] == position
-            if leads and total < self._best:
-                del leaders[place]
-            elif not leads and total == self._best:
-                leaders.insert(place, position)
-
-    def _turn(self, ties: int) -> int:
+    def turn(self, ties: int) -> int:
+        """Which of so many rows is next."""
         self.ties = ties
         return _turn(self.picks, self.worker_index, ties)

@@ -42,6 +42,8 @@ class Rule(Struct, frozen=True, cache_hash=True):
     dtype: ClassVar[type[np.generic]] = np.float64
     vacant: ClassVar[float] = 0
     """The cell of a row whose node has gone."""
+    reads_room_only: ClassVar[bool] = False
+    """Of a node and its pods, it reads only how much the node has of each resource, and how much of that is free."""
     often_unique: ClassVar[bool] = False
     """Its column is kept only from the second time it is asked for, so that one-off pods do not flush the cache."""
 

@@ -38,6 +38,7 @@ class Balance(Score, frozen=True):
     """100 times (1 - the standard deviation of the used fractions), over the resources that a node has."""
 
     reads: ClassVar[Reads] = Reads.PODS
+    reads_room_only: ClassVar[bool] = True
     demands: tuple[tuple[str, float], ...]
 
     def one(self, row: Row, snapshot: Snapshot) -> float:

@@ -35,6 +35,7 @@ EXACT_FLOATS = 2**53
 
 class HasRoom(Check, frozen=True):
     reads: ClassVar[Reads] = Reads.PODS
+    reads_room_only: ClassVar[bool] = True
     evictable: ClassVar[bool] = True
     resource: str
     amount: int
@@ -123,6 +124,7 @@ class Allocation(Score, frozen=True):
     """The weighted mean, over the resources that a node has, of the percentage left or with `most` of that used."""
 
     reads: ClassVar[Reads] = Reads.PODS
+    reads_room_only: ClassVar[bool] = True
     demands: Demands
     most: bool
 
@@ -152,6 +154,7 @@ class CapacityRatio(Score, frozen=True):
     """The weighted mean of a user's curve over utilisation. Resources that score 0 are left out, as upstream."""
 
     reads: ClassVar[Reads] = Reads.PODS
+    reads_room_only: ClassVar[bool] = True
     demands: Demands
     curve: tuple[int, ...]
     """The score at each whole percentage."""

@@ -1,5 +1,6 @@
 """What LOG holds, and what the queue, the workers and the binder say to each other."""
 
+from itertools import chain
 from sys import intern
 from typing import TYPE_CHECKING, Any, Union
 
@@ -89,7 +90,7 @@ class Proposal(Value, frozen=True):
 
     @property
     def steps(self) -> list[Step]:
-        return [step for placement in self.placements for step in placement]
+        return list(chain.from_iterable(self.placements))
 
 
 class Outcome(Tagged, frozen=True):
@@ -106,7 +107,7 @@ class Outcome(Tagged, frozen=True):
 
     @property
     def steps(self) -> list[Step]:
-        return [step for placement in self.placements for step in placement]
+        return list(chain.from_iterable(self.placements))
 
     @property
     def conflicts(self) -> int:

@@ -27,9 +27,8 @@ _GATHER_S = 0.008
 
 def _uid_stem(message: Message) -> str:
     """All of a UUID but the item's index. A message that is read again, after LOG has lost it, gives the same uids."""
-    time_part = f"{message.stamp:016x}"
-    sequence_part = f"{message.sequence:012x}"
-    return f"{time_part[:8]}-{time_part[8:12]}-{time_part[12:]}-{sequence_part[:4]}-{sequence_part[4:]}"
+    digits = (message.stamp << 48 | message.sequence).to_bytes(14).hex()
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
 class _PodInbox(Inbox):

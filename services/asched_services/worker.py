@@ -38,15 +38,17 @@ class _Stopwatch:
         self.laps: list[float] = []
         self._started = self._lapped = perf_counter()
         self._cpu_at_start = thread_time()
+        self._look_at = self._started + _BUDGET_S
 
     def lap(self) -> bool:
         now = perf_counter()
         self.laps.append(now - self._lapped)
         self._lapped = now
-        if now < self._started + _BUDGET_S:
+        if now < self._look_at:  # The CPU clock costs a system call.
             return False
         # Time lost to other processes must not shrink the loans: small ones would make a busy machine busier.
-        return thread_time() >= self._cpu_at_start + _BUDGET_S or now >= self._started + _MOST_S
+        self._look_at = min(now + self._cpu_at_start + _BUDGET_S - thread_time(), self._started + _MOST_S)
+        return self._look_at <= now
 
 
 class _Borrower:
