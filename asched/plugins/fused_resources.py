@@ -30,12 +30,11 @@ def _totals(
     fit_weight: float, most: bool, fit_cpu: float, cpu_weight: float, fit_memory: float, memory_weight: float,
     balance_weight: float, balance_cpu: float, balance_memory: float,
 ) -> None:  # fmt: skip
-    # Divisions are most of the cost, and the default weights can do without one of the five.
-    halves = cpu_weight + memory_weight == 2
+    per_weight = 1 / (cpu_weight + memory_weight)
     for i in range(len(start)):
         fit = np.floor(percentage(cpu[i], estimated_cpu[i], fit_cpu, most)) * cpu_weight
         fit += np.floor(percentage(memory[i], estimated_memory[i], fit_memory, most)) * memory_weight
-        fit = np.floor(fit * 0.5 if halves else fit / (cpu_weight + memory_weight))
+        fit = np.floor((fit + 0.5) * per_weight)  # Saves a division. The half keeps a whole quotient from rounding down.
         cpu_used = used_fraction(cpu[i], free_cpu[i], balance_cpu)
         balance = np.floor(balance_of_two(cpu_used, used_fraction(memory[i], free_memory[i], balance_memory)))
         # `&` stands for `and`: without branches, the compiler takes several rows at once.

@@ -114,10 +114,9 @@ Demands = tuple[tuple[str, float, int], ...]
 
 def percentage(allocatable: float, free: float, amount: float, most: bool) -> float:
     """What is left with the pod on the node, or with `most` what is used."""
-    used = allocatable - free + amount
     left = free - amount
-    part = (used if used < allocatable else allocatable) if most else (left if left > 0 else 0.0)
-    return part * MAX_SCORE / allocatable
+    left = left if left > 0 else 0.0
+    return abs(allocatable * most - left) * MAX_SCORE / allocatable  # A branch would nearly double the compiled loop.
 
 
 class Allocation(Score, frozen=True):
@@ -140,10 +139,9 @@ class Allocation(Score, frozen=True):
         total = np.zeros(snapshot.width)
         weights: Column | float = 0
         for resource, amount, weight in self.demands:
+            part = np.maximum(snapshot.free(resource) - amount, snapshot.zeros)
             if self.most:
-                part = requested(resource, amount, snapshot)
-            else:
-                part = np.maximum(snapshot.free(resource) - amount, snapshot.zeros)
+                part = np.abs(snapshot.allocatable(resource) - part)
             total += np.floor(part * MAX_SCORE / snapshot.cached(Divisor(resource))) * weight
             weights = weights + holders(resource, snapshot) * float(weight)
         total /= np.maximum(weights, 1)

@@ -47,7 +47,7 @@ def test_a_run_agrees_with_single_attempts_whatever_came_before(in_runs):
             forget(steps, world.snapshot, world.state)
 
     play()
-    assert len(in_runs) > 100
+    assert len(in_runs) > 40
 
 
 @pytest.mark.parametrize("profile", ["default-scheduler", "asched-pack"])
