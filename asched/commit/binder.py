@@ -78,7 +78,7 @@ class Binder:
         same_view = proposal.position >= self._changed_at and not self._assumed
         placements: list[Placement] = []
         for proposed in proposal.placements:
-            if self._run and len(proposed) == 1 and self._continues_run(proposed[0], *self._run):
+            if len(proposed) == 1 and self._binds_as_proposed(proposed[0]):
                 placements.append(proposed)
                 continue
             committed = self._verdict(proposed, proposal, same_view=same_view)
@@ -90,22 +90,25 @@ class Binder:
                 self._misled[proposal.worker] = inf  # Until the entry has its position.
         return Outcome(proposal.token, proposal.position, self.state.position, placements, len(proposal.steps))
 
-    def _continues_run(self, step: Step, shape: Shape, filters: Filters) -> bool:
-        """Assumes the step if it binds one more equal pod, and holds. Any other is left to `_verdict`."""
+    def _binds_as_proposed(self, step: Step) -> bool:
+        """Assumes the step if it is a binding that holds, as nearly all are. Any other is left to `_verdict`."""
         snapshot = self.snapshot
         pod = self.state.pods.get(step.key)
-        if not (pod and pod.shape is shape and pod.uid == step.uid and pod.pending and isinstance(step, Bind)):
+        if not (pod and pod.uid == step.uid and pod.pending and isinstance(step, Bind)):
             return False
-        if pod.claims or pod.missing or step.assigned or snapshot.held or step.key in self._assumed:
+        if step.key in self._assumed or pod.nominated or pod.claims or pod.missing or step.assigned:
             return False
         try:
-            if (row := snapshot.live_row(step.node)) is None or not filters.pass_on(row, snapshot):
-                return False
+            if self._run and self._run[0] is pod.shape and not snapshot.held:
+                holds = (row := snapshot.live_row(step.node)) is not None and self._run[1].pass_on(row, snapshot)
+            else:
+                holds = self._recheck(pod, step) is step
         except Exception:
             return False
-        snapshot.place(pod, step.node)
-        self._assumed[step.key] = step
-        return True
+        if holds:
+            snapshot.place(pod, step.node)
+            self._assumed[step.key] = step
+        return holds
 
     def _verdict(self, proposed: Placement, proposal: Proposal, *, same_view: bool) -> Placement | None:
         """What to commit, which is then assumed. None is a conflict: the pods are tried again at once."""

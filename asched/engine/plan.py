@@ -85,8 +85,10 @@ class Filters:
         self.unplaceable: tuple[FrameworkPlugin, UnplaceableError] | None = None
         try:
             if like:
-                for plugin, checks in like._given:
-                    self._given.append((plugin, plugin.checks(pod, snapshot) if plugin.reads_requests else checks))
+                self._given += like._given
+                for index, (plugin, _) in enumerate(like._given):
+                    if plugin.reads_requests:
+                        self._given[index] = plugin, plugin.checks(pod, snapshot)
             else:
                 for plugin in profile.narrowers:
                     if (first := plugin.narrow(pod)) is not None:
@@ -96,7 +98,9 @@ class Filters:
                         self._given.append((plugin, checks))
         except UnplaceableError as error:
             self.unplaceable = plugin, error.with_traceback(None)
-        self.checks = [check for _, checks in self._given for check in checks]
+        self.checks: list[Check] = []
+        for _, checks in self._given:
+            self.checks += checks
 
     @property
     def stages(self) -> Iterator[tuple[FrameworkPlugin, Sequence[Check]]]:
@@ -187,10 +191,12 @@ class Plan(Filters):
     def _resize(self, like: Self, pod: Pod, snapshot: Snapshot) -> None:
         """Only rules that read the node's pods may depend on a pod's size, so all other parts are shared."""
         scores = []
-        for plugin, rating, weight in like.ratings:
-            rating = (plugin.score(pod, snapshot) if plugin.reads_requests else None) or rating
-            self.ratings.append((plugin, rating, weight))
-            if isinstance(rating, Score) and rating.reads is _PODS:
+        self.ratings += like.ratings
+        for index, (plugin, rating, weight) in enumerate(like.ratings):
+            if plugin.reads_requests:
+                rating = plugin.score(pod, snapshot) or rating
+                self.ratings[index] = plugin, rating, weight
+            if type(rating) is not Uniform and isinstance(rating, Score) and rating.reads is _PODS:
                 scores.append((rating, weight))
         self.wide = like.wide
         checks = [check for check in self.checks if check.reads is _PODS]

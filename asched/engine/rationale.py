@@ -3,7 +3,7 @@
 from msgspec import msgpack
 
 from asched.engine.plan import Plan
-from asched.framework.rules import RelativeScore
+from asched.framework.rules import RelativeScore, Uniform
 from asched.objects.base import Value
 from asched.snapshot.columns import Column
 from asched.snapshot.row import Row
@@ -25,7 +25,9 @@ AS_NOMINATED = encode(Rationale(0, {}))
 def scores_of(plan: Plan, row: Row, snapshot: Snapshot, relative: dict[int, Column]) -> dict[str, int]:
     scores = {}
     for plugin, rating, weight in plan.ratings:
-        if not isinstance(rating, RelativeScore):
+        if type(rating) is Uniform:
+            scores[plugin.name] = rating.value * weight
+        elif not isinstance(rating, RelativeScore):
             scores[plugin.name] = int(rating.one(row, snapshot)) * weight
         elif (column := relative.get(id(rating))) is not None:
             scores[plugin.name] = int(column.item(row.index))
