@@ -34,9 +34,7 @@ def _totals(
     for i in range(len(start)):
         fit = np.floor(percentage(cpu[i], estimated_cpu[i], fit_cpu, most)) * cpu_weight
         fit += np.floor(percentage(memory[i], estimated_memory[i], fit_memory, most)) * memory_weight
-        fit = np.floor(
-            (fit + 0.5) * per_weight
-        )  # Saves a division. The half keeps a whole quotient from rounding down.
+        fit = np.floor((fit + 0.5) * per_weight)  # In place of a division: the half makes up for the rounding.
         cpu_used = used_fraction(cpu[i], free_cpu[i], balance_cpu)
         balance = np.floor(balance_of_two(cpu_used, used_fraction(memory[i], free_memory[i], balance_memory)))
         # `&` stands for `and`: without branches, the compiler takes several rows at once.
