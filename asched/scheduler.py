@@ -59,7 +59,8 @@ class Scheduler:
         step = engine.choose(parsed, may_preempt=False)
         if not isinstance(step, Bind):
             return Scheduled(None)
-        placed = replace(parsed, uid=parsed.uid or next(self._uids), node=step.node, phase="", assigned=step.assigned)
+        uid = parsed.uid or next(self._uids)
+        placed = replace(parsed, uid=uid, node=step.node, phase="", nominated="", assigned=step.assigned)
         self._state.pods[placed.key] = placed
         engine.assume(placed, step)
         return Scheduled(step.node)

@@ -1,4 +1,7 @@
-"""Bounds on one message, set above what real clusters have. docs/operations.md states them to users."""
+"""Bounds on one message. As in the API server, only an object's size bounds its lists.
+
+docs/operations.md states them to users.
+"""
 
 from collections.abc import Sized
 
@@ -10,15 +13,12 @@ NESTING = 100
 OBJECT_BYTES = 256 << 10  # Of what is kept of one object, so that any object fits a LOG entry.
 PAYLOAD_BYTES = 16 << 10
 PLUGIN_VALUE_BYTES = 16 << 10  # Of each annotation or status field that a plugin reads.
-CONTAINERS = 256
-TERMS = 256  # In any one list of affinity terms, spread constraints, tolerations, taints or expressions.
-LABELS = 1024
-RESOURCES = 64
-PORTS = 65536
-VOLUMES = 512
-IMAGES = 1000
-IMAGE_NAME = 1024
+TERMS = 256  # In the selector of a query.
 TEXT = 1024  # Longer reasons and messages are cut, not refused.
+
+# Each of these costs a column. A pod past them is not placed, but is accepted, and counts in full where it runs.
+POD_TERMS = 2048  # Its affinity terms on other pods and its spread constraints, together.
+RESOURCES = 256
 
 
 def check_count(items: Sized, limit: int, field: str) -> None:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 
-from asched.objects import limits
 from asched.objects.errors import InvalidError, quote
 
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
@@ -27,7 +26,7 @@ def check_name(name: str, field: str) -> str:
 
 
 def check_free_name(name: str, field: str) -> str:
-    """For the few names that the API server lets be almost anything: those of schedulers and budgets."""
+    """For a scheduler's name, which need not be that of a host."""
     return _check_required(name, field, 253, str.isprintable, "printable characters")
 
 
@@ -41,8 +40,16 @@ def check_uid(uid: str, field: str) -> str:
     return uid
 
 
+def is_key(key: str) -> bool:
+    return len(key) <= 317 and key.find("/") <= 253 and _is_key(key) is not None
+
+
+def is_value(value: str) -> bool:
+    return _is_value(value) is not None
+
+
 def check_key(key: str, field: str) -> str:
-    if len(key) > 317 or key.find("/") > 253 or not _is_key(key):
+    if not is_key(key):
         raise InvalidError(field, f"{quote(key)} is not a key such as 'app' or 'example.com/tier'")
     return key
 
@@ -54,7 +61,6 @@ def check_value(value: str, field: str) -> str:
 
 
 def check_labels(labels: Mapping[str, str], field: str) -> None:
-    limits.check_count(labels, limits.LABELS, field)
     for key, value in labels.items():
         check_key(key, field)
         check_value(value, f"{field}[{key}]")

@@ -30,6 +30,8 @@ class NodeStatus(Value, frozen=True):
     """The annotations that were looked for and not found. They are here since a report's status may create the node."""
     is_summary: bool = False
     """It comes from asched's own list of nodes, which leaves out the images and what plugins read."""
+    features: tuple[str, ...] = ()
+    """Those that its kubelet declares."""
 
 
 class Node(Object, frozen=True):

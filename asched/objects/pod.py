@@ -93,14 +93,20 @@ class Spec(Value, frozen=True):
     ports: tuple[HostPort, ...] = ()
     disks: tuple[Disk, ...] = ()
     runtime_class: str = ""
+    """Empty if an API server has applied it already."""
     has_overhead: bool = False
     gates: tuple[str, ...] = ()
     unsupported: str = ""
-    """The field that asks for something asched cannot do."""
+    """What it asks for that asched cannot do, by the name of the field."""
     has_pod_resources: bool = False
     preemptible: bool = True
     annotations: tuple[tuple[str, str | None], ...] = ()
     """Those that plugins read, with None for one that was looked for and not found. Of any other, nothing is known."""
+    volume_images: tuple[str, ...] = ()
+    ephemeral_volumes: tuple[str, ...] = ()
+    """Their names. The claim of each is named after the pod and the volume."""
+    node_features: tuple[str, ...] = ()
+    """Those that its node must declare."""
 
 
 _encode = msgpack.Encoder().encode
@@ -224,7 +230,7 @@ class Pod(Object, frozen=True):
     phase: str = ""
     started: float | None = None
 
-    # The rest is written by the fold, never by a producer.
+    # The rest is written by the fold. A producer can set only `nominated`, and only on a new pod.
     sent: Shape | None = None
     """The shape as sent, where priority and runtime classes changed it."""
     missing: str = ""

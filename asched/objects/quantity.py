@@ -18,7 +18,7 @@ MAX_ALLOCATABLE = 2**62
 
 _SYNTAX = re.compile(r"([+-]?)([0-9]*)(?:\.([0-9]*))?(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?[0-9]{1,9}))?")
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
-_MAX_LENGTH = 64
+_MAX_LENGTH = 1024
 _COMMON = re.compile(r"([0-9]{1,18})(m|Ki|Mi|Gi|)")
 _MILLI = {"m": 1, "": 1000, "Ki": 1000 << 10, "Mi": 1000 << 20, "Gi": 1000 << 30}
 
@@ -30,10 +30,10 @@ def parse_milli(quantity: Quantity) -> int:
         return int(common[1]) * _MILLI[common[2]]
     text = "" if isinstance(quantity, int) and abs(quantity) >= 10**_MAX_LENGTH else str(quantity)
     match = _SYNTAX.fullmatch(text.strip()) if len(text) <= _MAX_LENGTH else None
-    if match is None or not (match[2] or match[3]):
+    if match is None or not text.strip():
         raise InvalidError("", f"{quote(quantity)} is not a quantity such as 500m, 2, 1.5Gi or 129e6")
     sign, whole, fraction, binary, decimal, power = match.groups("")
-    digits = int(whole + fraction)
+    digits = int(whole + fraction or 0)
     if sign == "-" and digits:
         raise InvalidError("", f"{quote(quantity)} must not be negative")
     if binary:

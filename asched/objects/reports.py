@@ -11,7 +11,7 @@ class NodeReport(Object, frozen=True):
     labels: dict[str, str]
     """Used only if the report creates the node."""
     left_out: tuple[str, ...] = ()
-    """Which of `allocatable`, `capacity`, `conditions` and `images` the report says nothing of."""
+    """Which of `allocatable`, `capacity`, `conditions`, `images` and `declaredFeatures` the report leaves out."""
 
     def merged_into(self, known: NodeStatus) -> NodeStatus:
         """A field that the report leaves out keeps its value. One that was not looked for in it is no longer known."""
@@ -24,6 +24,7 @@ class NodeReport(Object, frozen=True):
             status,
             images=known.images if "images" in left_out else status.images,
             taints=known.taints if "conditions" in left_out else status.taints,
+            features=known.features if "declaredFeatures" in left_out else status.features,
             fields=tuple(sorted(unchanged + status.fields)),
             absent_fields=tuple(name for name in known.absent_fields if name in status.absent_fields),
             absent_annotations=known.absent_annotations,

@@ -41,6 +41,13 @@ class PersistentVolume(Object, frozen=True):
     claim: str = ""
     """The key of the claim that it is bound to or reserved for."""
     available: bool = True
+    claim_uid: str = ""
+    """If given, a later claim of that name does not inherit the volume."""
+    attributes_class: str = ""
+    deleting: bool = False
+
+    def is_meant_for(self, claim: "PersistentVolumeClaim") -> bool:
+        return self.claim == claim.key and self.claim_uid in ("", claim.uid)
 
 
 class PersistentVolumeClaim(Object, frozen=True):
@@ -54,6 +61,10 @@ class PersistentVolumeClaim(Object, frozen=True):
     selected_node: str = ""
     lost: bool = False
     deleting: bool = False
+    attributes_class: str = ""
+    owner: str | None = None
+    """The name of the pod that controls it, or "" if none does. None if a hand-written claim does not say."""
+    owner_uid: str = ""
 
 
 class StorageClass(Object, frozen=True):
@@ -66,3 +77,22 @@ class CSINode(Object, frozen=True):
     limits: dict[str, int]
     """How many volumes each driver can attach."""
     migrated: tuple[str, ...] = ()
+
+
+class CSIDriver(Object, frozen=True):
+    reports_capacity: bool = False
+    """It provisions only where a `CSIStorageCapacity` has room."""
+
+
+class CSIStorageCapacity(Object, frozen=True):
+    storage_class: str
+    nodes: Selector | None
+    largest_bytes: int | None = None
+    """The size of the largest volume that can be made. None if the driver does not know."""
+    free_bytes: int = 0
+
+
+class VolumeAttachment(Object, frozen=True):
+    driver: str
+    node: str
+    volume: str = ""

@@ -1,9 +1,12 @@
 """Taints and tolerations."""
 
+import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from asched.objects.base import Value
 from asched.objects.memo import FEW, by_identity
+from asched.objects.selectors import as_integer
 
 NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE = EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 NOT_READY = "node.kubernetes.io/not-ready"
@@ -16,28 +19,55 @@ class Taint(Value, frozen=True):
     value: str = ""
 
 
+_is_decimal = re.compile(r"0|-?[1-9][0-9]*").fullmatch
+
+
+def as_decimal(text: str) -> int | None:
+    """The number that `Gt` and `Lt` compare. Unlike in a node selector, `0950` and `+1` are none."""
+    return as_integer(text) if _is_decimal(text) else None
+
+
 class Toleration(Value, frozen=True):
     key: str = ""
     effect: str = ""
     value: str | None = None
     """None for the operator `Exists`."""
     seconds: int | None = None
+    comparison: str = ""
+    """`Gt` or `Lt`: the taint's value must be a number above or below `value`."""
 
     def tolerates(self, taint: Taint) -> bool:
-        return self.effect in ("", taint.effect) and self.key in ("", taint.key) and self.value in (None, taint.value)
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        if not self.comparison:
+            return self.value in (None, taint.value)
+        number = as_decimal(taint.value)
+        bound = int(self.value or 0)
+        return number is not None and (number > bound if self.comparison == "Gt" else number < bound)
+
+
+class _Positions(NamedTuple):
+    """Where the tolerations of one key stand."""
+
+    first: dict[tuple[str, str | None], int]
+    """By effect and value."""
+    comparisons: list[int]
 
 
 @by_identity
-def _positions(tolerations: tuple[Toleration, ...]) -> dict[str, dict[tuple[str, str | None], int]]:
-    """By key, then by effect and value: where the first such toleration stands."""
-    positions: dict[str, dict[tuple[str, str | None], int]] = {}
+def _positions(tolerations: tuple[Toleration, ...]) -> dict[str, _Positions]:
+    positions: dict[str, _Positions] = {}
     for position, each in enumerate(tolerations):
-        positions.setdefault(each.key, {}).setdefault((each.effect, each.value), position)
+        of_key = positions.setdefault(each.key, _Positions({}, []))
+        if each.comparison:
+            of_key.comparisons.append(position)
+        else:
+            of_key.first.setdefault((each.effect, each.value), position)
     return positions
 
 
 def first_toleration(taint: Taint, tolerations: tuple[Toleration, ...]) -> Toleration | None:
-    """The first that tolerates the taint. The cost does not grow with their number."""
+    """The first that tolerates the taint. Only the comparisons on the taint's own key are tried one by one."""
     if len(tolerations) <= FEW:
         for toleration in tolerations:
             if toleration.tolerates(taint):
@@ -48,7 +78,8 @@ def first_toleration(taint: Taint, tolerations: tuple[Toleration, ...]) -> Toler
     for key in (taint.key, ""):
         if of_key := positions.get(key):
             for form in ((taint.effect, taint.value), (taint.effect, None), ("", taint.value), ("", None)):
-                first = min(first, of_key.get(form, none))
+                first = min(first, of_key.first.get(form, none))
+            first = min(first, next((each for each in of_key.comparisons if tolerations[each].tolerates(taint)), none))
     return None if first == none else tolerations[first]
 
 

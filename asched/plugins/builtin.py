@@ -43,20 +43,21 @@ class DefaultPreemption(FrameworkPlugin):
     """With it, the engine looks for victims when a pod fits nowhere."""
 
     name = "DefaultPreemption"
-    points = ("preEnqueue", "postFilter")
+    points = ("preEnqueue", "postFilter", "podGroupPostFilter")
     reads_requests = False
     args_type = PreemptionArgs
 
 
 class DynamicResourcesArgs(Args, frozen=True):
     filter_timeout: str = ""
+    binding_timeout: str = ""
 
 
 class DynamicResources(FrameworkPlugin):
     """Not supported: a pod with resource claims stays pending whether or not this is enabled."""
 
     name = "DynamicResources"
-    points = ("preEnqueue", "preFilter", "filter", "postFilter", "reserve", "preBind")
+    points = ("preEnqueue", "preFilter", "filter", "postFilter", "score", "reserve", "preBind")
     reads_requests = False
     args_type = DynamicResourcesArgs
 
@@ -69,3 +70,32 @@ class DefaultBinder(FrameworkPlugin):
     name = "DefaultBinder"
     points = ("bind",)
     reads_requests = False
+
+
+class _NameOnly(FrameworkPlugin):
+    """Newer versions of kube-scheduler add it to the defaults, behind a feature gate. Naming it changes nothing."""
+
+    reads_requests = False
+
+
+class GangScheduling(_NameOnly):
+    name = "GangScheduling"
+    points = ("preEnqueue", "reserve", "permit")
+
+
+class TopologyPlacementGenerator(_NameOnly):
+    name = "TopologyPlacementGenerator"
+    points = ("placementGenerate",)
+
+
+class PodGroupPodsCount(_NameOnly):
+    name = "PodGroupPodsCount"
+    points = ("placementScore",)
+
+
+class DeferredPodScheduling(_NameOnly):
+    name = "DeferredPodScheduling"
+    points = ("preFilter", "filter", "permit")
+
+
+NAMES_ONLY = (GangScheduling, TopologyPlacementGenerator, PodGroupPodsCount, DeferredPodScheduling)

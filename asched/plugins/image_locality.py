@@ -71,7 +71,8 @@ class ImageLocality(FrameworkPlugin):
     def score(self, pod: Pod, snapshot: Snapshot) -> Score:
         if not snapshot.images.sizes:
             return _NOWHERE
-        references = pod.shape.spec.init_images + pod.shape.spec.images
+        spec = pod.shape.spec
+        references = spec.init_images + spec.images + spec.volume_images
         images = []
         for reference in references:
             names = (with_default_tag(reference),) if self._literal else snapshot.images.spellings(reference)

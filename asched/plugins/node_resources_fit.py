@@ -246,7 +246,7 @@ _ROOM_FOR_A_POD = HasRoom(PODS, 1)
 
 class NodeResourcesFit(FrameworkPlugin):
     name = "NodeResourcesFit"
-    points = ("preFilter", "filter", "preScore", "score")
+    points = ("preFilter", "filter", "preScore", "score", "placementScore")
     reads_requests = True
     args_type = FitArgs
     wakes_on = (Node, Pod)

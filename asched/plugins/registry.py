@@ -2,7 +2,14 @@
 
 from asched.framework.plugin import FrameworkPlugin
 from asched.plugins.balanced_allocation import NodeResourcesBalancedAllocation
-from asched.plugins.builtin import DefaultBinder, DefaultPreemption, DynamicResources, PrioritySort, SchedulingGates
+from asched.plugins.builtin import (
+    NAMES_ONLY,
+    DefaultBinder,
+    DefaultPreemption,
+    DynamicResources,
+    PrioritySort,
+    SchedulingGates,
+)
 from asched.plugins.classic.balanced_resource import BalancedResourceAllocation
 from asched.plugins.classic.dumb_spreading import DumbSpreadingPriority
 from asched.plugins.classic.image_locality import ImageLocalityPriority
@@ -13,6 +20,7 @@ from asched.plugins.classic.service_anti_affinity import ServiceAntiAffinityPrio
 from asched.plugins.image_locality import ImageLocality
 from asched.plugins.inter_pod_affinity import InterPodAffinity
 from asched.plugins.node_affinity import NodeAffinity
+from asched.plugins.node_declared_features import NodeDeclaredFeatures
 from asched.plugins.node_name import NodeName
 from asched.plugins.node_ports import NodePorts
 from asched.plugins.node_resources_fit import NodeResourcesFit
@@ -39,13 +47,14 @@ DEFAULTS: dict[type[FrameworkPlugin], int] = {
     VolumeZone: 0,
     PodTopologySpread: 2,
     InterPodAffinity: 2,
-    DynamicResources: 0,
+    DynamicResources: 2,
     DefaultPreemption: 0,
     NodeResourcesBalancedAllocation: 1,
     ImageLocality: 1,
     DefaultBinder: 0,
+    NodeDeclaredFeatures: 0,
 }
-"""kube-scheduler v1.34's, in its order and with its weights."""
+"""kube-scheduler v1.34's, in its order and with its weights, and what v1.35 and v1.36 add."""
 
 CLASSIC: tuple[type[FrameworkPlugin], ...] = (
     ImageLocalityPriority,
@@ -58,4 +67,4 @@ CLASSIC: tuple[type[FrameworkPlugin], ...] = (
 
 _OPTIONAL: tuple[type[FrameworkPlugin], ...] = (*CLASSIC, ServiceAntiAffinityPriority, NodeLabelPriority)
 
-PLUGINS = {plugin.name: plugin for plugins in (DEFAULTS, _OPTIONAL) for plugin in plugins}
+PLUGINS = {plugin.name: plugin for plugins in (DEFAULTS, _OPTIONAL, NAMES_ONLY) for plugin in plugins}

@@ -160,7 +160,7 @@ class Snapshot:
     def apply(self, changes: Iterable[Change]) -> None:
         for old, new in changes:
             if isinstance(new, Pod):
-                if new.node or old is not None:  # A pod that has just arrived is nowhere, and waits for nothing.
+                if new.node or new.nominated or old is not None:  # Most pods arrive with no room to hold.
                     self.set_pod(new.key, new)
             elif isinstance(old, Pod):
                 self.set_pod(old.key, None)

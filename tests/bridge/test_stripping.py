@@ -4,21 +4,27 @@ from pathlib import Path
 import pytest
 from msgspec import Raw
 
+from asched.bus.formats import pack
+from asched.objects import limits
 from asched.objects.parse import KINDS, parse_manifest, parse_message
 from asched.state.admission import admitted
 from asched.state.catalog import Catalog
 from asched_services.bridge.stripping import Stripper
 from conformance import corpus
-from tests.support.manifests import claim, container, manifest, node, pod, volume
+from tests.support.manifests import STORED, anti_affinity, claim, container, manifest, node, pod, pod_term, volume
 
 RECORDED = corpus.load(Path(__file__).parents[1] / "conformance" / "sample")
 SECRET = "hunter2"
 NOTES = {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": SECRET, "asched.io/payload": SECRET}}
 
 
+def as_stored(source):
+    return source | {"metadata": STORED | source["metadata"]}
+
+
 def stripped(source, *, own_victims=True, other_victims=False):
     """Without its kind, as an item of a list."""
-    raw = Raw(json.dumps({key: value for key, value in source.items() if key != "kind"}))
+    raw = Raw(json.dumps({key: value for key, value in as_stored(source).items() if key != "kind"}))
     return Stripper({"asched"}, own_victims=own_victims, other_victims=other_victims).strip(source["kind"], raw)
 
 
@@ -29,8 +35,8 @@ def as_intake_reads(seen, kind="Pod"):
 
 def as_admitted(source):
     if source["kind"] != "Pod":
-        return source
-    return source | {"spec": {"priority": 0} | source["spec"] | {"runtimeClassName": ""}}
+        return as_stored(source)
+    return as_stored(source) | {"spec": {"priority": 0} | source["spec"]}
 
 
 @pytest.mark.parametrize("family", RECORDED)
@@ -50,8 +56,10 @@ def test_no_env_argument_or_unread_annotation_is_published(kind):
     app = container(env=[{"name": "KEY", "value": SECRET}], args=[SECRET], command=[SECRET])
     mounts = [{"name": "key", "secret": {"secretName": SECRET}}]
     pod_spec = {"nodeName": "a", "containers": [app], "initContainers": [app], "volumes": mounts}
-    spec = pod_spec | {"template": {"metadata": NOTES, "spec": pod_spec}}
-    source = manifest(kind, "x", metadata=NOTES, spec=spec, provisioner="p", parameters={"key": SECRET})
+    spec = pod_spec | {"template": {"metadata": NOTES, "spec": pod_spec}, "attacher": "p"}
+    source = manifest(
+        kind, "x", metadata=NOTES, spec=spec, provisioner="p", parameters={"key": SECRET}, storageClassName="c"
+    )
     kept = stripped(source).manifest
     assert json.loads(kept)["kind"] == kind
     assert SECRET.encode() not in kept
@@ -94,10 +102,48 @@ def test_the_options_say_who_can_be_a_victim_whatever_the_pod_claims(scheduler, 
     assert as_intake_reads(seen).shape.spec.preemptible == seen.preemptible == preemptible
 
 
-def test_a_running_pod_that_asched_cannot_read_still_holds_its_room():
-    newer = [{"key": "age", "operator": "Sometime"}]
-    parsed = as_intake_reads(stripped(pod("web", node="a", cpu="2", host_port=80, tolerations=newer)))
-    assert (parsed.node, parsed.shape.spec.requests, parsed.shape.spec.ports[0].port) == ("a", {"cpu": 2000}, 80)
+def of_many_nodes(count):
+    terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n" * 250]}]}] * count
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+
+
+@pytest.mark.parametrize(
+    ("tolerations", "affinity"),
+    [([{"key": "age", "operator": "Sometime"}], {}), ([], of_many_nodes(1100))],
+    ids=["an operator of a newer version", "too large to be kept whole"],
+)
+def test_a_running_pod_counts_in_full_whatever_else_it_has(tolerations, affinity):
+    plain = {"node": "a", "cpu": "2", "host_port": 80, "claims": ["data"], "labels": {"app": "web"}}
+    apart = anti_affinity(pod_term({"app": "noisy"}))
+    expected = as_intake_reads(stripped(pod("web", affinity=apart, **plain)))
+    parsed = as_intake_reads(stripped(pod("web", affinity=apart | affinity, tolerations=tolerations, **plain)))
+    assert len(pack(parsed)) < limits.OBJECT_BYTES
+    assert (parsed.node, parsed.claims, parsed.shape.labels) == ("a", ("default/data",), {"app": "web"})
+    for field in ("requests", "ports", "pod_affinity"):
+        assert getattr(parsed.shape.spec, field) == getattr(expected.shape.spec, field)
+
+
+def test_a_running_pod_whose_ports_alone_are_too_large_still_holds_its_room():
+    ports = [{"hostPort": port} for port in range(1, 20_000)]
+    parsed = as_intake_reads(stripped(pod("media", node="a", containers=[container(cpu="2", ports=ports)])))
+    assert (parsed.node, parsed.shape.spec.requests) == ("a", {"cpu": 2000})
+
+
+def test_a_node_with_more_images_than_can_be_kept_keeps_the_first():
+    names = [f"example.com/{'x' * 200}:{number}" for number in range(2000)]
+    parsed = as_intake_reads(stripped(node("a", images=dict.fromkeys(names, 1))), "Node")
+    assert len(pack(parsed)) < limits.OBJECT_BYTES
+    assert list(parsed.status.images)[:500] == names[:500]
+
+
+def test_a_pods_status_is_passed_on_only_while_it_is_being_resized():
+    def running(applied, reason):
+        sizes = [{"name": "app", "resources": {"requests": {"cpu": applied}}}]
+        status = {"phase": "Running", "containerStatuses": sizes, "conditions": [{"type": "Ready", "reason": reason}]}
+        return stripped(pod("web", node="a", cpu="1", status=status))
+
+    assert running("1", "").manifest == running("1", "ContainersNotReady").manifest
+    assert as_intake_reads(running("3", "")).shape.spec.requests == {"cpu": 3000}
 
 
 def test_a_node_is_barred_by_its_taints_alone_and_has_only_the_room_that_it_states():
@@ -107,11 +153,10 @@ def test_a_node_is_barred_by_its_taints_alone_and_has_only_the_room_that_it_stat
     assert (list(parsed.all_taints), parsed.status.allocatable["pods"]) == ([], 0)
 
 
-@pytest.mark.parametrize(("phase", "meant_for"), [("Bound", "default/data"), ("Released", "")])
-def test_a_released_volume_is_not_meant_for_a_new_claim_of_the_same_name(phase, meant_for):
-    source = volume("disk", claimRef={"namespace": "default", "name": "data"}) | {"status": {"phase": phase}}
-    parsed = as_intake_reads(stripped(source))
-    assert (parsed.claim, parsed.available) == (meant_for, False)
+@pytest.mark.parametrize(("uid", "is_meant"), [(STORED["uid"], True), ("of-an-earlier-claim", False)])
+def test_a_released_volume_is_not_meant_for_a_new_claim_of_the_same_name(uid, is_meant):
+    parsed = as_intake_reads(stripped(volume("disk", claimRef={"namespace": "default", "name": "data", "uid": uid})))
+    assert parsed.is_meant_for(as_intake_reads(stripped(claim("data")))) == is_meant
 
 
 @pytest.mark.parametrize("runtime", ["changed", "deleted"])

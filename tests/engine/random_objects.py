@@ -57,6 +57,7 @@ class Objects:
             "images": {name: pick(10, 300, 900, 2500) * MB for name in _IMAGES if chance(0.4, "images")},
             "taints": taints,
             "unschedulable": chance(0.25, "taints"),
+            "features": ["UserNamespacesHostNetworkSupport"] if chance(0.5, "taints") else [],
         }
 
     def pod(self):
@@ -76,6 +77,8 @@ class Objects:
             "priority": pick(-5, 0, 0, 1, 10, 100) if "priorities" in self.features else 0,
             "preemptionPolicy": "Never" if chance(0.05) else "",
             "tolerations": [{"key": key, "operator": "Exists"} for key in "ab" if chance(0.3, "taints")],
+            "hostNetwork": chance(0.3, "taints"),
+            "hostUsers": False,
             "nodeSelector": {ZONE: pick(*_ZONES)} if chance(0.2, "node affinity") else {},
             "affinity": {
                 "nodeAffinity": self._node_affinity(),

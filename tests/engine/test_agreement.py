@@ -16,6 +16,7 @@ from asched.engine.preemption.victims import Candidate, select_victims
 from asched.explain.explanation import explain
 from asched.framework.rules import Rule
 from asched.objects.pod import SCHEDULER_ERROR
+from asched.plugins.builtin import NAMES_ONLY
 from asched.plugins.registry import PLUGINS
 from asched.snapshot.cache import Cache, Journal
 from asched.snapshot.columns import Reads
@@ -26,6 +27,7 @@ from tests.engine.histories import World, and_each_feature, for_histories
 
 # What they do is no rule about nodes. test_simulation.py covers them.
 WITHOUT_RULES = {"SchedulingGates", "PrioritySort", "DynamicResources", "DefaultBinder"}
+WITHOUT_RULES |= {plugin.name for plugin in NAMES_ONLY}
 
 
 def live_rows(snapshot):

@@ -19,11 +19,11 @@ VERSION = "kubescheduler.config.k8s.io/v1"
 FILTERS = [
     "NodeUnschedulable", "NodeName", "TaintToleration", "NodeAffinity", "NodePorts", "NodeResourcesFit",
     "VolumeRestrictions", "NodeVolumeLimits", "VolumeBinding", "VolumeZone", "PodTopologySpread", "InterPodAffinity",
-    "DynamicResources",
+    "DynamicResources", "NodeDeclaredFeatures",
 ]  # fmt: skip
 WEIGHTS = {
     "TaintToleration": 3, "NodeAffinity": 2, "NodeResourcesFit": 1, "VolumeBinding": 1, "PodTopologySpread": 2,
-    "InterPodAffinity": 2, "NodeResourcesBalancedAllocation": 1, "ImageLocality": 1,
+    "InterPodAffinity": 2, "DynamicResources": 2, "NodeResourcesBalancedAllocation": 1, "ImageLocality": 1,
 }  # fmt: skip
 
 
@@ -447,6 +447,13 @@ def test_a_plugin_that_cannot_be_loaded_says_why(installed, name, cause):
 def test_a_users_plugin_has_its_args_checked(installed, args, cause):
     ((_, found),) = errors_of(with_args("Load", args, score=on("Load")))
     assert cause in found
+
+
+def test_a_file_for_a_newer_kube_scheduler_loads():
+    newer = on("NodeDeclaredFeatures", "GangScheduling", "TopologyPlacementGenerator", PodGroupPodsCount=1)
+    points = {"multiPoint": newer, "score": on(DynamicResources=2), "placementScore": on("NodeResourcesFit")}
+    profile = default_of(with_args("DynamicResources", {"bindingTimeout": "10m"}, **points))
+    assert (filters_of(profile), weights_of(profile)) == (FILTERS, WEIGHTS)
 
 
 def test_the_manuals_examples_load():

@@ -73,6 +73,9 @@ def entries():
         m.volume("disk", storage_class="local", nodes=["a"]),
         m.claim("data", storage_class="local"),
         m.manifest("CSINode", "a", spec={"drivers": [{"name": "csi.example.com", "allocatable": {"count": 8}}]}),
+        m.csi_driver(),
+        m.capacity("a", storage_class="local", size="1Gi", labels={m.HOSTNAME: "a"}),
+        m.attachment("disk-a", volume="disk", node="a"),
     )
     in_zone = {"nodeSelectorTerms": [{"matchExpressions": [{"key": m.ZONE, "operator": "In", "values": ["east"]}]}]}
     web = pod(

@@ -57,7 +57,14 @@ POD = pod(
         {"name": "e", "ephemeral": {}},
         {"rbd": {"image": "i", "monitors": ["m"]}},
     ],
-) | {"status": {"phase": "Running", "startTime": "2025-01-01T00:00:00Z", "message": "m"}}
+) | {
+    "status": {
+        "phase": "Running",
+        "startTime": "2025-01-01T00:00:00Z",
+        "message": "m",
+        "containerStatuses": [{"resources": {"requests": {"cpu": 2}}}],
+    }
+}
 NODE = node(
     allocatable={"cpu": 1},
     conditions=[{"type": "Ready", "status": "True"}],

@@ -116,7 +116,7 @@ def test_a_pod_is_refused_on_the_nodes_subject():
                 "",
                 NodeStatus({"pods": 110, "cpu": 2000}, {}),
                 {"kubernetes.io/hostname": "n1"},
-                ("allocatable", "conditions", "images"),
+                ("allocatable", "conditions", "images", "declaredFeatures"),
             ),
         ),
         (

@@ -2,8 +2,9 @@ import pytest
 
 from asched.objects import limits
 from asched.objects.errors import InvalidError
-from asched.objects.parse import Refusal, parse_manifest, parse_message, parse_report, requests
-from tests.objects.builders import container, encode, error_of, manifest, node, parse, pod
+from asched.objects.parse import Refusal, parse_manifest, parse_message, parse_report
+from asched.objects.pod import Pod
+from tests.objects.builders import container, encode, error_of, manifest, node, parse, pod, spec_of
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -33,58 +34,55 @@ def nested(depth):
     return encode(pod())[:-1] + b', "x": ' + b"[" * (depth - 1) + b"]" * (depth - 1) + b"}"
 
 
-BOUNDED = {
-    "spec.containers": (limits.CONTAINERS, lambda n: pod(containers=[container()] * n)),
-    "spec.initContainers": (limits.CONTAINERS, lambda n: pod(initContainers=[container()] * n)),
-    "spec.containers[0].image": (limits.IMAGE_NAME, lambda n: pod(containers=[container(image="x" * n)])),
-    "spec.containers[0].ports": (limits.PORTS, lambda n: pod(containers=[container(ports=[{}] * n)])),
-    "spec.containers[0].resources.requests": (limits.RESOURCES, lambda n: pod(containers=[container(keys(n))])),
-    "spec.containers[].resources": (limits.RESOURCES, lambda n: pod(containers=[container({k: 1}) for k in keys(n)])),
-    "spec.volumes": (limits.VOLUMES, lambda n: pod(volumes=[{"name": "v"}] * n)),
-    "spec.tolerations": (limits.TERMS, lambda n: pod(tolerations=expressions(n))),
-    "spec.topologySpreadConstraints": (limits.TERMS, lambda n: pod(topologySpreadConstraints=constraints(n))),
-    f"spec.affinity.podAffinity.{REQUIRED}": (
-        limits.TERMS,
-        lambda n: pod(affinity={"podAffinity": {REQUIRED: [{"topologyKey": "zone"}] * n}}),
-    ),
-    f"spec.affinity.nodeAffinity.{REQUIRED}.nodeSelectorTerms": (
-        limits.TERMS,
-        lambda n: pod(affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{}] * n}}}),
-    ),
-    "spec.selector.matchExpressions": (
-        limits.TERMS,
-        lambda n: manifest("ReplicaSet", spec={"selector": {"matchExpressions": expressions(n)}}),
-    ),
-    "spec.taints": (limits.TERMS, lambda n: manifest("Node", spec={"taints": taints(n)})),
-    "spec.drivers": (limits.TERMS, lambda n: manifest("CSINode", spec={"drivers": [{}] * n})),
-    "metadata.labels": (limits.LABELS, lambda n: pod(metadata={"labels": keys(n)})),
-    "spec.nodeSelector": (limits.LABELS, lambda n: pod(nodeSelector=keys(n))),
-    "metadata.annotations[asched.io/payload]": (
-        limits.PAYLOAD_BYTES,
-        lambda n: pod(metadata={"annotations": {"asched.io/payload": "é" + "x" * (n - 2)}}),
-    ),
-    "status.allocatable": (limits.RESOURCES, lambda n: node(allocatable=keys(n))),
-    "status.images": (limits.IMAGES, lambda n: node(images=[{"names": ["app"]}] * n)),
+LONG = {
+    "containers": lambda n: pod(containers=[container()] * n, initContainers=[container()] * n),
+    "an image's name": lambda n: pod(containers=[container(image="x" * n)]),
+    "volumes": lambda n: pod(volumes=[{"name": "v"}] * n),
+    "tolerations": lambda n: pod(tolerations=expressions(n)),
+    "node selector terms": lambda n: pod(affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{}] * n}}}),
+    "expressions": lambda n: manifest("ReplicaSet", spec={"selector": {"matchExpressions": expressions(n)}}),
+    "taints": lambda n: manifest("Node", spec={"taints": taints(n)}),
+    "drivers": lambda n: manifest("CSINode", spec={"drivers": [{}] * n}),
+    "labels": lambda n: pod(metadata={"labels": keys(n)}, nodeSelector=keys(n)),
+    "a node's resources": lambda n: node(allocatable=keys(n)),
+    "a node's images": lambda n: node(images=[{"names": ["app"]}] * n),
 }
 
 
-@pytest.mark.parametrize("field", BOUNDED)
-def test_a_limit_is_reachable_and_one_more_is_refused_by_name(field):
-    limit, make = BOUNDED[field]
-    assert parse(make(limit)).name == "a"
-    error = error_of(make(limit + 1))
-    assert error.field == field
-    assert f"the limit is {limit}" in error.cause
+@pytest.mark.parametrize("what", LONG)
+def test_only_an_objects_size_bounds_its_lists(what):
+    parsed = parse(LONG[what](3000))
+    assert not (isinstance(parsed, Pod) and parsed.shape.spec.unsupported)
 
 
-def test_a_list_that_is_too_long_is_refused_before_its_items_are_checked():
-    assert error_of(pod(tolerations=[{"operator": "wrong"}] * (limits.TERMS + 1))).field == "spec.tolerations"
+def anti_affinity(count):
+    return {"podAntiAffinity": {REQUIRED: [{"topologyKey": "zone"}] * count}}
 
 
-def test_too_many_resources_are_refused_before_they_are_summed(monkeypatch):
-    monkeypatch.delattr(requests, "_peak")
-    source = pod(initContainers=[container({key: 1}) for key in keys(limits.RESOURCES + 1)])
-    assert error_of(source).field == "spec.containers[].resources"
+@pytest.mark.parametrize(
+    ("limit", "make"),
+    [
+        (limits.RESOURCES, lambda n: pod(containers=[container({key: 1}) for key in keys(n)])),
+        (limits.POD_TERMS, lambda n: pod(topologySpreadConstraints=constraints(n))),
+        (limits.POD_TERMS, lambda n: pod(topologySpreadConstraints=constraints(1), affinity=anti_affinity(n - 1))),
+    ],
+    ids=["resources", "spread", "affinity and spread together"],
+)
+def test_a_pod_that_would_cost_too_many_columns_is_kept_whole_but_not_placed(limit, make):
+    assert not spec_of(make(limit)).unsupported
+    spec = spec_of(make(limit + 1))
+    assert f"over {limit} " in spec.unsupported
+    assert len(spec.requests) + len(spec.spread) + len(spec.pod_affinity.forbidden if spec.pod_affinity else ()) > limit
+
+
+def test_a_payload_past_its_limit_is_refused_by_name():
+    def carrying(size):
+        return pod(metadata={"annotations": {"asched.io/payload": "é" + "x" * (size - 2)}})
+
+    assert parse(carrying(limits.PAYLOAD_BYTES)).payload
+    error = error_of(carrying(limits.PAYLOAD_BYTES + 1))
+    assert error.field == "metadata.annotations[asched.io/payload]"
+    assert f"the limit is {limits.PAYLOAD_BYTES}" in error.cause
 
 
 def test_a_list_with_too_many_items_is_refused_as_one():
@@ -133,7 +131,3 @@ def test_a_long_reason_or_message_is_cut():
     status = {"reason": "r" * 5000, "message": "m" * 5000}
     report = parse_report(encode({"type": "STATUS", "object": manifest("Pod", status=status)}), "a")
     assert (report.reason, report.message) == ("r" * limits.TEXT, "m" * limits.TEXT)
-
-
-def test_an_image_name_that_no_pod_could_use_is_dropped_from_a_node():
-    assert parse(node(images=[{"names": ["app", "x" * (limits.IMAGE_NAME + 1)]}])).status.images == {"app": 0}

@@ -98,7 +98,7 @@ def test_a_literal_reference_gains_only_the_default_tag(reference, added):
     [
         (node("edge.>"), "metadata.name"),
         (node(allocatable={"cpu": "four"}), "status.allocatable[cpu]"),
-        (node(images=[{"sizeBytes": -1}]), "status.images[0].sizeBytes"),
+        (node(images=[{"sizeBytes": "1"}]), "status.images[0].sizeBytes"),
         (node(images=[{}, {"size": "5MB"}]), "status.images[1].size"),
         (node(conditions=[{"type": "Ready", "status": "true"}]), "status.conditions[0].status"),
         (manifest("Node", spec={"taints": [{"key": "k"}]}), "spec.taints[0].effect"),

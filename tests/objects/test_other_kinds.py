@@ -87,6 +87,21 @@ EXAMPLES = [
         manifest("CSINode", spec={"drivers": [{"name": "d", "allocatable": {"count": 0}}, {"name": "unlimited"}]}),
         storage.CSINode("a", "", {"d": 0}),
     ),
+    (manifest("CSIDriver", spec={"storageCapacity": True}), storage.CSIDriver("a", "", True)),
+    (
+        manifest(
+            "CSIStorageCapacity",
+            storageClassName="fast",
+            nodeTopology={"matchLabels": WEB},
+            capacity="1Mi",
+            maximumVolumeSize="1Ki",
+        ),
+        storage.CSIStorageCapacity("default/a", "", "fast", SELECTS_WEB, 1 << 10, 1 << 20),
+    ),
+    (
+        manifest("VolumeAttachment", spec={"attacher": "d", "nodeName": "n", "source": {"persistentVolumeName": "v"}}),
+        storage.VolumeAttachment("a", "", "d", "n", "v"),
+    ),
 ]
 
 

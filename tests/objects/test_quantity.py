@@ -12,7 +12,7 @@ from asched.objects.quantity import MAX_REQUEST, format_amount, is_extended, par
         *[(half, 500) for half in ("500m", "0.5", ".5", 0.5, "+0.5", "5e-1", "500000u", "500000000n", " 0.5 ")],
         *[(two, 2000) for two in (2, 2.0, "2", "2.", "002", "2e0", "2000m")],
         *[(many, 129 * 10**9) for many in ("129e6", "129E6", "129e+6", 129e6, "129M")],
-        *[(zero, 0) for zero in (0, "0", "-0", "0Gi", "0e999999999")],
+        *[(zero, 0) for zero in (0, "0", "-0", "0Gi", "Gi", ".", "0e999999999")],
         ("0.5Gi", 1000 << 29),
         ("256m", 256),
         ("1.1", 1100),
@@ -31,7 +31,8 @@ def test_less_than_a_thousandth_rounds_up(quantity, milli):
 
 @pytest.mark.parametrize(
     "quantity",
-    ["", "Gi", "1K", "1ki", "1GB", "1 Gi", "1,5", "1e", "1e1.5", "1e3Ki", "0x10", "1_000", "\u0663", "1" + " " * 64,
+    ["", "1K", "1ki", "1GB", "1 Gi", "1,5", "1e", "1e1.5", "1e3Ki", "0x10", "1_000", "\u0663",
+     pytest.param("1" + " " * 1024, id="padded"),
      float("nan"), float("inf"), pytest.param(10**5000, id="5,000 digits")],
 )  # fmt: skip
 def test_anything_else_is_refused(quantity):

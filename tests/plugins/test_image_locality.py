@@ -55,3 +55,11 @@ def test_an_image_draws_pods_from_when_a_node_lists_it_until_it_no_longer_does()
         scheduler.apply(node("a", images=images))
         seen.append(scheduler.explain(probe).node)
     assert seen == ["b", "a", "b"]
+
+
+def test_an_image_volume_counts_as_a_containers_image_does():
+    scheduler = scheduler_with(node("has", images={"weights:1": 2000 * MB}), node("lacks"))
+    mounted = pod("new", volumes=[{"name": "model", "image": {"reference": "weights:1"}}])
+    run = pod("new", initContainers=[{"name": "model", "image": "weights:1"}])
+    scores = scheduler.explain(mounted).scores["ImageLocality"]
+    assert scores == scheduler.explain(run).scores["ImageLocality"] == {"has": 49, "lacks": 0}

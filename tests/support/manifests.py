@@ -16,7 +16,12 @@ _API_VERSIONS = {
     "RuntimeClass": "node.k8s.io/v1",
     "StorageClass": "storage.k8s.io/v1",
     "CSINode": "storage.k8s.io/v1",
+    "CSIDriver": "storage.k8s.io/v1",
+    "CSIStorageCapacity": "storage.k8s.io/v1",
+    "VolumeAttachment": "storage.k8s.io/v1",
 }
+STORED = {"uid": "from-the-api-server", "creationTimestamp": "2025-01-01T00:00:00Z"}
+"""The `metadata` by which an object is known to come from an API server."""
 
 
 def _given(**fields):
@@ -29,9 +34,12 @@ def manifest(kind, name, *, namespace=None, labels=None, uid=None, metadata=None
     return {"apiVersion": _API_VERSIONS.get(kind, "v1"), "kind": kind, "metadata": metadata, **_given(**fields)}
 
 
-def node(name, *, cpu="4", memory="8Gi", pods=110, resources=None, labels=None, zone=None, images=None, **spec):
+def node(
+    name, *, cpu="4", memory="8Gi", pods=110, resources=None, labels=None, zone=None, images=None, features=None, **spec
+):
     """`images` maps a name, or a tuple of one image's names, to its size in bytes."""
     status = {"allocatable": _given(cpu=cpu, memory=memory, pods=pods) | (resources or {})}
+    status |= _given(declaredFeatures=features)
     if images:
         status["images"] = [
             {"names": [names] if isinstance(names, str) else list(names), "sizeBytes": size}
@@ -136,6 +144,25 @@ def claim(name, *, size="1Gi", storage_class=None, volume=None, namespace=None, 
     spec = defaults | _given(storageClassName=storage_class, volumeName=volume) | spec
     bound = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}} if volume else None
     return manifest("PersistentVolumeClaim", name, namespace=namespace, metadata=bound, spec=spec)
+
+
+def csi_node(name, count, *, driver="csi.example.com"):
+    return manifest("CSINode", name, spec={"drivers": [{"name": driver, "allocatable": {"count": count}}]})
+
+
+def csi_driver(name="csi.example.com", *, reports_capacity=True):
+    return manifest("CSIDriver", name, spec={"storageCapacity": reports_capacity})
+
+
+def capacity(name, *, storage_class, size, labels, largest=None):
+    """`labels` select the nodes that have it."""
+    fields = {"storageClassName": storage_class, "capacity": size, "maximumVolumeSize": largest}
+    return manifest("CSIStorageCapacity", name, nodeTopology=labels and {"matchLabels": labels}, **fields)
+
+
+def attachment(name, *, volume, node, driver="csi.example.com"):
+    spec = {"attacher": driver, "nodeName": node, "source": {"persistentVolumeName": volume}}
+    return manifest("VolumeAttachment", name, spec=spec)
 
 
 def configuration(*profiles, **settings):

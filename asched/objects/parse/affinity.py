@@ -6,7 +6,7 @@ from msgspec import Meta, field
 
 from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_choice, check_key, check_namespace
-from asched.objects.parse.schema import Schema, each, unique
+from asched.objects.parse.schema import Faults, Schema, each, unique
 from asched.objects.parse.selectors import (
     PREFERRED,
     REQUIRED,
@@ -74,12 +74,15 @@ class PodAffinitySchema(Schema):
     preferred: tuple[PodPreference, ...] = field(default=(), name=PREFERRED)
 
     def parse(
-        self, namespace: str, labels: Labels, sign: int, path: str
+        self, namespace: str, labels: Labels, sign: int, path: str, faults: Faults
     ) -> tuple[tuple[PodTerm, ...], tuple[PodTerm, ...]]:
-        return (
-            each(self.required, f"{path}.{REQUIRED}", lambda term: term.parse(namespace, labels)),
-            each(self.preferred, f"{path}.{PREFERRED}", lambda term: term.parse(namespace, labels, sign)),
-        )
+        def required() -> tuple[PodTerm, ...]:
+            return each(self.required, f"{path}.{REQUIRED}", lambda term: term.parse(namespace, labels))
+
+        def preferred() -> tuple[PodTerm, ...]:
+            return each(self.preferred, f"{path}.{PREFERRED}", lambda term: term.parse(namespace, labels, sign))
+
+        return faults.part(required, ()), faults.part(preferred, ())
 
 
 class AffinitySchema(Schema):
@@ -87,9 +90,11 @@ class AffinitySchema(Schema):
     pod_affinity: PodAffinitySchema = field(default_factory=PodAffinitySchema)
     pod_anti_affinity: PodAffinitySchema = field(default_factory=PodAffinitySchema)
 
-    def on_pods(self, namespace: str, labels: Labels) -> PodAffinity | None:
-        required, liked = self.pod_affinity.parse(namespace, labels, 1, "spec.affinity.podAffinity")
-        forbidden, disliked = self.pod_anti_affinity.parse(namespace, labels, -1, "spec.affinity.podAntiAffinity")
+    def on_pods(self, namespace: str, labels: Labels, faults: Faults) -> PodAffinity | None:
+        required, liked = self.pod_affinity.parse(namespace, labels, 1, "spec.affinity.podAffinity", faults)
+        forbidden, disliked = self.pod_anti_affinity.parse(
+            namespace, labels, -1, "spec.affinity.podAntiAffinity", faults
+        )
         if not (required or forbidden or liked or disliked):
             return None
         return PodAffinity(required, forbidden, liked + disliked)
@@ -109,9 +114,11 @@ class SpreadSchema(Schema):
         when = check_choice(self.when_unsatisfiable, ("DoNotSchedule", "ScheduleAnyway"), "whenUnsatisfiable")
         if self.min_domains and when != "DoNotSchedule":
             raise InvalidError("minDomains", "needs whenUnsatisfiable: DoNotSchedule")
+        if not self.topology_key:  # The API server takes any other text, even one that no label can have.
+            raise InvalidError("topologyKey", "is required")
         selector = label_selector(self.label_selector, "labelSelector")
         return Spread(
-            topology_key=check_key(self.topology_key, "topologyKey"),
+            topology_key=self.topology_key,
             max_skew=self.max_skew,
             hard=when == "DoNotSchedule",
             selector=_with_own_labels(selector, self.match_label_keys, "In", labels, "matchLabelKeys"),

@@ -23,7 +23,7 @@ _ABSENT = Raw()
 _NULL = Raw(b"null")
 EVENT_TYPES = ("ADDED", "MODIFIED", "DELETED")
 REPORT_TYPES = ("STATUS", "RELEASED", "SPARED")
-_STATUS_FIELDS = ("allocatable", "capacity", "conditions", "images")
+_STATUS_FIELDS = ("allocatable", "capacity", "conditions", "images", "declaredFeatures")
 
 
 class Refusal(Struct, frozen=True):

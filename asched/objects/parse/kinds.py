@@ -44,6 +44,12 @@ class Kind:
     def api_versions(self) -> list[str]:
         return [f"{self.group}/{version}".lstrip("/") for version in self.versions]
 
+    @cached_property
+    def plural(self) -> str:
+        """Its name in the API server's paths and in RBAC rules."""
+        name = self.name.lower()
+        return f"{name[:-1]}ies" if name.endswith("y") else f"{name}es" if name.endswith("s") else f"{name}s"
+
     def parse(self, source: Source, *, as_kubelet: bool = False, inputs: PluginInputs | None = None) -> Object:
         """With `as_kubelet`, a node gets what a kubelet and the node controller would add."""
         manifest = read(source, self.schema)
@@ -78,6 +84,9 @@ _ENTRIES = (
     Kind("", "PersistentVolumeClaim", storage.ClaimManifest, namespaced=True),
     Kind("storage.k8s.io", "StorageClass", storage.StorageClassManifest),
     Kind("storage.k8s.io", "CSINode", storage.CSINodeManifest),
+    Kind("storage.k8s.io", "CSIDriver", storage.CSIDriverManifest, optional=True, free_name=True),
+    Kind("storage.k8s.io", "CSIStorageCapacity", storage.CapacityManifest, namespaced=True, optional=True),
+    Kind("storage.k8s.io", "VolumeAttachment", storage.AttachmentManifest, optional=True),
 )
 KINDS = {kind.record.__name__: kind for kind in _ENTRIES}
 """By the name of the record, which is unique even where several groups have a kind of one name."""

@@ -6,11 +6,10 @@ from typing import Any
 from msgspec import field
 from msgspec.structs import replace
 
-from asched.objects import limits
 from asched.objects.errors import InvalidError
-from asched.objects.names import check_choice, check_key, check_labels, check_value
+from asched.objects.names import check_choice, check_key, check_labels, check_value, is_key
 from asched.objects.node import HOSTNAME, Node, NodeStatus
-from asched.objects.parse.schema import Manifest, Quantities, Schema, Size, each, milli_amounts, unique
+from asched.objects.parse.schema import Int64, Manifest, Quantities, Schema, Size, each, milli_amounts, unique
 from asched.objects.quantity import MAX_ALLOCATABLE, PODS, to_amount
 from asched.objects.taints import EFFECTS, NO_SCHEDULE, NOT_READY, UNREACHABLE, Taint, barring
 
@@ -18,6 +17,7 @@ DEFAULT_MAX_PODS = 110
 _MAX_IMAGE_BYTES = 1 << 44  # Sums of sizes then stay exact in float64.
 NO_HEARTBEAT = "NoHeartbeat"
 """The reason with which a listed node's `Ready` condition says that the node is silent."""
+_NOT_READY_TAINTS = {"False": NOT_READY, "Unknown": UNREACHABLE}
 PRESSURE_TAINTS = {
     "MemoryPressure": "node.kubernetes.io/memory-pressure",
     "DiskPressure": "node.kubernetes.io/disk-pressure",
@@ -46,12 +46,13 @@ class Condition(Schema):
     status: str | bool = ""  # YAML reads a bare True as a boolean.
     reason: Any = None
 
-    def taints(self) -> tuple[Taint, ...]:
+    def taints(self, *, stored: bool) -> tuple[Taint, ...]:
+        """The API server takes any status, and its node controller then adds no taint."""
         if self.type != "Ready" and self.type not in PRESSURE_TAINTS:
             return ()
-        status = check_choice(str(self.status), ("True", "False", "Unknown"), "status")
+        status = str(self.status) if stored else check_choice(str(self.status), ("True", "False", "Unknown"), "status")
         if self.type == "Ready":
-            return () if status == "True" else barring(NOT_READY if status == "False" else UNREACHABLE)
+            return barring(_NOT_READY_TAINTS[status]) if status in _NOT_READY_TAINTS else ()
         return (Taint(PRESSURE_TAINTS[self.type], NO_SCHEDULE),) if status == "True" else ()
 
 
@@ -59,7 +60,7 @@ class Image(Schema):
     """As Kubernetes lists it, or as a container runtime does."""
 
     names: tuple[str, ...] = ()
-    size_bytes: Size = 0
+    size_bytes: Int64 = 0
     repo_tags: tuple[str, ...] = ()
     repo_digests: tuple[str, ...] = ()
     size: Size | str = 0  # The CRI's JSON has 64-bit numbers as strings.
@@ -75,20 +76,24 @@ class NodeStatusSchema(Schema):
     allocatable: Quantities = field(default_factory=dict)
     conditions: tuple[Condition, ...] = ()
     images: tuple[Image, ...] = ()
+    declared_features: tuple[str, ...] = ()
     pod_count: Any = None  # Only a node that asched has listed has it.
 
     def parse(self) -> NodeStatus:
-        capacity = milli_amounts(self.capacity, "status.capacity")
-        milli = milli_amounts(self.allocatable, "status.allocatable") or capacity
-        limits.check_count(self.images, limits.IMAGES, "status.images")
+        capacity = _amounts(self.capacity, "status.capacity")
+        allocatable = _amounts(self.allocatable, "status.allocatable") if self.allocatable else capacity
         images = {}
         for index, image in enumerate(self.images):
-            if (size := image.size_bytes or image.runtime_size(index)) > _MAX_IMAGE_BYTES:
-                size = _MAX_IMAGE_BYTES
+            size = min(max(image.size_bytes or image.runtime_size(index), 0), _MAX_IMAGE_BYTES)
             for name in image.names + image.repo_tags + image.repo_digests:
-                if len(name) <= limits.IMAGE_NAME:  # No pod can name a longer one.
-                    images[name] = size
-        return NodeStatus({name: to_amount(name, amount, MAX_ALLOCATABLE) for name, amount in milli.items()}, images)
+                images[name] = size
+        return NodeStatus(allocatable, images, features=self.declared_features)
+
+
+def _amounts(quantities: Quantities, path: str) -> dict[str, int]:
+    """A node may call a resource anything, but a pod cannot. So one with an odd name is of no use."""
+    usable = {name: quantity for name, quantity in quantities.items() if is_key(name)}
+    return {name: to_amount(name, amount, MAX_ALLOCATABLE) for name, amount in milli_amounts(usable, path).items()}
 
 
 class NodeManifest(Manifest):
@@ -116,7 +121,8 @@ class NodeManifest(Manifest):
         """
         node = self.parse()
         given = self.status
-        derived = unique(chain(*each(given.conditions, "status.conditions", Condition.taints)))
+        stored = self.metadata.is_stored
+        derived = unique(chain(*each(given.conditions, "status.conditions", lambda each: each.taints(stored=stored))))
         silent = any(condition.type == "Ready" and condition.reason == NO_HEARTBEAT for condition in given.conditions)
         if silent:  # The silence hides the node's own `Ready`, of which only the taints tell.
             derived = unique([*(taint for taint in node.taints if taint.key == NOT_READY), *derived])
@@ -126,6 +132,7 @@ class NodeManifest(Manifest):
             tuple(taint for taint in derived if not (silent and taint.key == UNREACHABLE)),
             reserves=bool(given.allocatable) and given.allocatable != given.capacity,
             is_summary=given.pod_count is not None and not given.images,
+            features=node.status.features,
         )
         taints = tuple(taint for taint in node.taints if taint not in derived)
         return replace(node, labels={HOSTNAME: node.key} | node.labels, status=status, taints=taints, silent=silent)

@@ -1,16 +1,19 @@
 """A pod's manifest. Equal pods are validated and summed once, then share the resulting shape."""
 
-from typing import Annotated, Any, TypeVar
+from functools import partial
+from typing import Annotated, TypeVar
 
 from msgspec import Meta, field, msgpack
 from msgspec.structs import replace
 
 from asched.objects import limits
-from asched.objects.errors import InvalidError
-from asched.objects.names import check_choice, check_free_name, check_key, check_labels, check_name
+from asched.objects.errors import InvalidError, quote
+from asched.objects.names import check_choice, check_key, check_labels, check_name
 from asched.objects.parse.affinity import AffinitySchema, SpreadSchema, spread_constraints
-from asched.objects.parse.requests import Demand, InitRequest, Milli, Resources, demand, lone_demand
+from asched.objects.parse.pod_status import PodStatus, Resize
+from asched.objects.parse.requests import Demand, InitRequest, Milli, Resources, demand, lone_demand, pod_level_requests
 from asched.objects.parse.schema import (
+    Faults,
     Int32,
     Manifest,
     Metadata,
@@ -33,11 +36,13 @@ from asched.objects.pod import (
     Shape,
     Spec,
 )
-from asched.objects.storage import Disk
+from asched.objects.taints import Toleration
 
 PHASES = ("", "Pending", "Running", "Succeeded", "Failed", "Unknown")
 PREEMPTION_POLICIES = ("", "PreemptLowerPriority", "Never")
 _OWNER_VERSIONS = {"ReplicationController": "v1", "ReplicaSet": "apps/v1", "StatefulSet": "apps/v1"}
+_NO_AFFINITY = AffinitySchema()
+_NEVER_EVICTED = (Toleration(),)  # In place of tolerations that cannot be read.
 
 T = TypeVar("T")
 PortNumber = Annotated[int, Meta(ge=0, le=65535)]
@@ -49,24 +54,25 @@ class Port(Schema):
     protocol: str = ""
     host_ip: str = field(default="", name="hostIP")
 
-    def parse(self, host_network: bool) -> HostPort:
+    def parse(self, host_network: bool, *, of_sidecar: bool) -> HostPort:
         protocol = check_choice(self.protocol or "TCP", ("TCP", "UDP", "SCTP"), "protocol")
-        if host_network and self.container_port and self.host_port not in (0, self.container_port):
+        if host_network and not of_sidecar and self.container_port and self.host_port not in (0, self.container_port):
             raise InvalidError("hostPort", "must equal containerPort when hostNetwork is true")
         number = self.host_port or (self.container_port if host_network else 0)
         return HostPort(number, protocol, self.host_ip or "0.0.0.0")
 
 
+class RestartRule(Schema):
+    action: str = ""
+
+
 class Container(Schema):
+    name: str = ""
     image: str = ""
     resources: Resources | None = None
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
-
-    def image_name(self) -> str:
-        if len(self.image) > limits.IMAGE_NAME:
-            raise InvalidError("image", f"has {len(self.image)} characters; the limit is {limits.IMAGE_NAME}")
-        return self.image
+    restart_policy_rules: tuple[RestartRule, ...] = ()
 
     def requests(self) -> Milli:
         return self.resources.of_container() if self.resources else {}
@@ -96,45 +102,70 @@ class PodSpec(Schema):
     tolerations: tuple[TolerationSchema, ...] = ()
     topology_spread_constraints: tuple[SpreadSchema, ...] = ()
     host_network: bool = False
+    host_users: bool = True
     volumes: tuple[PodVolume, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
     resource_claims: tuple[Named, ...] = ()
 
-    def demand(self) -> Demand:
-        apps = each(self.containers, "spec.containers", Container.requests, limits.CONTAINERS)
-        if len(apps) == 1 and not (self.init_containers or self.resources or self.overhead):
+    def demand(self, resize: Resize | None = None) -> Demand:
+        apps = each(self.containers, "spec.containers", Container.requests)
+        if len(apps) == 1 and not (self.init_containers or self.resources or self.overhead or resize):
             return lone_demand(apps[0])
-        inits = each(self.init_containers, "spec.initContainers", Container.init_request, limits.CONTAINERS)
+        inits = each(self.init_containers, "spec.initContainers", Container.init_request)
         overhead = milli_amounts(self.overhead, "spec.overhead") if self.overhead else {}
-        return demand(apps, inits, self.resources, overhead)
+        pod_level = pod_level_requests(self.resources, apps, inits) if self.resources else {}
+        if resize:
+            apps = tuple(map(resize.of_container, [container.name for container in self.containers], apps))
+            inits = tuple(
+                InitRequest(resize.of_container(container.name, init.amounts), True) if init.sidecar else init
+                for container, init in zip(self.init_containers, inits, strict=True)
+            )
+            pod_level = resize.of_pod(pod_level, overhead)
+        return demand(apps, inits, pod_level, overhead)
 
-    def parse(self, namespace: str, labels: dict[str, str], disks: tuple[Disk, ...]) -> Spec:
+    def parse(self, namespace: str, labels: dict[str, str], *, stored: bool) -> Spec:
         if not self.containers:
             raise InvalidError("spec.containers", "must have at least one container")
-        affinity = self.affinity
-        required, preferred = affinity.node_affinity.parse("spec.affinity.nodeAffinity") if affinity else ((), ())
-        return Spec(
+        faults = Faults(lenient=stored)
+        affinity = self.affinity or _NO_AFFINITY
+        on_nodes = faults.part(lambda: affinity.node_affinity.parse("spec.affinity.nodeAffinity", stored=stored), None)
+        required, preferred = on_nodes or ((), ())
+        spread = self.topology_spread_constraints
+        spec = Spec(
             *self.demand(),
-            images=each(self.containers, "spec.containers", Container.image_name, limits.CONTAINERS),
-            scheduler_name=check_free_name(self.scheduler_name or DEFAULT_SCHEDULER, "spec.schedulerName"),
+            images=tuple([container.image for container in self.containers]),
+            scheduler_name=_scheduler_name(self.scheduler_name),
             priority=self.priority,
             priority_class=_optional_name(self.priority_class_name, "spec.priorityClassName"),
-            preemption_policy=check_choice(self.preemption_policy, PREEMPTION_POLICIES, "spec.preemptionPolicy"),
-            init_images=each(self.init_containers, "spec.initContainers", Container.image_name, limits.CONTAINERS),
-            tolerations=each(self.tolerations, "spec.tolerations", TolerationSchema.parse),
+            preemption_policy=faults.part(
+                lambda: check_choice(self.preemption_policy, PREEMPTION_POLICIES, "spec.preemptionPolicy"), ""
+            ),
+            init_images=tuple([container.image for container in self.init_containers]),
+            tolerations=faults.part(
+                lambda: each(self.tolerations, "spec.tolerations", TolerationSchema.parse), _NEVER_EVICTED
+            ),
             node_selector=equality_selector(self.node_selector or {}, "spec.nodeSelector"),
             node_affinity=required,
             node_preferences=preferred,
-            pod_affinity=affinity.on_pods(namespace, labels) if affinity else None,
-            spread=spread_constraints(self.topology_spread_constraints, labels, "spec.topologySpreadConstraints"),
+            pod_affinity=affinity.on_pods(namespace, labels, faults) if self.affinity else None,
+            spread=faults.part(lambda: spread_constraints(spread, labels, "spec.topologySpreadConstraints"), ()),
             ports=self._host_ports(),
-            disks=disks,
-            runtime_class=_optional_name(self.runtime_class_name, "spec.runtimeClassName"),
+            disks=tuple([disk for volume in self.volumes if (disk := volume.disk())]),
+            runtime_class="" if stored else _optional_name(self.runtime_class_name, "spec.runtimeClassName"),
             has_overhead=bool(self.overhead),
             has_pod_resources=bool(self.resources and (self.resources.requests or self.resources.limits)),
             gates=each(self.scheduling_gates, "spec.schedulingGates", lambda gate: check_key(gate.name, "name")),
             unsupported="spec.resourceClaims" if self.resource_claims else "",
+            volume_images=tuple([volume.image.reference for volume in self.volumes if volume.image]),
+            ephemeral_volumes=tuple([volume.name for volume in self.volumes if volume.ephemeral]),
+            node_features=self._node_features(),
         )
+        if faults.first:
+            return replace(spec, unsupported=f"{faults.first.field} ({faults.first.cause})")
+        if _term_count(spec) > limits.POD_TERMS:
+            fields = "spec.affinity and spec.topologySpreadConstraints"
+            return replace(spec, unsupported=f"having over {limits.POD_TERMS} terms on other pods in {fields}")
+        return spec
 
     def _host_ports(self) -> tuple[HostPort, ...]:
         """Of the containers that keep running: the apps and the sidecars."""
@@ -142,18 +173,32 @@ class PodSpec(Schema):
         for path, containers in (("initContainers", self.init_containers), ("containers", self.containers)):
             for index, container in enumerate(containers):
                 if container.ports and (path == "containers" or container.restart_policy == "Always"):
-                    where = f"spec.{path}[{index}].ports"
-                    ports += each(container.ports, where, lambda port: port.parse(self.host_network), limits.PORTS)
+                    parse = partial(Port.parse, host_network=self.host_network, of_sidecar=path != "containers")
+                    ports += each(container.ports, f"spec.{path}[{index}].ports", parse)
         return unique([port for port in ports if port.port])
+
+    def _node_features(self) -> tuple[str, ...]:
+        features = []
+        rules = (rule for each in self.containers + self.init_containers for rule in each.restart_policy_rules)
+        if any(rule.action == "RestartAllContainers" for rule in rules):
+            features.append("RestartAllContainersOnContainerExits")
+        if self.host_network and not self.host_users:
+            features.append("UserNamespacesHostNetworkSupport")
+        return tuple(features)
 
 
 def _optional_name(name: str, path: str) -> str:
     return name and check_name(name, path)
 
 
-class PodStatus(Schema):
-    phase: str = ""
-    start_time: Any = None
+def _scheduler_name(name: str) -> str:
+    """The API server takes any text. What no profile can be called is kept short and printable, for messages."""
+    return (name if len(name) <= 253 and name.isprintable() else quote(name)) or DEFAULT_SCHEDULER
+
+
+def _term_count(spec: Spec) -> int:
+    terms = spec.pod_affinity
+    return len(spec.spread) + (len(terms.required) + len(terms.forbidden) + len(terms.preferred) if terms else 0)
 
 
 class PodManifest(Manifest):
@@ -162,29 +207,61 @@ class PodManifest(Manifest):
 
     def parse(self) -> Pod:
         """The uid stays empty if the manifest has none."""
-        metadata, spec, status = self.metadata, self.spec, self.status
+        metadata, spec = self.metadata, self.spec
         key, uid = metadata.identity(namespaced=True)
         namespace = metadata.namespace or "default"
         node = _optional_name(spec.node_name, "spec.nodeName")
         claims: tuple[str, ...] = ()
-        disks: tuple[Disk, ...] = ()
+        # The node, the claims and the names of most volumes differ between equal pods.
+        spec.node_name = ""
         if volumes := spec.volumes:
-            names = each(volumes, "spec.volumes", lambda volume: volume.claim_name(metadata.name), limits.VOLUMES)
+            names = each(volumes, "spec.volumes", lambda volume: volume.claim_name(metadata.name))
             claims = tuple([f"{namespace}/{name}" for name in names if name])
-            disks = tuple([disk for volume in volumes if (disk := volume.disk())])
-        spec.node_name, spec.volumes = "", ()  # They differ between equal pods.
-        return Pod(
+            spec.volumes = tuple([volume for volume in volumes if volume.ephemeral or volume.image or volume.disk()])
+        pod = Pod(
             key,
             uid,
-            _shape(namespace, metadata, spec, disks),
+            _shape(namespace, metadata, spec),
             named_uid=bool(uid),
             node=node,
             claims=claims,
             payload=_payload(metadata) if metadata.annotations else "",
             deleting=bool(metadata.deletion_timestamp),
-            phase=check_choice(status.phase, PHASES, "status.phase") if status else "",
-            started=timestamp(status.start_time, "status.startTime") if status and status.start_time else None,
         )
+        return self._with_status(pod, self.status) if self.status else pod
+
+    def is_resizing(self) -> bool:
+        """Whether the status may give the pod another size than the spec does."""
+        spec, status = self.spec, self.status
+        if status is None:
+            return False
+        if spec.resources and status.differs_from(spec.resources.requests):
+            return True
+        sizes = status.by_container()
+        return bool(sizes) and any(
+            each.name in sizes and sizes[each.name].differs_from(each.resources.requests if each.resources else {})
+            for each in spec.containers + spec.init_containers
+        )
+
+    def _with_status(self, pod: Pod, status: PodStatus) -> Pod:
+        faults = Faults(lenient=self.metadata.is_stored)  # The API server checks next to nothing of a status.
+        shape = pod.shape
+        if self.is_resizing() and (held := faults.part(lambda: self.spec.demand(Resize(status)), None)):
+            shape = shape.with_spec(_sized(shape.spec, held))
+        pod = replace(
+            pod,
+            shape=shape,
+            phase=faults.part(lambda: check_choice(status.phase, PHASES, "status.phase"), "Unknown"),
+            started=timestamp(status.start_time, "status.startTime") if status.start_time else None,
+        )
+        if status.nominated_node_name and pod.pending and not shape.spec.gates:
+            return replace(pod, nominated=check_name(status.nominated_node_name, "status.nominatedNodeName"))
+        return pod
+
+
+def _sized(spec: Spec, size: Demand) -> Spec:
+    requests, held, asked = size
+    return replace(spec, requests=requests, held_estimate=held, asked_estimate=asked)
 
 
 def _payload(metadata: Metadata) -> str:
@@ -214,27 +291,29 @@ _recent_specs: dict[bytes, Spec] = {}
 _RECENT, _RECENT_KEY_BYTES = 4096, 4096  # Not `lru_cache`, which would have to hash the manifest itself.
 
 
-def _shape(namespace: str, metadata: Metadata, spec: PodSpec, disks: tuple[Disk, ...]) -> Shape:
+def _shape(namespace: str, metadata: Metadata, spec: PodSpec) -> Shape:
     labels = metadata.labels
     owner = _owner(metadata) if metadata.owner_references else None
     preemptible = not metadata.annotations or _is_preemptible(metadata)
-    fingerprint = _fingerprint((namespace, labels, owner, spec, disks, preemptible))
+    stored = metadata.is_stored
+    fingerprint = _fingerprint((namespace, labels, owner, spec, stored, preemptible))
     if shape := _recent_shapes.get(fingerprint):
         return shape
     sizes = [container.resources for container in spec.containers]
     for container in spec.containers:
         container.resources = None
-    unsized = _fingerprint((namespace, labels, spec, disks, preemptible))
+    unsized = _fingerprint((namespace, labels, spec, stored, preemptible))
     for container, size in zip(spec.containers, sizes, strict=True):
         container.resources = size
     if alike := _recent_specs.get(unsized):
-        requests, held, asked = spec.demand()
-        parsed = replace(alike, requests=requests, held_estimate=held, asked_estimate=asked)
+        parsed = _sized(alike, spec.demand())
     else:
         check_labels(labels, "metadata.labels")
         parsed = _remember(
-            _recent_specs, unsized, replace(spec.parse(namespace, labels, disks), preemptible=preemptible)
+            _recent_specs, unsized, replace(spec.parse(namespace, labels, stored=stored), preemptible=preemptible)
         )
+    if len(parsed.requests) > limits.RESOURCES:
+        parsed = replace(parsed, unsupported=f"requesting over {limits.RESOURCES} kinds of resource in spec.containers")
     return _remember(_recent_shapes, fingerprint, Shape.of(namespace, labels, owner, parsed))
 
 

@@ -8,7 +8,7 @@ from msgspec import field
 from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_choice, check_labels, check_namespace, check_uid
 from asched.objects.parse.pod import PREEMPTION_POLICIES
-from asched.objects.parse.schema import Int32, Manifest, Quantities, Schema, each, milli_amounts
+from asched.objects.parse.schema import Faults, Int32, Manifest, Metadata, Quantities, Schema, each, milli_amounts
 from asched.objects.parse.selectors import LabelSelector, TolerationSchema, equality_selector, label_selector
 from asched.objects.policy import (
     SYSTEM_PRIORITIES,
@@ -23,6 +23,7 @@ from asched.objects.policy import (
     namespace_labels,
 )
 from asched.objects.quantity import to_amount
+from asched.objects.selectors import Selector
 
 _MAX_USER_PRIORITY = 1_000_000_000
 
@@ -56,6 +57,11 @@ class ReplicationControllerManifest(Manifest):
         return ReplicationController(*self.metadata.identity(namespaced=True), selector or None)
 
 
+def _pod_selector(selector: LabelSelector | None, metadata: Metadata) -> Selector | None:
+    """Up to v1.26 the API server took any values. kube-scheduler takes a selector with a bad one to match no pod."""
+    return Faults(lenient=metadata.is_stored).part(lambda: label_selector(selector, "spec.selector"), None)
+
+
 class SetSpec(Schema):
     selector: LabelSelector | None = None
 
@@ -64,14 +70,14 @@ class ReplicaSetManifest(Manifest):
     spec: SetSpec = field(default_factory=SetSpec)
 
     def parse(self) -> ReplicaSet:
-        return ReplicaSet(*self.metadata.identity(namespaced=True), label_selector(self.spec.selector, "spec.selector"))
+        return ReplicaSet(*self.metadata.identity(namespaced=True), _pod_selector(self.spec.selector, self.metadata))
 
 
 class StatefulSetManifest(Manifest):
     spec: SetSpec = field(default_factory=SetSpec)
 
     def parse(self) -> StatefulSet:
-        selector = label_selector(self.spec.selector, "spec.selector")
+        selector = _pod_selector(self.spec.selector, self.metadata)
         return StatefulSet(*self.metadata.identity(namespaced=True), selector)
 
 
@@ -127,7 +133,7 @@ class BudgetStatus(Schema):
 
 
 def _count_or_percent(value: int | str | None, path: str) -> int | str | None:
-    if value is None or re.fullmatch(r"(100|[0-9]{1,2})%" if isinstance(value, str) else r"[0-9]+", str(value)):
+    if value is None or re.fullmatch(r"0{0,99}(100|[0-9]{1,2})%" if isinstance(value, str) else r"[0-9]+", str(value)):
         return value
     raise InvalidError(path, f"{quote(value)} must be a count or a percentage such as 25%")
 
@@ -142,7 +148,7 @@ class BudgetManifest(Manifest):
             raise InvalidError("spec", "minAvailable and maxUnavailable cannot both be set")
         return PodDisruptionBudget(
             *self.metadata.identity(namespaced=True, free_name=True),
-            selector=label_selector(spec.selector, "spec.selector"),
+            selector=_pod_selector(spec.selector, self.metadata),
             allowed=self.status.disruptions_allowed,
             disrupted=tuple(sorted(self.status.disrupted_pods)),
             min_available=_count_or_percent(spec.min_available, "spec.minAvailable"),

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from msgspec import field
 
-from asched.objects import limits
 from asched.objects.errors import InvalidError, quote
 from asched.objects.parse.schema import Quantities, Schema, milli_amounts
 from asched.objects.quantity import CPU, MEMORY, STORAGE, is_extended, to_amount
@@ -69,23 +68,29 @@ def _plus(first: Milli, second: Milli) -> Milli:
     return first | {resource: first.get(resource, 0) + amount for resource, amount in second.items()}
 
 
+def highest(*parts: Milli) -> Milli:
+    most: Milli = {}
+    for part in parts:
+        for resource, amount in part.items():
+            most[resource] = max(amount, most.get(resource, 0))
+    return most
+
+
 def _peak(apps: Sequence[Milli], inits: Sequence[InitRequest], stand_ins: Milli) -> Milli:
     """The most that the containers need at once. A sidecar runs beside all that start after it."""
     running: Milli = {}
-    peak: Milli = {}
-    for amounts, sidecar in inits:
-        together = _plus(running, stand_ins | amounts)
-        peak |= {resource: max(amount, peak.get(resource, 0)) for resource, amount in together.items()}
-        if sidecar:
-            running = together
-    for amounts in apps:
-        running = _plus(running, stand_ins | amounts)
-    if not peak:
-        return running
-    return peak | {resource: max(amount, peak.get(resource, 0)) for resource, amount in running.items()}
+    starting: list[Milli] = []
+    for amounts, lasts in (*inits, *((amounts, True) for amounts in apps)):
+        together = {resource: running.get(resource, 0) + amount for resource, amount in (stand_ins | amounts).items()}
+        if lasts:
+            running |= together
+        else:
+            starting.append(together)
+    return highest(running, *starting) if starting else running
 
 
-def _pod_level(resources: Resources, of_containers: Milli) -> Milli:
+def pod_level_requests(resources: Resources, apps: Sequence[Milli], inits: Sequence[InitRequest]) -> Milli:
+    of_containers = _peak(apps, inits, {})
     requests, ceilings = resources.parse("spec.resources")
     for resource in ceilings | requests:
         if resource not in (CPU, MEMORY) and not resource.startswith("hugepages-"):
@@ -111,20 +116,16 @@ def _whole_units(amounts: Milli) -> dict[str, int]:
 
 def lone_demand(amounts: Milli) -> Demand:
     """Of a pod with one container and nothing else to sum, as most are."""
-    limits.check_count(amounts, limits.RESOURCES, "spec.containers[].resources")
     requests = _whole_units(amounts)
     has_both = CPU in requests and MEMORY in requests
     estimate = (requests[CPU], requests[MEMORY]) if has_both else _estimate(_STAND_INS | amounts)
     return requests, estimate, estimate
 
 
-def demand(apps: Sequence[Milli], inits: Sequence[InitRequest], whole: Resources | None, overhead: Milli) -> Demand:
-    # First, because the sums cost the number of resources times the number of containers.
-    named = set(overhead).union(*apps, *[init.amounts for init in inits])
-    limits.check_count(named, limits.RESOURCES, "spec.containers[].resources")
+def demand(apps: Sequence[Milli], inits: Sequence[InitRequest], pod_level: Milli, overhead: Milli) -> Demand:
     real = _peak(apps, inits, {})
     held = asked = _estimate(_plus(_peak(apps, inits, _STAND_INS), overhead))
-    if whole and (pod_level := _pod_level(whole, real)):
+    if pod_level:
         real = real | pod_level
         unrequested = {resource: amount for resource, amount in _STAND_INS.items() if resource not in overhead}
         held = _estimate(_plus(_peak(apps, inits, unrequested) | real, overhead))

@@ -1,5 +1,6 @@
 """Reading a manifest into structs that name only the fields we use. All others are skipped unread."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime
@@ -11,7 +12,7 @@ from msgspec import Meta, Raw, Struct
 
 from asched.objects import limits
 from asched.objects.errors import InvalidError, quote, quote_key
-from asched.objects.names import check_free_name, check_key, check_name, check_namespace, check_uid
+from asched.objects.names import check_key, check_name, check_namespace, check_uid
 from asched.objects.quantity import CPU, MEMORY, STORAGE, Quantity, parse_milli
 
 T = TypeVar("T")
@@ -26,6 +27,8 @@ Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Size = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Quantities = dict[str, Quantity]
 
+_NOT_IN_A_KEY = re.compile("[/\ud800-\udfff]")  # A lone surrogate cannot be stored.
+
 
 class Schema(Struct, rename="camel", omit_defaults=True, gc=False):
     pass
@@ -36,6 +39,7 @@ class OwnerReference(Schema):
     name: str = ""
     api_version: str = ""
     controller: bool = False
+    uid: str = ""
 
 
 class Metadata(Schema):
@@ -46,12 +50,18 @@ class Metadata(Schema):
     annotations: dict[str, Any] = {}
     owner_references: tuple[OwnerReference, ...] = ()
     deletion_timestamp: Any = None
+    creation_timestamp: Any = None
+
+    @property
+    def is_stored(self) -> bool:
+        """The object comes from an API server, which has validated it, and applied its defaults and admission."""
+        return bool(self.creation_timestamp and self.uid)
 
     def identity(self, *, namespaced: bool, free_name: bool = False) -> tuple[str, str]:
         """The validated key and uid."""
-        name = (check_free_name if free_name else check_name)(self.name, "metadata.name")
-        if free_name and "/" in name:
-            raise InvalidError("metadata.name", f"{quote(name)} must not hold '/'")
+        name = self.name if free_name and self.name else check_name(self.name, "metadata.name")
+        if free_name and (found := _NOT_IN_A_KEY.search(name)):
+            raise InvalidError("metadata.name", f"{quote(name)} must not hold {quote(found[0])}")
         uid = self.uid and check_uid(self.uid, "metadata.uid")
         if not namespaced:
             return name, uid
@@ -144,11 +154,10 @@ def without_nulls(value: Any) -> Any:
     return value
 
 
-def each(items: Sequence[T], field: str, make: Callable[[T], U], limit: int = limits.TERMS) -> tuple[U, ...]:
+def each(items: Sequence[T], field: str, make: Callable[[T], U]) -> tuple[U, ...]:
     """Convert a list, and put the index in any error's field."""
     if not items:
         return ()
-    limits.check_count(items, limit, field)
     results: list[U] = []
     try:
         for item in items:
@@ -158,8 +167,27 @@ def each(items: Sequence[T], field: str, make: Callable[[T], U], limit: int = li
     return tuple(results)
 
 
+class Faults:
+    """An API server may hold what asched would refuse: a value that an older version let in, or that a newer one adds.
+
+    Such a part of a stored object is left out, so that the rest still counts.
+    """
+
+    def __init__(self, *, lenient: bool) -> None:
+        self.lenient = lenient
+        self.first: InvalidError | None = None
+
+    def part(self, parse: Callable[[], T], default: U) -> T | U:
+        try:
+            return parse()
+        except InvalidError as error:
+            if not self.lenient:
+                raise
+            self.first = self.first or error
+            return default
+
+
 def milli_amounts(quantities: Quantities, field: str) -> dict[str, int]:
-    limits.check_count(quantities, limits.RESOURCES, field)
     amounts = {}
     for resource, quantity in quantities.items():
         if resource not in (CPU, MEMORY, STORAGE):

@@ -2,12 +2,11 @@
 
 from msgspec import field
 
-from asched.objects import limits
 from asched.objects.errors import InvalidError
-from asched.objects.names import check_choice, check_labels
-from asched.objects.parse.schema import Manifest, Quantities, Schema, Size, each, milli_amounts
+from asched.objects.names import check_choice, check_key, check_labels, check_name, is_value
+from asched.objects.parse.schema import Manifest, Metadata, Quantities, Schema, Size, each
 from asched.objects.parse.selectors import Expression, LabelSelector, NodeSelectorTerms, label_selector, node_selector
-from asched.objects.quantity import to_amount
+from asched.objects.quantity import Quantity, parse_milli, to_amount
 from asched.objects.selectors import NodeTerm, Requirement
 from asched.objects.storage import (
     AZURE_DISK,
@@ -17,11 +16,14 @@ from asched.objects.storage import (
     ISCSI,
     PORTWORX,
     RBD,
+    CSIDriver,
     CSINode,
+    CSIStorageCapacity,
     Disk,
     PersistentVolume,
     PersistentVolumeClaim,
     StorageClass,
+    VolumeAttachment,
 )
 
 _ACCESS_MODES = ("ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod")
@@ -74,21 +76,38 @@ class ClaimSource(Schema):
     claim_name: str = ""
 
 
+class ImageSource(Schema):
+    reference: str = ""
+
+
 class PodVolume(InTreeSources):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: Schema | None = None
+    image: ImageSource | None = None
 
     def claim_name(self, pod_name: str) -> str:
         if self.persistent_volume_claim:
-            if not 0 < len(self.persistent_volume_claim.claim_name) <= 253:
-                raise InvalidError("persistentVolumeClaim.claimName", "must be 1 to 253 characters")
+            if not self.persistent_volume_claim.claim_name:
+                raise InvalidError("persistentVolumeClaim.claimName", "is required")
             return self.persistent_volume_claim.claim_name
         return f"{pod_name}-{self.name}" if self.ephemeral else ""
 
 
+def _bytes(quantity: Quantity, path: str) -> int:
+    try:
+        return to_amount("storage", parse_milli(quantity))
+    except InvalidError as error:
+        raise error.under(path) from None
+
+
 def _size_bytes(quantities: Quantities, path: str) -> int:
-    return to_amount("storage", milli_amounts(quantities, path).get("storage", 0))
+    return _bytes(quantities.get("storage", 0), f"{path}[storage]")
+
+
+def _storage_class(metadata: Metadata, named: str) -> str:
+    """The old annotation outranks the field, even if it is empty."""
+    return named if metadata.annotations.get(_BETA_CLASS) is None else metadata.annotation(_BETA_CLASS)
 
 
 def _access_modes(modes: tuple[str, ...]) -> tuple[str, ...]:
@@ -106,6 +125,7 @@ class Phase(Schema):
 class ClaimReference(Schema):
     namespace: str = ""
     name: str = ""
+    uid: str = ""
 
 
 class VolumeNodeAffinity(Schema):
@@ -120,6 +140,7 @@ class VolumeSpec(InTreeSources):
     access_modes: tuple[str, ...] = ()
     volume_mode: str = "Filesystem"
     claim_ref: ClaimReference | None = None
+    volume_attributes_class_name: str = ""
 
 
 class VolumeManifest(Manifest):
@@ -133,13 +154,18 @@ class VolumeManifest(Manifest):
             *metadata.identity(namespaced=False),
             labels=metadata.labels,
             disk=Disk(spec.csi.driver, spec.csi.volume_handle) if spec.csi else spec.disk(),
-            node_affinity=node_selector(spec.node_affinity.required, "spec.nodeAffinity.required"),
-            storage_class=metadata.annotation(_BETA_CLASS) or spec.storage_class_name,
+            node_affinity=node_selector(
+                spec.node_affinity.required, "spec.nodeAffinity.required", any_values=metadata.is_stored
+            ),
+            storage_class=_storage_class(metadata, spec.storage_class_name),
             size_bytes=_size_bytes(spec.capacity, "spec.capacity"),
             access_modes=_access_modes(spec.access_modes),
             volume_mode=_volume_mode(spec.volume_mode),
             claim=f"{spec.claim_ref.namespace or 'default'}/{spec.claim_ref.name}" if spec.claim_ref else "",
             available=self.status.phase in ("", "Available") and not metadata.deletion_timestamp,
+            claim_uid=spec.claim_ref.uid if spec.claim_ref else "",
+            attributes_class=spec.volume_attributes_class_name,
+            deleting=bool(metadata.deletion_timestamp),
         )
 
 
@@ -154,6 +180,7 @@ class ClaimSpec(Schema):
     resources: ClaimResources = field(default_factory=ClaimResources)
     volume_mode: str = "Filesystem"
     selector: LabelSelector | None = None
+    volume_attributes_class_name: str = ""
 
 
 class ClaimManifest(Manifest):
@@ -162,19 +189,30 @@ class ClaimManifest(Manifest):
 
     def parse(self) -> PersistentVolumeClaim:
         metadata, spec = self.metadata, self.spec
+        owner, owner_uid = _owning_pod(metadata)
         return PersistentVolumeClaim(
             *metadata.identity(namespaced=True),
             volume=spec.volume_name,
             bound=bool(spec.volume_name) and "pv.kubernetes.io/bind-completed" in metadata.annotations,
             access_modes=_access_modes(spec.access_modes),
-            storage_class=metadata.annotation(_BETA_CLASS) or spec.storage_class_name,
+            storage_class=_storage_class(metadata, spec.storage_class_name),
             size_bytes=_size_bytes(spec.resources.requests, "spec.resources.requests"),
             volume_mode=_volume_mode(spec.volume_mode),
             selector=label_selector(spec.selector, "spec.selector") or (),
             selected_node=metadata.annotation("volume.kubernetes.io/selected-node"),
             lost=self.status.phase == "Lost",
             deleting=bool(metadata.deletion_timestamp),
+            attributes_class=spec.volume_attributes_class_name,
+            owner=owner,
+            owner_uid=owner_uid,
         )
+
+
+def _owning_pod(claim: Metadata) -> tuple[str | None, str]:
+    for owner in claim.owner_references:
+        if owner.controller:
+            return (owner.name, owner.uid) if owner.kind == "Pod" else ("", "")
+    return "" if claim.is_stored else None, ""
 
 
 class TopologyTerm(Schema):
@@ -182,9 +220,13 @@ class TopologyTerm(Schema):
 
     def parse(self) -> NodeTerm:
         def requirement(expression: Expression) -> Requirement:
-            return Expression(expression.key, "In", expression.values).on_labels()
+            if not expression.values:
+                raise InvalidError("values", "must not be empty")
+            return Requirement(check_key(expression.key, "key"), "In", expression.values)
 
-        return NodeTerm(each(self.match_label_expressions, "matchLabelExpressions", requirement))
+        labels = each(self.match_label_expressions, "matchLabelExpressions", requirement)
+        # The API server takes a value that no label can have, and kube-scheduler then skips the term.
+        return NodeTerm(labels if all(is_value(value) for each in labels for value in each.values) else ())
 
 
 class StorageClassManifest(Manifest):
@@ -222,10 +264,62 @@ class CSINodeManifest(Manifest):
 
     def parse(self) -> CSINode:
         drivers = self.spec.drivers
-        limits.check_count(drivers, limits.TERMS, "spec.drivers")
         migrated = self.metadata.annotation("storage.alpha.kubernetes.io/migrated-plugins")
         return CSINode(
             *self.metadata.identity(namespaced=False),
             limits={each.name: each.allocatable.count for each in drivers if each.allocatable.count is not None},
             migrated=tuple(filter(None, migrated.split(","))),
         )
+
+
+class CSIDriverSpec(Schema):
+    storage_capacity: bool = False
+
+
+class CSIDriverManifest(Manifest):
+    spec: CSIDriverSpec = field(default_factory=CSIDriverSpec)
+
+    def parse(self) -> CSIDriver:
+        return CSIDriver(*self.metadata.identity(namespaced=False, free_name=True), self.spec.storage_capacity)
+
+
+class CapacityManifest(Manifest):
+    storage_class_name: str = ""
+    node_topology: LabelSelector | None = None
+    capacity: Quantity | None = None
+    maximum_volume_size: Quantity | None = None
+
+    def parse(self) -> CSIStorageCapacity:
+        if not self.storage_class_name:
+            raise InvalidError("storageClassName", "is required")
+        free = None if self.capacity is None else _bytes(self.capacity, "capacity")
+        largest = free if self.maximum_volume_size is None else _bytes(self.maximum_volume_size, "maximumVolumeSize")
+        return CSIStorageCapacity(
+            *self.metadata.identity(namespaced=True),
+            storage_class=self.storage_class_name,
+            nodes=label_selector(self.node_topology, "nodeTopology"),
+            largest_bytes=largest,
+            free_bytes=free or 0,
+        )
+
+
+class AttachmentSource(Schema):
+    persistent_volume_name: str = ""
+
+
+class AttachmentSpec(Schema):
+    attacher: str = ""
+    node_name: str = ""
+    source: AttachmentSource = field(default_factory=AttachmentSource)
+
+
+class AttachmentManifest(Manifest):
+    spec: AttachmentSpec = field(default_factory=AttachmentSpec)
+
+    def parse(self) -> VolumeAttachment:
+        spec = self.spec
+        if not spec.attacher:
+            raise InvalidError("spec.attacher", "is required")
+        node = check_name(spec.node_name, "spec.nodeName")
+        key, uid = self.metadata.identity(namespaced=False)
+        return VolumeAttachment(key, uid, spec.attacher, node, spec.source.persistent_volume_name)

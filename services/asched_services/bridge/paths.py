@@ -7,8 +7,7 @@ def collection(kind: str, namespace: str = "", api_version: str = "") -> str:
     """Without `api_version`, in the kind's preferred one."""
     entry = KINDS[kind]
     root = f"/{'apis' if entry.group else 'api'}/{api_version or entry.api_versions[0]}"
-    plural = entry.name.lower() + ("es" if entry.name.endswith("s") else "s")
-    return f"{root}/namespaces/{namespace}/{plural}" if namespace else f"{root}/{plural}"
+    return f"{root}/namespaces/{namespace}/{entry.plural}" if namespace else f"{root}/{entry.plural}"
 
 
 def item(kind: str, key: str) -> str:

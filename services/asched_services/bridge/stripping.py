@@ -5,21 +5,27 @@ It is also parsed here as intake will parse it, because what intake refuses woul
 """
 
 import logging
+from bisect import bisect_right
 from collections.abc import Collection
+from contextlib import suppress
+from itertools import accumulate
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct, field
+from msgspec.structs import replace
 
+from asched.bus.formats import pack
 from asched.objects import limits
+from asched.objects.base import Object
 from asched.objects.errors import InvalidError
 from asched.objects.parse import KINDS
-from asched.objects.parse.node import NodeManifest
+from asched.objects.parse.node import Image, NodeManifest
 from asched.objects.parse.plugin_inputs import PluginInputs, annotations_of
-from asched.objects.parse.pod import PodManifest, PodSpec
+from asched.objects.parse.pod import Container, PodManifest, PodSpec
 from asched.objects.parse.policy import ReplicationControllerManifest, ServiceManifest
 from asched.objects.parse.schema import Schema, read
-from asched.objects.parse.storage import VolumeManifest
+from asched.objects.parse.selectors import NodeAffinitySchema
 from asched.objects.pod import PREEMPTIBLE_ANNOTATION
 from asched.objects.quantity import PODS
 from asched_services.runtime import metrics
@@ -28,6 +34,11 @@ logger = logging.getLogger("asched.bridge")
 
 OWN_PRIORITY_CLASS = "asched-system"
 """The shipped manifests give this class to asched's own pods."""
+
+_MANIFEST_BYTES = limits.MESSAGE_BYTES * 5 // 8  # Other objects may have filled a quarter of its message.
+_KEPT_BYTES = limits.OBJECT_BYTES - 1024  # Intake adds a little to a node.
+_IMAGES_BYTES = limits.OBJECT_BYTES * 3 // 4
+_BYTES_PER_IMAGE_NAME = 12
 
 # Items of a list come without their kind. These put it back.
 _SCHEMAS: dict[str, Any] = {
@@ -156,40 +167,49 @@ class Stripper:
             pod.nominated = status.nominated_node_name
         elif not pod.node:
             return
-        # The API server applied the classes as they were when it admitted the pod. asched must not apply today's.
-        spec.runtime_class_name = ""
-        spec.priority = spec.priority or 0
+        spec.priority = spec.priority or 0  # The API server has applied the class. asched must not apply today's.
+        if manifest.status and not manifest.is_resizing():  # Or each of the kubelet's updates would be passed on.
+            manifest.status = manifest.status.without_sizes()
         # Never the pod's own: who may be a victim is not for a tenant to say.
         ours = {} if pod.preemptible else {PREEMPTIBLE_ANNOTATION: "false"}
         try:
             manifest.metadata.annotations = dict(annotations_of(manifest.metadata, self._inputs.pod_annotations)) | ours
-            pod.manifest = _pod(manifest)
+            pod.manifest = _checked(manifest)
         except InvalidError as error:
             if pod.pending:
                 pod.refusal = f"asched cannot read this pod: {error}"
                 raise
-            _complain("Counting only the resources, ports and labels of", "Pod", pod.key, error)
-            manifest.spec = _footprint(spec, pod.node)
             manifest.metadata.annotations = ours
-            pod.manifest = _pod(manifest)
+            pod.manifest = _running(manifest, pod.key, error)
 
 
-def _pod(manifest: PodManifest) -> bytes:
-    stripped = _sized(manifest)
-    manifest.parse()  # Last, since it changes the manifest.
-    return stripped
-
-
-def _footprint(spec: PodSpec, node: str) -> PodSpec:
-    return PodSpec(
-        containers=spec.containers,
-        init_containers=spec.init_containers,
-        node_name=node,
+def _running(manifest: PodManifest, key: str, error: InvalidError) -> bytes:
+    """For a pod that is too large as it is: what of it bears on other pods, or else as much of that as fits."""
+    spec = manifest.spec
+    room = PodSpec(
+        containers=_only(spec.containers, ports=False),
+        init_containers=_only(spec.init_containers, ports=False),
+        node_name=spec.node_name,
         resources=spec.resources,
         overhead=spec.overhead,
         priority=spec.priority,
         host_network=spec.host_network,
     )
+    footprint = replace(
+        room,
+        containers=_only(spec.containers, ports=True),
+        init_containers=_only(spec.init_containers, ports=True),
+        affinity=spec.affinity and replace(spec.affinity, node_affinity=NodeAffinitySchema()),
+        volumes=tuple(each for each in spec.volumes if each.persistent_volume_claim or each.ephemeral or each.disk()),
+    )
+    with suppress(InvalidError):
+        return _checked(replace(manifest, spec=footprint))
+    _complain("Counting only the resources of", "Pod", key, error)
+    return _checked(replace(manifest, spec=room, metadata=replace(manifest.metadata, labels={})))
+
+
+def _only(containers: tuple[Container, ...], *, ports: bool) -> tuple[Container, ...]:
+    return tuple(replace(each, image="", ports=each.ports if ports else ()) for each in containers)
 
 
 def _other(manifest: Any) -> bytes:
@@ -197,16 +217,21 @@ def _other(manifest: Any) -> bytes:
         case NodeManifest(status=status):
             # In Kubernetes only taints bar a node, and a node that states no room has none.
             status.conditions = ()
-            status.images = status.images[: limits.IMAGES]
+            status.images = _listed_first(status.images)
             status.allocatable = {PODS: "0"} | (status.allocatable or status.capacity)
-        case VolumeManifest() if manifest.status.phase in ("Released", "Failed"):
-            manifest.spec.claim_ref = None  # That claim is gone. A new one of its name must not inherit the data.
+            status.capacity = {}
         case ReplicationControllerManifest() | ServiceManifest():
             manifest.spec.template.metadata.annotations = {}
     manifest.metadata.annotations = annotations = _Watched(manifest.metadata.annotations)
-    manifest.parse()
+    parsed = manifest.parse()
     manifest.metadata.annotations = annotations.asked
-    return _sized(manifest)
+    return _sized(_encode(manifest), parsed)
+
+
+def _listed_first(images: tuple[Image, ...]) -> tuple[Image, ...]:
+    """As many as leave room for the rest of the node. The kubelet lists the largest first."""
+    totals = accumulate(sum(len(name) + _BYTES_PER_IMAGE_NAME for name in image.names) for image in images)
+    return images[: bisect_right(list(totals), _IMAGES_BYTES)]
 
 
 def _node_for_plugins(manifest: NodeManifest, raw: Raw, inputs: PluginInputs) -> bytes:
@@ -214,12 +239,18 @@ def _node_for_plugins(manifest: NodeManifest, raw: Raw, inputs: PluginInputs) ->
     node = msgspec.json.decode(_other(manifest))
     node["metadata"]["annotations"] = annotations
     node["status"] |= {name: Raw(value) for name, value in inputs.status_of(raw)}
-    return _sized(node)
+    stripped = _encode(node)
+    return _sized(stripped, KINDS["Node"].parse(stripped, inputs=inputs))
 
 
-def _sized(manifest: object) -> bytes:
-    if len(stripped := _encode(manifest)) > limits.OBJECT_BYTES:
-        raise InvalidError("", f"what placement reads has {len(stripped)} bytes; the limit is {limits.OBJECT_BYTES}")
+def _checked(manifest: PodManifest) -> bytes:
+    return _sized(_encode(manifest), replace(manifest, spec=replace(manifest.spec)).parse())  # It changes the spec.
+
+
+def _sized(stripped: bytes, parsed: Object) -> bytes:
+    for size, limit in ((len(stripped), _MANIFEST_BYTES), (len(pack(parsed)), _KEPT_BYTES)):
+        if size > limit:
+            raise InvalidError("", f"what placement reads has {size} bytes; the limit is {limit}")
     return stripped
 
 

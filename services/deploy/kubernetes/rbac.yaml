@@ -26,7 +26,7 @@ rules:
     resources: [runtimeclasses]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses, csinodes]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
 
   # Binding, and saying why not.
