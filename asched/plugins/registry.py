@@ -47,14 +47,14 @@ DEFAULTS: dict[type[FrameworkPlugin], int] = {
     VolumeZone: 0,
     PodTopologySpread: 2,
     InterPodAffinity: 2,
-    DynamicResources: 2,
+    DynamicResources: 0,
     DefaultPreemption: 0,
     NodeResourcesBalancedAllocation: 1,
     ImageLocality: 1,
     DefaultBinder: 0,
     NodeDeclaredFeatures: 0,
 }
-"""kube-scheduler v1.34's, in its order and with its weights, and what v1.35 and v1.36 add."""
+"""kube-scheduler v1.34's, in its order and with its weights, and the one that v1.36 adds."""
 
 CLASSIC: tuple[type[FrameworkPlugin], ...] = (
     ImageLocalityPriority,

@@ -23,7 +23,7 @@ FILTERS = [
 ]  # fmt: skip
 WEIGHTS = {
     "TaintToleration": 3, "NodeAffinity": 2, "NodeResourcesFit": 1, "VolumeBinding": 1, "PodTopologySpread": 2,
-    "InterPodAffinity": 2, "DynamicResources": 2, "NodeResourcesBalancedAllocation": 1, "ImageLocality": 1,
+    "InterPodAffinity": 2, "DynamicResources": 1, "NodeResourcesBalancedAllocation": 1, "ImageLocality": 1,
 }  # fmt: skip
 
 
@@ -451,7 +451,7 @@ def test_a_users_plugin_has_its_args_checked(installed, args, cause):
 
 def test_a_file_for_a_newer_kube_scheduler_loads():
     newer = on("NodeDeclaredFeatures", "GangScheduling", "TopologyPlacementGenerator", PodGroupPodsCount=1)
-    points = {"multiPoint": newer, "score": on(DynamicResources=2), "placementScore": on("NodeResourcesFit")}
+    points = {"multiPoint": newer, "score": on("DynamicResources"), "placementScore": on("NodeResourcesFit")}
     profile = default_of(with_args("DynamicResources", {"bindingTimeout": "10m"}, **points))
     assert (filters_of(profile), weights_of(profile)) == (FILTERS, WEIGHTS)
 
