@@ -4,7 +4,7 @@ A rule's answer depends only on its fields and on what it says it `reads`. So eq
 whichever pod they came from.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -46,6 +46,8 @@ class Rule(Struct, frozen=True, cache_hash=True):
     """Of a node and its pods, it reads only how much the node has of each resource, and how much of that is free."""
     often_unique: ClassVar[bool] = False
     """Its column is kept only from the second time it is asked for, so that one-off pods do not flush the cache."""
+    rows_per_answer: ClassVar[int] = 400
+    """If it is vectorised: `all` does about so many rows in the time that `one` takes."""
 
     def one(self, row: Row, snapshot: Snapshot) -> Any:
         raise NotImplementedError
@@ -109,13 +111,17 @@ class Check(Rule, frozen=True):
     def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
         """The rows that pass beside the room held against `priority`, and without their pods of at most `up_to`.
 
-        It only saves preemption time: with None, rows are tried one by one. A check that reads the cluster may let
-        rows through that would fail.
+        This and the next two only save preemption time: what they leave open is tried row by row. It may let rows
+        through that would fail, and None lets all through.
         """
         return None
 
-    def fewest_victims(self, snapshot: Snapshot, priority: int) -> Column | None:
-        """A lower bound per row. It too only saves time."""
+    def whoever_leaves(self, snapshot: Snapshot) -> Mask | None:
+        """The rows that pass whichever of their pods leave, held room aside. None stands for all."""
+        return self.all(snapshot)
+
+    def in_the_way(self, snapshot: Snapshot) -> Collection[str] | None:
+        """The keys of some pods, if a row that `after_evicting` lets through passes just when none of them is on it."""
         return None
 
     def reserve(self, row: Row, snapshot: Snapshot) -> tuple[Assignment, ...]:

@@ -62,6 +62,10 @@ class Filter(Check, frozen=True):
     def all(self, snapshot: Snapshot) -> Mask:
         return snapshot.cached(self.answers) > 0
 
+    def whoever_leaves(self, snapshot: Snapshot) -> Mask:
+        """A plugin that reads a node's pods may want some of them there."""
+        return self.all(snapshot) if self.reads == Reads.NODE else np.zeros(snapshot.width, np.bool_)
+
     def unjudged(self, snapshot: Snapshot) -> Mask:
         return self.answers.failed(snapshot)
 

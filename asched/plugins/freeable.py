@@ -2,10 +2,12 @@
 
 from typing import ClassVar
 
+import numpy as np
+
 from asched.framework.rules import Rule
 from asched.objects.pod import Pod
 from asched.objects.quantity import PODS
-from asched.snapshot.columns import Reads
+from asched.snapshot.columns import Column, Indexes, Mask, Reads
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 
@@ -14,10 +16,16 @@ def _request(pod: Pod, resource: str) -> int:
     return 1 if resource == PODS else pod.shape.spec.requests.get(resource, 0)
 
 
+def is_rounded(resource: str, indexes: Indexes, snapshot: Snapshot) -> Mask:
+    """On which of these rows the amounts are so large that their sums are not exact as floats."""
+    return snapshot.allocatable(resource).take(indexes) - np.minimum(snapshot.free(resource).take(indexes), 0) >= 2**52
+
+
 class Freeable(Rule, frozen=True):
     """What is free beside the room held against `priority`, once the pods of at most `up_to` have gone."""
 
     reads: ClassVar[Reads] = Reads.PODS
+    rows_per_answer: ClassVar[int] = 20
     resource: str
     priority: int
     up_to: float
@@ -26,7 +34,25 @@ class Freeable(Rule, frozen=True):
         resource = self.resource
         freed = sum([_request(pod, resource) for pod in row.pods.values() if pod.shape.victim_priority <= self.up_to])
         claimed = sum([_request(pod, resource) for pod in snapshot.held.against(row, self.priority)])
-        return row.free.get(resource, 0) + freed - claimed
+        return max(row.free.get(resource, 0) + freed - claimed, 0)
+
+    def all(self, snapshot: Snapshot) -> Column:
+        resource, residents = self.resource, snapshot.residents
+        column = np.zeros(snapshot.width)
+        offering = snapshot.allocatable(resource).nonzero()[0]
+        for places in residents.batches(offering):
+            indexes = offering.take(places)
+            priorities = residents.priorities(indexes)
+            room = snapshot.free(resource).take(indexes)
+            room += (residents.requests(resource, indexes) * (priorities <= self.up_to)).sum(axis=0)
+            if snapshot.held:
+                room -= snapshot.cached(Held(resource, self.priority)).take(indexes)
+            column[indexes] = np.maximum(room, 0)
+            for index in indexes[
+                residents.is_cut(priorities, np.inf) | is_rounded(resource, indexes, snapshot)
+            ].tolist():
+                column[index] = self.one(snapshot.row_at(index), snapshot)
+        return column
 
 
 class Held(Rule, frozen=True):
@@ -38,11 +64,3 @@ class Held(Rule, frozen=True):
 
     def one(self, row: Row, snapshot: Snapshot) -> int:
         return sum([_request(pod, self.resource) for pod in snapshot.held.against(row, self.priority)])
-
-
-class LargestRequest(Rule, frozen=True):
-    reads: ClassVar[Reads] = Reads.PODS
-    resource: str
-
-    def one(self, row: Row, snapshot: Snapshot) -> int:
-        return max([_request(pod, self.resource) for pod in row.pods.values()], default=0)

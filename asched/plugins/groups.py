@@ -9,28 +9,34 @@ _CONTROLLERS = ("ReplicationController", "ReplicaSet", "StatefulSet")
 
 
 def services_of(shape: Shape, snapshot: Snapshot) -> list[Service]:
-    found = [
-        service
-        for service in snapshot.services.candidates(shape.labels)
-        if service.namespace == shape.namespace and matches(service.selector, shape.labels)
-    ]
+    candidates = snapshot.services.candidates(shape.labels, shape.namespace)
+    found = [service for service in candidates if matches(service.selector, shape.labels)]
     return sorted(found, key=lambda service: service.key) if len(found) > 1 else found
+
+
+def controller_of(shape: Shape, snapshot: Snapshot) -> Selector | None:
+    """The selector of its controller, if that is of a kind whose pods spread."""
+    if shape.owner and shape.owner[0] in _CONTROLLERS:
+        controller = snapshot.catalog.find(shape.owner[0], f"{shape.namespace}/{shape.owner[1]}")
+        if isinstance(controller, Selecting):
+            return controller.selector
+    return None
 
 
 def groups_of(shape: Shape, snapshot: Snapshot) -> list[Selector]:
     groups = [service.selector for service in services_of(shape, snapshot) if service.selector]
-    if shape.owner and shape.owner[0] in _CONTROLLERS:
-        controller = snapshot.catalog.find(shape.owner[0], f"{shape.namespace}/{shape.owner[1]}")
-        if isinstance(controller, Selecting) and controller.selector:
-            groups.append(controller.selector)
+    if selector := controller_of(shape, snapshot):
+        groups.append(selector)
     return groups
 
 
 def default_selector(shape: Shape, snapshot: Snapshot) -> Selector:
     """Upstream's: the pods that are in all of this pod's groups. Empty if it is in none."""
-    if not shape.owner and not snapshot.services:
+    if not shape.owner and not snapshot.services.covers(shape.namespace):
         return ()
     groups = groups_of(shape, snapshot)
+    if groups and groups.count(groups[0]) == len(groups):
+        return groups[0]
     if len(groups) > 1 and shape.owner and shape.owner[0] == "ReplicationController":
         # Its labels are merged over the Services', where other controllers' requirements are added to them.
         return tuple({requirement.key: requirement for group in groups for requirement in group}.values())

@@ -1,7 +1,7 @@
 """InterPodAffinity: pods that must or would rather be near, or away from, other pods. It holds in both directions."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -18,7 +18,8 @@ from asched.objects.pod import Pod, PodAffinity, PodSelector, PodTerm, Shape
 from asched.objects.policy import Namespace
 from asched.objects.selectors import matches
 from asched.snapshot.columns import Column, Mask
-from asched.snapshot.pod_counter import CountQuery, selects
+from asched.snapshot.pod_counter import CountQuery
+from asched.snapshot.pod_selectors import selects, signed_parts
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 from asched.snapshot.terms import PREFERRED
@@ -26,6 +27,22 @@ from asched.snapshot.topology import Counts
 from asched.state.catalog import Catalog
 
 _NO_TERMS = PodAffinity()
+_Weighted = Iterable[tuple[str, Counts, int]]
+"""Topology keys, each with counts by it and a factor for those."""
+
+
+def _sums(weighted: _Weighted, snapshot: Snapshot) -> dict[str, Column]:
+    """By topology key, and there per domain: there are often far fewer domains than rows."""
+    tables: dict[str, Column] = {}
+    for key, counts, factor in weighted:
+        if counts.by_domain:
+            table = counts.per_domain(snapshot.topology(key)) * factor
+            tables[key] = tables[key] + table if key in tables else table
+    return tables
+
+
+def _counted(queries: Iterable[tuple[CountQuery, int]], snapshot: Snapshot) -> list[tuple[str, Counts, int]]:
+    return [(query.topology_key, snapshot.pod_counter.count(query), factor) for query, factor in queries]
 
 
 class HasCompany(Check, frozen=True):
@@ -56,6 +73,22 @@ class HasCompany(Check, frozen=True):
             passes &= topology.of_row > 0 if first else each.occupied(topology)
         return passes
 
+    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask:
+        """Only by evicting its whole group could a pod become the first of it."""
+        passes = self.all(snapshot)
+        return passes | (self._on_node(snapshot) > 0) if self.selects_itself else passes
+
+    def whoever_leaves(self, snapshot: Snapshot) -> Mask:
+        passes = self.all(snapshot)
+        on_node = self._on_node(snapshot)
+        for query in self.queries:
+            in_domain = snapshot.pod_counter.count(query).per_row(snapshot.topology(query.topology_key))
+            passes &= (on_node == 0) | (in_domain > on_node)
+        return passes
+
+    def _on_node(self, snapshot: Snapshot) -> Column:
+        return snapshot.pod_counter.count(replace(self.queries[0], topology_key="")).per_row(snapshot.topology(""))
+
     def _wanted(self) -> str:
         return " and ".join(dict.fromkeys(map(wording.pods, self.queries[0].selectors)))
 
@@ -75,36 +108,60 @@ class HasCompany(Check, frozen=True):
 class _Avoids(Check, frozen=True):
     evictable: ClassVar[bool] = True
 
-    def barred(self, snapshot: Snapshot) -> list[tuple[str, Counts]]:
-        """Topology keys, each with the domains to stay out of."""
+    def barred(self, snapshot: Snapshot) -> _Weighted:
+        """Counts whose sum is above 0 in the domains to stay out of, and 0 in all others."""
+        raise NotImplementedError
+
+    def barring(self, snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+        """The pods behind those counts, each after the topology key by which it bars its domain."""
         raise NotImplementedError
 
     def one(self, row: Row, snapshot: Snapshot) -> bool:
-        for key, counts in self.barred(snapshot):  # noqa: SIM110 - the list is nearly always empty.
-            if row.labels.get(key) in counts.by_domain:
-                return False
-        return True
+        rivals = 0
+        for key, counts, sign in self.barred(snapshot):
+            rivals += sign * counts.by_domain.get(row.labels.get(key), 0)
+        return not rivals
 
     def all(self, snapshot: Snapshot) -> Mask | None:
-        barred = None
-        for key, counts in self.barred(snapshot):
-            if counts.by_domain:
-                rows = counts.occupied(snapshot.topology(key))
-                barred = rows if barred is None else barred | rows
-        return None if barred is None else ~barred
+        if not (weighted := self.barred(snapshot)):
+            return None
+        passes = None
+        for key, table in _sums(weighted, snapshot).items():
+            rows = snapshot.topology(key).rows_in(table == 0)
+            passes = rows if passes is None else passes & rows
+        return passes
 
-    def bars(self, key: str, shape: Shape, snapshot: Snapshot) -> bool:
-        """Whether a pod of this shape bars its domain of this topology key."""
-        raise NotImplementedError
+    def _by_domain(self, snapshot: Snapshot) -> dict[str, dict[str, list[str]]]:
+        """The barring pods, by topology key and domain."""
+        found = defaultdict[str, dict[str, list[str]]](dict)
+        for key, pod in self.barring(snapshot):
+            if (domain := snapshot.row_of_pod[pod].labels.get(key)) is not None:
+                found[key].setdefault(domain, []).append(pod)
+        return found
+
+    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
+        """A barred domain opens only on a node that has all its barring pods, and may lose them."""
+        passes = None
+        for key, domains in self._by_domain(snapshot).items():
+            topology = snapshot.topology(key)
+            is_open = np.ones(len(topology.numbers) + 1, np.bool_)
+            is_open[[topology.numbers[domain] for domain in domains]] = False
+            rows = is_open.take(topology.of_row)
+            for pods in domains.values():
+                row = snapshot.row_of_pod[pods[0]]
+                rows[row.index] = all(pod in row.pods and row.pods[pod].shape.victim_priority <= up_to for pod in pods)
+            passes = rows if passes is None else passes & rows
+        return passes
+
+    def in_the_way(self, snapshot: Snapshot) -> list[str]:
+        return [pod for key, pod in self.barring(snapshot) if key in snapshot.row_of_pod[pod].labels]
 
     def rivals(self, rows: list[Row], snapshot: Snapshot) -> list[str]:
         """The pods that bar these rows, wherever in their domains they are."""
         found: set[str] = set()
-        bars = cache(lambda key, shape: self.bars(key, shape, snapshot))
-        for key in {key for key, _ in self.barred(snapshot)}:
-            domains = {row.labels.get(key) for row in rows}
-            neighbours = (row for row in snapshot.topologies.labelled(key) if row.labels.get(key) in domains)
-            found.update(pod.key for row in neighbours for pod in row.pods.values() if bars(key, pod.shape))
+        for key, domains in self._by_domain(snapshot).items():
+            for domain in domains.keys() & {row.labels.get(key) for row in rows}:
+                found.update(domains[domain])
         return sorted(found)
 
     def remedy(self, row: Row, leavers: Sequence[str], snapshot: Snapshot) -> str:
@@ -113,27 +170,30 @@ class _Avoids(Check, frozen=True):
 
 class AvoidsOthers(_Avoids, frozen=True):
     reason: ClassVar[str] = "node(s) didn't match pod anti-affinity rules"
-    queries: tuple[CountQuery, ...]
+    terms: tuple[PodTerm, ...]
+    queries: tuple[tuple[CountQuery, int], ...]
+    """The terms' `signed_parts`."""
 
-    def barred(self, snapshot: Snapshot) -> list[tuple[str, Counts]]:
-        return [(query.topology_key, snapshot.pod_counter.count(query)) for query in self.queries]
+    def barred(self, snapshot: Snapshot) -> _Weighted:
+        return _counted(self.queries, snapshot)
 
-    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
-        """Evictions on one node cannot empty its domain of the pods that are on others."""
-        passes = None
-        for query in self.queries:
-            if (in_domain := snapshot.pod_counter.count(query)).by_domain:
-                on_node = snapshot.pod_counter.count(replace(query, topology_key="")).per_row(snapshot.topology(""))
-                rows = in_domain.per_row(snapshot.topology(query.topology_key)) <= on_node
-                passes = rows if passes is None else passes & rows
+    def barring(self, snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+        for term in self.terms:
+            for pod, _ in snapshot.pod_counter.matching(_sought(term)):
+                yield term.topology_key, pod
+
+    def beside_held_room(self, rows: Mask, priority: int, snapshot: Snapshot) -> Mask:
+        sought = [(term.topology_key, _sought(term)) for term in self.terms]
+        passes = rows.copy()
+        for row in map(snapshot.row_at, rows.nonzero()[0].tolist()):
+            for holder in snapshot.held.against(row, priority):
+                for key, selector in sought:
+                    if selects(selector, holder.shape, snapshot.catalog) and key in row.labels:
+                        passes[row.index] = False
         return passes
 
-    def bars(self, key: str, shape: Shape, snapshot: Snapshot) -> bool:
-        selectors = (query.selectors[0] for query in self.queries if query.topology_key == key)
-        return any(selects(selector, shape, snapshot.catalog) for selector in selectors)
-
     def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
-        terms = (f"{each.topology_key} with a pod {wording.pods(each.selectors[0])}" for each in self.queries)
+        terms = (f"{term.topology_key} with a pod {wording.pods(_sought(term))}" for term in self.terms)
         return Finding(f"must not share its {', nor its '.join(terms)}", self.rivals(rows, snapshot))
 
 
@@ -141,25 +201,22 @@ class IsWelcome(_Avoids, frozen=True):
     reason: ClassVar[str] = "node(s) didn't satisfy existing pods anti-affinity rules"
     shape: Shape
 
-    def barred(self, snapshot: Snapshot) -> list[tuple[str, Counts]]:
+    def barred(self, snapshot: Snapshot) -> _Weighted:
         forbidding = snapshot.terms.aimed_at(self.shape).forbidding
-        return [(held.term.topology_key, held.counts) for held in forbidding] if forbidding else []
+        return [(held.term.topology_key, held.counts, held.sign) for held in forbidding] if forbidding else ()
 
-    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
-        """Evictions can help only on a node that holds pods with affinity terms."""
-        if (passes := self.all(snapshot)) is not None:
-            passes[[row.index for row in snapshot.terms.rows]] = True
-        return passes
+    def barring(self, snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+        terms = Counter[tuple[str, str]]()
+        for held in snapshot.terms.aimed_at(self.shape).forbidding:
+            for pod, times in held.holders.items():
+                terms[held.term.topology_key, pod] += held.sign * times
+        return iter(+terms)
 
     def beside_held_room(self, rows: Mask, priority: int, snapshot: Snapshot) -> Mask:
         return Check.beside_held_room(self, rows, priority, snapshot) if snapshot.held.anti_affine else rows
 
-    def bars(self, key: str, shape: Shape, snapshot: Snapshot) -> bool:
-        terms = shape.spec.pod_affinity.forbidden if shape.spec.pod_affinity else ()
-        return any(term.topology_key == key and selects(term.pods, self.shape, snapshot.catalog) for term in terms)
-
     def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
-        keys = " or ".join(sorted({key for key, _ in self.barred(snapshot)}))
+        keys = " or ".join(sorted({key for key, _ in self.barring(snapshot)}))
         return Finding(f"other pods refuse to share their {keys} with it", self.rivals(rows, snapshot))
 
 
@@ -170,21 +227,17 @@ class Attraction(RelativeScore, frozen=True):
     """What another pod's required affinity to this one is worth."""
 
     def applies(self, snapshot: Snapshot) -> bool:
-        return bool(self.own or snapshot.terms.aimed_at(self.shape).weighing)
-
-    def _weighted(self, snapshot: Snapshot) -> Iterator[tuple[str, Counts, int]]:
-        for query, weight in self.own:
-            yield query.topology_key, snapshot.pod_counter.count(query), weight
-        for held in snapshot.terms.aimed_at(self.shape).weighing:
-            yield held.term.topology_key, held.counts, held.term.weight if held.role == PREFERRED else self.hard_weight
+        if self.own:
+            return True
+        weighing = snapshot.terms.aimed_at(self.shape).weighing
+        return bool(weighing) and sum([held.sign * held.times for held in weighing]) > 0
 
     def among(self, snapshot: Snapshot, feasible: Mask) -> Column:
-        # Terms on one key are summed per domain first: there are often far fewer domains than rows.
-        tables: dict[str, Column] = {}
-        for key, counts, weight in self._weighted(snapshot):
-            if counts.by_domain:
-                table = counts.per_domain(snapshot.topology(key)) * weight
-                tables[key] = tables[key] + table if key in tables else table
+        weighted = _counted(self.own, snapshot)
+        for held in snapshot.terms.aimed_at(self.shape).weighing:
+            weight = held.term.weight if held.role == PREFERRED else self.hard_weight
+            weighted.append((held.term.topology_key, held.counts, held.sign * weight))
+        tables = _sums(weighted, snapshot)
         if not tables:
             return np.zeros(snapshot.width)
         raw, *others = [table.take(snapshot.topology(key).of_row) for key, table in tables.items()]
@@ -206,6 +259,17 @@ def _sought(term: PodTerm) -> PodSelector:
     """
     selector = term.pods
     return replace(selector, namespace_labels=()) if matches(selector.namespace_labels, {}) else selector
+
+
+def _queries(terms: Iterable[PodTerm]) -> tuple[tuple[CountQuery, int], ...]:
+    """What to count for these terms, each with a factor: its sign, times the weight if the term has one."""
+    return tuple(
+        [
+            (CountQuery((part,), term.topology_key), sign * (term.weight or 1))
+            for term in terms
+            for part, sign in signed_parts(_sought(term))
+        ]
+    )
 
 
 class InterPodAffinityArgs(Args, frozen=True):
@@ -236,9 +300,7 @@ class InterPodAffinity(FrameworkPlugin):
                 queries = tuple(CountQuery(selectors, key) for key in keys)
                 checks.append(HasCompany(queries, all(selects(each, shape, snapshot.catalog) for each in selectors)))
             if affinity.forbidden:
-                checks.append(
-                    AvoidsOthers(tuple(CountQuery((_sought(t),), t.topology_key) for t in affinity.forbidden))
-                )
+                checks.append(AvoidsOthers(affinity.forbidden, _queries(affinity.forbidden)))
         checks.append(IsWelcome(shape))
         return checks
 
@@ -246,8 +308,7 @@ class InterPodAffinity(FrameworkPlugin):
         terms = (pod.shape.spec.pod_affinity or _NO_TERMS).preferred
         if not terms and self._args.ignore_preferred_terms_of_existing_pods:
             return None
-        own = [(CountQuery((_sought(term),), term.topology_key), term.weight) for term in terms]
-        return Attraction(pod.shape, tuple(own), self._args.hard_pod_affinity_weight)
+        return Attraction(pod.shape, _queries(terms) if terms else (), self._args.hard_pod_affinity_weight)
 
     def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
         if not isinstance(old or new, Pod):

@@ -25,7 +25,7 @@ from asched.state.catalog import Catalog
 def _rows_with(labels: Selector, snapshot: Snapshot) -> Mask:
     rows = np.ones(snapshot.width, np.bool_)
     for requirement in labels:
-        rows &= snapshot.topology(requirement.key).accepted(requirement)
+        rows &= snapshot.topologies.accepted(requirement)
     return rows
 
 
@@ -68,12 +68,12 @@ class IsSelected(Check, frozen=True):
         terms = [wording.selector(term.labels + term.names) or "an empty term" for term in self._alternatives()]
         detail = f"needs {' or '.join(terms)}"
         if len(terms) == 1 and (unmet := self._unmet_anywhere(self._alternatives()[0], snapshot)):
-            values = sorted({row.labels[unmet.key] for row in snapshot.rows if row and unmet.key in row.labels})
+            values = sorted({row.labels[unmet.key] for row in snapshot.topologies.labelled(unmet.key)})
             detail += f"; nodes have {unmet.key}: {wording.some(values)}" if values else f"; no node has {unmet.key}"
         return Finding(detail)
 
     def _unmet_anywhere(self, term: NodeTerm, snapshot: Snapshot) -> Requirement | None:
-        unmet = (each for each in term.labels if not (snapshot.topology(each.key).accepted(each) & snapshot.live).any())
+        unmet = (each for each in term.labels if not (snapshot.topologies.accepted(each) & snapshot.live).any())
         return next(unmet, None)
 
     def remedy(self, row: Row, leavers: Sequence[str], snapshot: Snapshot) -> str:

@@ -33,6 +33,17 @@ class PortsAreFree(Check, frozen=True):
         passes[snapshot.ports.barring(hold_of_ports(self.ports))] = False
         return passes
 
+    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask:
+        passes = np.ones(snapshot.width, np.bool_)
+        for key in self.in_the_way(snapshot):
+            row = snapshot.row_of_pod[key]
+            if row.pods[key].shape.victim_priority > up_to:
+                passes[row.index] = False
+        return passes
+
+    def in_the_way(self, snapshot: Snapshot) -> list[str]:
+        return self._holders(list(map(snapshot.row_at, set(snapshot.ports.barring(hold_of_ports(self.ports))))))
+
     def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
         return Finding(f"needs host port {', '.join(map(wording.port, self.ports))}", self._holders(rows))
 

@@ -15,7 +15,7 @@ from asched.objects.errors import InvalidError
 from asched.objects.node import Node
 from asched.objects.pod import Pod
 from asched.objects.quantity import CPU, MEMORY, PODS, is_extended
-from asched.plugins.freeable import Freeable, Held, LargestRequest
+from asched.plugins.freeable import Freeable, Held
 from asched.plugins.resources import (
     DEFAULT_RESOURCES,
     Divisor,
@@ -71,13 +71,6 @@ class HasRoom(Check, frozen=True):
         if self._is_ample(snapshot):
             return snapshot.live.copy()
         return snapshot.cached(Freeable(self.resource, priority, up_to)) >= float(self.amount)
-
-    def fewest_victims(self, snapshot: Snapshot, priority: int) -> Column | None:
-        if self.amount >= EXACT_FLOATS or self._is_ample(snapshot):
-            return None
-        shortfall = self.amount - snapshot.cached(Freeable(self.resource, priority, -np.inf))
-        fewest: Column = np.ceil(shortfall / np.maximum(snapshot.cached(LargestRequest(self.resource)), 1))
-        return fewest
 
     def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
         resource, amount = self.resource, self.amount

@@ -1,6 +1,7 @@
 """PodTopologySpread: keep matching pods evenly spread over zones, nodes or any other label."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import log
 from typing import ClassVar, Literal
 
@@ -15,7 +16,7 @@ from asched.objects.base import Object
 from asched.objects.errors import InvalidError
 from asched.objects.node import HOSTNAME, ZONE, Node
 from asched.objects.parse.affinity import SpreadSchema, spread_constraints
-from asched.objects.pod import Pod, PodSelector, Shape, Spread
+from asched.objects.pod import Pod, PodSelector, Shape, Spec, Spread
 from asched.objects.policy import ReplicaSet, ReplicationController, Service, StatefulSet
 from asched.objects.selectors import Requirement, matches
 from asched.plugins.groups import default_selector
@@ -46,28 +47,31 @@ class Eligible(Check, frozen=True):
         return rows & self.tolerated.all(snapshot) if self.tolerated else rows
 
 
-def _having(keys: Sequence[str], why: str = "") -> IsSelected:
+@lru_cache(maxsize=256)
+def _having(keys: tuple[str, ...], why: str = "") -> IsSelected:
     return IsSelected(tuple(Requirement(key, "Exists") for key in keys), (), why)
 
 
-def _eligible(constraints: Sequence[Spread], shape: Shape, keys: Sequence[str]) -> list[Eligible]:
-    """One for each constraint. Those with the same policies share it, since it may be as large as the pod."""
-    spec = shape.spec
-    having = _having(keys)
-    policies = [(spread.honors_affinity, spread.honors_taints) for spread in constraints]
-    made = {
-        (affinity, taints): Eligible(
-            IsSelected(having.labels + spec.node_selector, spec.node_affinity) if affinity else having,
-            ToleratesTaints(spec.tolerations) if taints else None,
-        )
-        for affinity, taints in set(policies)
-    }
-    return [made[policy] for policy in policies]
+def _eligible(spread: Spread, spec: Spec, keys: tuple[str, ...]) -> Eligible:
+    selected = _having(keys)
+    if spread.honors_affinity and (spec.node_selector or spec.node_affinity):
+        selected = IsSelected(selected.labels + spec.node_selector, spec.node_affinity)
+    return Eligible(selected, ToleratesTaints(spec.tolerations) if spread.honors_taints else None)
 
 
-def _query(spread: Spread, shape: Shape, key: str, nodes: Eligible | None) -> CountQuery:
+_ANY_NODE = Eligible(_having(()), None)
+
+
+def _eligible_for_each(constraints: Sequence[Spread], spec: Spec, keys: tuple[str, ...]) -> list[Eligible]:
+    """Those with the same policies share one, since it may be as large as the pod."""
+    by_policy = {(spread.honors_affinity, spread.honors_taints): spread for spread in constraints}
+    made = {policy: _eligible(spread, spec, keys) for policy, spread in by_policy.items()}
+    return [made[spread.honors_affinity, spread.honors_taints] for spread in constraints]
+
+
+def _query(spread: Spread, shape: Shape, key: str, nodes: Eligible) -> CountQuery:
     pods = PodSelector(spread.selector or None, (shape.namespace,))  # An empty selector counts no pods.
-    return CountQuery((pods,), key, with_terminating=False, nodes=nodes)
+    return CountQuery((pods,), key, with_terminating=False, nodes=None if nodes == _ANY_NODE else nodes)
 
 
 class WithinSkew(Check, frozen=True):
@@ -93,6 +97,16 @@ class WithinSkew(Check, frozen=True):
         topology = snapshot.topology(self.query.topology_key)
         return topology.rows_in(counts.per_domain(topology) <= self.most(counts.by_domain))
 
+    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask:
+        """Evictions lower a domain's count by at most the matching pods of lower priority on the one node."""
+        counts = snapshot.pod_counter.count(self.query)
+        excess = counts.per_row(snapshot.topology(self.query.topology_key)) - self.most(counts.by_domain)
+        if excess.max() > 0:
+            for key, row in snapshot.pod_counter.matching(self.query.selectors[0]):
+                if row.pods[key].shape.victim_priority <= up_to:
+                    excess[row.index] -= 1
+        return excess <= 0
+
     def _limit(self, snapshot: Snapshot) -> tuple[dict[str | None, int], int]:
         """The matching pods by domain, and how many a domain may hold and still take this one."""
         by_domain = snapshot.pod_counter.count(self.query).by_domain
@@ -113,14 +127,6 @@ class WithinSkew(Check, frozen=True):
         return f"raise maxSkew by {excess}, or move as many matching pods out of {key}={row.labels.get(key)}"
 
 
-def _domains_among(rows: Mask, key: str, snapshot: Snapshot) -> Mask:
-    """Indexed by the topology's numbers."""
-    topology = snapshot.topology(key)
-    seen = np.zeros(len(topology.numbers) + 1, np.bool_)
-    seen[topology.of_row[rows]] = True
-    return seen
-
-
 class Evenness(RelativeScore, frozen=True):
     constraints: tuple[tuple[CountQuery, int], ...]
     """What to count, and the allowed skew. A hostname constraint counts per node, under the empty key."""
@@ -129,16 +135,9 @@ class Evenness(RelativeScore, frozen=True):
 
     def among(self, snapshot: Snapshot, feasible: Mask) -> Column:
         rated = feasible & snapshot.cached(self.labelled) if self.labelled else feasible
-        raw = np.zeros(snapshot.width)
-        for query, max_skew in self.constraints:
-            key = query.topology_key
-            domains = np.count_nonzero(self._domains(rated, key, snapshot) if key else rated)
-            part = snapshot.pod_counter.count(query).per_row(snapshot.topology(key))
-            part *= log(domains + 2)  # A pod counts for more where there are many domains.
-            part += max_skew - 1
-            if self.labelled is None:
-                part *= snapshot.cached(_having([key or HOSTNAME]))
-            raw += part
+        raw, *others = [self._part(query, max_skew, rated, snapshot) for query, max_skew in self.constraints]
+        for other in others:
+            raw += other
         raw += 0.5
         np.floor(raw, out=raw)
         lowest, highest = extremes(raw, rated)
@@ -150,12 +149,22 @@ class Evenness(RelativeScore, frozen=True):
         np.floor(score, out=score)
         return score * rated if self.labelled else score
 
-    @staticmethod
-    def _domains(rated: Mask, key: str, snapshot: Snapshot) -> Mask:
-        seen = _domains_among(rated, key, snapshot)
-        if empty := snapshot.topology(key).numbers.get(""):  # To upstream, no label and an empty one are one domain.
-            seen[0] &= ~seen[empty]
-        return seen
+    def _part(self, query: CountQuery, max_skew: int, rated: Mask, snapshot: Snapshot) -> Column:
+        key = query.topology_key
+        topology = snapshot.topology(key)
+        domains = rated
+        if key:
+            domains = topology.domains_among(rated)
+            if empty := topology.numbers.get(""):  # To upstream, no label and an empty one are one domain.
+                domains[0] &= ~domains[empty]
+        weight = log(np.count_nonzero(domains) + 2)  # A pod counts for more where there are many domains.
+        by_domain = snapshot.pod_counter.count(query).per_domain(topology) * weight
+        by_domain += max_skew - 1
+        part = by_domain.take(topology.of_row)
+        label = key or HOSTNAME
+        if self.labelled is None and len(snapshot.topologies.labelled(label)) < snapshot.node_count:
+            part *= snapshot.cached(_having((label,)))
+        return part
 
 
 class SpreadArgs(Args, frozen=True):
@@ -205,13 +214,13 @@ class PodTopologySpread(FrameworkPlugin):
         shape = pod.shape
         if not (constraints := self._constraints(shape, snapshot, hard=True)):
             return ()
-        keys = [spread.topology_key for spread in constraints]
+        keys = tuple([spread.topology_key for spread in constraints])
         checks: list[Check] = []
-        for spread, nodes in zip(constraints, _eligible(constraints, shape, keys), strict=True):
+        for spread, nodes in zip(constraints, _eligible_for_each(constraints, shape.spec, keys), strict=True):
             key = spread.topology_key
-            domains = int(np.count_nonzero(_domains_among(snapshot.cached(nodes), key, snapshot)))
+            domains = int(np.count_nonzero(snapshot.topology(key).domains_among(snapshot.cached(nodes))))
             room = spread.max_skew - matches(spread.selector, shape.labels)
-            checks.append(_having([key], f"{_REASON} (missing required label)"))
+            checks.append(_having((key,), f"{_REASON} (missing required label)"))
             checks.append(
                 WithinSkew(_query(spread, shape, key, nodes), room, domains * (domains >= spread.min_domains))
             )
@@ -221,12 +230,12 @@ class PodTopologySpread(FrameworkPlugin):
         shape = pod.shape
         if not (constraints := self._constraints(shape, snapshot, hard=False)):
             return None
-        keys = [spread.topology_key for spread in constraints] if shape.spec.spread or not self._system else []
+        keys = tuple([spread.topology_key for spread in constraints]) if shape.spec.spread or not self._system else ()
         queries = [
-            _query(spread, shape, "", None)
+            _query(spread, shape, "", _ANY_NODE)
             if spread.topology_key == HOSTNAME
             else _query(spread, shape, spread.topology_key, nodes)
-            for spread, nodes in zip(constraints, _eligible(constraints, shape, keys), strict=True)
+            for spread, nodes in zip(constraints, _eligible_for_each(constraints, shape.spec, keys), strict=True)
         ]
         skews = (spread.max_skew for spread in constraints)
         return Evenness(tuple(zip(queries, skews, strict=True)), _having(keys) if keys else None)

@@ -16,6 +16,7 @@ class Cacheable(Protocol):
     reads: ClassVar[Reads]
     vacant: ClassVar[float]
     often_unique: ClassVar[bool]
+    rows_per_answer: ClassVar[int]
 
     @property
     def is_vectorised(self) -> bool: ...
@@ -107,8 +108,7 @@ class Cache:
                 self._seen.clear()
             self._seen.add(hash(rule))
             return _computed(rule, snapshot)
-        # Asking for one row costs about as much as a vectorised rule spends on 400.
-        patch_limit = 4 + snapshot.width // 400 if rule.is_vectorised else np.inf
+        patch_limit = 4 + snapshot.width // rule.rows_per_answer if rule.is_vectorised else np.inf
         answers = self._answers[rule] = _Answers(_computed(rule, snapshot), journal.end, patch_limit)
         if len(self._answers) > min(self.MAX_COLUMNS, self.MAX_BYTES // (8 * snapshot.width)):
             self._answers.popitem(last=False)

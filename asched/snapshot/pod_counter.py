@@ -1,6 +1,7 @@
 """Counts of the placed pods that a selector matches, per topology domain.
 
-A count is built on first use, from the pods that carry its label, and then follows every pod that comes or goes.
+A count is built on first use, from the pods that an index offers, and then follows every pod that comes or goes. It is
+dropped once following has cost more, since it was last read, than building it again would.
 """
 
 from collections import Counter, OrderedDict
@@ -8,15 +9,18 @@ from collections.abc import Iterator
 from typing import Any, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from asched.objects.pod import Pod, PodSelector, Shape
-from asched.objects.selectors import Selector, matches
 from asched.snapshot.cache import Cacheable
+from asched.snapshot.pod_selectors import PodSelectorIndex, ShapeIndex, selects
 from asched.snapshot.row import Row
-from asched.snapshot.selector_index import Label, SelectorIndex, anchors
 from asched.snapshot.topology import Counts, Topologies
 from asched.state.catalog import Catalog
+
+_FEW_ROWS = 32
+"""So many are checked one by one faster than a column of all is made."""
 
 
 class _View(Protocol):
@@ -24,15 +28,11 @@ class _View(Protocol):
 
     catalog: Catalog
     topologies: Topologies
+    row_of_pod: dict[str, Row]
+    node_count: int
 
     def cached(self, rule: Cacheable) -> NDArray[Any]: ...
-
-
-def selects(selector: PodSelector, shape: Shape, catalog: Catalog) -> bool:
-    return matches(selector.labels, shape.labels) and (
-        shape.namespace in selector.namespaces
-        or matches(selector.namespace_labels, catalog.namespace_labels(shape.namespace))
-    )
+    def row_at(self, index: int) -> Row: ...
 
 
 class CountQuery(Struct, frozen=True, cache_hash=True):
@@ -55,71 +55,89 @@ class _Group:
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self.members: dict[str, Row] = {}
-        self.selections: set[_Selection] = set()
+        self.selections: list[_Selection] = []
 
 
 class _Selection:
     """The groups that some selectors match. Queries that differ only in how they count those share it."""
 
-    __slots__ = ("any_selector", "counts", "groups", "lead", "selectors")
+    __slots__ = ("any_selector", "groups", "selectors", "size", "tallies")
 
     def __init__(self, selectors: tuple[PodSelector, ...], any_selector: bool) -> None:
-        self.selectors = tuple(dict.fromkeys(selectors))
+        self.selectors = selectors
         self.any_selector = any_selector
-        self.lead: Selector | None = () if any_selector and len(selectors) > 1 else selectors[0].labels
-        """Every counted pod matches this."""
         self.groups: set[_Group] = set()
-        self.counts: dict[CountQuery, Counts] = {}
+        self.size = 0
+        """In pods."""
+        self.tallies: list[_Tally] = []
+
+    def leads(self) -> tuple[PodSelector, ...]:
+        """Every counted pod matches one of these."""
+        first, *others = self.selectors
+        if self.any_selector or not others or first.labels is None:
+            return self.selectors
+        return (replace(first, labels=tuple([each for one in self.selectors for each in one.labels or ()])),)
 
     def offer(self, group: _Group, catalog: Catalog) -> None:
         hits = (selects(selector, group.shape, catalog) for selector in self.selectors)
         if any(hits) if self.any_selector else all(hits):
             self.groups.add(group)
-            group.selections.add(self)
+            self.size += len(group.members)
+            group.selections.append(self)
+
+
+class _Tally:
+    __slots__ = ("counts", "patience", "query", "selection", "unread")
+
+    def __init__(self, query: CountQuery, selection: _Selection, patience: int) -> None:
+        self.query = query
+        self.selection = selection
+        self.counts = Counts()
+        self.patience = patience
+        self.unread = 0
+        """How many pods it has followed since it was last read. Past `patience`, it is dropped."""
 
 
 class PodCounter:
-    MAX_QUERIES = 4096
+    MAX_QUERIES = 16384
+    MIN_PATIENCE = 16
 
     def __init__(self, snapshot: _View) -> None:
         self._snapshot = snapshot
         self._groups: dict[bytes, _Group] = {}
         self._emptied: set[_Group] = set()
-        self._carrying: dict[Label, set[_Group]] = {}
-        self._counts: OrderedDict[CountQuery, Counts] = OrderedDict()
+        self._group_index = ShapeIndex[_Group](snapshot.catalog)
+        self._tallies: OrderedDict[CountQuery, _Tally] = OrderedDict()
         self._selections: dict[tuple[tuple[PodSelector, ...], bool], _Selection] = {}
-        self._index = SelectorIndex[_Selection]()
+        self._selection_index = PodSelectorIndex[_Selection](snapshot.catalog)
         self._last_by_row: tuple[_Selection, bool, Counter[Row]] | None = None
 
     def count(self, query: CountQuery) -> Counts:
-        if (counts := self._counts.get(query)) is not None:
-            self._counts.move_to_end(query)
-            return counts
-        if len(self._counts) >= self.MAX_QUERIES:
-            self._drop(next(iter(self._counts)))
-        selection = self._selection(query)
-        counts = Counts()
-        key = query.topology_key
-        if selection.groups and self._snapshot.topologies.labelled(key):
-            passes = None if query.nodes is None else self._snapshot.cached(query.nodes)
-            for row, count in self._by_row(selection, query.with_terminating).items():
-                if passes is None or passes[row.index]:
-                    counts.add(row.domain(key), count)
-        self._counts[query] = selection.counts[query] = counts
-        return counts
+        """Do not keep the result past a change of the snapshot."""
+        if (tally := self._tallies.get(query)) is None:
+            return self._new_tally(query).counts
+        self._tallies.move_to_end(tally.query)
+        tally.unread = 0
+        return tally.counts
+
+    def matching(self, selector: PodSelector) -> Iterator[tuple[str, Row]]:
+        """The key and the row of each pod that it selects."""
+        for group in self._group_index.candidates(selector):
+            if selects(selector, group.shape, self._snapshot.catalog):
+                yield from group.members.items()
 
     def add(self, pod: Pod, row: Row) -> None:
         group = self._groups.get(pod.shape.labels_key) or self._new_group(pod.shape)
         group.members[pod.key] = row
         if group.selections:
-            self._tally(group, pod, row, 1)
+            self._follow(group, pod, row, 1)
 
     def remove(self, pod: Pod, row: Row, *, for_now: bool) -> None:
         """With `for_now`, its group stays until `sweep`, so that no selector is tried again if it comes back."""
         group = self._groups[pod.shape.labels_key]
         del group.members[pod.key]
         if group.selections:
-            self._tally(group, pod, row, -1)
+            self._follow(group, pod, row, -1)
         if not group.members:
             if for_now:
                 self._emptied.add(group)
@@ -131,69 +149,112 @@ class PodCounter:
             if not (group := self._emptied.pop()).members:
                 self._drop_group(group)
 
-    def _drop_group(self, group: _Group) -> None:
-        del self._groups[group.shape.labels_key]
-        for selection in group.selections:
-            selection.groups.remove(group)
-        for label in group.shape.labels.items():
-            self._carrying[label].remove(group)
-            if not self._carrying[label]:
-                del self._carrying[label]
+    def namespace_relabelled(self, name: str) -> None:
+        """Its pods leave the counts and come back, to whichever selectors they match now."""
+        groups = self._group_index.within(name)
+        placed = [(row.pods[key], row) for group in groups for key, row in group.members.items()]
+        for pod, row in placed:
+            self.remove(pod, row, for_now=False)
+        for pod, row in placed:
+            self.add(pod, row)
 
-    def namespaces_changed(self) -> None:
-        for selection in list(self._selections.values()):
-            if any(selector.namespace_labels for selector in selection.selectors):
-                for query in list(selection.counts):
-                    self._drop(query)
-
-    def _tally(self, group: _Group, pod: Pod, row: Row, change: int) -> None:
+    def _follow(self, group: _Group, pod: Pod, row: Row, change: int) -> None:
         self._last_by_row = None
+        terminating = pod.terminating
+        unwanted = []
         nodes, passes = None, True  # A pod's constraints mostly share one check of the node, so it is asked once.
         for selection in group.selections:
-            for query, counts in selection.counts.items():
+            selection.size += change
+            for tally in selection.tallies:
+                tally.unread += 1
+                if tally.unread > tally.patience:
+                    unwanted.append(tally)
+                query = tally.query
                 domain = row.domain(query.topology_key)
-                if domain is not None and (query.with_terminating or not pod.terminating):
+                if domain is not None and (query.with_terminating or not terminating):
                     if query.nodes is not nodes:
                         nodes = query.nodes
                         passes = nodes is None or nodes.one(row, self._snapshot)
                     if passes:
-                        counts.add(domain, change)
+                        tally.counts.add(domain, change)
+        for tally in unwanted:
+            self._drop_tally(tally)
+
+    def _new_tally(self, query: CountQuery) -> _Tally:
+        if len(self._tallies) >= self.MAX_QUERIES:
+            self._drop_tally(next(iter(self._tallies.values())))
+        selection = self._selection(query)
+        by_row, cost = self._counted(selection, query)
+        tally = self._tallies[query] = _Tally(query, selection, self.MIN_PATIENCE + cost)
+        selection.tallies.append(tally)
+        for row, count in by_row.items():
+            tally.counts.add(row.domain(query.topology_key), count)
+        return tally
+
+    def _counted(self, selection: _Selection, query: CountQuery) -> tuple[dict[Row, int], int]:
+        """The query's pods by row, and about how many pods it takes to find them."""
+        snapshot = self._snapshot
+        nodes = query.nodes
+        if not (selection.size and snapshot.topologies.labelled(query.topology_key)):
+            return {}, selection.size
+        if nodes is None or selection.size <= _FEW_ROWS:
+            by_row = self._by_row(selection, query.with_terminating).items()
+            return {row: count for row, count in by_row if nodes is None or nodes.one(row, snapshot)}, selection.size
+        passes = snapshot.cached(nodes)
+        indexes = passes.nonzero()[0]
+        # Each pod of a DaemonSet asks about all its siblings, but on one node only.
+        if len(indexes) * len(snapshot.row_of_pod) < selection.size * snapshot.node_count:
+            rows = Counter(
+                row
+                for row in map(snapshot.row_at, indexes.tolist())
+                for pod in row.pods.values()
+                if self._groups[pod.shape.labels_key] in selection.groups
+                and (query.with_terminating or not pod.terminating)
+            )
+            return rows, len(indexes)
+        by_row = self._by_row(selection, query.with_terminating).items()
+        return {row: count for row, count in by_row if passes[row.index]}, selection.size
 
     def _by_row(self, selection: _Selection, with_terminating: bool) -> Counter[Row]:
         """The last answer is kept, since a pod may ask about the same pods by many keys."""
         last = self._last_by_row
         if last is None or last[:2] != (selection, with_terminating):
             members = (member for group in selection.groups for member in group.members.items())
-            rows = Counter(row for key, row in members if with_terminating or not row.pods[key].terminating)
+            rows = Counter([row for key, row in members if with_terminating or not row.pods[key].terminating])
             last = self._last_by_row = selection, with_terminating, rows
         return last[2]
+
+    def _drop_tally(self, tally: _Tally) -> None:
+        selection = tally.selection
+        del self._tallies[tally.query]
+        selection.tallies.remove(tally)
+        if not selection.tallies:
+            del self._selections[selection.selectors, selection.any_selector]
+            self._selection_index.remove(selection)
+            for group in selection.groups:
+                group.selections.remove(selection)
 
     def _selection(self, query: CountQuery) -> _Selection:
         key = query.selectors, query.any_selector
         if (selection := self._selections.get(key)) is None:
             selection = self._selections[key] = _Selection(*key)
-            self._index.add(selection, selection.lead)
-            for group in self._candidates(selection):
+            candidates: set[_Group] = set()
+            for lead in selection.leads():
+                self._selection_index.add(selection, lead)
+                candidates |= self._group_index.candidates(lead)
+            for group in candidates:
                 selection.offer(group, self._snapshot.catalog)
         return selection
 
-    def _candidates(self, selection: _Selection) -> Iterator[_Group]:
-        for anchor in anchors(selection.lead):
-            yield from self._groups.values() if anchor is None else self._carrying.get(anchor, ())
-
     def _new_group(self, shape: Shape) -> _Group:
         group = self._groups[shape.labels_key] = _Group(shape)
-        for label in shape.labels.items():
-            self._carrying.setdefault(label, set()).add(group)
-        for selection in self._index.candidates(shape.labels):
+        self._group_index.add(group, shape)
+        for selection in self._selection_index.candidates(shape):
             selection.offer(group, self._snapshot.catalog)
         return group
 
-    def _drop(self, query: CountQuery) -> None:
-        selection = self._selections[key := (query.selectors, query.any_selector)]
-        del self._counts[query], selection.counts[query]
-        if not selection.counts:
-            del self._selections[key]
-            self._index.remove(selection, selection.lead)
-            for group in selection.groups:
-                group.selections.remove(selection)
+    def _drop_group(self, group: _Group) -> None:
+        del self._groups[group.shape.labels_key]
+        self._group_index.remove(group, group.shape)
+        for selection in group.selections:
+            selection.groups.remove(group)

@@ -6,7 +6,6 @@ nothing.
 """
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -17,9 +16,10 @@ from numpy.typing import NDArray
 
 from asched.objects.base import Object
 from asched.objects.node import Node
-from asched.objects.pod import Pod
-from asched.objects.policy import Namespace, PodDisruptionBudget, Selecting, Service
+from asched.objects.pod import Pod, PodSelector
+from asched.objects.policy import Namespace, PodDisruptionBudget, Service
 from asched.objects.quantity import CPU, MEMORY, PODS
+from asched.objects.selector_index import SelectorIndex
 from asched.objects.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
 from asched.objects.taints import Taint
 from asched.snapshot.cache import Cache, Cacheable
@@ -29,8 +29,9 @@ from asched.snapshot.held_room import HeldRoom
 from asched.snapshot.holdings import Holdings, hold_of_disks, hold_of_ports
 from asched.snapshot.images import Images
 from asched.snapshot.pod_counter import PodCounter
+from asched.snapshot.residents import Residents
+from asched.snapshot.resources import ResourceColumns
 from asched.snapshot.row import ESTIMATED, Row
-from asched.snapshot.selector_index import SelectorIndex
 from asched.snapshot.terms import Terms
 from asched.snapshot.topology import Topologies, Topology
 from asched.state.catalog import Catalog
@@ -39,7 +40,6 @@ from asched.state.state import State
 
 _ESTIMATED_CPU = ESTIMATED[CPU]
 _ESTIMATED_MEMORY = ESTIMATED[MEMORY]
-_MAX_RESOURCES = 512
 
 
 class Snapshot:
@@ -62,6 +62,7 @@ class Snapshot:
         """Evicted here, but not yet in LOG, so their budgets do not show it."""
         self.pod_counter = PodCounter(self)
         self.terms = Terms(catalog)
+        self.residents = Residents(self)
         self.images = Images()
         self.claims = Claims()
         self.ports = Holdings()
@@ -77,9 +78,7 @@ class Snapshot:
         self._transaction: Transaction | None = None
         self._unjournaled: set[int] = set()
         self._vacant = list(reversed(range(self.width)))
-        self._allocatable: dict[str, Column] = {}
-        self._free: dict[str, Column] = {}
-        self._offering = Counter[str]()
+        self._resources = ResourceColumns(self.width)
         self._names: list[str] = []
         self._order: NDArray[np.intp] | None = None
         self._name_positions: list[int] | None = None
@@ -117,17 +116,17 @@ class Snapshot:
         return self._journal.since(position), self._journal.end
 
     def allocatable(self, resource: str) -> Column:
-        column = self._allocatable.get(resource)
-        return self._new_columns(resource)[0] if column is None else column
+        column = self._resources.allocatable.get(resource)
+        return self._resources.make(resource)[0] if column is None else column
 
     def free(self, resource: str) -> Column:
-        """Where no node has the resource, it may be 0 instead of negative."""
-        column = self._free.get(resource)
-        return self._new_columns(resource)[1] if column is None else column
+        """Where a node has none of the resource, it may be 0 instead of negative."""
+        column = self._resources.free.get(resource)
+        return self._resources.make(resource)[1] if column is None else column
 
     def everywhere(self, resource: str) -> bool:
         """Whether every node has some."""
-        return self._offering[resource] == self.node_count
+        return len(self._resources.offering.get(resource, ())) == self.node_count
 
     def topology(self, key: str) -> Topology:
         return self.topologies.get(key)
@@ -266,7 +265,7 @@ class Snapshot:
         spec = pod.shape.spec
         free = row.free
         index = row.index
-        columns = self._free
+        columns = self._resources.free
         cpu, memory = spec.held_estimate
         for resource, amount in (*spec.requests.items(), (PODS, 1), (_ESTIMATED_CPU, cpu), (_ESTIMATED_MEMORY, memory)):
             left = free[resource] = free.get(resource, 0) - sign * amount
@@ -283,7 +282,7 @@ class Snapshot:
         else:
             del self.priorities[shape.victim_priority]
         if shape.spec.pod_affinity:
-            self.terms.count(shape.spec.pod_affinity, row, sign)
+            self.terms.count(pod, shape.spec.pod_affinity, row, sign)
         if shape.spec.ports:
             self.ports.count(hold_of_ports(shape.spec.ports), row.index, sign)
         if shape.spec.disks:
@@ -306,13 +305,15 @@ class Snapshot:
             case Node():
                 self._set_node(either.key, either if new else None)
             case Namespace():
-                self.pod_counter.namespaces_changed()
-                self.terms.namespaces_changed()
-            case Selecting():
+                self.pod_counter.namespace_relabelled(either.key)
+                self.terms.namespace_relabelled()
+            case Service():
                 if isinstance(old, Service):
-                    self.services.remove(old, old.selector)
-                if isinstance(new, Service):
-                    self.services.add(new, new.selector)
+                    self.services.remove(old)
+                if new:
+                    self.services.add(either, either.selector, either.namespace)
+            case PodDisruptionBudget():
+                self._touch_charged(old, new)
             case CSINode():
                 if row := self.live_row(either.key):
                     self._touch_node(row)
@@ -322,6 +323,19 @@ class Snapshot:
             case PersistentVolume() | StorageClass():
                 if self.claims.users:  # Any placed pod's claim may lead to it.
                     self._cache.clear(Reads.PODS)
+
+    def _touch_charged(self, old: Object | None, new: Object | None) -> None:
+        """Notes the rows of the pods whose eviction a budget now counts and did not before, or the reverse."""
+        budgets = [each for each in (old, new) if isinstance(each, PodDisruptionBudget)]
+        first, last = budgets[0], budgets[-1]
+        if old and new and first.selector == last.selector:
+            keys = [f"{last.namespace}/{name}" for name in set(first.disrupted) ^ set(last.disrupted)]
+            rows = {self.row_of_pod[key] for key in keys if key in self.row_of_pod}
+        else:
+            selectors = [PodSelector(each.selector or None, (each.namespace,)) for each in budgets]
+            rows = {row for selector in selectors for _, row in self.pod_counter.matching(selector)}
+        for row in rows:
+            self._touch(row.name)
 
     def _set_node(self, name: str, node: Node | None) -> None:
         row = self.row_named.get(name) or self.row_named.setdefault(name, Row(name))
@@ -343,9 +357,7 @@ class Snapshot:
         row.describe(node)
         self.images.update(row, images)
         if recount or row.allocatable is not allocatable:
-            self._count_offers(allocatable, -1)
-            self._count_offers(row.allocatable, 1)
-            self._write_columns(row)
+            self._resources.update(row, allocatable)
         self._touch_node(row)
         if node is None:
             self._vacate(row)
@@ -360,32 +372,6 @@ class Snapshot:
         for journal in self._cache.journals:
             journal.add(row.index)
 
-    def _count_offers(self, allocatable: dict[str, int], change: int) -> None:
-        offering = self._offering
-        for resource, amount in allocatable.items():
-            if amount:
-                offering[resource] += change
-                if not offering[resource]:
-                    offering.pop(resource)
-
-    def _new_columns(self, resource: str) -> tuple[Column, Column]:
-        """Allocatable and free. Made on first use, since every node may name resources of its own."""
-        if resource not in self._offering:
-            return self.zeros, self.zeros
-        if len(self._free) >= _MAX_RESOURCES:
-            self._allocatable.clear()
-            self._free.clear()
-        allocatable = np.array([row.allocatable.get(resource, 0) if row else 0 for row in self.rows], float)
-        free = np.array([row.free.get(resource, 0) if row else 0 for row in self.rows], float)
-        self._allocatable[resource] = allocatable
-        self._free[resource] = free
-        return allocatable, free
-
-    def _write_columns(self, row: Row) -> None:
-        for resource, column in self._free.items():
-            column[row.index] = row.free.get(resource, 0)
-            self._allocatable[resource][row.index] = row.allocatable.get(resource, 0)
-
     def _occupy(self, row: Row) -> None:
         if not self._vacant:
             self._widen(max(8, self.width // 32))
@@ -393,8 +379,11 @@ class Snapshot:
         self.rows[row.index] = row
         self.live[row.index] = True
         self.node_count += 1
-        self._names.insert(bisect_left(self._names, row.name), row.name)
-        self._order = self._name_positions = None
+        place = bisect_left(self._names, row.name)
+        if self._order is not None:
+            self._order = np.insert(self._order, len(self._names) - place, row.index)
+        self._names.insert(place, row.name)
+        self._name_positions = None
 
     def _vacate(self, row: Row) -> None:
         self.rows[row.index] = None
@@ -402,7 +391,8 @@ class Snapshot:
         self._vacant.append(row.index)
         self.node_count -= 1
         del self._names[bisect_left(self._names, row.name)]
-        self._order = None
+        if self._order is not None:
+            self._order = self._order[self._order != row.index]
         self._name_positions = None
         row.index = -1
         if not row.pods:
@@ -414,9 +404,7 @@ class Snapshot:
         self.rows += [None] * more
         self.live = np.pad(self.live, (0, more))
         self.zeros = np.zeros(self.width)
-        for columns in (self._allocatable, self._free):
-            for resource, column in columns.items():
-                columns[resource] = np.pad(column, (0, more))
+        self._resources.widen(self.width)
         self.topologies.widen(self.width)
         self._cache.clear(Reads.NODE)
 

@@ -1,16 +1,17 @@
 """The affinity terms that placed pods hold, and where.
 
-Only pods with such terms come here, and an incoming pod meets only the terms that name one of its labels. So affinity
-costs nothing where it is not used.
+Only pods with such terms come here, and an incoming pod meets only the terms that are filed under its namespace and
+one of its labels. So affinity costs nothing where it is not used.
 """
 
-from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
-from asched.objects.pod import PodAffinity, PodTerm, Shape
-from asched.snapshot.pod_counter import selects
+from msgspec.structs import replace
+
+from asched.objects.pod import Pod, PodAffinity, PodTerm, Shape
+from asched.snapshot.pod_selectors import PodSelectorIndex, selects, signed_parts
 from asched.snapshot.row import Row
-from asched.snapshot.selector_index import SelectorIndex
 from asched.snapshot.topology import Counts
 from asched.state.catalog import Catalog
 
@@ -20,12 +21,18 @@ PREFERRED = "preferred"
 
 
 class HeldTerm:
-    __slots__ = ("counts", "holders", "role", "term")
+    """One of the `signed_parts` of some pods' terms. Only sums over all the parts that select a pod mean anything."""
 
-    def __init__(self, role: str, term: PodTerm) -> None:
+    __slots__ = ("counts", "holders", "role", "sign", "term", "times")
+
+    def __init__(self, role: str, term: PodTerm, sign: int) -> None:
         self.role = role
         self.term = term
-        self.holders = 0
+        self.sign = sign
+        self.holders: dict[str, int] = {}
+        """By pod, how many times it holds the part."""
+        self.times = 0
+        """The sum of those."""
         self.counts = Counts()
 
 
@@ -37,33 +44,33 @@ class Aimed(NamedTuple):
 
 
 _NOTHING = Aimed([], [])
+_Part = tuple[str, PodTerm, int]
 
 
 class Terms:
     _MAX_REMEMBERED = 4096
 
     def __init__(self, catalog: Catalog) -> None:
-        self.rows: dict[Row, int] = {}
-        """The rows that hold pods with affinity terms, and how many."""
         self._catalog = catalog
-        self._held: dict[tuple[str, PodTerm], HeldTerm] = {}
-        self._index = SelectorIndex[HeldTerm]()
+        self._held: dict[_Part, HeldTerm] = {}
+        self._index = PodSelectorIndex[HeldTerm](catalog)
         self._aimed: dict[bytes, Aimed] = {}
 
-    def count(self, affinity: PodAffinity, row: Row, change: int) -> None:
-        self.rows[row] = self.rows.get(row, 0) + change
-        if not self.rows[row]:
-            del self.rows[row]
-        for role, term in _terms(affinity):
-            if (held := self._held.get((role, term))) is None:
-                held = self._held[role, term] = HeldTerm(role, term)
-                self._index.add(held, term.pods.labels)
+    def count(self, pod: Pod, affinity: PodAffinity, row: Row, change: int) -> None:
+        for part in _parts(affinity):
+            if (held := self._held.get(part)) is None:
+                held = self._held[part] = HeldTerm(*part)
+                self._index.add(held, held.term.pods)
                 self._aimed.clear()
-            held.holders += change
-            held.counts.add(row.domain(term.topology_key), change)
+            held.counts.add(row.domain(held.term.topology_key), change)
+            held.times += change
+            if times := held.holders.get(pod.key, 0) + change:
+                held.holders[pod.key] = times
+            else:
+                del held.holders[pod.key]
             if not held.holders:
-                del self._held[role, term]
-                self._index.remove(held, term.pods.labels)
+                del self._held[part]
+                self._index.remove(held)
                 self._aimed.clear()
 
     def aimed_at(self, shape: Shape) -> Aimed:
@@ -73,20 +80,21 @@ class Terms:
             if len(self._aimed) >= self._MAX_REMEMBERED:
                 self._aimed.clear()
             aimed = self._aimed[shape.labels_key] = Aimed([], [])
-            for held in self._index.candidates(shape.labels):
+            for held in self._index.candidates(shape):
                 if selects(held.term.pods, shape, self._catalog):
                     (aimed.forbidding if held.role == FORBIDDEN else aimed.weighing).append(held)
         return aimed
 
-    def namespaces_changed(self) -> None:
+    def namespace_relabelled(self) -> None:
         self._aimed.clear()
 
 
-def _terms(affinity: PodAffinity) -> Iterator[tuple[str, PodTerm]]:
-    for role, terms in (
-        (REQUIRED, affinity.required),
-        (FORBIDDEN, affinity.forbidden),
-        (PREFERRED, affinity.preferred),
-    ):
-        for term in terms:
-            yield role, term
+@lru_cache(maxsize=4096)
+def _parts(affinity: PodAffinity) -> list[_Part]:
+    roles = (REQUIRED, affinity.required), (FORBIDDEN, affinity.forbidden), (PREFERRED, affinity.preferred)
+    return [
+        (role, term if pods is term.pods else replace(term, pods=pods), sign)
+        for role, terms in roles
+        for term in terms
+        for pods, sign in signed_parts(term.pods)
+    ]

@@ -11,7 +11,12 @@ from asched.snapshot.row import Row
 
 _FEW_DOMAINS = 16
 _MOST_MASKS = 32
+_MOST_BIT_SETS = 64
 _MOST_TOPOLOGIES = 2048
+
+
+def _as_bits(rows: Mask) -> int:
+    return int.from_bytes(np.packbits(rows).tobytes())
 
 
 class Topology:
@@ -24,10 +29,12 @@ class Topology:
         self.of_row = np.zeros(width, np.intp)
         self.of_row[[row.index for row in rows]] = [self.numbers[value] for value in values]
         self._masks: dict[bytes, Mask] = {}
+        self._bit_sets: list[int] | None = None
         self._integers: tuple[Mask, NDArray[np.int64]] | None = None
 
     def update(self, index: int, value: str | None) -> None:
         self._masks.clear()
+        self._bit_sets = None
         self.of_row[index] = 0 if value is None else self.numbers.setdefault(value, len(self.numbers) + 1)
 
     def rows_in(self, domains: Mask) -> Mask:
@@ -40,7 +47,21 @@ class Topology:
             rows = self._masks[key] = domains.take(self.of_row)
         return rows
 
+    def domains_among(self, rows: Mask) -> Mask:
+        """Indexed by number: whether any of these rows has it."""
+        if len(self.numbers) < _MOST_BIT_SETS:  # Then testing each domain's rows as bits is the faster way.
+            if self._bit_sets is None:
+                self._bit_sets = [_as_bits(self.of_row == number) for number in range(len(self.numbers) + 1)]
+            bits = _as_bits(rows)
+            return np.array([bits & each != 0 for each in self._bit_sets])
+        seen = np.zeros(len(self.numbers) + 1, np.bool_)
+        seen[self.of_row.compress(rows)] = True
+        return seen
+
     def accepted(self, requirement: Requirement) -> Mask:
+        if requirement.operator == "In" and len(requirement.values) == 1:
+            rows: Mask = self.of_row == self.numbers.get(requirement.values[0], -1)
+            return rows
         table = np.zeros(len(self.numbers) + 1, np.bool_)
         if requirement.operator in ("Gt", "Lt"):
             if (bound := as_integer(requirement.values[0])) is not None:
@@ -66,6 +87,9 @@ class Topology:
 class Topologies:
     """A key's column is made on first use, from the rows that have the label. So a key that none has costs nothing."""
 
+    FEW_ROWS = 16
+    """Requirements on a key that only so many rows have are answered without a column."""
+
     def __init__(self, width: int) -> None:
         self._width = width
         self._labelled: dict[str, set[Row]] = {}
@@ -76,6 +100,16 @@ class Topologies:
         """The rows that have the label. All have the empty key."""
         return self._labelled.get(key, ())
 
+    def accepted(self, requirement: Requirement) -> Mask:
+        """A new array: the rows whose labels meet the requirement."""
+        labelled = self.labelled(requirement.key)
+        if len(labelled) > min(self.FEW_ROWS, self._width // 4):
+            return self.get(requirement.key).accepted(requirement)
+        rows = np.full(self._width, requirement.accepts(None))
+        for row in labelled:
+            rows[row.index] = requirement.accepts(row.labels[requirement.key])
+        return rows
+
     def get(self, key: str) -> Topology:
         topology = self._made.get(key)
         # Values that no node has any more keep their numbers, until they are the majority.
@@ -83,7 +117,7 @@ class Topologies:
             if key not in self._labelled:
                 return self._absent
             if len(self._made) >= _MOST_TOPOLOGIES:
-                self._made.clear()
+                del self._made[next(iter(self._made))]
             topology = self._made[key] = Topology(key, self._labelled[key], self._width)
         return topology
 
@@ -111,18 +145,20 @@ class Topologies:
 class Counts:
     """How many of something each domain holds. A dense copy is kept only once there are many domains to copy."""
 
-    __slots__ = ("_dense", "_topology", "by_domain")
+    __slots__ = ("_dense", "_topology", "by_domain", "total")
     _FEW = 48
 
     def __init__(self) -> None:
         self.by_domain: dict[str | None, int] = {}
         """Holds neither zeros nor the key None."""
+        self.total = 0
         self._dense: Column | None = None
         self._topology: Topology | None = None
 
     def add(self, domain: str | None, change: int) -> None:
         if domain is None:
             return
+        self.total += change
         if count := self.by_domain.get(domain, 0) + change:
             self.by_domain[domain] = count
         else:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from asched.objects.base import Object
 from asched.objects.pod import Shape
 from asched.objects.policy import Namespace, PodDisruptionBudget, namespace_labels
+from asched.objects.selector_index import SelectorIndex
 from asched.objects.selectors import Labels, matches
 
 T = TypeVar("T", bound=Object)
@@ -15,7 +16,7 @@ T = TypeVar("T", bound=Object)
 class Catalog:
     def __init__(self) -> None:
         self._kinds: defaultdict[str, dict[str, Any]] = defaultdict(dict)
-        self._budgets: defaultdict[str, dict[str, PodDisruptionBudget]] = defaultdict(dict)
+        self._budgets = SelectorIndex[str]()
 
     def of(self, kind: type[T]) -> dict[str, T]:
         """By key. The mapping stays current; do not write to it."""
@@ -28,16 +29,18 @@ class Catalog:
         return self._kinds[kind].get(key)
 
     def put(self, new: Object) -> None:
-        self._kinds[type(new).__name__][new.key] = new
-        if isinstance(new, PodDisruptionBudget):
-            self._budgets[new.namespace][new.key] = new
+        objects = self._kinds[type(new).__name__]
+        if isinstance(new, PodDisruptionBudget) and (
+            new.key not in objects or objects[new.key].selector != new.selector
+        ):
+            self._budgets.remove(new.key)
+            self._budgets.add(new.key, new.selector or None, new.namespace)
+        objects[new.key] = new
 
     def remove(self, old: Object) -> None:
         del self._kinds[type(old).__name__][old.key]
         if isinstance(old, PodDisruptionBudget):
-            del self._budgets[old.namespace][old.key]
-            if not self._budgets[old.namespace]:
-                del self._budgets[old.namespace]
+            self._budgets.remove(old.key)
 
     def __iter__(self) -> Iterator[Object]:
         for objects in self._kinds.values():
@@ -48,7 +51,8 @@ class Catalog:
 
     def budgets_over(self, shape: Shape) -> list[PodDisruptionBudget]:
         """As in upstream's preemption, an empty selector covers no pod, and a pod with no labels is never covered."""
-        budgets = self._budgets.get(shape.namespace)
-        if not budgets or not shape.labels:
+        if not (self._budgets.covers(shape.namespace) and shape.labels):
             return []
-        return [budget for budget in budgets.values() if budget.selector and matches(budget.selector, shape.labels)]
+        budgets = self.of(PodDisruptionBudget)
+        keys = sorted(self._budgets.candidates(shape.labels, shape.namespace))  # In one order in every process.
+        return [budgets[key] for key in keys if matches(budgets[key].selector, shape.labels)]

@@ -1,5 +1,6 @@
 """How many disruptions each PodDisruptionBudget still allows."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from asched.objects.pod import Pod, PodSelector
@@ -14,6 +15,7 @@ class Budgets:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._allowed: dict[str, int] = {}
+        self._assumed: Counter[str] | None = None
 
     def protected(self, pods: Iterable[Pod]) -> set[str]:
         """The keys of the pods whose eviction, in this order, would overdraw a budget."""
@@ -21,18 +23,24 @@ class Budgets:
         keys = set()
         for pod in pods:
             for budget in self._charged_for(pod) if not pod.evicted else ():
-                if budget.key not in self._allowed:
-                    self._allowed[budget.key] = self._allowance(budget)
-                left[budget.key] = left.get(budget.key, self._allowed[budget.key]) - 1
+                left[budget.key] = left.get(budget.key, self.allowed(budget)) - 1
                 if left[budget.key] < 0:
                     keys.add(pod.key)
         return keys
+
+    def allowed(self, budget: PodDisruptionBudget) -> int:
+        if (allowed := self._allowed.get(budget.key)) is None:
+            allowed = self._allowed[budget.key] = self._allowance(budget)
+        return allowed
 
     def _charged_for(self, pod: Pod) -> list[PodDisruptionBudget]:
         return [each for each in self._snapshot.catalog.budgets_over(pod.shape) if not each.accounts_for(pod.name)]
 
     def _allowance(self, budget: PodDisruptionBudget) -> int:
-        spent = budget.spent + sum(budget in self._charged_for(pod) for pod in self._snapshot.assumed_victims.values())
+        if self._assumed is None:
+            victims = self._snapshot.assumed_victims.values()
+            self._assumed = Counter([each.key for pod in victims for each in self._charged_for(pod)])
+        spent = budget.spent + self._assumed.get(budget.key, 0)
         if budget.allowed is not None:
             return budget.allowed - spent
         # No disruption controller wrote a status, so count as it would.
@@ -44,7 +52,7 @@ class Budgets:
 
     def _placed(self, budget: PodDisruptionBudget, *, with_terminating: bool) -> int:
         query = CountQuery((PodSelector(budget.selector, (budget.namespace,)),), "", with_terminating)
-        return sum(self._snapshot.pod_counter.count(query).by_domain.values())
+        return self._snapshot.pod_counter.count(query).total
 
 
 def _amount(bound: int | str, expected: int) -> int:

@@ -1,28 +1,18 @@
 """Upstream's choice of victims on one node."""
 
 from collections.abc import Callable
-from math import inf
 from typing import NamedTuple
 
 from asched.engine.filtering import objections
 from asched.engine.plan import Filters
 from asched.engine.preemption.budgets import Budgets
 from asched.objects.pod import Pod
+from asched.snapshot.residents import importance, start_of
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 
 PRIORITY_OFFSET = 2**31
 """Makes every priority positive, so that one more victim never lowers the sum."""
-
-
-def start_of(pod: Pod) -> float:
-    """A pod that has not started is the youngest."""
-    return inf if pod.started is None else pod.started
-
-
-def importance(pod: Pod) -> tuple[int, float, str]:
-    """Sorts the most important first."""
-    return -pod.shape.priority, start_of(pod), pod.key
 
 
 class Candidate(NamedTuple):

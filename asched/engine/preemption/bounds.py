@@ -1,0 +1,146 @@
+"""A lower bound of `Candidate.cost` for many nodes at once.
+
+It makes the choice of `select_victims` in tables, one line of pods at a time. Where only room and pods that are plainly
+in the way decide, that gives the cost itself. Elsewhere it gives what any choice of victims must cost.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from asched.engine.preemption.budgets import Budgets
+from asched.engine.preemption.outlook import Outlook
+from asched.engine.preemption.victims import PRIORITY_OFFSET
+from asched.objects.policy import PodDisruptionBudget
+from asched.plugins.freeable import Held, is_rounded
+from asched.plugins.node_resources_fit import HasRoom
+from asched.snapshot.columns import Column, Indexes, Mask
+from asched.snapshot.residents import Table
+from asched.snapshot.snapshot import Snapshot
+
+_PARTS_OF_COST = 5
+
+
+class _Shortage(NamedTuple):
+    """Of one resource."""
+
+    requests: Table
+    """0 for the pods that may not be evicted."""
+    spare: Column
+    """What is left for them beside the incoming pod."""
+
+
+def lower_bounds(
+    priority: int, outlooks: list[Outlook], indexes: Indexes, snapshot: Snapshot, budgets: Budgets
+) -> Table:
+    """A line for each part of the cost, and a column for each of these rows, which all have pods of lower priority."""
+    bounds = np.empty((_PARTS_OF_COST, len(indexes)))
+    rooms = [outlook.room for outlook in outlooks if outlook.room]
+    in_the_way = {key for outlook in outlooks for key in outlook.in_the_way}
+    unforeseen = np.zeros(snapshot.width, np.bool_)
+    for outlook in outlooks:
+        unforeseen |= outlook.unforeseen
+    for places in snapshot.residents.batches(indexes):
+        rows = _Rows(priority, indexes.take(places), snapshot)
+        rows.need(rooms)
+        rows.must_lose(in_the_way)
+        rows.protect(budgets)
+        costs = rows.costs()
+        if (vague := unforeseen.take(rows.indexes)).any():
+            np.copyto(costs, rows.least_costs(), where=vague)
+        costs[:, rows.unknown] = -np.inf
+        bounds[:, places] = costs
+    return bounds
+
+
+class _Rows:
+    """Some rows and their pods, laid out as `Residents` does."""
+
+    def __init__(self, priority: int, indexes: Indexes, snapshot: Snapshot) -> None:
+        self.indexes = indexes
+        self._priority = priority
+        self._snapshot = snapshot
+        self._columns = np.arange(len(indexes))
+        self._priorities = snapshot.residents.priorities(indexes)
+        self._lower = self._priorities < priority
+        self._shortages: list[_Shortage] = []
+        self._doomed = np.zeros_like(self._lower)
+        self._protected = np.zeros_like(self._lower)
+        self.unknown = snapshot.residents.is_cut(self._priorities, np.inf)
+        """The rows that the tables do not describe exactly."""
+
+    def need(self, rooms: Iterable[HasRoom]) -> None:
+        snapshot, indexes = self._snapshot, self.indexes
+        for room in rooms:
+            left = snapshot.free(room.resource).take(indexes) - float(room.amount)
+            held = snapshot.cached(Held(room.resource, self._priority)).take(indexes) if snapshot.held else 0.0
+            if (left < held).any():
+                requests = snapshot.residents.requests(room.resource, indexes)
+                requests *= self._lower
+                self._shortages.append(_Shortage(requests, left - held + requests.sum(axis=0)))
+                self.unknown |= is_rounded(room.resource, indexes, snapshot)
+
+    def must_lose(self, keys: set[str]) -> None:
+        if keys:
+            snapshot = self._snapshot
+            affected = np.isin(self.indexes, [snapshot.row_of_pod[key].index for key in keys])
+            for column in affected.nonzero()[0].tolist():
+                pods = snapshot.residents.pods(self.indexes.item(column))[: len(self._doomed)]
+                self._doomed[: len(pods), column] = [pod.key in keys for pod in pods]
+
+    def protect(self, budgets: Budgets) -> None:
+        """As `Budgets.protected` does."""
+        residents = self._snapshot.residents
+        if not (known := self._snapshot.catalog.of(PodDisruptionBudget)):
+            return
+        numbers, lines = residents.charges(self.indexes)
+        self.unknown |= residents.is_cut(numbers, -1)
+        cells = np.where(numbers < 0, 0, lines) * len(self.indexes) + self._columns
+        charged = self._lower.take(cells) & (numbers >= 0)
+        allowed = np.zeros(len(residents.budget_keys) + 1, np.intp)
+        present = np.bincount(numbers.compress(charged.ravel())).nonzero()[0].tolist()
+        allowed[present] = [budgets.allowed(known[residents.budget_keys[number]]) for number in present]
+        spent = charged.astype(np.intp)
+        repeats = numbers[1:] == numbers[:-1]
+        for line in (repeats & charged[:-1]).any(axis=1).nonzero()[0].tolist():
+            spent[line + 1] += spent[line] * repeats[line]
+        self._protected.put(cells[charged & (spent > allowed.take(numbers))], True)
+
+    def costs(self) -> Table:
+        """The protected pods are put back first, then the others, and each stays if there is room for it."""
+        stay = np.zeros_like(self._lower)
+        shortages = [(requests, spare.copy()) for requests, spare in self._shortages]
+        returning = self._lower & ~self._doomed
+        for turn in (returning & self._protected, returning & ~self._protected):
+            for line in turn.any(axis=1).nonzero()[0].tolist():
+                stays = turn[line]
+                for requests, spare in shortages:
+                    stays &= requests[line] <= spare
+                for requests, spare in shortages:
+                    spare -= requests[line] * stays
+            stay |= turn
+        victims = self._lower & ~stay
+        count = victims.sum(axis=0)
+        total = np.where(victims, self._priorities, 0).sum(axis=0) + count * PRIORITY_OFFSET
+        top, start = self._pod_at(victims.argmax(axis=0))
+        return np.array([(victims & self._protected).sum(axis=0), top, total, count, -start])
+
+    def least_costs(self) -> Table:
+        """If the most important pods cannot all stay, one of them is a victim, whichever others are."""
+        last = len(self._lower) - 1 - self._lower[::-1].argmax(axis=0)
+        too_many: Mask = self._doomed.copy()
+        too_many[last, self._columns] = True
+        count = np.maximum(self._doomed.sum(axis=0), 1.0)
+        for requests, spare in self._shortages:
+            too_many |= requests.cumsum(axis=0) > spare
+            count = np.maximum(count, np.ceil((requests.sum(axis=0) - spare) / np.maximum(requests.max(axis=0), 1)))
+        top, start = self._pod_at(too_many.argmax(axis=0))
+        lowest, _ = self._pod_at(last)
+        total = top + (count - 1) * lowest + count * PRIORITY_OFFSET
+        violations = np.maximum(count - (self._lower & ~self._protected).sum(axis=0), 0)
+        return np.array([violations, top, total, count, -start])
+
+    def _pod_at(self, lines: Indexes) -> tuple[Column, Column]:
+        """The priority and the start of one pod on each row."""
+        return self._priorities[lines, self._columns], self._snapshot.residents.starts(self.indexes, lines)
