@@ -12,13 +12,14 @@ from asched.engine.engine import Engine
 from asched.engine.filtering import Refusal, refusals
 from asched.engine.plan import Plan
 from asched.engine.preemption.budgets import Budgets
-from asched.engine.preemption.victims import importance, must_leave
+from asched.engine.preemption.victims import must_leave
 from asched.explain.explanation import Explanation, explain, rows_by_name
 from asched.framework import wording
 from asched.framework.rules import MOVING_PODS, Check, Finding
 from asched.objects.owners import belongs_to_its_node
 from asched.objects.pod import Pod
 from asched.snapshot.columns import Reads
+from asched.snapshot.residents import importance
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 from asched.state.admission import admitted

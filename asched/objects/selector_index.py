@@ -47,10 +47,8 @@ class SelectorIndex(Generic[T]):
         buckets = self._buckets.setdefault(namespace, {})
 
         def crowding(anchors: list[_Anchor]) -> int:
-            # Far more pods have a key than have it with one value.
-            return sum(
-                [len(buckets.get(key, {}).get(value, ())) + (FEW if value is None else 1) for key, value in anchors]
-            )
+            others = sum([len(buckets.get(key, {}).get(value, ())) + 1 for key, value in anchors])
+            return others + FEW * (anchors[0][1] is None)  # Far more pods have a key than have it with one value.
 
         filed = self._filed.setdefault(item, [])
         for key, value in min(filter(None, map(_anchors, selector)), key=crowding, default=[_UNANCHORED]):

@@ -48,9 +48,8 @@ class Freeable(Rule, frozen=True):
             if snapshot.held:
                 room -= snapshot.cached(Held(resource, self.priority)).take(indexes)
             column[indexes] = np.maximum(room, 0)
-            for index in indexes[
-                residents.is_cut(priorities, np.inf) | is_rounded(resource, indexes, snapshot)
-            ].tolist():
+            inexact = residents.is_cut(priorities, np.inf) | is_rounded(resource, indexes, snapshot)
+            for index in indexes[inexact].tolist():
                 column[index] = self.one(snapshot.row_at(index), snapshot)
         return column
 

@@ -17,16 +17,17 @@ from asched.objects.errors import InvalidError
 from asched.objects.memo import FEW
 from asched.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE, Node
 from asched.objects.pod import MISSING_OBJECT, Assignment, Pod
-from asched.objects.selectors import NodeSelector, NodeTerm, Requirement, matches, selects_node
+from asched.objects.selectors import NodeSelector, NodeTerm, Requirement, Selector, matches, selects_node
 from asched.objects.storage import CINDER, EBS, GCE_PD, CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
 from asched.plugins.node_affinity import IsSelected
 from asched.plugins.node_resources_fit import ShapePoint
 from asched.plugins.volumes import bears_on_claims, claims_of, not_found
 from asched.snapshot.columns import Mask, Reads
 from asched.snapshot.row import Row
-from asched.snapshot.selector_index import Label, anchors
 from asched.snapshot.snapshot import Snapshot
 from asched.state.catalog import Catalog
+
+Label = tuple[str, str]
 
 _CSI_ZONE = {
     EBS: "topology.ebs.csi.aws.com/zone",
@@ -109,7 +110,7 @@ class _Pool(Struct, frozen=True, cache_hash=True, dict=True):
         """By a label that a node must have to reach them, or None."""
         places: dict[Label | None, list[int]] = {}
         for place, (_, where) in enumerate(self.offers):
-            for anchor in {anchor for term in where for anchor in anchors(term.labels)} if where else (None,):
+            for anchor in {anchor for term in where for anchor in _anchors(term.labels)} if where else (None,):
                 places.setdefault(anchor, []).append(place)
         return places
 
@@ -174,6 +175,14 @@ class Waiting(Struct, frozen=True):
             yield from (offer for offer in offers if offer[0] not in snapshot.claims.reserved)
             if self.provisioned_in is not None:
                 yield "", self.provisioned_in
+
+
+def _anchors(selector: Selector) -> list[Label | None]:
+    """Whatever the selector matches has exactly one of these labels. None stands for any."""
+    for requirement in selector:
+        if requirement.operator == "In":
+            return [(requirement.key, value) for value in dict.fromkeys(requirement.values)]
+    return [None]
 
 
 def _as_bits(rows: Mask) -> int:

@@ -30,9 +30,8 @@ class Catalog:
 
     def put(self, new: Object) -> None:
         objects = self._kinds[type(new).__name__]
-        if isinstance(new, PodDisruptionBudget) and (
-            new.key not in objects or objects[new.key].selector != new.selector
-        ):
+        old = objects.get(new.key)
+        if isinstance(new, PodDisruptionBudget) and (old is None or old.selector != new.selector):
             self._budgets.remove(new.key)
             self._budgets.add(new.key, new.selector or None, new.namespace)
         objects[new.key] = new

@@ -112,7 +112,5 @@ def test_the_first_pod_finds_the_loops_columns_made(compiling, monkeypatch):
     scheduler = Scheduler()
     for index in range(20):
         scheduler.apply(node(f"n{index}", cpu="8" if index == 17 else "1", memory="1Gi"))
-    monkeypatch.setattr(
-        scheduler._snapshot._resources, "make", lambda resource: pytest.fail(f"{resource} was not kept")
-    )
+    monkeypatch.setattr(scheduler._snapshot._resources, "make", lambda resource: pytest.fail(f"{resource} is not kept"))
     assert scheduler.schedule(pod("web", cpu="2")).node == "n17"

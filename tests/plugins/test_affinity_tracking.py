@@ -1,7 +1,10 @@
 """Affinity costs nothing where it is not used."""
 
+from collections import Counter
+
 import pytest
 
+from asched.objects.parse import parse_manifest
 from asched.snapshot.topology import Counts
 from tests.support.clusters import Simulation
 from tests.support.manifests import affinity, anti_affinity, node, pod, pod_term
@@ -11,7 +14,9 @@ TERM = pod_term(WEB)
 
 
 def tracked(simulation):
-    return {row.name: count for row, count in simulation.worker.snapshot.terms.rows.items()}
+    snapshot = simulation.worker.snapshot
+    aimed = snapshot.terms.aimed_at(parse_manifest("Pod", pod("web", labels=WEB)).shape)
+    return Counter(snapshot.row_of_pod[key].name for terms in aimed for held in terms for key in held.holders)
 
 
 @pytest.mark.parametrize(

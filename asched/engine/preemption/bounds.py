@@ -113,7 +113,7 @@ class _Rows:
         shortages = [(requests, spare.copy()) for requests, spare in self._shortages]
         returning = self._lower & ~self._doomed
         for turn in (returning & self._protected, returning & ~self._protected):
-            for line in turn.any(axis=1).nonzero()[0].tolist():
+            for line in np.flatnonzero(turn.any(axis=1)).tolist():
                 stays = turn[line]
                 for requests, spare in shortages:
                     stays &= requests[line] <= spare

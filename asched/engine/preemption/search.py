@@ -112,9 +112,8 @@ def _tally(stages: list[list[Outlook]], rows: Mask, snapshot: Snapshot, reasons:
         for outlook in stage:
             if (failing := rows & ~outlook.may_pass).any():
                 check = outlook.check
-                for worded, alike in (
-                    check.by_reason(failing, snapshot) if check.reads == Reads.NODE else [(check, failing)]
-                ):
+                found = check.by_reason(failing, snapshot) if check.reads == Reads.NODE else [(check, failing)]
+                for worded, alike in found:
                     reasons[worded.reason] += int(np.count_nonzero(alike))
         for outlook in stage:
             rows &= outlook.may_pass
