@@ -65,6 +65,9 @@ class PodQuery(NodeQuery, frozen=True):
     phase: Phase | None = None
     pending: bool | None = None
     until: Literal["Decided", "Finished"] | None = None
+    reason: str = ""
+    search: str = ""
+    offset: Annotated[int, Meta(ge=0)] = 0
 
 
 class ObjectQuery(NodeQuery, frozen=True):
@@ -307,6 +310,10 @@ class Summary(Message, frozen=True, tag_field="kind", tag=True):
     totals: Totals
     owner: str = ""
     """Whose input alone is taken, such as a Kubernetes cluster's. Empty if anyone's is."""
+    namespaces: dict[str, int] = field(default_factory=dict)
+    """Pending pods by namespace, for the 1,000 namespaces that have the most."""
+    lost_workers: dict[str, float] = field(default_factory=dict)
+    """Workers that fell silent in the last five minutes without saying that they stop, and the seconds since."""
 
 
 class Explanation(Sparse, Generic[T], frozen=True, tag_field="kind", tag=True):

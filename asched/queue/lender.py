@@ -11,6 +11,8 @@ from asched.state.state import State
 HEARTBEAT_INTERVAL_S = 0.5
 SILENCE_S = 2.0
 """A worker that has sent no heartbeat for this long loses its loans."""
+LOST_FOR_S = 300
+"""A worker that fell silent is reported as lost for this long."""
 LOAN_DEADLINE_S = 3.0
 MAX_OPEN = 3
 """One loan is being decided, one is with the binder, and one waits so that the worker never idles."""
@@ -75,6 +77,8 @@ class Lender:
         self._name = name
         self._loans: dict[str, _OpenLoan] = {}
         self._borrowers: dict[str, _Borrower] = {}
+        self._dropped: dict[str, float] = {}
+        """When each worker that missed a deadline, and has not come back, was last heard."""
         self._solo = 0
         """With few holes left, all workers go for the same ones. Then one decides so many more pods alone."""
         self._binder = state.authors[BINDER]
@@ -84,11 +88,16 @@ class Lender:
     def workers(self) -> list[str]:
         return list(self._borrowers)
 
+    def lost_workers(self, now: float) -> dict[str, float]:
+        """The seconds of silence of each worker that went without saying so."""
+        return {name: now - heard for name, heard in self._dropped.items() if SILENCE_S <= now - heard < LOST_FOR_S}
+
     def deadline(self) -> float:
         """When to call `lend` again, if nothing happens before."""
         return min([self.queue.deadline(), *(borrower.deadline() for borrower in self._borrowers.values())])
 
     def heard(self, heartbeat: WorkerHeartbeat, now: float) -> None:
+        self._dropped.pop(heartbeat.worker, None)
         if heartbeat.stuck_on:
             self.queue.set_aside(heartbeat.stuck_on, now)
         if borrower := self._borrowers.get(heartbeat.worker):
@@ -115,6 +124,8 @@ class Lender:
     def lend(self, now: float) -> list[Loan]:
         for borrower in [each for each in self._borrowers.values() if each.deadline() <= now]:
             self._dismiss(borrower)  # If it is alive, its next heartbeat brings it back.
+            self._dropped = {name: heard for name, heard in self._dropped.items() if now - heard < LOST_FOR_S}
+            self._dropped[borrower.name] = borrower.heard_at
         loans = []
         chosen = self._chosen()
         able = [each for each in chosen if len(each.loans) < MAX_OPEN]

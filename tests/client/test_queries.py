@@ -145,6 +145,8 @@ class TestOnAServer:
         after = await client.apply(corner.pod(f"p{n}", node=corner.name, metadata=payload) for n in range(30))
         pods = (await client.pods(namespace=corner.name, after=after)).items
         assert [(pod.metadata.name, len(pod.payload)) for pod in pods] == [(f"p{n}", 16_000) for n in range(30)]
+        some = await client.pods(namespace=corner.name, offset=3, limit=12)
+        assert (some.items, some.metadata.remaining_item_count) == (pods[3:15], 15)
 
     @pytest.mark.anyio
     async def test_pods_are_filtered_summed_and_explained(self, client, corner):
@@ -158,6 +160,10 @@ class TestOnAServer:
         for filters, expected in [
             ({}, ["web", "gated", "done"]),
             ({"labels": "!app"}, ["gated", "done"]),
+            ({"reason": "Gated"}, ["gated"]),
+            ({"search": "/do"}, ["done"]),
+            ({"offset": 1, "limit": 1}, ["gated"]),
+            ({"offset": 9}, []),
             ({"pending": True}, ["gated"]),
             ({"phase": "Pending", "pending": False}, ["web"]),
             ({"node": name, "phase": "Succeeded"}, ["done"]),

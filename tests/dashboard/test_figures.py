@@ -137,3 +137,14 @@ def test_each_binding_is_counted_in_the_bucket_of_its_wait():
     latency = tally.totals().latency
     counts = zip([*latency.bounds_seconds, None], latency.counts, strict=True)
     assert {bound: count for bound, count in counts if count} == {0.001: 2, 0.512: 1, 4.096: 2, None: 2}
+
+
+def test_a_worker_is_lost_for_five_minutes_unless_it_said_goodbye_or_comes_back():
+    queue = Lender(State(), load_configuration(), "queue", 0)
+    for name in ("dies", "leaves", "stalls"):
+        queue.heard(WorkerHeartbeat(name), 10)
+    queue.heard(WorkerHeartbeat("leaves", leaving=True), 11)
+    queue.lend(13)
+    assert queue.lost_workers(13) == {"dies": 3, "stalls": 3}
+    queue.heard(WorkerHeartbeat("stalls"), 14)
+    assert [queue.lost_workers(now) for now in (14, 310)] == [{"dies": 4}, {}]

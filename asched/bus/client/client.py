@@ -187,14 +187,21 @@ class Client:
         labels: str = "",
         phase: queries.Phase | None = None,
         pending: bool | None = None,
+        reason: str = "",
+        search: str = "",
+        offset: int = 0,
+        limit: int | None = None,
         after: Receipt | None = None,
     ) -> List[PodView]:
         """The pods that pass every filter, as `items`, and the `sequence` after which to follow decisions.
 
         `labels` is a selector as kubectl takes it. With `node`, it asks on that node's own subject.
+        `reason` is why a pod waits, and `search` a part of `namespace/name`. `offset` and `limit` give only a
+        stretch of the list, and `metadata.remaining_item_count` then says how many pods follow it.
         """
         query = PodQuery(_stored(after), namespace=namespace, name=name, labels=labels, phase=phase, pending=pending)
-        return await self._list(_pods_topic(node), query, List[PodView])
+        query = replace(query, reason=reason, search=search, offset=offset, limit=limit or query.limit)
+        return await self._list(_pods_topic(node), query, List[PodView], limit or inf)
 
     async def nodes(self, *, name: str = "", labels: str = "", after: Receipt | None = None) -> List[NodeView]:
         """The nodes that pass every filter, as `items`, each with what its pods request."""
@@ -317,13 +324,14 @@ class Client:
         data = pruned(report) if manifest["kind"] == "Node" else to_json(report)
         return Receipt(nodes=await self._session.store(subject, data))
 
-    async def _list(self, topic: str, query: NodeQuery, reply: type[List[T]]) -> List[T]:
+    async def _list(self, topic: str, query: NodeQuery, reply: type[List[T]], most: float = inf) -> List[T]:
         for _ in range(_FRESH_STARTS):
             with suppress(ExpiredError):  # Another queue took over, or the listing had to make room.
                 page = await self._session.ask(topic, query, reply)
                 items = page.items
-                while token := page.metadata.continue_:
-                    page = await self._session.ask(topic, NodeQuery(continue_=token), reply)
+                while (token := page.metadata.continue_) and len(items) < most:
+                    limit = int(min(query.limit, most - len(items)))
+                    page = await self._session.ask(topic, NodeQuery(limit=limit, continue_=token), reply)
                     items += page.items
                 return replace(page, items=items)
         raise UnavailableError(f"the listing expired {_FRESH_STARTS} times before its last page")

@@ -1,15 +1,13 @@
 """`asched get`."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 
 import click
 import msgspec
 
 from asched.bus.client import Client, List, NodeView, PodView
-from asched.framework import wording
-from asched.objects.quantity import CPU, MEMORY, PODS, parse_milli, to_amount
-from asched.objects.taints import Taint
+from asched.objects.quantity import CPU, MEMORY, PODS
+from asched_services import display
 from asched_services.cli import terminal
 from asched_services.cli.live import Live, live_options
 from asched_services.manifests import to_yaml
@@ -90,49 +88,35 @@ def _pod_row(pod: PodView, wide: bool) -> dict[str, object]:
     status = pod.status
     row: dict[str, object] = {
         "NAME": pod.metadata.name,
-        "STATUS": _state(pod),
+        "STATUS": display.pod_state(pod),
         "NODE": pod.node or _NONE,
-        "AGE": _age(pod.metadata.creation_timestamp),
+        "AGE": display.age(pod.metadata.creation_timestamp),
     }
     if wide:
         row["PRIORITY"] = pod.spec.priority
-        row["REQUESTS"] = _pairs(pod.spec.resources.requests)
+        row["REQUESTS"] = _pairs(display.requests(pod))
         row["NOMINATED"] = status.nominated_node_name or _NONE
-        row["MESSAGE"] = pod.scheduled.message or status.message
+        row["MESSAGE"] = display.pod_message(pod)
     return row
 
 
-def _state(pod: PodView) -> str:
-    if pod.finished:
-        return pod.status.phase
-    if pod.evicted:
-        return "Terminating"
-    if not pod.node:
-        return pod.scheduled.reason
-    return "Bound" if pod.status.phase == "Pending" else pod.status.phase
-
-
 def _node_row(node: NodeView, wide: bool) -> dict[str, object]:
-    status = node.status
     row: dict[str, object] = {
         "NAME": node.name,
-        "STATUS": ("Ready" if node.ready else "NotReady") + (",SchedulingDisabled" if node.spec.unschedulable else ""),
-        "PODS": f"{status.pod_count}/{status.allocatable.get(PODS, 0)}",
+        "STATUS": display.node_state(node),
+        "PODS": _use(node, PODS),
         "CPU": _use(node, CPU),
         "MEMORY": _use(node, MEMORY),
     }
     if wide:
-        others = sorted((status.allocatable | status.requested).keys() - {CPU, MEMORY, PODS})
-        row["OTHER"] = _pairs({resource: _use(node, resource) for resource in others})
-        row["TAINTS"] = _joined([wording.taint(Taint(each.key, each.effect, each.value)) for each in node.spec.taints])
+        row["OTHER"] = _pairs({resource: _use(node, resource) for resource in display.other_resources(node)})
+        row["TAINTS"] = _joined(display.taints(node))
         row["LABELS"] = _pairs(node.metadata.labels)
     return row
 
 
 def _use(node: NodeView, resource: str) -> str:
-    """Requested, of allocatable."""
-    quantities = (each.get(resource, "0") for each in (node.status.requested, node.status.allocatable))
-    return "/".join(wording.number(resource, to_amount(resource, parse_milli(each))) for each in quantities)
+    return display.use(resource, *display.amounts(node, resource))
 
 
 def _pairs(values: Mapping[str, str]) -> str:
@@ -141,9 +125,3 @@ def _pairs(values: Mapping[str, str]) -> str:
 
 def _joined(words: Sequence[str]) -> str:
     return ",".join(words) or _NONE
-
-
-def _age(since: datetime | None) -> str:
-    seconds = max(int((datetime.now(UTC) - since).total_seconds()), 0) if since else 0
-    units = (("d", 86400), ("h", 3600), ("m", 60))
-    return next((f"{seconds // size}{unit}" for unit, size in units if seconds >= 2 * size), f"{seconds}s")

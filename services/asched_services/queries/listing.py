@@ -34,7 +34,7 @@ from asched_services.queries.selectors import parse_selector
 from asched_services.queries.server import QueryServer, parse, turn
 from asched_services.queries.summary import Tally
 from asched_services.queries.time_share import pause, slices
-from asched_services.queries.views import node_view, object_view, phase_of, pod_view
+from asched_services.queries.views import node_view, object_view, phase_of, pod_view, scheduled
 from asched_services.runtime.service import Context
 
 T = TypeVar("T", bound=Object)
@@ -154,7 +154,7 @@ class _Lister:
             listing = _Listing(self._moment(), [pod for pod in pods if wanted(pod)])
         else:
             listing = await self._list(query, self._state.pods, key, wanted)
-        return await self._page(subject, listing, query.limit)
+        return await self._page(subject, listing, query.limit, start=query.offset)
 
     async def _watch(self, key: str, is_done: Callable[[Pod], bool]) -> None:
         while (pod := self._state.pods.get(key)) and not is_done(pod):
@@ -226,7 +226,8 @@ def _has_reached(pod: Pod, stage: str | None) -> bool:
 
 
 def _is_unfiltered(query: PodQuery) -> bool:
-    return query.pending is None and not (query.namespace or query.name or query.uid or query.labels or query.phase)
+    filters = (query.namespace, query.name, query.uid, query.labels, query.phase, query.reason, query.search)
+    return query.pending is None and not query.offset and not any(filters)
 
 
 def _pod_filter(query: PodQuery) -> Callable[[Pod], bool]:
@@ -242,6 +243,8 @@ def _pod_filter(query: PodQuery) -> Callable[[Pod], bool]:
             and (not uid or pod.uid == uid)
             and (pending is None or pod.pending == pending)
             and (not phase or phase_of(pod) == phase)
+            and (not query.reason or scheduled(pod).reason == query.reason)
+            and (not query.search or query.search in pod.key)
             and (not selector or matches(selector, pod.shape.labels))
         )
 

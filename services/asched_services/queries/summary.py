@@ -4,6 +4,7 @@ from collections import Counter
 from heapq import nlargest
 
 from asched.bus.queries import Latency, NodeCounts, PendingGroup, PodCounts, Positions, Summary, Totals, Work
+from asched.bus.signal import clock
 from asched.objects import limits
 from asched.queue.lender import Lender, worker_of
 from asched.state.records import BINDER, INTAKE, NODES, Bind, Entry, Outcome
@@ -14,6 +15,7 @@ from asched_services.runtime.buckets import Buckets
 
 _GROUPS = 50
 _EXAMPLES = 5
+_NAMESPACES = 1000
 _BOUNDS_S = [round(0.001 * 2 ** (step / 2), 4) for step in range(45)]
 _NOTHING = Work(0, 0, 0)
 _REMEMBERED_WORKERS = 4096
@@ -45,12 +47,14 @@ class Tally:
         positions = Positions(state.position, cursors[INTAKE], cursors[NODES], outputs.decided, outputs.noticed)
         sizes = self._lender.queue.sizes()
         workers = self._lender.workers
+        lost_workers = self._lender.lost_workers(clock())
         totals = self.totals()
         all_pods = list(state.pods.values())
         all_nodes = list(state.nodes.values())
 
         phases = Counter[str]()
         reasons = Counter[str]()
+        namespaces = Counter[str]()
         causes = Counter[tuple[str, str]]()
         examples: dict[tuple[str, str], list[str]] = {}
         async for pods in slices(all_pods):
@@ -58,6 +62,7 @@ class Tally:
             for pod in [pod for pod in pods if not pod.node and pod.pending]:
                 condition = scheduled(pod)
                 reasons[condition.reason] += 1
+                namespaces[pod.shape.namespace] += 1
                 causes[cause := (condition.reason, condition.message)] += 1
                 if causes[cause] <= _EXAMPLES:
                     examples.setdefault(cause, []).append(pod.key)
@@ -84,6 +89,8 @@ class Tally:
             ],
             totals=totals,
             owner=state.owner,
+            namespaces=dict(namespaces.most_common(_NAMESPACES)),
+            lost_workers=lost_workers,
         )
 
     def _count(self, outcome: Outcome, now: float) -> None:

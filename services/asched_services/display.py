@@ -1,0 +1,64 @@
+"""Pods and nodes in words. The command line and the dashboard both use these, so that they agree."""
+
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from asched.bus.queries import NodeView, PodView
+from asched.framework import wording
+from asched.objects.quantity import CPU, MEMORY, PODS, parse_milli, to_amount
+from asched.objects.taints import Taint
+
+
+def pod_state(pod: PodView) -> str:
+    if pod.finished:
+        return pod.status.phase
+    if pod.evicted:
+        return "Terminating"
+    if not pod.node:
+        return pod.scheduled.reason
+    return "Bound" if pod.status.phase == "Pending" else pod.status.phase
+
+
+def pod_message(pod: PodView) -> str:
+    return pod.scheduled.message or pod.status.message
+
+
+def requests(pod: PodView) -> dict[str, str]:
+    quantities = sorted(pod.spec.resources.requests.items())
+    return {resource: wording.number(resource, _amount(resource, quantity)) for resource, quantity in quantities}
+
+
+def node_state(node: NodeView) -> str:
+    return ("Ready" if node.ready else "NotReady") + (",SchedulingDisabled" if node.spec.unschedulable else "")
+
+
+def other_resources(node: NodeView) -> list[str]:
+    """Those besides CPU, memory and pods that the node offers, or that its pods request."""
+    return sorted((node.status.allocatable | node.status.requested).keys() - {CPU, MEMORY, PODS})
+
+
+def amounts(node: NodeView, resource: str) -> tuple[int, int]:
+    """Requested and allocatable: millicores of CPU, and whole units of the rest."""
+    status = node.status
+    requested = status.pod_count if resource == PODS else _amount(resource, status.requested.get(resource, "0"))
+    return requested, _amount(resource, status.allocatable.get(resource, "0"))
+
+
+@lru_cache(maxsize=4096)
+def use(resource: str, requested: int, allocatable: int) -> str:
+    """Such as "127.6/128"."""
+    return f"{wording.number(resource, requested)}/{wording.number(resource, allocatable)}"
+
+
+def taints(node: NodeView) -> list[str]:
+    return [wording.taint(Taint(each.key, each.effect, each.value)) for each in node.spec.taints]
+
+
+def age(since: datetime | None) -> str:
+    seconds = max(int((datetime.now(UTC) - since).total_seconds()), 0) if since else 0
+    units = (("d", 86400), ("h", 3600), ("m", 60))
+    return next((f"{seconds // size}{unit}" for unit, size in units if seconds >= 2 * size), f"{seconds}s")
+
+
+def _amount(resource: str, quantity: str) -> int:
+    return to_amount(resource, parse_milli(quantity))
