@@ -24,6 +24,8 @@ class Names:
         self.evictions = f"{prefix}.evictions."
         self.events = f"{prefix}.events."
         self.query = f"{prefix}.query."
+        self.copies = f"{prefix}.copies.to."
+        self.copy_requests = f"{prefix}.copies.ask."
 
         # Between the services.
         self.log = f"{prefix}.log."

@@ -7,7 +7,7 @@ on, a binder that has lost its lease can only repeat what is committed, and a lo
 import logging
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, aclosing, suppress
 from itertools import islice
 from math import inf
 from typing import Generic, NamedTuple
@@ -16,6 +16,7 @@ import anyio
 import msgspec
 
 from asched.bus.checkpoints import restore
+from asched.bus.copies import Copier
 from asched.bus.follower import Follower
 from asched.bus.jetstream.chain import publish_chain
 from asched.bus.jetstream.connection import RETRY_PAUSE_S, retrying
@@ -83,6 +84,7 @@ class Outbox(Generic[T]):
         self._derived = derived
         self._render: Callable[[T, Names], tuple[str, bytes]] = render
         self._unpublished: deque[T] = kept(log.state.outputs)
+        self._copier = Copier(store.connection, store.names) if stream == store.names.decision_stream else None
 
     @property
     def published(self) -> int:
@@ -110,6 +112,12 @@ class Outbox(Generic[T]):
 
     async def run(self) -> None:
         """Raises RewoundError if LOG has lost its tail since `divergence` found none."""
+        async with AsyncExitStack() as stack:
+            if self._copier:
+                await stack.enter_async_context(aclosing(await self._copier.listen(self.wake.set)))
+            await self._keep_publishing()
+
+    async def _keep_publishing(self) -> None:
         refused_at = deque[int](maxlen=_MOST_REFUSALS)
         while True:
             end = -1
@@ -128,6 +136,8 @@ class Outbox(Generic[T]):
         """The stream's message `end` is output `published`. It returns once NATS has been away."""
         sent_at = -inf
         while self._store.connection.reconnects == reconnects:
+            if self._copier:
+                await self._copier.answer(published)
             # If a stranger's message came meanwhile, only the first of a chain is refused. Alone, it is sent again.
             size = _BATCH if clock() < sent_at + _IDLE_S else 1
             if not (batch := list(islice(self._unpublished, size))):
@@ -142,6 +152,8 @@ class Outbox(Generic[T]):
 
     async def _publish(self, end: int, batch: Sequence[T]) -> int:
         messages = [self._render(each, self._store.names) for each in batch]
+        if self._copier:
+            await self._copier.copy(batch[0].sequence, messages)
         return await publish_chain(self._store.connection, self.stream, end, messages, atomic=True)
 
     async def _resume(self) -> tuple[int, int]:

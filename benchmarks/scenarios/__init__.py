@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from benchmarks.scenarios import (
+    agents,
     bystanders,
     dump,
     footprint,
@@ -25,6 +26,7 @@ SCENARIOS: dict[str, Callable[[Scale], Findings]] = {
     "latency-statuses": latency.statuses,
     "fsync": fsync.fsync,
     "bystanders": bystanders.bystanders,
+    "agents": agents.agents,
     "large": size.large,
     "growth": size.growth,
     "workers": size.workers,

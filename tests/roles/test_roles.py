@@ -83,6 +83,18 @@ async def test_a_node_catches_up_reports_and_follows_only_its_own_decisions(role
         assert (await agent.pods(node=name, name=mine, after=receipt)).items[0].finished
 
 
+async def test_a_node_gets_copies_of_only_its_own_decisions(roles):
+    copies = []
+    async with roles.connect(NODE) as agent, roles.connect(OTHER) as other:
+        await agent.subscribe(f"asched.copies.to.{NODE}", copies.append)
+        await other.request(f"asched.copies.ask.{OTHER}", b"", timeout_s=PATIENCE_S)
+        await agent.request(f"asched.copies.ask.{NODE}", b"", timeout_s=PATIENCE_S)
+        await place(roles, "copied-for-another", OTHER)
+        await place(roles, "copied", NODE)
+        await agent.flush()
+    assert [json.loads(each.data)["metadata"]["name"] for each in copies if each.data] == ["copied"]
+
+
 async def test_a_heartbeat_reaches_the_services(roles):
     heard = anyio.Event()
     async with roles.connect("services") as services, roles.client(NODE) as agent:
@@ -138,6 +150,7 @@ NEITHER_MAY_PUBLISH = [
     f"asched.evictions.{NODE}",
     f"asched.reports.{OTHER}",
     f"asched.heartbeats.{OTHER}",
+    f"asched.copies.to.{NODE}",
     "$KV.ASCHED_LEASES.binder",
     "$O.ASCHED_CHECKPOINTS.M.x",
     "$JS.API.STREAM.CREATE.MINE",
@@ -159,6 +172,7 @@ MAY_NOT_PUBLISH = {
     NODE: [
         *NEITHER_MAY_PUBLISH,
         "asched.pods",
+        f"asched.copies.ask.{OTHER}",
         *(f"asched.query.{topic}" for topic in ("pods", "nodes", "status", "explain", f"node.{OTHER}")),
         f"{CREATE}.ASCHED_DECISIONS",
         f"{CREATE}.ASCHED_DECISIONS.c",
@@ -186,6 +200,13 @@ async def test_a_subscription_outside_the_inbox_is_refused(roles, user, subject)
     async with roles.connect(user) as connection:
         with pytest.raises(RefusedError, match="permissions do not allow"):
             await connection.subscribe(subject, print)
+
+
+@pytest.mark.parametrize("name", [OTHER, "*", ">"])
+async def test_a_node_cannot_subscribe_to_the_copies_of_another(roles, name):
+    async with roles.connect(NODE) as connection:
+        with pytest.raises(RefusedError, match="permissions do not allow"):
+            await connection.subscribe(f"asched.copies.to.{name}", print)
 
 
 @pytest.mark.parametrize(
@@ -270,6 +291,7 @@ async def test_nobody_sees_the_replies_of_another(roles, user):
         ("producer", "$JS.API.STREAM.INFO.ASCHED_EVENTS", {}, True),
         (NODE, f"asched.reports.{NODE}", {"type": "STATUS", "object": node(NODE)}, True),
         (NODE, f"asched.query.node.{NODE}", {}, True),
+        (NODE, f"asched.copies.ask.{NODE}", {}, True),
         (NODE, "$JS.API.STREAM.INFO.ASCHED_DECISIONS", {}, True),
         pytest.param("services", "asched.query.pods", {}, False, id="within one account it would arrive"),
     ],

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from asched.bus import queries
 from asched.bus.client import following
 from asched.bus.client.batches import Batch, Manifest, batches, deletion, flattened, listed
+from asched.bus.client.copies import node_decisions
 from asched.bus.client.following import Start
 from asched.bus.client.pruning import pruned
 from asched.bus.client.refusals import Refusals
@@ -242,14 +243,14 @@ class Client:
 
     def decisions(self, *, node: str = "", after: Start = None) -> AsyncGenerator[Binding | Eviction, None]:
         """Bindings and evictions in commit order, each once. Raises ExpiredError rather than skip any."""
-        names = self._names
         topic = _pods_topic(node)
 
         async def made() -> int:
             return (await self._session.ask(topic, PodQuery(position_only=True), List[PodView])).sequence
 
-        subject = node and f"{names.prefix}.*.{node}"
-        return following.outputs(self._session, names.decision_stream, subject, after, following.read_decision, made)
+        if node:
+            return node_decisions(self._session, node, after, made)
+        return following.outputs(self._session, self._names.decision_stream, "", after, following.read_decision, made)
 
     def bindings(self, *, node: str = "", after: Start = None) -> AsyncGenerator[Binding, None]:
         """`decisions`, without the evictions."""

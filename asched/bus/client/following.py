@@ -56,11 +56,17 @@ async def outputs(
     after: Start,
     read: Callable[[Message], T],
     made: Callable[[], Awaitable[int]],
+    kept: Info | None = None,
+    read_through: int = 0,
 ) -> AsyncGenerator[T, None]:
-    """Yields each output once. `made` counts the outputs so far, which may be more than the binder has published."""
+    """Yields each output once.
+
+    The caller may have the result of `check_start` already, and may know that nothing up to `read_through` is unread.
+    """
+    kept = kept or await check_start(session, stream, after, made)
     seen = after if isinstance(after, int) else 0
     # A message's place in the stream is never below its own sequence, so that is a safe place to start.
-    async with aclosing(_messages(session, stream, subject, after, made)) as messages:
+    async with aclosing(_messages(session, stream, subject, after, kept, read_through)) as messages:
         async for message in messages:
             try:
                 sequence = (output := read(message)).sequence
@@ -75,7 +81,9 @@ async def outputs(
 async def rejections(session: Session, after: Start) -> AsyncGenerator[Rejection, None]:
     """A successor may refuse again what its predecessor had not yet moved past."""
     recent: dict[Rejection, None] = {}
-    async with aclosing(_messages(session, session.names.rejected_stream, "", after, None)) as messages:
+    stream = session.names.rejected_stream
+    kept = await check_start(session, stream, after, None)
+    async with aclosing(_messages(session, stream, "", after, kept)) as messages:
         async for message in messages:
             if (each := read_rejection(message)) and (key := replace(each, position=0)) not in recent:
                 recent[key] = None
@@ -84,17 +92,23 @@ async def rejections(session: Session, after: Start) -> AsyncGenerator[Rejection
                 yield each
 
 
-async def _messages(
-    session: Session, stream: str, subject: str, after: Start, made: Callable[[], Awaitable[int]] | None
-) -> AsyncGenerator[Message, None]:
+async def check_start(session: Session, stream: str, after: Start, made: Callable[[], Awaitable[int]] | None) -> Info:
+    """`made` counts the outputs so far, which may be more than the binder has published."""
     if not (after in (None, "now") or (isinstance(after, int) and after >= 0)):
         raise ValueError(f"after must be a sequence, 'now' or None, not {after!r}")
-    horizon = _Horizon(session, stream, kept := await session.info(stream))
+    kept = await session.info(stream)
     if isinstance(after, int) and after > kept.last and (made is None or after > await made()):
         raise ExpiredError(f"{stream} has never reached {after}: the position is from another cluster or its past")
+    return kept
+
+
+async def _messages(
+    session: Session, stream: str, subject: str, after: Start, kept: Info, read_through: int = 0
+) -> AsyncGenerator[Message, None]:
+    horizon = _Horizon(session, stream, kept)
     cursor = 0 if after is None else kept.last if after == "now" else min(after, kept.last)
     if after is not None:
-        horizon.read_through = cursor
+        horizon.read_through = max(cursor, read_through)
         horizon.require(kept)
     last: Message | None = None
     checked_consumers = 0
