@@ -10,9 +10,11 @@ from benchmarks import services, workloads
 from benchmarks.deployment import deploy
 from benchmarks.isolation import in_fresh_process
 from benchmarks.manifests import name_of
-from benchmarks.scenarios.figures import ROUNDS, Figure, Findings, Scale, at_most
+from benchmarks.scenarios.figures import Figure, Findings, Scale, at_most
 from benchmarks.services import ServicesResult
 from benchmarks.workloads import Workload
+
+ROUNDS = 3
 
 
 def agents(scale: Scale) -> Findings:
