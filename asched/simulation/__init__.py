@@ -5,20 +5,15 @@ from asched.simulation.headroom import Capacity, capacity
 from asched.simulation.measures import Figures, figures, zone_of
 from asched.simulation.reporting import ReportingEngine
 from asched.simulation.simulator import Simulator
-from asched.simulation.what_if import Drained, drain, equip, reschedule
 
 __all__ = [
     "Arrivals",
     "Capacity",
-    "Drained",
     "Figures",
     "ReportingEngine",
     "Simulator",
     "arrivals",
     "capacity",
-    "drain",
-    "equip",
     "figures",
-    "reschedule",
     "zone_of",
 ]

@@ -1,20 +1,35 @@
 """How many more of a pod a cluster would take."""
 
 from collections import Counter
+from collections.abc import Iterator
+from itertools import count, islice
+from typing import NamedTuple, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from asched.config.configuration import Configuration
 from asched.engine.engine import Engine
+from asched.objects.errors import InvalidError
 from asched.objects.pod import Pod
+from asched.simulation.what_if import Cluster, record_of
 from asched.snapshot.snapshot import Snapshot
 from asched.state.admission import admitted
-from asched.state.records import Bind
+from asched.state.records import Bind, Record
 from asched.state.state import State
-from asched.workloads.copies import anew
+from asched.workloads.copies import anew, further_replicas, has_own_claims
+from asched.workloads.fields import Manifest, full_name, name_of
+from asched.workloads.limit_ranges import RefusedError
+from asched.workloads.schema import Workload
 
 MOST_COPIES = 1_000_000
+
+
+class Model(NamedTuple):
+    pod: Manifest
+    workload: Workload | None = None
+    """The StatefulSet that has its claim templates, if the input has that."""
+    claims: tuple[Manifest, ...] = ()
+    """Those that came with it, for all copies to share."""
 
 
 class Capacity(Struct):
@@ -26,16 +41,41 @@ class Capacity(Struct):
     """Why the next one does not fit."""
 
 
-def capacity(state: State, configuration: Configuration, pod: Pod) -> Capacity:
-    """Place copies one by one, without preempting, in a snapshot of their own."""
-    engine = Engine(configuration, Snapshot.of(state), rationales=False)
-    model = admitted(anew(pod, pod.key), state.catalog)
+def capacity(cluster: Cluster, model: Model) -> Capacity:
+    """Place copies one by one, without preempting, in a state of their own."""
+    known = cluster.simulator.state
+    state = State()
+    state.restore(known.head(), known.objects(), ())
+    engine = Engine(cluster.simulator.configuration, Snapshot.of(state), rationales=False)
     nodes = Counter[str]()
     limit = f"counting stops at {MOST_COPIES:,}"
-    for count in range(MOST_COPIES):
-        step = engine.attempt(replace(model, key=f"{pod.key}#{count}"), may_preempt=False)  # No real pod is named so.
-        if not isinstance(step, Bind):
-            limit = step.failure.message
-            break
-        nodes[step.node] += 1
-    return Capacity(pod.key, nodes.total(), dict(sorted(nodes.items())), limit)
+    try:
+        for pod in islice(_copies(cluster, model, state, engine.snapshot), MOST_COPIES):
+            step = engine.attempt(pod, may_preempt=False)
+            if not isinstance(step, Bind):
+                limit = step.failure.message
+                break
+            nodes[step.node] += 1
+    except (RefusedError, InvalidError) as error:
+        limit = f"the API server would refuse it: {error}"
+    return Capacity(full_name(model.pod), nodes.total(), dict(sorted(nodes.items())), limit)
+
+
+def _copies(cluster: Cluster, model: Model, state: State, snapshot: Snapshot) -> Iterator[Pod]:
+    """The claims and volumes of each are in the snapshot by the time it comes."""
+    admission = cluster.admission.copy()
+
+    def created(manifest: Manifest, claims: list[Manifest]) -> Pod:
+        *others, pod = (
+            record_of(each, cluster.inputs) for each in admission.create(manifest, [*claims, *model.claims])
+        )
+        assert isinstance(pod, Pod)
+        snapshot.apply(state.fold(cast(list[Record], others)))
+        return admitted(pod, state.catalog)
+
+    if has_own_claims(model.pod):
+        for manifest, claims in further_replicas(model.pod, admission.inventory, model.workload):
+            yield created(manifest, claims)
+    else:
+        pod = created(anew(model.pod, name_of(model.pod)), [])
+        yield from (replace(pod, key=f"{pod.key}#{number}") for number in count())  # No real pod is named so.

@@ -1,11 +1,14 @@
 """What a run of a scenario came to. Its JSON is what `asched simulate -o json` prints."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from asched.objects.pod import UNSCHEDULABLE, Pod
 from asched.simulation.headroom import Capacity
 from asched.simulation.measures import Figures, figures
 from asched.simulation.scenario import Run
+from asched.simulation.sizing import NodesNeeded
 
 
 class Placement(Struct):
@@ -29,11 +32,16 @@ class Result(Struct, rename="camel", omit_defaults=True):
     drained_nodes: list[str] = []
     drained_pods: list[Placement] = []
     """Each with the node that it left."""
+    displaced_pods: list[str] = []
+    """The victims that their controllers create again, and that then fit nowhere."""
+    left_out: list[str] = []
+    """The workloads and pods that were not simulated, or that the API server would refuse."""
+    nodes_needed: NodesNeeded | None = None
     capacity: Capacity | None = None
     compared: "Result | None" = None
 
 
-def result_of(run: Run, configuration: str) -> Result:
+def result_of(run: Run, configuration: str, left_out: Sequence[str] = ()) -> Result:
     simulator = run.simulator
     return Result(
         bindings=_placements(simulator.bindings),
@@ -47,6 +55,8 @@ def result_of(run: Run, configuration: str) -> Result:
         added_nodes=run.added_nodes,
         drained_nodes=run.drained_nodes,
         drained_pods=_placements(run.drained.pods),
+        displaced_pods=run.unplaced(run.cluster.displaced),
+        left_out=[*left_out, *(f"Pod {key}" for key in run.cluster.refused)],
     )
 
 

@@ -1,15 +1,19 @@
 """A cluster and the changes to try on it, which can be run under several configurations."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from asched.config.configuration import Configuration
 from asched.config.schema import ALIAS, DEFAULT_NAME
+from asched.objects.parse import PluginInputs
 from asched.simulation.arrival_order import Arrivals
 from asched.simulation.measures import zone_of
 from asched.simulation.simulator import Simulator
-from asched.simulation.what_if import Drained, drain, equip, reschedule
+from asched.simulation.what_if import Cluster, Drained, NewNodes
+from asched.workloads.admission import Admission
+from asched.workloads.fields import Key
+from asched.workloads.schema import Workload
 
 
 class UnknownNameError(LookupError):
@@ -22,44 +26,56 @@ class UnknownNameError(LookupError):
         self.known = list(known)
 
 
-class NewNodes(NamedTuple):
-    names: Sequence[str]
-    model: str
-    """The node that they are like, or empty if that is not in the cluster."""
-
-
 class Run(NamedTuple):
-    simulator: Simulator
+    cluster: Cluster
     added_nodes: list[str]
     drained_nodes: list[str]
     drained: Drained
 
+    @property
+    def simulator(self) -> Simulator:
+        return self.cluster.simulator
+
+    def settle(self, settle: Callable[[Simulator], None] = Simulator.settle) -> None:
+        """A victim has a lower priority than its preemptor, so the rounds come to an end."""
+        settle(self.simulator)
+        while self.cluster.replace_victims():
+            settle(self.simulator)
+
+    def unplaced(self, keys: Iterable[str]) -> list[str]:
+        pods = self.simulator.state.pods
+        return [key for key in keys if key not in pods or pods[key].pending]
+
 
 class Scenario(NamedTuple):
     arrivals: Arrivals
-    """They include the new nodes."""
+    admission: Admission
+    """Its inventory has the manifests of the arrivals."""
+    workloads: Mapping[Key, Workload]
+    inputs: PluginInputs | None = None
     new_nodes: Sequence[NewNodes] = ()
-    daemon_sets: Collection[tuple[str, str]] = ()
-    """By namespace and name, those whose manifests have already given the new nodes their pods."""
     drain: Sequence[str] = ()
     """Names of nodes, or `label=value`."""
     drain_zones: Sequence[str] = ()
     reschedule: bool = False
 
-    def run(self, configuration: Configuration, settle: Callable[[Simulator], None] = Simulator.settle) -> Run:
-        """Raises UnknownNameError if something to drain matches no node."""
+    def start(self, configuration: Configuration) -> Run:
+        """With the changes made, and nothing scheduled yet. Raises UnknownNameError and TooManyPodsError."""
         simulator = Simulator(configuration)
+        cluster = Cluster(simulator, self.admission.copy(), self.workloads, self.inputs)
         simulator.apply(self.arrivals.standing)
-        for names, model in self.new_nodes:
-            equip(simulator, names, model, self.daemon_sets)
-        added = [name for each in self.new_nodes for name in each.names]
+        added = cluster.add_nodes(self.new_nodes)
         nodes = self._nodes_to_drain(simulator, set(added))
-        drained = drain(simulator, nodes)
+        drained = cluster.drain(nodes)
         if self.reschedule:
-            reschedule(simulator)
+            cluster.reschedule()
         simulator.apply(self.arrivals.queued)
-        settle(simulator)
-        return Run(simulator, added, sorted(nodes), drained)
+        return Run(cluster, added, sorted(nodes), drained)
+
+    def run(self, configuration: Configuration, settle: Callable[[Simulator], None] = Simulator.settle) -> Run:
+        run = self.start(configuration)
+        run.settle(settle)
+        return run
 
     def _nodes_to_drain(self, simulator: Simulator, added: Collection[str]) -> set[str]:
         """Never the added nodes, which may be replacing the very pool that is drained."""

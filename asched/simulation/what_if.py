@@ -1,21 +1,41 @@
 """Changes to try on a simulated cluster, made as kubectl and the controllers would make them."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from asched.engine.preemption.budgets import Budgets
 from asched.objects.base import Deletion, Object
+from asched.objects.errors import InvalidError
 from asched.objects.node import Node
-from asched.objects.owners import DAEMON_SET, STATIC, belongs_to_its_node
-from asched.objects.pod import Pod
-from asched.objects.storage import CSINode
+from asched.objects.owners import belongs_to_its_node
+from asched.objects.parse import PluginInputs, parse_deletion, parse_manifest
+from asched.objects.pod import Pod, Shape
+from asched.objects.policy import PodDisruptionBudget
+from asched.simulation.eviction import Evictions
 from asched.simulation.simulator import Simulator
-from asched.snapshot.snapshot import Snapshot
-from asched.state.state import State
-from asched.workloads.copies import anew, daemon_pod_on, static_pod_on, would_serve
+from asched.workloads.admission import Admission
+from asched.workloads.copies import anew, is_replaced
+from asched.workloads.daemons import Daemons, node_bound_owner
+from asched.workloads.expansion import MAX_PODS
+from asched.workloads.fields import POD, Key, Manifest, controller_of, full_name
+from asched.workloads.limit_ranges import RefusedError
+from asched.workloads.nodes import CORDON, nodes_like, storage_like
+from asched.workloads.schema import Workload
+
+STORAGE_KINDS = ("CSINode", "CSIStorageCapacity")
+
+
+class TooManyPodsError(ValueError):
+    pass
+
+
+class NewNodes(NamedTuple):
+    how_many: int
+    model: Manifest
+    storage: Sequence[Manifest] | None = None
+    """For a model that is not in the cluster, the objects of `STORAGE_KINDS` that came with it."""
 
 
 class Drained(NamedTuple):
@@ -23,72 +43,123 @@ class Drained(NamedTuple):
     """As they were on their nodes."""
     unowned: list[str]
     """Those that no controller would create again."""
-    protected: list[str]
-    """Those whose budget allows no disruption now."""
+    evictions: Evictions
 
 
-def drain(simulator: Simulator, nodes: Collection[str]) -> Drained:
-    """Cordon the nodes, and queue their pods again under the same names. DaemonSet and static pods stay."""
-    state = simulator.state
-    budgets = Budgets(simulator.worker.snapshot)
-    leaving = _movable(state, lambda pod: pod.node in nodes)
-    moving = [pod for pod in leaving if not pod.terminating]
-    drained = Drained(
-        moving,
-        [pod.key for pod in moving if not pod.shape.owner],
-        [pod.key for pod in moving if budgets.protected([pod])],
-    )
-    simulator.apply(replace(state.nodes[name], unschedulable=True) for name in sorted(nodes))
-    _requeue(simulator, leaving)
-    return drained
+def recognised(record: Object, manifest: Manifest) -> Object:
+    """Another controller's daemon is made a DaemonSet's, so that it belongs to its node as those do."""
+    if not isinstance(record, Pod) or belongs_to_its_node(record) or not (owner := node_bound_owner(manifest)):
+        return record
+    shape = record.shape
+    return replace(record, shape=Shape.of(shape.namespace, shape.labels, owner, shape.spec))
 
 
-def reschedule(simulator: Simulator) -> None:
-    """Queue every running pod again, but for DaemonSet and static pods."""
-    _requeue(simulator, _movable(simulator.state, lambda pod: True))
+def record_of(manifest: Manifest, inputs: PluginInputs | None) -> Object:
+    """Of a manifest or a watch event. Raises InvalidError."""
+    if manifest.get("type") == "DELETED":
+        return parse_deletion(manifest["object"]["kind"], manifest["object"])
+    manifest = manifest if "kind" in manifest else manifest["object"]
+    return recognised(parse_manifest(manifest["kind"], manifest, as_kubelet=True, inputs=inputs), manifest)
 
 
-def _movable(state: State, chosen: Callable[[Pod], bool]) -> list[Pod]:
-    return [pod for pod in state.pods.values() if pod.placed and chosen(pod) and not belongs_to_its_node(pod)]
+class Cluster:
+    """A simulator, and the manifests from which the controllers around it make new pods."""
+
+    def __init__(
+        self, simulator: Simulator, admission: Admission, workloads: Mapping[Key, Workload], inputs: PluginInputs | None
+    ) -> None:
+        self.simulator = simulator
+        self.admission = admission
+        self.workloads = workloads
+        self.inputs = inputs
+        self.refused: dict[str, str] = {}
+        """The pods that the API server would not create, each with the cause."""
+        self.displaced: dict[str, None] = {}
+        """The victims that their controllers have created again."""
+        self._victims_seen = 0
+
+    def add_nodes(self, groups: Sequence[NewNodes]) -> list[str]:
+        """Each is like a fresh one of its model's pool. Returns their names. Raises TooManyPodsError."""
+        if not groups:
+            return []
+        inventory = self.admission.inventory
+        nodes = self.simulator.state.nodes
+        daemons = Daemons(inventory, self.workloads, nodes)
+        in_cluster = [each for kind in STORAGE_KINDS for each in inventory.of_kind(kind)]
+        added = []
+        for how_many, model, storage in groups:
+            made = list(nodes_like(model, how_many, nodes))
+            names = [full_name(each) for each in made]
+            self._apply([*made, *storage_like(model, in_cluster if storage is None else storage, names)])
+            new = [nodes[name] for name in names]
+            like = full_name(model) if storage is None else ""
+            if (total := how_many * len(list(daemons.of_new(new[:1], like)))) > MAX_PODS:
+                raise TooManyPodsError(f"the new nodes would get {total:,} pods; the limit is {MAX_PODS:,}")
+            self._create(daemons.of_new(new, like))
+            added += names
+        return added
+
+    def drain(self, nodes: Collection[str]) -> Drained:
+        """Cordon the nodes, and queue their pods again under the same names. Daemons and static pods stay."""
+        state = self.simulator.state
+        leaving = self._movable(lambda pod: pod.node in nodes)
+        moving = list(filter(self._needs_a_place, leaving))
+        manifests = list(map(self._manifest, moving))
+        evictions = Evictions(
+            manifests, self.admission.inventory, state.catalog.of(PodDisruptionBudget) if nodes else {}
+        )
+        self.simulator.apply(_cordoned(state.nodes[name]) for name in sorted(nodes))
+        self._replace(leaving, moving)
+        return Drained(moving, [full_name(each) for each in manifests if not controller_of(each)], evictions)
+
+    def reschedule(self) -> None:
+        """Queue every running pod again, but for daemons and static pods."""
+        leaving = self._movable(lambda pod: True)
+        self._replace(leaving, list(filter(self._needs_a_place, leaving)))
+
+    def replace_victims(self) -> bool:
+        """Queue the new victims that a controller would create again. Returns whether there were any."""
+        victims = [each.pod for each in islice(self.simulator.evictions, self._victims_seen, None)]
+        self._victims_seen += len(victims)
+        returning = list(filter(self._is_replaced, victims))
+        self.displaced |= dict.fromkeys(pod.key for pod in returning)
+        self._replace(victims, returning)
+        return bool(returning)
+
+    def _manifest(self, pod: Pod) -> Manifest:
+        manifest = self.admission.inventory.get((POD, pod.namespace, pod.name))
+        assert manifest is not None
+        return manifest
+
+    def _is_replaced(self, pod: Pod) -> bool:
+        return is_replaced(self._manifest(pod), self.admission.inventory, self.workloads)
+
+    def _needs_a_place(self, pod: Pod) -> bool:
+        return not pod.terminating or self._is_replaced(pod)
+
+    def _movable(self, chosen: Callable[[Pod], bool]) -> list[Pod]:
+        pods = self.simulator.state.pods.values()
+        return [pod for pod in pods if pod.placed and chosen(pod) and not belongs_to_its_node(pod)]
+
+    def _replace(self, leaving: Sequence[Pod], returning: Sequence[Pod]) -> None:
+        successors = [anew(self._manifest(pod), pod.name) for pod in returning]
+        self.simulator.apply(Deletion(pod.key, pod.uid, POD) for pod in leaving)
+        self._apply([event for pod in leaving for event in self.admission.delete(self._manifest(pod))])
+        self._create(successors)
+
+    def _create(self, pods: Iterable[Manifest]) -> None:
+        self.simulator.apply(self._records(pods))
+
+    def _records(self, pods: Iterable[Manifest]) -> Iterator[Object]:
+        for pod in pods:
+            try:
+                yield from [record_of(each, self.inputs) for each in self.admission.create(pod)]
+            except (RefusedError, InvalidError) as error:
+                self.refused[full_name(pod)] = str(error)
+
+    def _apply(self, manifests: Iterable[Manifest]) -> None:
+        self.simulator.apply(record_of(each, self.inputs) for each in manifests)
 
 
-def _requeue(simulator: Simulator, pods: list[Pod]) -> None:
-    simulator.apply(Deletion(pod.key, pod.uid, "Pod") for pod in pods)
-    simulator.apply(anew(pod, pod.key) for pod in pods if not pod.terminating)
-
-
-def equip(simulator: Simulator, nodes: Sequence[str], like: str, expanded: Collection[tuple[str, str]]) -> None:
-    """Give new nodes what `like` has besides its manifest: volume limits, static pods and DaemonSet pods.
-
-    `like` is empty if their model is not in the cluster. `expanded` are the DaemonSets, by namespace and name, whose
-    own manifests have given the nodes their pods. The others are known only from their pods.
-    """
-    state = simulator.state
-    snapshot = simulator.worker.snapshot
-    if not nodes:
-        return
-    if row := snapshot.live_row(like):
-        models = [pod for pod in row.pods.values() if belongs_to_its_node(pod) and not pod.terminating]
-    else:
-        models = list(_daemons_of_any_node(state, snapshot, state.nodes[nodes[0]]))
-    models = [pod for pod in models if pod.shape.owner and (pod.namespace, pod.shape.owner[1]) not in expanded]
-    added: list[Object] = [_copy_to(pod, name) for name in nodes for pod in models]
-    if limits := state.catalog.of(CSINode).get(like):
-        added += [replace(limits, key=name, uid="") for name in nodes]
-    simulator.apply(added)
-
-
-def _daemons_of_any_node(state: State, snapshot: Snapshot, new: Node) -> Iterator[Pod]:
-    """A pod of each DaemonSet that would run on the new node."""
-    by_owner = defaultdict[object, list[Pod]](list)
-    for pod in state.pods.values():
-        if pod.placed and pod.shape.owner and pod.shape.owner[0] == DAEMON_SET:
-            by_owner[pod.namespace, pod.shape.owner].append(pod)
-    # New nodes are still empty, as are those that nobody serves yet.
-    old = [node for node in state.nodes.values() if snapshot.row_named[node.key].pods]
-    return (pods[0] for pods in by_owner.values() if would_serve(new, pods, old))
-
-
-def _copy_to(pod: Pod, node: str) -> Pod:
-    assert pod.shape.owner
-    return static_pod_on(node, pod) if pod.shape.owner[0] == STATIC else daemon_pod_on(node, pod)
+def _cordoned(node: Node) -> Node:
+    return replace(node, unschedulable=True, taints=tuple(dict.fromkeys((*node.taints, CORDON))))

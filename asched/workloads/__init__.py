@@ -1,1 +1,1 @@
-"""What Kubernetes' controllers would create: the pods of workloads, the pods of new nodes, and those nodes."""
+"""What Kubernetes' admission plugins and controllers would make of manifests. It is all functions of manifests."""

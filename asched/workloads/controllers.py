@@ -1,136 +1,197 @@
-"""What Kubernetes' controllers would create for a workload, if none of it existed yet.
+"""Which pods each controller would create and delete, given its workload and the pods that it has.
 
-Names depend on the workload's kind and name alone, not on its template, so that applying an edited file updates the
-same pods and deleting it finds them. Pods get no uid: a deleted uid is remembered, and could not be applied again.
+Each gives the end of what the controller does step by step, since nothing here waits for a pod to be ready.
 """
 
-import hashlib
 import itertools
-import json
-import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
-from asched.objects.errors import InvalidError
 from asched.objects.node import Node
 from asched.objects.parse import parse_manifest
 from asched.objects.pod import Pod, Spec
-from asched.objects.selectors import matches, selects_node
+from asched.objects.selectors import as_integer, matches, selects_node
 from asched.objects.taints import admit
-from asched.workloads.schema import Manifest, Metadata, Workload
-
-_MAX_NAME_CHARS = 253
-_MAX_STEM_CHARS = 52  # With a dash and a hash, this still fits in a label's 63 characters.
-_API_VERSIONS = {"ReplicationController": "v1", "Job": "batch/v1"}
-_INDEX = "batch.kubernetes.io/job-completion-index"
-_DAEMON_TOLERATIONS = (
-    ("not-ready", "NoExecute"),
-    ("unreachable", "NoExecute"),
-    ("disk-pressure", "NoSchedule"),
-    ("memory-pressure", "NoSchedule"),
-    ("pid-pressure", "NoSchedule"),
-    ("unschedulable", "NoSchedule"),
+from asched.workloads import templates
+from asched.workloads.fields import (
+    Manifest,
+    annotation,
+    controller_of,
+    created_at,
+    daemon_node,
+    is_active,
+    is_finished,
+    is_ready,
+    label,
+    mapping,
+    name_of,
+    phase_of,
+    text,
 )
+from asched.workloads.schema import Autoscaler, Template, Workload, convert
+from asched.workloads.templates import JOB_INDEX, TEMPLATE_HASH
+
+_DEFAULT_BACKOFF_LIMIT = 6
+_PHASE_RANKS = {"Pending": 0, "Unknown": 1, "Running": 2}
 
 
-def deployment(workload: Workload) -> Iterator[Manifest]:
-    """Its ReplicaSet, then that one's pods."""
-    template = workload.spec.template
-    revision = {"pod-template-hash": _revision(workload)}
-    labels = template.metadata.labels | revision
-    selector = workload.spec.selector or {"matchLabels": template.metadata.labels}
-    replica_set = {
-        "apiVersion": "apps/v1",
-        "kind": "ReplicaSet",
-        "metadata": _metadata(workload, _stem(workload), labels, {}) | {"ownerReferences": [_owner(workload)]},
-        "spec": {
-            "replicas": workload.spec.replicas,
-            "selector": selector | {"matchLabels": selector.get("matchLabels", {}) | revision},
-            "template": {"metadata": _labelled(labels, template.metadata.annotations), "spec": template.spec},
-        },
-    }
-    yield _copy(replica_set)
-    owner = Workload("ReplicaSet", Metadata(_stem(workload), namespace=workload.metadata.namespace), workload.spec)
-    for index in range(workload.spec.replicas):
-        yield _pod(owner, f"{owner.name}-{index}", revision)
+class Change(NamedTuple):
+    pod_count: int = 0
+    """How many pods `create` has."""
+    create: Iterable[Manifest] = ()
+    """Pods, and what they need first. It is lazy, so that too large a change is refused before its memory is spent."""
+    delete: Sequence[Manifest] = ()
 
 
-def replicas(workload: Workload) -> Iterator[Manifest]:
-    """The pods of a ReplicaSet or a ReplicationController."""
-    stem = _stem(workload)
-    for index in range(workload.spec.replicas):
-        yield _pod(workload, f"{stem}-{index}", {})
+def scale(workload: Workload, pods: Sequence[Manifest], autoscaler: Autoscaler | None) -> int:
+    """How many replicas it is to have. As with `kubectl apply`, a manifest that does not say keeps those it has."""
+    replicas = workload.spec.replicas
+    if replicas is None:
+        replicas = max(1, sum(map(is_active, pods)))
+    if autoscaler and replicas:  # Scaling to zero switches an autoscaler off.
+        return min(max(replicas, autoscaler.spec.min_replicas), autoscaler.spec.max_replicas)
+    return replicas
 
 
-def stateful_set(workload: Workload) -> Iterator[Manifest]:
-    """Each pod after its claims. All come at once, since nothing here waits for a pod to be ready."""
-    spec = workload.spec
-    revision = f"{workload.name[:_MAX_STEM_CHARS]}-{_revision(workload)}"
-    for ordinal in range(spec.ordinals.start, spec.ordinals.start + spec.replicas):
-        name = f"{workload.name}-{ordinal}"
-        volumes = []
-        for claim in spec.volume_claim_templates:
-            claim_name = f"{claim.metadata.name}-{name}"
-            labels = claim.metadata.labels | workload.match_labels
-            metadata = _metadata(workload, claim_name, labels, claim.metadata.annotations)
-            yield _copy({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": claim.spec})
-            volumes.append({"name": claim.metadata.name, "persistentVolumeClaim": {"claimName": claim_name}})
-        labels = {
-            "controller-revision-hash": revision,
-            "statefulset.kubernetes.io/pod-name": name,
-            "apps.kubernetes.io/pod-index": str(ordinal),
-        }
-        pod = _pod(workload, name, labels)
-        pod["spec"]["hostname"] = name
-        if spec.service_name:
-            pod["spec"]["subdomain"] = spec.service_name
-        if volumes:
-            claimed = [volume["name"] for volume in volumes]
-            others = [volume for volume in pod["spec"].get("volumes", []) if volume.get("name") not in claimed]
-            pod["spec"]["volumes"] = volumes + others
-        yield pod
+def replica_set(workload: Workload, replicas: int, pods: Sequence[Manifest]) -> Change:
+    """A ReplicationController too."""
+    active = list(filter(is_active, pods))
+    missing = max(0, replicas - len(active))
+    return Change(
+        missing, templates.replicas(workload, _free_names(workload, pods, missing)), surplus(active, replicas)
+    )
 
 
-def job(workload: Workload) -> Iterator[Manifest]:
+def deployment(workload: Workload, replicas: int, pods: Sequence[Manifest], sets: Sequence[Manifest]) -> Change:
+    """New pods join the newest of its ReplicaSets, `sets`. Pods of older revisions stay."""
+    if workload.spec.paused and not (pods or sets):
+        return Change()
+    active = list(filter(is_active, pods))
+    newest = max(sets, key=_age_of_set, default=None)
+    if newest:
+        name = name_of(newest)
+        revision = label(newest, TEMPLATE_HASH)
+        if workload.spec.paused and (template := mapping(newest, "spec", "template")):
+            workload = replace(workload, spec=replace(workload.spec, template=convert(template, Template, "")))
+    else:
+        pod = max(pods, key=created_at, default={})
+        owner = controller_of(pod)
+        name = owner[2] if owner and owner[0] == "ReplicaSet" else templates.stem(workload)
+        revision = label(pod, TEMPLATE_HASH)
+    revision = revision or templates.revision_of(workload)
+    missing = max(0, replicas - len(active))
+    create = templates.deployment_pods(workload, _free_names(workload, pods, missing), name, revision)
+    if not newest and (missing or not pods):
+        scaled = replace(workload, spec=replace(workload.spec, replicas=replicas))
+        create = itertools.chain([templates.replica_set(scaled, name, revision)], create)
+    is_rolling = len({label(pod, TEMPLATE_HASH) for pod in active}) > 1
+    return Change(missing, create, surplus(active, replicas + (_surge(workload, replicas) if is_rolling else 0)))
+
+
+def _age_of_set(replica_set: Manifest) -> tuple[int, str]:
+    return as_integer(annotation(replica_set, "deployment.kubernetes.io/revision")) or 0, created_at(replica_set)
+
+
+def _surge(workload: Workload, replicas: int) -> int:
+    """A percentage rounds up."""
+    surge = workload.spec.strategy.rolling_update.max_surge
+    return -(-int(surge[:-1]) * replicas // 100) if isinstance(surge, str) else min(surge, surge * replicas)
+
+
+def stateful_set(workload: Workload, replicas: int, pods: Sequence[Manifest]) -> Change:
+    """A pod that has ended is made again. One that is terminating keeps its name, and so has no successor yet."""
+    if workload.spec.replicas is None and replicas == sum(map(is_active, pods)):
+        return Change()
+    wanted = ordinals(workload, replicas)
+    numbered = {ordinal: pod for pod in pods if (ordinal := ordinal_of(pod, workload.name)) is not None}
+    missing = [ordinal for ordinal in wanted if ordinal not in numbered or is_finished(numbered[ordinal])]
+    beyond = [pod for ordinal, pod in numbered.items() if ordinal not in wanted and is_active(pod)]
+    return Change(len(missing), templates.stateful_pods(workload, missing), beyond)
+
+
+def ordinals(workload: Workload, replicas: int) -> range:
+    return range(workload.spec.ordinals.start, workload.spec.ordinals.start + replicas)
+
+
+def ordinal_of(pod: Manifest, set_name: str) -> int | None:
+    prefix, _, number = name_of(pod).rpartition("-")
+    return as_integer(number) if prefix == set_name else None
+
+
+def job(workload: Workload, pods: Sequence[Manifest]) -> Change:
     """The pods that run at one time."""
-    labels: dict[str, str] = {}
-    if not workload.spec.manual_selector:
-        for prefix in ("", "batch.kubernetes.io/"):
-            labels |= {f"{prefix}job-name": workload.name, f"{prefix}controller-uid": _owner(workload)["uid"]}
-    stem = _stem(workload)
-    for index in itertools.islice(_unfinished_indexes(workload), _running_count(workload)):
-        pod = _pod(workload, f"{stem}-{index}", labels)
-        if workload.spec.completion_mode == "Indexed":
-            for field in ("labels", "annotations"):
-                pod["metadata"].setdefault(field, {})[_INDEX] = str(index)
-            pod["spec"]["hostname"] = f"{workload.name}-{index}"
-        yield pod
-
-
-def _running_count(workload: Workload) -> int:
     spec, status = workload.spec, workload.status
-    ended = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
-    if spec.suspend or any(c.type in ended and c.status == "True" for c in status.conditions):
-        return 0
-    if spec.completions is None:
-        return 0 if status.succeeded else spec.parallelism  # The first success ends a work queue.
-    return max(0, min(spec.parallelism, spec.completions - status.succeeded))
+    active = list(filter(is_active, pods))
+    phases = Counter(map(phase_of, pods))
+    if status.has_ended or _has_failed(workload, max(status.failed, phases["Failed"])):
+        return Change()
+    if spec.suspend:
+        return Change(delete=active)
+    succeeded = max(status.succeeded, phases["Succeeded"])  # The status may lag behind the pods.
+    parallelism = 1 if spec.parallelism is None else spec.parallelism
+    completions = 1 if spec.completions is None and spec.parallelism is None else spec.completions
+    if completions is None:
+        wanted = min(parallelism, len(active)) if succeeded else parallelism  # The first success ends a work queue.
+    else:
+        wanted = max(0, min(parallelism, completions - succeeded))
+    holding = [pod for pod in pods if not is_finished(pod)] if waits_for_failure(workload) else active
+    missing = max(0, wanted - len(holding))
+    if spec.completion_mode == "Indexed" and completions:
+        spans = _spans(status.completed_indexes) + _spans(status.failed_indexes)
+        done = (pod for pod in pods if phase_of(pod) == "Succeeded")
+        taken = (as_integer(annotation(pod, JOB_INDEX) or label(pod, JOB_INDEX)) for pod in (*holding, *done))
+        gaps = _gaps(spans + [range(index, index + 1) for index in taken if index is not None], completions)
+        missing = min(missing, sum(gap.stop - gap.start for gap in gaps))
+        indexes: Iterator[int] = itertools.chain(*gaps)
+    else:
+        indexes = _free_numbers(workload, pods)
+    create = templates.job_pods(workload, itertools.islice(indexes, missing))
+    return Change(missing, create, surplus(active, wanted) if spec.parallelism is not None else ())
 
 
-def _unfinished_indexes(workload: Workload) -> Iterator[int]:
+def waits_for_failure(job: Workload) -> bool:
+    """Whether a terminating pod is replaced only once it has ended."""
+    return job.spec.pod_replacement_policy == "Failed" or job.spec.pod_failure_policy is not None
+
+
+def _has_failed(job: Workload, failures: int) -> bool:
+    spec = job.spec
+    if spec.backoff_limit is None:
+        return spec.backoff_limit_per_index is None and failures > _DEFAULT_BACKOFF_LIMIT
+    return failures > spec.backoff_limit
+
+
+def _spans(indexes: str) -> list[range]:
+    """From a text such as "1,3-5"."""
+    bounds = (span.partition("-") for span in indexes.split(",") if span)
+    return [range(int(first), int(last or first) + 1) for first, _, last in bounds]
+
+
+def _gaps(spans: list[range], end: int) -> list[range]:
+    gaps = []
     index = 0
-    for span in filter(None, workload.status.completed_indexes.split(",")):  # Such as "1,3-5", in rising order.
-        first, _, last = span.partition("-")
-        yield from range(index, int(first))
-        index = max(index, int(last or first) + 1)
-    yield from itertools.count(index)
+    for span in (*sorted(spans, key=lambda span: span.start), range(end, end)):
+        if index < min(span.start, end):
+            gaps.append(range(index, min(span.start, end)))
+        index = max(index, span.stop)
+    return gaps
 
 
-def pod_count(workload: Workload) -> int:
-    """Of any kind but a DaemonSet, whose count is that of its `daemon_nodes`."""
-    return _running_count(workload) if workload.kind == "Job" else workload.spec.replicas
+def daemon_set(workload: Workload, nodes: Mapping[str, Node], pods: Sequence[Manifest]) -> Change:
+    """Raises InvalidError about the template's pod."""
+    served = {daemon_node(pod) for pod in pods if not is_finished(pod)}
+    names = daemon_nodes(workload, [node for name, node in nodes.items() if name not in served])
+    return Change(len(names), templates.daemon_pods(workload, names))
+
+
+def daemon_nodes(workload: Workload, nodes: Collection[Node]) -> list[str]:
+    """The names of the nodes that get a pod of the DaemonSet. Raises InvalidError about the template's pod."""
+    daemon = parse_manifest("Pod", templates.unpinned_daemon(workload))
+    assert isinstance(daemon, Pod)
+    return [node.key for node in nodes if daemon.node in ("", node.key) and allows(daemon.shape.spec, node)]
 
 
 def allows(spec: Spec, node: Node) -> bool:
@@ -142,99 +203,27 @@ def allows(spec: Spec, node: Node) -> bool:
     )
 
 
-def pin_to(node: str) -> Manifest:
-    """The node selector term by which the DaemonSet controller ties a pod to its node."""
-    return {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+def surplus(pods: Sequence[Manifest], keep: int) -> list[Manifest]:
+    """What a controller deletes to keep so many: the least started, the cheapest, the most crowded, the newest."""
+    if len(pods) <= keep:
+        return []
+    crowds = Counter(text(pod, "spec", "nodeName") for pod in pods)
+
+    def worth(pod: Manifest) -> tuple[int, ...]:
+        node = text(pod, "spec", "nodeName")
+        cost = as_integer(annotation(pod, "controller.kubernetes.io/pod-deletion-cost")) or 0
+        return bool(node), _PHASE_RANKS.get(phase_of(pod), 0), is_ready(pod), cost, -crowds[node]
+
+    newest_first = sorted(pods, key=lambda pod: (created_at(pod), len(name_of(pod)), name_of(pod)), reverse=True)
+    return sorted(newest_first, key=worth)[: len(pods) - keep]
 
 
-def daemon_nodes(workload: Workload, nodes: Mapping[str, Node]) -> list[str]:
-    """The names of the nodes that get a pod of the DaemonSet."""
-    try:
-        daemon = parse_manifest("Pod", _unpinned_daemon(workload))
-    except InvalidError:
-        return list(nodes)  # The fault is reported, with its place, when the pods are parsed.
-    assert isinstance(daemon, Pod)
-    return [name for name, node in nodes.items() if daemon.node in ("", name) and allows(daemon.shape.spec, node)]
+def _free_numbers(workload: Workload, pods: Sequence[Manifest]) -> Iterator[int]:
+    prefix = templates.name_prefix(workload)
+    taken = set(map(name_of, pods))
+    return (number for number in itertools.count() if f"{prefix}{number}" not in taken)
 
 
-def daemon_set(workload: Workload, nodes: Iterable[str]) -> Iterator[Manifest]:
-    """A pod for each of the nodes, pinned there by node affinity."""
-    stem = _stem(workload)
-    unpinned = _unpinned_daemon(workload)
-    for node_name in nodes:
-        pod = _copy(unpinned)
-        name = f"{stem}-{node_name}"
-        pod["metadata"]["name"] = name if len(name) <= _MAX_NAME_CHARS else f"{stem}-{_hash(node_name)}"
-        # The template's own terms have chosen the node, and give way to this one.
-        affinity = pod["spec"].setdefault("affinity", {}).setdefault("nodeAffinity", {})
-        affinity["requiredDuringSchedulingIgnoredDuringExecution"] = {"nodeSelectorTerms": [pin_to(node_name)]}
-        yield pod
-
-
-def _unpinned_daemon(workload: Workload) -> Manifest:
-    labels = {
-        "controller-revision-hash": _revision(workload),
-        "pod-template-generation": str(workload.metadata.generation),
-    }
-    pod = _pod(workload, _stem(workload), labels)
-    _tolerate_node_conditions(pod["spec"])
-    return pod
-
-
-def _tolerate_node_conditions(spec: Manifest) -> None:
-    tolerations = spec.setdefault("tolerations", [])
-    network = [("network-unavailable", "NoSchedule")] if spec.get("hostNetwork") else []
-    for condition, effect in (*_DAEMON_TOLERATIONS, *network):
-        added = {"key": f"node.kubernetes.io/{condition}", "operator": "Exists", "effect": effect}
-        # The template's own is replaced, so that its tolerationSeconds cannot evict a daemon.
-        tolerations[:] = [added if added.items() <= own.items() else own for own in tolerations]
-        if added not in tolerations:
-            tolerations.append(added)
-
-
-def _pod(workload: Workload, name: str, labels: dict[str, str]) -> Manifest:
-    template = workload.spec.template
-    metadata = _metadata(workload, name, template.metadata.labels | labels, template.metadata.annotations)
-    metadata["ownerReferences"] = [_owner(workload)]
-    return _copy({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template.spec})
-
-
-def _metadata(workload: Workload, name: str, labels: dict[str, str], annotations: dict[str, str]) -> Manifest:
-    """Without a namespace where the workload has none, so that the caller's default applies to both."""
-    namespace = {"namespace": workload.metadata.namespace} if workload.metadata.namespace else {}
-    return {"name": name} | namespace | _labelled(labels, annotations)
-
-
-def _labelled(labels: dict[str, str], annotations: dict[str, str]) -> Manifest:
-    return {field: value for field, value in (("labels", labels), ("annotations", annotations)) if value}
-
-
-def _owner(workload: Workload) -> Manifest:
-    identity = f"{workload.kind}/{workload.namespace}/{workload.name}"
-    return {
-        "apiVersion": _API_VERSIONS.get(workload.kind, "apps/v1"),
-        "kind": workload.kind,
-        "name": workload.name,
-        "uid": workload.metadata.uid or str(uuid.uuid5(uuid.NAMESPACE_URL, identity)),
-        "controller": True,
-        "blockOwnerDeletion": True,
-    }
-
-
-def _stem(workload: Workload) -> str:
-    """The hash keeps apart the pods of a Job and a Deployment of one name, and those of names cut short."""
-    return f"{workload.name[:_MAX_STEM_CHARS].rstrip('.-')}-{_hash([workload.kind, workload.name])[:5]}"
-
-
-def _revision(workload: Workload) -> str:
-    return _hash(msgspec.to_builtins(workload.spec.template))
-
-
-def _hash(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
-
-
-def _copy(manifest: Manifest) -> Manifest:
-    """Several times faster than copy.deepcopy."""
-    copied: Manifest = msgspec.to_builtins(manifest)
-    return copied
+def _free_names(workload: Workload, pods: Sequence[Manifest], count: int) -> Iterator[str]:
+    prefix = templates.name_prefix(workload)
+    return (f"{prefix}{number}" for number in itertools.islice(_free_numbers(workload, pods), count))

@@ -1,44 +1,62 @@
-"""Decides which workloads still need their pods, and puts those in the workload's place."""
+"""From an input to the objects that a scheduler would see, once admission and the controllers have done their part.
 
-from collections import defaultdict
+What a cluster already has, such as the objects of a dump, has been admitted and is not admitted again.
+"""
+
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from functools import cached_property
-from typing import Any, NamedTuple, Protocol, TypeVar
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from typing import Generic, Protocol, TypeVar
 
 import msgspec
 
 from asched.objects.errors import InvalidError
-from asched.objects.node import Node
-from asched.objects.parse import KINDS, parse_manifest
-from asched.workloads import controllers
-from asched.workloads.schema import Manifest, Workload, is_workload, parse_workload
+from asched.objects.parse.kinds import find_kind
+from asched.workloads import schema
+from asched.workloads.admission import Admission, needs_name, with_generated_name
+from asched.workloads.fields import (
+    CLAIM,
+    POD,
+    VOLUME,
+    Key,
+    Manifest,
+    exists,
+    field,
+    is_active,
+    is_finished,
+    key_of,
+    mappings,
+    name_of,
+    text,
+    uid_of,
+)
+from asched.workloads.foreign import has_pod_template, would_make_pods
+from asched.workloads.inventory import Inventory, owners_of
+from asched.workloads.limit_ranges import LimitRanges, RefusedError, check_limit_range
+from asched.workloads.nodes import registered
+from asched.workloads.planning import Plan, Planner
+from asched.workloads.purpose import Outcome, Purpose
+from asched.workloads.schema import Autoscaler, LimitRange, Workload
+from asched.workloads.volumes import ephemeral_claims
 
 MAX_PODS = 500_000
 MAX_BYTES = 256 << 20
 """The most that all workloads together may expand to. The bytes are those of the templates as JSON, once per pod."""
 _BYTES_PER_OBJECT = 128  # The kind and the name, which a template lacks.
-
-_Key = tuple[str, str, str]  # Kind, namespace, name.
-
-_CONTROLLERS = {
-    "Deployment": controllers.deployment,
-    "ReplicaSet": controllers.replicas,
-    "ReplicationController": controllers.replicas,
-    "StatefulSet": controllers.stateful_set,
-    "Job": controllers.job,
-}
+_BINDINGS = {CLAIM: "volumeName", VOLUME: "claimRef"}
 
 
 class Document(Protocol):
     """A manifest or a watch event that is not validated yet."""
 
     @property
-    def manifest(self) -> Manifest: ...
-
-    @property
     def object(self) -> Manifest:
         """The manifest, or the one in the watch event."""
+
+    @property
+    def is_event(self) -> bool: ...
 
     @property
     def is_deletion(self) -> bool: ...
@@ -48,158 +66,261 @@ class Document(Protocol):
 
 
 D = TypeVar("D", bound=Document)
+_T = TypeVar("_T")
+
+
+@dataclass(slots=True)
+class Item(Generic[D]):
+    """An object, with the document that it is or was made from."""
+
+    document: D
+    manifest: Manifest
+    template: str | None = None
+    """If it was made, the path of its template in the document."""
+
+
+@dataclass(frozen=True)
+class Expansion(Generic[D]):
+    items: list[Item[D]]
+    """The objects of the kinds that asched stores, in the order of the input."""
+    remarks: list[tuple[D, str, Outcome]]
+    workloads: dict[Key, Workload]
+    """A CronJob is here as its Job, and a JobSet as the first Job too if all of its Jobs are alike."""
+    admission: Admission
+    """With the cluster as the items leave it, for the pods that a what-if creates."""
 
 
 def expand(
-    documents: Sequence[D], nodes: Iterable[Manifest], warn: Callable[[D, str], object]
-) -> Iterator[tuple[D, Manifest]]:
-    """Replaces each workload with what its controller would create, unless the input holds its pods already.
+    documents: Sequence[D],
+    purpose: Purpose = Purpose.SIMULATE,
+    *,
+    nodes: Iterable[Manifest] = (),
+    prospects: Iterable[Manifest] = (),
+    seed: str = "",
+) -> Expansion[D]:
+    """DaemonSets get pods on `nodes` as well as on those of the input. `prospects` are nodes that may be added later.
 
-    Each manifest comes with the document that it is, or was made from. ReplicaSets, ReplicationControllers and
-    StatefulSets stay in the result, since default spreading reads their selectors. So does all that is no workload.
-
-    A DaemonSet gets a pod for each node that it may run on, of the input or of `nodes`. If the input holds pods of
-    the DaemonSet, only the nodes that are new to the input get one.
+    `seed` picks the names for `generateName`. It raises what a document's `error` gives.
     """
-    held = _Held(documents, nodes)
-    plans = _plans(documents, held, warn)
-    for index, document in enumerate(documents):
-        if not is_workload(document.manifest) or document.manifest["kind"] in KINDS:
-            yield document, document.manifest
-        if plan := plans.get(index):
-            yield from ((document, each) for each in plan.objects if _key(each) not in held.keys)
+    return _Expander(documents, purpose, seed).run(nodes, prospects)
 
 
-class _Plan(NamedTuple):
-    pod_count: int
-    objects: Iterator[Manifest]
-    """Lazy, so that too large a plan is refused before its memory is spent."""
+class _Expander(Generic[D]):
+    def __init__(self, documents: Sequence[D], purpose: Purpose, seed: str) -> None:
+        self._purpose = purpose
+        self._inventory = Inventory()
+        self._remarks: dict[tuple[int, str], tuple[D, str, Outcome]] = {}
+        self._workloads: dict[Key, Workload] = {}
+        self._seeds = ((seed, number) for number in count())
+        self._given = [item for document in documents if (item := self._receive(document))]
+        self._held = self._inventory.copy()
+        self._gone: set[Key] = set()
+        """The pods of the input that their controllers delete."""
+        limit_ranges = [] if purpose is Purpose.DELETE else self._parsed(LimitRange, _checked_limit_range)
+        self._admission = Admission(self._inventory, LimitRanges(each for _, each in limit_ranges))
+
+    def run(self, nodes: Iterable[Manifest], prospects: Iterable[Manifest]) -> Expansion[D]:
+        autoscalers = self._parsed(Autoscaler, schema.parse_autoscaler)
+        targets = {each.target: each for _, each in autoscalers}
+        plans = self._plans(Planner(self._held, self._purpose, targets, nodes, prospects))
+        for document, autoscaler in autoscalers:
+            if autoscaler.target not in self._held:
+                kind, _, name = autoscaler.target
+                self._say(document, f"has no effect, since the input has no {kind} {name}", Outcome.NOTED)
+        items: list[Item[D]] = []
+        for index, item in enumerate(self._given):
+            if _is_stored(item.manifest):
+                items += self._admitted(item)
+            for plan in plans.get(index, ()):
+                items += self._made(item.document, plan)
+        items = [each for each in items if each.template is not None or key_of(each.manifest) not in self._gone]
+        return Expansion(self._with_claims_bound(items), list(self._remarks.values()), self._workloads, self._admission)
+
+    def _say(self, document: D, cause: str, outcome: Outcome) -> None:
+        if self._purpose is not Purpose.DELETE:
+            self._remarks[id(document), cause] = document, cause, outcome
+
+    # Reading
+
+    def _receive(self, document: D) -> Item[D] | None:
+        manifest = document.object
+        if document.is_deletion:
+            uid = uid_of(self._inventory.get(key_of(manifest)) or {})
+            if uid_of(manifest) in ("", uid) or not (uid or document.object.get("kind") == POD):  # As the fold does.
+                self._inventory.remove(key_of(manifest))
+            return Item(document, manifest)
+        if needs_name(manifest) and self._purpose is not Purpose.DELETE:
+            candidates = (with_generated_name(manifest, seed) for seed in self._seeds)
+            manifest = next(each for each in candidates if key_of(each) not in self._inventory)
+        kind = text(manifest, "kind")
+        if kind == "Node":
+            manifest = registered(manifest)
+        elif kind in _BINDINGS and not exists(manifest):
+            known = self._inventory.get(key_of(manifest)) or {}
+            if exists(known) and field(known, "spec", _BINDINGS[kind]):
+                return None  # Applying its manifest again does not undo a binding.
+        self._inventory.put(manifest)
+        return Item(document, manifest)
+
+    def _is_latest(self, item: Item[D]) -> bool:
+        """Of a repeat, the later counts. An object with no name repeats none, and is an error."""
+        return self._held.get(key_of(item.manifest)) is item.manifest or not name_of(item.manifest)
+
+    def _parsed(self, kind: type[_T], parse: Callable[[Manifest], _T]) -> list[tuple[D, _T]]:
+        parsed = []
+        for item in self._given:
+            if schema.schema_of(item.manifest) is kind and self._is_latest(item):
+                with _blaming(item.document):
+                    parsed.append((item.document, parse(item.manifest)))
+        return parsed
+
+    # Planning
+
+    def _plans(self, planner: Planner) -> dict[int, list[Plan]]:
+        """By the index of each workload. No pod is made yet."""
+        plans: dict[int, list[Plan]] = {}
+        size = _Size()
+        for index, item in enumerate(self._given):
+            document, manifest = item.document, item.manifest
+            if manifest.get("kind") == POD or not self._is_latest(item):
+                continue
+            if schema.is_workload(manifest) and not document.is_event:
+                with _blaming(document):
+                    plans[index] = [size.add(plan) for plan in planner.plans(manifest, partial(self._say, document))]
+                self._note_workloads(manifest, plans[index])
+            elif would_make_pods(manifest) and not planner.has_offspring(manifest):
+                what = "a watch event" if schema.is_workload(manifest) else "this kind"
+                self._say(document, f"is left out, since asched makes no pods for {what}", Outcome.LEFT_OUT)
+        return plans
+
+    def _note_workloads(self, manifest: Manifest, plans: Sequence[Plan]) -> None:
+        if len({plan.path for plan in plans}) == 1:
+            self._workloads[key_of(manifest)] = plans[0].workload
+        if manifest["kind"] == "JobSet":
+            self._workloads |= {plan.workload.key: plan.workload for plan in plans}
+
+    # Creating
+
+    def _made(self, document: D, plan: Plan) -> Iterator[Item[D]]:
+        for pod in plan.change.delete:
+            self._delete(pod)
+        refused_claims = set[str]()
+        for manifest in plan.change.create:
+            kind = manifest["kind"]
+            if held := self._held.get(key_of(manifest)):
+                if not (kind == POD and is_finished(held) and plan.workload.key in owners_of(held)):
+                    continue
+                self._delete(held)
+            # A StatefulSet makes no pod until it has made that pod's claims.
+            if refused_claims and not refused_claims.isdisjoint(_claim_names(manifest)):
+                continue
+            template = f"{plan.path}.volumeClaimTemplates[]" if kind == CLAIM else f"{plan.path}.template"
+            admitted = self._admitted(Item(document, manifest, template))
+            if kind == CLAIM and not admitted:
+                refused_claims.add(name_of(manifest))
+            yield from admitted
+
+    def _delete(self, pod: Manifest) -> None:
+        if self._purpose is not Purpose.DELETE:
+            self._gone.add(key_of(pod))
+            self._inventory.remove(key_of(pod))
+
+    def _admitted(self, item: Item[D]) -> list[Item[D]]:
+        """The object as the API server would store it, after the claims of its ephemeral volumes. None if refused."""
+        manifest = item.manifest
+        kind = manifest.get("kind")
+        is_made = item.template is not None
+        if item.document.is_deletion or (not is_made and key_of(manifest) in self._gone):
+            return [item]
+        is_latest = is_made or self._is_latest(item)
+        is_new = is_made or not (exists(manifest) or item.document.is_event)
+        if is_new and kind in (POD, CLAIM):
+            try:
+                item.manifest = self._admission.pod(manifest) if kind == POD else self._admission.claim(manifest)
+            except RefusedError as error:
+                what = f"its {'pods' if kind == POD else 'claims'}" if is_made else "it"
+                self._say(item.document, f"the API server would refuse {what}: {error}", Outcome.REFUSED)
+                if is_latest and kind == CLAIM:
+                    self._inventory.remove(key_of(manifest))
+                return []
+        if is_latest:
+            self._inventory.put(item.manifest)
+        if (
+            kind != POD
+            or not is_latest
+            or not (is_new or (is_active(manifest) and not text(manifest, "spec", "nodeName")))
+        ):
+            return [item]
+        claims = []
+        for index, claim in ephemeral_claims(manifest):
+            if key_of(claim) not in self._inventory:
+                path = f"{item.template or ''}.spec.volumes[{index}].ephemeral.volumeClaimTemplate".lstrip(".")
+                claims += self._admitted(Item(item.document, claim, path))
+        return [*claims, item]
+
+    def _with_claims_bound(self, items: list[Item[D]]) -> list[Item[D]]:
+        """Claims that name their volume come first, so that no other takes it."""
+        stored = [each for each in items if text(each.manifest, "kind") in _BINDINGS]
+        latest = {key: each for each in stored if self._inventory.get(key := key_of(each.manifest)) is each.manifest}
+        volumes = self._admission.volumes
+        volumes.free_unclaimed()
+        claims = [each for (kind, _, _), each in latest.items() if kind == CLAIM]
+        provisioned = []
+        for claim in sorted(claims, key=lambda each: not text(each.manifest, "spec", "volumeName")):
+            new = (each for each in volumes.sync(claim.manifest) if key_of(each) not in latest)
+            provisioned += [Item(claim.document, each, "") for each in new]
+        for key, item in latest.items():
+            item.manifest = self._inventory.get(key) or item.manifest
+        return provisioned + items
 
 
-def _plans(documents: Sequence[D], held: "_Held", warn: Callable[[D, str], object]) -> dict[int, _Plan]:
-    """By the index of each workload that has something to create."""
-    workloads = {index: each for index, each in enumerate(documents) if is_workload(each.manifest)}
-    latest = {_key(each.manifest): index for index, each in workloads.items()}  # Of a repeat, the later counts.
-    plans = {}
-    total_pods = total_bytes = 0
-    for index, document in workloads.items():
-        key = _key(document.manifest)
-        # A dump's workloads have a uid. Whoever wrote one by hand expects it to have some effect.
-        if key in held.owned and not _text(document.manifest, "metadata", "uid"):
-            warn(document, "the input already holds its pods, which stay as they are")
-        if (latest[key] != index and key[2]) or _is_settled(document.manifest, held):
-            continue
-        try:
-            workload = parse_workload(document.manifest)
-        except InvalidError as error:
-            raise document.error(error.field, error.cause) from None
-        plans[index] = plan = _plan(workload, held)
-        total_pods += plan.pod_count
-        total_bytes += plan.pod_count * _bytes_per_pod(workload)
-        if total_pods > MAX_PODS:
-            raise document.error("", f"with it, workloads expand to {total_pods:,} pods; the limit is {MAX_PODS:,}")
-        if total_bytes > MAX_BYTES:
-            raise document.error("", f"with it, workloads expand to {total_bytes:,} bytes; the limit is {MAX_BYTES:,}")
-    return plans
+class _Size:
+    """Of the plans so far."""
+
+    def __init__(self) -> None:
+        self._pods = 0
+        self._bytes = 0
+
+    def add(self, plan: Plan) -> Plan:
+        if pod_count := plan.change.pod_count:
+            self._pods += pod_count
+            self._bytes += pod_count * _bytes_per_pod(plan.workload)
+        if self._pods > MAX_PODS:
+            raise InvalidError("", f"with it, workloads expand to {self._pods:,} pods; the limit is {MAX_PODS:,}")
+        if self._bytes > MAX_BYTES:
+            raise InvalidError("", f"with it, workloads expand to {self._bytes:,} bytes; the limit is {MAX_BYTES:,}")
+        return plan
 
 
 def _bytes_per_pod(workload: Workload) -> int:
     """With its claims, each of which repeats the selector's labels."""
     claims = workload.spec.volume_claim_templates
+    ephemeral = sum("ephemeral" in each for each in mappings(workload.spec.template.spec, "volumes"))
     templates = len(msgspec.json.encode([workload.spec.template, *claims]))
     names = _BYTES_PER_OBJECT + len(workload.name) + len(workload.namespace)
-    return templates + names + len(claims) * (names + len(msgspec.json.encode(workload.match_labels)))
+    return templates + (1 + ephemeral) * names + len(claims) * (names + len(msgspec.json.encode(workload.match_labels)))
 
 
-class _Held:
-    """What the input holds. Nothing in it is validated yet, so any field may have any type."""
-
-    def __init__(self, documents: Sequence[Document], other_nodes: Iterable[Manifest]) -> None:
-        objects: dict[_Key, Manifest] = {}
-        for document in documents:
-            if document.is_deletion:
-                objects.pop(_key(document.object), None)
-            else:
-                objects[_key(document.object)] = document.object
-        self.keys = objects.keys()
-        self._nodes = {name: node for (kind, _, name), node in objects.items() if kind == "Node" and name}
-        self._new_nodes = {name: node for node in other_nodes if (name := _key(node)[2]) and name not in self._nodes}
-        self.owned: defaultdict[_Key, list[Manifest]] = defaultdict(list)
-        for (kind, namespace, _), manifest in objects.items():
-            if kind in ("Pod", "ReplicaSet"):
-                for owner_kind, owner_name in _owners(manifest):
-                    self.owned[owner_kind, namespace, owner_name].append(manifest)
-
-    @cached_property
-    def nodes(self) -> dict[str, Node]:
-        return _valid_nodes(self._nodes) | self.new_nodes
-
-    @cached_property
-    def new_nodes(self) -> dict[str, Node]:
-        """Those that are not in the input."""
-        return _valid_nodes(self._new_nodes)
-
-
-def _valid_nodes(manifests: dict[str, Manifest]) -> dict[str, Node]:
-    nodes = {}
-    for name, manifest in manifests.items():
-        with suppress(InvalidError):  # The fault is reported, with its place, when the objects are parsed.
-            node = parse_manifest("Node", manifest, as_kubelet=True)
-            assert isinstance(node, Node)
-            nodes[name] = node
-    return nodes
-
-
-def _is_settled(manifest: Manifest, held: _Held) -> bool:
-    """Whether there is nothing to create, whatever the spec says."""
-    if _text(manifest, "metadata", "deletionTimestamp"):
+def _is_stored(manifest: Manifest) -> bool:
+    """What is of no kind that is read here passes too, to be refused by the parser."""
+    if find_kind(manifest.get("kind"), manifest.get("apiVersion")):
         return True
-    return manifest["kind"] != "DaemonSet" and _key(manifest) in held.owned
+    return not (schema.schema_of(manifest) or has_pod_template(manifest))
 
 
-def _plan(workload: Workload, held: _Held) -> _Plan:
-    if workload.kind != "DaemonSet":
-        return _Plan(controllers.pod_count(workload), _CONTROLLERS[workload.kind](workload))
-    if pods := held.owned.get((workload.kind, workload.namespace, workload.name)):
-        served = {_daemon_node(pod) for pod in pods}
-        candidates = {name: node for name, node in held.new_nodes.items() if name not in served}
-    else:
-        candidates = held.nodes
-    names = controllers.daemon_nodes(workload, candidates)
-    return _Plan(len(names), controllers.daemon_set(workload, names))
+def _claim_names(pod: Manifest) -> Iterator[str]:
+    return (text(volume, "persistentVolumeClaim", "claimName") for volume in mappings(pod, "spec", "volumes"))
 
 
-def _owners(manifest: Manifest) -> Iterator[tuple[str, str]]:
-    references = _field(manifest, "metadata", "ownerReferences")
-    for reference in references if isinstance(references, list) else ():
-        kind = _text(reference, "kind")
-        name = _text(reference, "name")
-        yield kind, name
-        # A dump may leave out the ReplicaSet between a Deployment and its pods. It is named after both.
-        revision = _text(manifest, "metadata", "labels", "pod-template-hash")
-        if kind == "ReplicaSet" and revision:
-            yield "Deployment", name.rpartition("-")[0]
+def _checked_limit_range(manifest: Manifest) -> LimitRange:
+    limit_range = schema.parse_limit_range(manifest)
+    check_limit_range(limit_range)
+    return limit_range
 
 
-def _daemon_node(pod: Manifest) -> str:
-    required = _field(pod, "spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
-    return _text(pod, "spec", "nodeName") or _text(required, "nodeSelectorTerms", 0, "matchFields", 0, "values", 0)
-
-
-def _key(manifest: Any) -> _Key:
-    namespace = _text(manifest, "metadata", "namespace") or "default"
-    return _text(manifest, "kind"), namespace, _text(manifest, "metadata", "name")
-
-
-def _text(value: Any, *path: str | int) -> str:
-    found = _field(value, *path)
-    return found if isinstance(found, str) else ""
-
-
-def _field(value: Any, *path: str | int) -> Any:
+@contextmanager
+def _blaming(document: Document) -> Iterator[None]:
     try:
-        for step in path:
-            value = value[step]
-    except (LookupError, TypeError):
-        return None
-    return value
+        yield
+    except InvalidError as error:
+        raise document.error(error.field, error.cause) from None

@@ -1,31 +1,25 @@
-"""The fields of a workload that decide which pods it has, checked as the API server would check them."""
+"""The kinds that decide which pods there are and that asched does not store, checked as the API server would."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
 from asched.objects.errors import InvalidError
-from asched.objects.parse.schema import from_validation
-
-Manifest = dict[str, Any]
+from asched.objects.parse.schema import Quantities, from_validation
+from asched.workloads.fields import Key, Manifest
 
 MAX_REPLICAS = 150_000  # The most pods that a Kubernetes cluster supports. More is a typing error.
 Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_REPLICAS)]
-Natural = Annotated[int, msgspec.Meta(ge=0)]
+Natural = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
+Indexes = Annotated[str, msgspec.Meta(pattern=r"^(\d+(-\d+)?(,\d+(-\d+)?)*)?$")]
 _T = TypeVar("_T")
 
-# Each with its API groups. Others reuse these names for kinds with other fields, such as Volcano's Job.
-KINDS = {
-    "Deployment": ("apps", "extensions"),
-    "ReplicaSet": ("apps", "extensions"),
-    "DaemonSet": ("apps", "extensions"),
-    "StatefulSet": ("apps",),
-    "Job": ("batch",),
-    "ReplicationController": (),
-}
+
+class _Fields(msgspec.Struct, rename="camel"):
+    pass
 
 
-class Metadata(msgspec.Struct, rename="camel"):
+class Metadata(_Fields):
     name: str = ""
     generate_name: str = ""
     namespace: str = ""
@@ -36,55 +30,92 @@ class Metadata(msgspec.Struct, rename="camel"):
     annotations: dict[str, str] = {}
 
 
-class Template(msgspec.Struct):
+class Template(_Fields):
     spec: Manifest
     metadata: Metadata = msgspec.field(default_factory=Metadata)
 
 
-class Ordinals(msgspec.Struct):
+class Ordinals(_Fields):
     start: Natural = 0
 
 
-class Spec(msgspec.Struct, rename="camel"):
-    """The specs of all six kinds in one, since no field means different things in two of them."""
+class RollingUpdate(_Fields):
+    max_surge: Natural | Annotated[str, msgspec.Meta(pattern=r"^\d{1,9}%$")] = "25%"
+
+
+class Strategy(_Fields):
+    rolling_update: RollingUpdate = msgspec.field(default_factory=RollingUpdate)
+
+
+class Spec(_Fields):
+    """The specs of all kinds that make pods themselves, since no field means different things in two of them."""
 
     template: Template
     selector: Manifest = {}
-    replicas: Count = 1
+    replicas: Count | None = None
+    paused: bool = False
+    strategy: Strategy = msgspec.field(default_factory=Strategy)
     ordinals: Ordinals = msgspec.field(default_factory=Ordinals)
     service_name: str = ""
     volume_claim_templates: list[Template] = []
-    parallelism: Count = 1
+    parallelism: Natural | None = None
     completions: Natural | None = None
-    completion_mode: str = "NonIndexed"
+    completion_mode: str = ""
     manual_selector: bool = False
     suspend: bool = False
+    backoff_limit: Natural | None = None
+    backoff_limit_per_index: Natural | None = None
+    pod_failure_policy: Manifest | None = None
+    pod_replacement_policy: str = ""
+    managed_by: str = ""
 
 
-class Condition(msgspec.Struct):
+class Condition(_Fields):
     type: str = ""
-    status: str = ""
+    status: str | bool = ""  # YAML reads a bare True as a boolean.
 
 
-class Status(msgspec.Struct, rename="camel"):
+class ReplicatedJobStatus(_Fields):
+    name: str = ""
+    succeeded: Natural = 0
+
+
+class Status(_Fields):
     conditions: list[Condition] = []
     succeeded: Natural = 0
-    completed_indexes: Annotated[str, msgspec.Meta(pattern=r"^(\d+(-\d+)?(,\d+(-\d+)?)*)?$")] = ""
+    failed: Natural = 0
+    completed_indexes: Indexes = ""
+    failed_indexes: Indexes = ""
+    replicated_jobs_status: list[ReplicatedJobStatus] = []
+
+    @property
+    def has_ended(self) -> bool:
+        ends = ("Complete", "Completed", "Failed", "SuccessCriteriaMet", "FailureTarget")
+        return any(each.type in ends and str(each.status) == "True" for each in self.conditions)
 
 
-class Workload(msgspec.Struct):
+class _Object(_Fields):
     kind: str
     metadata: Metadata
-    spec: Spec
-    status: Status = msgspec.field(default_factory=Status)
 
     @property
     def name(self) -> str:
-        return self.metadata.name or self.metadata.generate_name.rstrip("-")
+        return self.metadata.name
 
     @property
     def namespace(self) -> str:
         return self.metadata.namespace or "default"
+
+    @property
+    def key(self) -> Key:
+        return self.kind, self.namespace, self.name
+
+
+class Workload(_Object):
+    """A kind that makes pods itself."""
+
+    spec: Spec
+    status: Status = msgspec.field(default_factory=Status)
 
     @property
     def match_labels(self) -> Manifest:
@@ -94,11 +125,100 @@ class Workload(msgspec.Struct):
         return labels
 
 
-class _Affinity(msgspec.Struct, rename="camel"):
+class JobTemplate(_Fields):
+    spec: Spec
+    metadata: Metadata = msgspec.field(default_factory=Metadata)
+
+
+class CronJobSpec(_Fields):
+    job_template: JobTemplate
+    suspend: bool = False
+
+
+class CronJob(_Object):
+    spec: CronJobSpec
+
+
+class Dependency(_Fields):
+    name: str
+    status: Literal["Ready", "Complete"]
+
+
+class ReplicatedJob(_Fields):
+    name: str
+    template: JobTemplate
+    replicas: Count = 1
+    depends_on: list[Dependency] = []
+
+
+class JobSetSpec(_Fields):
+    replicated_jobs: list[ReplicatedJob] = []
+    suspend: bool = False
+    managed_by: str = ""
+    volume_claim_policies: list[Any] = []
+
+
+class JobSet(_Object):
+    spec: JobSetSpec
+    status: Status = msgspec.field(default_factory=Status)
+
+
+class ScaleTarget(_Fields):
+    kind: str
+    name: str
+
+
+class AutoscalerSpec(_Fields):
+    scale_target_ref: ScaleTarget
+    max_replicas: Natural
+    min_replicas: Count = 1
+
+
+class Autoscaler(_Object):
+    spec: AutoscalerSpec
+
+    @property
+    def target(self) -> Key:
+        return self.spec.scale_target_ref.kind, self.namespace, self.spec.scale_target_ref.name
+
+
+class Limit(_Fields):
+    type: str
+    min: Quantities = {}
+    max: Quantities = {}
+    default: Quantities = {}
+    default_request: Quantities = {}
+    max_limit_request_ratio: Quantities = {}
+
+
+class LimitRangeSpec(_Fields):
+    limits: list[Limit] = []
+
+
+class LimitRange(_Object):
+    spec: LimitRangeSpec = msgspec.field(default_factory=LimitRangeSpec)
+
+
+# Each with its API groups. Others reuse these names for kinds with other fields, such as Volcano's Job.
+KINDS: dict[str, tuple[type[_Object], tuple[str, ...]]] = {
+    "Deployment": (Workload, ("apps", "extensions")),
+    "ReplicaSet": (Workload, ("apps", "extensions")),
+    "DaemonSet": (Workload, ("apps", "extensions")),
+    "StatefulSet": (Workload, ("apps",)),
+    "Job": (Workload, ("batch",)),
+    "ReplicationController": (Workload, ()),
+    "CronJob": (CronJob, ("batch",)),
+    "JobSet": (JobSet, ("jobset.x-k8s.io",)),
+    "HorizontalPodAutoscaler": (Autoscaler, ("autoscaling",)),
+    "LimitRange": (LimitRange, ()),
+}
+
+
+class _Affinity(_Fields):
     node_affinity: Manifest = {}
 
 
-class _EditedFields(msgspec.Struct):
+class _EditedFields(_Fields):
     """The parts of a pod's spec that controllers change. The rest is checked when the pod is applied."""
 
     affinity: _Affinity | None = None
@@ -106,35 +226,73 @@ class _EditedFields(msgspec.Struct):
     volumes: list[Manifest] = []
 
 
+def schema_of(manifest: Manifest) -> type[_Object] | None:
+    schema, groups = KINDS.get(str(manifest.get("kind")), (None, ()))
+    return schema if schema and str(manifest.get("apiVersion", "")).rpartition("/")[0] in ("", *groups) else None
+
+
 def is_workload(manifest: Manifest) -> bool:
-    group = str(manifest.get("apiVersion", "")).rpartition("/")[0]
-    return str(manifest.get("kind")) in KINDS and (not group or group in KINDS[manifest["kind"]])
+    """Whether it is of a kind whose pods asched can make."""
+    return schema_of(manifest) in (Workload, CronJob, JobSet)
 
 
 def parse_workload(manifest: Manifest) -> Workload:
-    """Raises InvalidError, which names the field."""
-    workload = _convert(manifest, Workload, "")
-    _convert(workload.spec.template.spec, _EditedFields, "spec.template.spec")
-    _convert(workload.match_labels, dict[str, str], "spec.selector")
-    _check(workload)
+    """Like the other parsers here, it raises InvalidError, which names the field."""
+    workload = _parse(manifest, Workload)
+    _check_spec(workload.spec, "spec")
+    convert(workload.match_labels, dict[str, str], "spec.selector")
+    if not workload.match_labels.items() <= workload.spec.template.metadata.labels.items():
+        raise InvalidError("spec.selector", "does not match spec.template.metadata.labels")
     return workload
 
 
-def _convert(value: Any, shape: type[_T], path: str) -> _T:
+def parse_cron_job(manifest: Manifest) -> CronJob:
+    cron_job = _parse(manifest, CronJob)
+    _check_spec(cron_job.spec.job_template.spec, "spec.jobTemplate.spec")
+    return cron_job
+
+
+def parse_job_set(manifest: Manifest) -> JobSet:
+    job_set = _parse(manifest, JobSet)
+    for index, each in enumerate(job_set.spec.replicated_jobs):
+        _check_spec(each.template.spec, f"spec.replicatedJobs[{index}].template.spec")
+    return job_set
+
+
+def parse_autoscaler(manifest: Manifest) -> Autoscaler:
+    autoscaler = _parse(manifest, Autoscaler)
+    if autoscaler.spec.max_replicas < autoscaler.spec.min_replicas:
+        raise InvalidError("spec.maxReplicas", "must be at least minReplicas")
+    return autoscaler
+
+
+def parse_limit_range(manifest: Manifest) -> LimitRange:
+    return _parse(manifest, LimitRange)
+
+
+def convert(value: Any, shape: type[_T], path: str) -> _T:
     try:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
         invalid = from_validation(error)
+        invalid = InvalidError(invalid.field, invalid.cause.replace(" | null", ""))  # Null is the same as left out.
         raise (invalid.under(path) if path else invalid) from None
 
 
-def _check(workload: Workload) -> None:
-    if not workload.name:
+_O = TypeVar("_O", bound=_Object)
+
+
+def _parse(manifest: Manifest, schema: type[_O]) -> _O:
+    parsed = convert(manifest, schema, "")
+    if not parsed.name:
         raise InvalidError("metadata.name", "is required")
-    if not workload.match_labels.items() <= workload.spec.template.metadata.labels.items():
-        raise InvalidError("spec.selector", "does not match spec.template.metadata.labels")
-    if workload.spec.completion_mode == "Indexed" and workload.spec.completions is None:
-        raise InvalidError("spec.completions", "is required when completionMode is Indexed")
-    for index, claim in enumerate(workload.spec.volume_claim_templates):
+    return parsed
+
+
+def _check_spec(spec: Spec, path: str) -> None:
+    convert(spec.template.spec, _EditedFields, f"{path}.template.spec")
+    if spec.completion_mode == "Indexed" and spec.completions is None and spec.parallelism is not None:
+        raise InvalidError(f"{path}.completions", "is required when completionMode is Indexed")
+    for index, claim in enumerate(spec.volume_claim_templates):
         if not claim.metadata.name:
-            raise InvalidError(f"spec.volumeClaimTemplates[{index}].metadata.name", "is required")
+            raise InvalidError(f"{path}.volumeClaimTemplates[{index}].metadata.name", "is required")

@@ -140,6 +140,6 @@ def test_an_object_given_twice_gets_a_warning_only_if_it_differs():
 
 def test_a_written_workload_whose_pods_exist_gets_a_warning():
     running = POD.replace("  name: web\n", "  name: web-1\n  ownerReferences: [{kind: Deployment, name: web}]\n")
-    assert told(f"{DEPLOYMENT}---\n{NODE}{running}") == [
+    assert told(f"{DEPLOYMENT.replace('3', '1')}---\n{NODE}{running}") == [
         "Warning: <stdin>:1: Deployment web: the input already holds its pods, which stay as they are"
     ]

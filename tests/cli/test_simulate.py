@@ -198,7 +198,7 @@ def test_a_new_node_has_the_models_taints_and_static_pods_but_not_its_troubles(s
         (("--drain-zone", "easy"), "the files have no zone easy; did you mean east?"),
         (("--drain", "pool=old"), "the files have no node with pool set to old"),
         (("--add-nodes", 1, "node-2"), "the files have no node node-2; did you mean node-1?"),
-        (("--how-many", "wep"), "the files have no pod default/wep; did you mean default/web?"),
+        (("--how-many", "wep"), "the files have no pod or workload default/wep; did you mean default/web?"),
         (("--compare", "pack"), "--compare: pack is neither a file nor one of default-scheduler, asched-pack"),
     ],
 )

@@ -1,7 +1,8 @@
 """`asched apply`."""
 
-from collections import Counter
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from string import digits
 
 import anyio
 import click
@@ -9,15 +10,22 @@ import click
 from asched.bus.client import Client, PodView
 from asched.bus.queries import QUEUED
 from asched.bus.signal import clock
+from asched.framework import wording
 from asched.objects.pod import Pod
+from asched.workloads.admission import needs_name
+from asched.workloads.fields import full_name
+from asched.workloads.purpose import Purpose
+from asched.workloads.schema import Workload
+from asched.workloads.templates import name_prefix
 from asched_services.cli import terminal
 from asched_services.cli.inputs import files_option, read_manifests, validated
 from asched_services.cli.live import Live, live_options
-from asched_services.cli.sending import expanded_live, find_pods, send, tally
+from asched_services.cli.sending import expanded_live, find_pods, pods_in, send, tally
 from asched_services.manifests.objects import in_sending_order
 
 _FIRST_PAUSE_S = 0.02
 _LONGEST_PAUSE_S = 1
+_SHOWN_PODS = 10
 
 
 @click.command()
@@ -32,17 +40,38 @@ def command(files: tuple[str, ...], wait: bool, live: Live) -> None:
     read = read_manifests(files)
 
     async def work(client: Client) -> None:
-        documents = await expanded_live(client, read)
+        documents, expansion = await expanded_live(client, read, Purpose.APPLY)
         objects = validated(documents)
         await send(client, in_sending_order(documents, objects))
         terminal.say(f"Applied {tally(documents)}.")
-        if wait and (keys := dict.fromkeys(each.key for each in objects if isinstance(each, Pod))):
+        for each in expansion.items:
+            if each.template is None and needs_name(each.document.object):
+                terminal.say(f"Named a {each.document.kind} {full_name(each.manifest)}.")
+        keys = dict.fromkeys(each.key for each in objects if isinstance(each, Pod))
+        await _warn_of_leftovers(client, expansion.workloads.values(), keys)
+        if wait and keys:
             undecided = await _settle(client, keys, live.timeout_s)
             _show(keys, await find_pods(client, keys))
             if undecided:
                 raise terminal.Failed(f"{terminal.counted(undecided, 'pod')} not tried yet: see `asched status`")
 
     live.run(work)
+
+
+async def _warn_of_leftovers(client: Client, workloads: Iterable[Workload], sent: Collection[str]) -> None:
+    """An earlier `apply` may have made more pods of a workload than it has now."""
+    by_prefix = {(each.namespace, name_prefix(each)): each for each in workloads if each.kind != "DaemonSet"}
+    leftovers = defaultdict[str, list[str]](list)
+    for pod in await pods_in(client, {namespace for namespace, _ in by_prefix}):
+        prefix = pod.metadata.name.rstrip(digits)
+        workload = by_prefix.get((pod.metadata.namespace, prefix))
+        if workload and pod.key not in sent and not (pod.finished or pod.evicted):
+            leftovers[f"{workload.kind} {workload.name}"].append(pod.key)
+    for subject, keys in leftovers.items():
+        count = terminal.counted(len(keys), "pod")
+        terminal.warn(f"{subject}: leaves behind {count} that it no longer asks for: {wording.some(keys, _SHOWN_PODS)}")
+    if leftovers:
+        terminal.note("`apply` deletes nothing. `asched delete` does, by a pod's name or by the earlier file.")
 
 
 async def _settle(client: Client, keys: Collection[str], patience_s: float) -> int:

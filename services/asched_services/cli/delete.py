@@ -5,6 +5,7 @@ import click
 from asched.bus.client import Client, PodView
 from asched.objects.errors import InvalidError
 from asched.objects.parse import parse_deletion
+from asched.workloads.purpose import Purpose
 from asched_services.cli import terminal
 from asched_services.cli.inputs import files_option, read_manifests
 from asched_services.cli.live import Live, live_options
@@ -24,7 +25,7 @@ def command(files: tuple[str, ...], wait: bool, live: Live) -> None:
     read = read_manifests(files, deleting=True)
 
     async def work(client: Client) -> None:
-        documents = await expanded_live(client, read)
+        documents = (await expanded_live(client, read, Purpose.DELETE)).documents
         documents.sort(key=lambda document: document.kind != "Pod")  # Or some would react to what goes before them.
         named = [(document.kind, _key(document)) for document in documents]
         keys = dict.fromkeys(key for kind, key in named if kind == "Pod" and wait)

@@ -10,14 +10,14 @@ from asched.bus.client import Client
 from asched.config.configuration import Configuration
 from asched.explain.report import Report
 from asched.objects.pod import Pod
-from asched.simulation import ReportingEngine, Simulator
+from asched.simulation import ReportingEngine
 from asched_services.cli import terminal
 from asched_services.cli.configuration import config_option, read_configuration
-from asched_services.cli.inputs import files_option, load_manifests, validated
+from asched_services.cli.inputs import expanded, files_option, read_manifests, validated
 from asched_services.cli.live import Live, live_options
-from asched_services.cli.offline import arrivals_of, not_found, pod_key, settle
+from asched_services.cli.offline import not_found, pod_key, scenario_of, settle
 from asched_services.cli.report_text import show_report
-from asched_services.manifests import Document
+from asched_services.manifests import Document, Expanded
 
 _MOST_REPORTS = 10
 
@@ -42,9 +42,10 @@ def command(
     if not pod and not files:
         raise click.UsageError("Name a pod, or give files with -f.")
     key = pod_key(pod, namespace) if pod else None
-    documents = load_manifests(files) if files else []
+    given = expanded(read_manifests(files) if files else [])
+    documents = given.documents
     if any(document.kind == "Node" for document in documents):
-        reports = _offline(documents, key, read_configuration(config))
+        reports = _offline(given, key, read_configuration(config))
     else:
         pods = _unsent(documents, key) if files else [str(key)]
         reports = live.run(partial(_ask, pods))
@@ -57,18 +58,17 @@ def command(
         show_report(report)
 
 
-def _offline(documents: Sequence[Document], key: str | None, configuration: Configuration) -> list[Report]:
+def _offline(given: Expanded, key: str | None, configuration: Configuration) -> list[Report]:
     """The files are simulated, so that the answer agrees with `asched simulate`."""
-    simulator = Simulator(configuration)
-    for part in arrivals_of(documents, configuration.plugin_inputs):
-        simulator.apply(part)
+    run = scenario_of(given, configuration.plugin_inputs).start(configuration)
+    simulator = run.simulator
     if key and key not in simulator.state.pods:
         raise not_found("pod", key, simulator.state.pods)
     watched = [key] if key else _distinct(simulator.pending())
     if not watched:
         raise terminal.BadInput("no pod in the files is waiting for a node; name the one to explain")
     reporting = ReportingEngine(simulator, watched[:_MOST_REPORTS])
-    settle(simulator)
+    run.settle(settle)
     keys = [key] if key else _first(_distinct(simulator.pending()) or watched)
     for victim in (each.pod for each in simulator.evictions):
         if victim.key in keys:

@@ -1,6 +1,7 @@
 """The option `-f`, and the steps from its files to valid objects, each with its warnings and errors."""
 
 import gc
+import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,9 +11,10 @@ import click
 
 from asched.objects.base import Object
 from asched.objects.parse import PluginInputs
+from asched.workloads.purpose import Outcome, Purpose
 from asched_services import manifests
 from asched_services.cli import terminal
-from asched_services.manifests import Document, InputError
+from asched_services.manifests import Document, Expanded, InputError
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _MOST_SHOWN = 20
@@ -33,7 +35,7 @@ def files_option(*, required: bool = True) -> Callable[[_Command], _Command]:
 
 def load_manifests(paths: Sequence[str]) -> list[Document]:
     """`read_manifests`, then `expanded`."""
-    return expanded(read_manifests(paths))
+    return expanded(read_manifests(paths)).documents
 
 
 def read_manifests(paths: Sequence[str], *, deleting: bool = False) -> list[Document]:
@@ -51,12 +53,22 @@ def read_manifests(paths: Sequence[str], *, deleting: bool = False) -> list[Docu
     return list(filter(manifests.is_relevant, documents))
 
 
-def expanded(documents: Sequence[Document], nodes: Iterable[dict[str, Any]] = ()) -> list[Document]:
-    """With workloads turned into pods. DaemonSets get pods on `nodes` as well as on the nodes in the documents."""
-    warnings: list[InputError] = []
+def expanded(
+    documents: Sequence[Document],
+    purpose: Purpose = Purpose.SIMULATE,
+    *,
+    nodes: Iterable[dict[str, Any]] = (),
+    prospects: Iterable[dict[str, Any]] = (),
+) -> Expanded:
+    """As admission and the controllers would leave them. What admission refuses is an error only to `apply`."""
+    is_applied = purpose is Purpose.APPLY
+    seed = secrets.token_hex(8) if is_applied else ""  # Each `apply` generates new names, and each simulation the same.
     with terminal.as_bad_input():
-        result = manifests.expand(documents, nodes, warn=warnings.append)
-    warn_of(warnings)
+        result = manifests.expand(documents, purpose, nodes=nodes, prospects=prospects, seed=seed)
+    if is_applied and (refusals := result.remarks(Outcome.REFUSED)):
+        raise terminal.BadInput(*listed(refusals))
+    warn_of(result.remarks(Outcome.LEFT_OUT, Outcome.REFUSED))
+    warn_of(result.remarks(Outcome.NOTED))
     return result
 
 

@@ -1,24 +1,28 @@
 """What `simulate` and `explain` share: from documents to a simulation that has run."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from asched.config.strict import suggestion
 from asched.objects.parse import PluginInputs
-from asched.simulation import Arrivals, Simulator, arrivals
+from asched.simulation import Simulator, arrivals
+from asched.simulation.scenario import Scenario
+from asched.simulation.what_if import recognised
 from asched_services.cli import terminal
 from asched_services.cli.inputs import validated, warn_of
-from asched_services.manifests import Document
+from asched_services.manifests import Expanded
 from asched_services.manifests.objects import repeats
 
 
-def arrivals_of(documents: Sequence[Document], inputs: PluginInputs | None) -> Arrivals:
-    """The objects of expanded documents, in the order in which a simulation meets them."""
+def scenario_of(expanded: Expanded, inputs: PluginInputs | None) -> Scenario:
+    """With no what-if."""
+    documents, expansion = expanded
     objects = validated(documents, inputs)
-    pairs = zip(documents, objects, strict=True)
     warn_of(list(repeats(documents, objects)))
-    stamps = ((each.key, d.object["metadata"].get("creationTimestamp")) for d, each in pairs if d.kind == "Pod")
-    return arrivals(objects, {key: time for key, time in stamps if isinstance(time, str)})
+    pairs = [(recognised(each, document.object), document) for each, document in zip(objects, documents, strict=True)]
+    stamps = ((each.key, d.object["metadata"].get("creationTimestamp")) for each, d in pairs if d.kind == "Pod")
+    ordered = arrivals((each for each, _ in pairs), {key: time for key, time in stamps if isinstance(time, str)})
+    return Scenario(ordered, expansion.admission, expansion.workloads, inputs)
 
 
 def settle(simulator: Simulator) -> None:

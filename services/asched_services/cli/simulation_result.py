@@ -6,6 +6,7 @@ from collections.abc import Callable
 from asched.framework import wording
 from asched.simulation import Capacity, Figures
 from asched.simulation.result import Pending, Result
+from asched.simulation.sizing import NodesNeeded
 from asched_services.cli.terminal import counted, heading, say, section, table
 
 _ROWS = 30
@@ -31,6 +32,8 @@ def show_result(result: Result, *, wide: bool) -> None:
     _show_figures([result])
     if result.capacity:
         _show_capacity(result.capacity)
+    if result.nodes_needed:
+        _show_nodes_needed(result.nodes_needed, wide)
 
 
 def _show_list(title: str, header: tuple[str, ...], rows: list[tuple[str, ...]], most: int | None) -> None:
@@ -100,6 +103,9 @@ def _show_figures(results: list[Result]) -> None:
     if len(results) > 1 and (first := results[0].capacity):
         counts = (f"{each.capacity.count:,}" for each in results if each.capacity)
         rows.append((f"More like {first.pod}", *counts))
+    if len(results) > 1 and (needed := results[0].nodes_needed):
+        counts = (f"{each.nodes_needed.count:,}" for each in results if each.nodes_needed)
+        rows.append((f"Nodes needed like {needed.node}", *counts))
     table(("Configuration", *(each.configuration for each in results)), rows)
 
 
@@ -107,3 +113,9 @@ def _show_capacity(capacity: Capacity) -> None:
     where = f", on {counted(len(capacity.nodes), 'node')}" if capacity.nodes else ""
     section(f"Room for {capacity.count:,} more like {capacity.pod}{where}")
     say(f"  Then: {capacity.limit}")
+
+
+def _show_nodes_needed(needed: NodesNeeded, wide: bool) -> None:
+    section(f"Needs {counted(needed.count, 'more node')} like {needed.node}")
+    if needed.unhelped:
+        say(f"  More of them would not help: {wording.some(needed.unhelped, len(needed.unhelped) if wide else 3)}")

@@ -49,6 +49,8 @@ class Document:
     source: Source
     workload: "Document | None" = field(default=None, compare=False)
     """The workload that this document was expanded from."""
+    template: str = field(default="", compare=False)
+    """The path of its template there."""
 
     @property
     def object(self) -> Manifest:
@@ -86,11 +88,9 @@ class Document:
         return InputError(self.source, cause, path, f"{self.kind} {str(name)[:80]}".strip())
 
     def _path_in_workload(self, path: str) -> str:
-        if self.kind == "PersistentVolumeClaim":
-            return f"spec.volumeClaimTemplates[].{path}"
-        if path.startswith(("metadata.name", "spec.selector")):
+        if self.kind != "PersistentVolumeClaim" and path.startswith(("metadata.name", "spec.selector")):
             return path
-        return f"spec.template.{path}"
+        return f"{self.template}.{path}".strip(".")
 
 
 def printable(text: str) -> str:

@@ -18,6 +18,8 @@ from asched_services.manifests.yaml_reader import parse_yaml
 
 _STDIN = "-"
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
+_CHART = "Chart.yaml"
+_RENDERERS = {_CHART: "helm template"} | dict.fromkeys(("kustomization.yaml", "kustomization.yml"), "kubectl kustomize")
 _KIND = re.compile(r"[A-Z][A-Za-z0-9-]*")
 _KIND_SPELLINGS = {
     spelling.lower(): spelling for kind in ("", *KIND_NAMES, *workload.KINDS) for spelling in (kind, f"{kind}List")
@@ -29,15 +31,15 @@ _STARTS_AS_JSON = re.compile(rb"[^!-~]*[\[{]")
 def read(paths: Sequence[str], warn: Callable[[InputError], object] = lambda warning: None) -> list[Document]:
     """The manifests and watch events in files, folders and `-` (standard input), in order, with lists flattened.
 
-    A folder stands for the YAML and JSON files at any depth below it, by name, without the hidden ones.
-    Null fields are left out. Raises InputError.
+    A folder stands for the YAML and JSON files at any depth below it, by name, without the hidden ones and
+    the settings of Helm and Kustomize. Null fields are left out. Raises InputError.
 
     An empty input is an error, since that is what a failed command leaves behind. An empty List is an answer, and an
     empty file among others in a folder is what Helm makes of a template that is switched off.
     """
     documents: list[Document] = []
     for path in paths:
-        files = _files(path)
+        files = _files(path, warn)
         empty = []
         for file in files:
             parsed = _parse(file)
@@ -69,16 +71,27 @@ def _name(path: str) -> str:
     return "<stdin>" if path == _STDIN else path
 
 
-def _files(path: str) -> list[str]:
+def _files(path: str, warn: Callable[[InputError], object]) -> list[str]:
     if path == _STDIN or not os.path.isdir(path):  # noqa: PTH112 (Path("") would be the working directory)
         return [path]
     files: list[Path] = []
     for folder, subfolders, names in os.walk(path, onerror=lambda error: _unreadable(error.filename, error)):
         subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-        files += [Path(folder, name) for name in names if name.lower().endswith(_SUFFIXES) and not name.startswith(".")]
+        for name in sorted(names):
+            if command := _RENDERERS.get(name):
+                cause = f"is skipped, and has no effect on the other files; to apply it, pipe `{command}` to `-f -`"
+                warn(InputError(Source(str(Path(folder, name))), cause))
+            elif _is_manifest_file(name, in_chart=_CHART in names):
+                files.append(Path(folder, name))
     if not files:
         raise InputError(Source(path), f"the folder holds no file that ends in {', '.join(_SUFFIXES)}")
     return [str(file) for file in sorted(files)]
+
+
+def _is_manifest_file(name: str, *, in_chart: bool) -> bool:
+    if name.startswith(".") or (in_chart and name.startswith(("values", "requirements."))):
+        return False
+    return name.lower().endswith(_SUFFIXES)
 
 
 def _unreadable(path: str, error: OSError) -> NoReturn:

@@ -44,7 +44,9 @@ _HOMES = {
 _REAL_FIELDS = frozenset({"ClaimResources.limits", "Container.restartPolicyRules", "Metadata.creationTimestamp"})
 """Kubernetes' own, which only look like a mistake."""
 
-_QUANTITY_MAPS = frozenset({"requests", "limits", "allocatable", "capacity", "overhead", "podFixed"})
+_QUANTITY_MAPS = frozenset(
+    {"requests", "limits", "allocatable", "capacity", "overhead", "podFixed", "default", "defaultRequest"}
+)
 _AMOUNT = re.compile(r"([0-9.]+)([A-Za-z]*)")
 _FEW_BYTES = 100_000
 
@@ -64,8 +66,8 @@ def likely_mistakes(document: Document, *, deleting: bool = False) -> Iterator[I
     manifest = document.object
     kind = document.kind
     found = _Found()
-    if workload.is_workload(manifest):
-        _walk(manifest, workload.Workload, kind, "", found)
+    if schema := workload.schema_of(manifest):
+        _walk(manifest, schema, kind, "", found)
     elif known := document.known_kind:
         _walk(manifest, known.schema, kind, "", found)
         status = manifest.get("status", {})

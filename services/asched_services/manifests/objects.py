@@ -1,7 +1,8 @@
 """From documents to the objects that asched stores."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from asched.objects.base import Deletion, Object
 from asched.objects.errors import InvalidError, quote
@@ -9,26 +10,51 @@ from asched.objects.parse import PluginInputs, parse_deletion, parse_manifest
 from asched.objects.parse.envelope import EVENT_TYPES
 from asched.objects.pod import Pod
 from asched.workloads import expansion
-from asched.workloads.schema import is_workload
+from asched.workloads.expansion import Expansion, Item
+from asched.workloads.foreign import has_pod_template
+from asched.workloads.purpose import Outcome, Purpose
+from asched.workloads.schema import schema_of
 from asched_services.manifests.document import Document, InputError, Manifest
 
 _NEEDS_QUOTES = re.compile(r"expected str, got (int|float|bool)")
 
 
+class Expanded(NamedTuple):
+    documents: list[Document]
+    """Of the kinds that asched stores. An error in a pod names its workload's file and line."""
+    expansion: Expansion[Document]
+
+    def remarks(self, *outcomes: Outcome) -> list[InputError]:
+        return [each.error("", cause) for each, cause, outcome in self.expansion.remarks if outcome in outcomes]
+
+
 def is_relevant(document: Document) -> bool:
     """Whether the document bears on placement. A watch event without a kind passes, to be refused by `to_object`."""
-    return bool(document.known_kind) or is_workload(document.manifest) or not (document.kind or document.is_custom)
+    if document.known_kind or not (document.kind or document.is_custom):
+        return True
+    return bool(schema_of(document.object)) or has_pod_template(document.object)
 
 
 def expand(
     documents: Sequence[Document],
-    nodes: Iterable[Manifest] = (),
+    purpose: Purpose = Purpose.SIMULATE,
     *,
-    warn: Callable[[InputError], object] = lambda _: None,
-) -> list[Document]:
-    """An error in a pod then names its workload's file and line. DaemonSets get pods on `nodes` too."""
-    results = expansion.expand(documents, nodes, lambda document, cause: warn(document.error("", cause)))
-    return [origin if each is origin.manifest else Document(each, origin.source, origin) for origin, each in results]
+    nodes: Iterable[Manifest] = (),
+    prospects: Iterable[Manifest] = (),
+    seed: str = "",
+) -> Expanded:
+    """See `asched.workloads.expansion.expand`. Raises InputError."""
+    result = expansion.expand(documents, purpose, nodes=nodes, prospects=prospects, seed=seed)
+    return Expanded(list(map(_document, result.items)), result)
+
+
+def _document(item: Item[Document]) -> Document:
+    origin = item.document
+    if item.template is not None:
+        return Document(item.manifest, origin.source, origin, item.template)
+    if item.manifest is origin.object:
+        return origin
+    return Document(origin.manifest | {"object": item.manifest} if origin.is_event else item.manifest, origin.source)
 
 
 def to_object(document: Document, inputs: PluginInputs | None = None) -> Object:

@@ -1,0 +1,108 @@
+"""Which evictions the API server would refuse. Its rules for budgets are not those of preemption."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
+
+from asched.objects.policy import PodDisruptionBudget
+from asched.objects.selectors import matches
+from asched.workloads.fields import (
+    POD,
+    Manifest,
+    controller_of,
+    field,
+    full_name,
+    is_active,
+    is_ready,
+    mapping,
+    namespace_of,
+    phase_of,
+    text,
+)
+from asched.workloads.inventory import Inventory
+
+
+class _Budget:
+    """Its status counts as given. What that lacks is worked out as the disruption controller would."""
+
+    def __init__(self, record: PodDisruptionBudget, manifest: Manifest, neighbours: list[Manifest]) -> None:
+        self._record = record
+        self._manifest = manifest
+        self._neighbours = neighbours
+
+    def covers(self, pod: Manifest) -> bool:
+        if self._record.selector == () and self._manifest.get("apiVersion") == "policy/v1beta1":
+            return False  # Only since policy/v1 does an empty selector cover the namespace.
+        return matches(self._record.selector, mapping(pod, "metadata", "labels"))
+
+    @cached_property
+    def status(self) -> dict[str, int]:
+        observed = field(self._manifest, "status", "observedGeneration")
+        generation = field(self._manifest, "metadata", "generation")
+        is_stale = isinstance(observed, int) and isinstance(generation, int) and observed < generation
+        given = {} if is_stale else mapping(self._manifest, "status")
+        return self._computed() | {name: value for name, value in given.items() if isinstance(value, int)}
+
+    def _computed(self) -> dict[str, int]:
+        least, most = self._record.min_available, self._record.max_unavailable
+        pods = [pod for pod in self._neighbours if is_active(pod) and self.covers(pod)]
+        healthy = sum(map(is_ready, pods))
+        expected = sum(controller_of(pod) is not None for pod in pods)  # The sum of their controllers' replicas.
+        if isinstance(least, int):
+            expected = len(pods)
+        desired = _amount(least or 0, expected) if most is None else max(0, expected - _amount(most, expected))
+        allowed = max(0, healthy - desired) if expected and (least, most) != (None, None) else 0
+        return {"currentHealthy": healthy, "desiredHealthy": desired, "disruptionsAllowed": allowed}
+
+    def charges_for(self, pod: Manifest) -> bool:
+        if is_ready(pod):
+            return True
+        if text(self._manifest, "spec", "unhealthyPodEvictionPolicy") == "AlwaysAllow":
+            return False
+        return not 0 < self.status["desiredHealthy"] <= self.status["currentHealthy"]
+
+
+def _amount(bound: int | str, expected: int) -> int:
+    """A percentage rounds up."""
+    return bound if isinstance(bound, int) else -(-int(bound.removesuffix("%")) * expected // 100)
+
+
+class Evictions:
+    """Of pods that all run now. Pods are named by their keys."""
+
+    def __init__(
+        self, pods: Iterable[Manifest], inventory: Inventory, budgets: Mapping[str, PodDisruptionBudget]
+    ) -> None:
+        self.overlapped: list[str] = []
+        """Those under several budgets, which are never evicted."""
+        self.protected: list[str] = []
+        """Those whose budget allows no disruption now."""
+        self._charged = defaultdict[_Budget, list[str]](list)
+        by_namespace = _budgets(inventory, budgets)
+        for pod in pods:
+            if not is_active(pod) or phase_of(pod) == "Pending":
+                continue
+            over = [budget for budget in by_namespace[namespace_of(pod)] if budget.covers(pod)]
+            if len(over) > 1:
+                self.overlapped.append(full_name(pod))
+            elif over and over[0].charges_for(pod):
+                allowed = over[0].status["disruptionsAllowed"]
+                (self._charged[over[0]] if allowed > 0 else self.protected).append(full_name(pod))
+
+    def stalled(self, unreplaced: Collection[str]) -> list[str]:
+        """Those that stay because their budget is spent on pods that found no successor."""
+        stalled = []
+        for budget, keys in self._charged.items():
+            stalled += [key for key in keys if key in unreplaced][budget.status["disruptionsAllowed"] :]
+        return stalled
+
+
+def _budgets(inventory: Inventory, records: Mapping[str, PodDisruptionBudget]) -> defaultdict[str, list[_Budget]]:
+    pods = defaultdict[str, list[Manifest]](list)
+    for pod in inventory.of_kind(POD) if records else ():
+        pods[namespace_of(pod)].append(pod)
+    budgets = defaultdict[str, list[_Budget]](list)
+    for record in records.values():
+        manifest = inventory.get(("PodDisruptionBudget", record.namespace, record.name)) or {}
+        budgets[record.namespace].append(_Budget(record, manifest, pods[record.namespace]))
+    return budgets

@@ -1,0 +1,61 @@
+"""What the API server and the volume controllers make of a new pod or claim."""
+
+from collections.abc import Iterable
+
+from asched.workloads.fields import Manifest, key_of, merged, name_of, text
+from asched.workloads.inventory import Inventory
+from asched.workloads.limit_ranges import LimitRanges
+from asched.workloads.templates import digest
+from asched.workloads.volumes import VolumeController, ephemeral_claims
+
+_MAX_PREFIX_CHARS = 58
+_SUFFIX_CHARS = 5
+
+
+def with_generated_name(manifest: Manifest, seed: object) -> Manifest:
+    """For a manifest with `generateName` and no name. Equal seeds give equal names."""
+    prefix = text(manifest, "metadata", "generateName")[:_MAX_PREFIX_CHARS]
+    result: Manifest = merged(manifest, {"metadata": {"name": prefix + digest([prefix, seed])[:_SUFFIX_CHARS]}})
+    return result
+
+
+def needs_name(manifest: Manifest) -> bool:
+    return not name_of(manifest) and bool(text(manifest, "metadata", "generateName"))
+
+
+class Admission:
+    """Its methods raise RefusedError. Priority and runtime classes are left to the fold, which stores them."""
+
+    def __init__(self, inventory: Inventory, limit_ranges: LimitRanges) -> None:
+        self.inventory = inventory
+        self.volumes = VolumeController(inventory)
+        self._limit_ranges = limit_ranges
+
+    def copy(self) -> "Admission":
+        return Admission(self.inventory.copy(), self._limit_ranges)
+
+    def pod(self, pod: Manifest) -> Manifest:
+        return self._limit_ranges.admit_pod(pod)
+
+    def claim(self, claim: Manifest) -> Manifest:
+        self._limit_ranges.check_claim(claim)
+        return self.volumes.with_default_class(claim)
+
+    def create(self, pod: Manifest, claims: Iterable[Manifest] = ()) -> list[Manifest]:
+        """Adds a pod to the inventory, with its ephemeral volumes' claims and those of `claims` that are not there.
+
+        Returns all that is new or has changed, the pod last.
+        """
+        pod = self.pod(pod)
+        wanted = [*claims, *(claim for _, claim in ephemeral_claims(pod))]
+        changed = []
+        for claim in [self.claim(each) for each in wanted if key_of(each) not in self.inventory]:
+            self.inventory.put(claim)
+            changed += self.volumes.sync(claim) or [claim]
+        self.inventory.put(pod)
+        return [*changed, pod]
+
+    def delete(self, pod: Manifest) -> list[Manifest]:
+        """The claims of its ephemeral volumes go with it. Returns the watch events for their volumes."""
+        self.inventory.remove(key_of(pod))
+        return [event for _, claim in ephemeral_claims(pod) for event in self.volumes.release(key_of(claim))]

@@ -1,0 +1,29 @@
+"""Tells the kinds that would make pods, such as an operator's, from those that would not."""
+
+from typing import Any
+
+from asched.workloads.fields import Manifest, field, is_deleting, mapping, mappings, text
+
+_ONLY_DESCRIBE_PODS = ("Policy", "PodTemplate")
+
+
+def has_pod_template(manifest: Manifest) -> bool:
+    """Whether its spec has containers at any depth, or borrows a Deployment's as an Argo Rollout may."""
+    if text(manifest, "kind").endswith(_ONLY_DESCRIBE_PODS):
+        return False
+    spec = mapping(manifest, "spec")
+    return "workloadRef" in spec or _has_containers(spec)
+
+
+def would_make_pods(manifest: Manifest) -> bool:
+    return has_pod_template(manifest) and field(manifest, "spec", "replicas") != 0 and not is_deleting(manifest)
+
+
+def _has_containers(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(map(_has_containers, value))
+    if not isinstance(value, dict):
+        return False
+    if mappings(value, "containers") or text(value, "container", "image") or text(value, "steps", 0, "image"):
+        return True
+    return any(map(_has_containers, value.values()))

@@ -1,0 +1,208 @@
+"""Gives each workload in the input to its controller, with the pods that the input holds of it."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from asched.objects.errors import InvalidError
+from asched.objects.node import Node
+from asched.objects.parse import parse_manifest
+from asched.workloads import controllers, jobs, schema
+from asched.workloads.controllers import Change
+from asched.workloads.fields import (
+    POD,
+    Key,
+    Manifest,
+    controller_of,
+    field,
+    is_active,
+    is_deleting,
+    key_of,
+    mapping,
+    name_of,
+    uid_of,
+)
+from asched.workloads.inventory import Inventory, by_owner, owners_of
+from asched.workloads.purpose import Outcome, Purpose
+from asched.workloads.schema import Autoscaler, Status, Workload
+
+_OWN_MANAGERS = ("", "kubernetes.io/job-controller", "jobset.sigs.k8s.io/jobset-controller")
+_SHOWN_NAMES = 3
+
+Say = Callable[[str, Outcome], None]
+
+
+class Plan(NamedTuple):
+    workload: Workload
+    change: Change
+    path: str = "spec"
+    """Where the workload's spec is in the manifest."""
+
+
+class Planner:
+    """`nodes` are those of the cluster that the input lacks. `prospects` are like those that a what-if may add."""
+
+    def __init__(
+        self,
+        inventory: Inventory,
+        purpose: Purpose,
+        autoscalers: Mapping[Key, Autoscaler],
+        nodes: Iterable[Manifest],
+        prospects: Iterable[Manifest],
+    ) -> None:
+        self._inventory = inventory
+        self._purpose = purpose
+        self._autoscalers = autoscalers
+        self._other_nodes = nodes
+        self._prospects = _valid_nodes(prospects).values()
+        self._owned = by_owner(inventory)
+
+    def has_offspring(self, manifest: Manifest) -> bool:
+        return key_of(manifest) in self._owned
+
+    def plans(self, manifest: Manifest, say: Say) -> Iterator[Plan]:
+        """One for each workload that makes pods itself. Raises InvalidError."""
+        if is_deleting(manifest) or self._follows_its_deployment(manifest):
+            return
+        if manifest["kind"] == "CronJob":
+            yield from self._cron_job(manifest, say)
+        elif manifest["kind"] == "JobSet":
+            yield from self._job_set(manifest, say)
+        elif field(manifest, "spec", "template") or not self.has_offspring(manifest):  # Else it is only a selector.
+            workload = schema.parse_workload(manifest)
+            yield Plan(workload, self._change(workload, say))
+
+    def _follows_its_deployment(self, manifest: Manifest) -> bool:
+        deployments = (self._inventory.get(key) for key in owners_of(manifest) if key[0] == "Deployment")
+        return manifest["kind"] == "ReplicaSet" and any(field(each, "spec", "template") for each in deployments)
+
+    def _children(self, owner: Key, kind: str) -> list[Manifest]:
+        return [each for each in self._owned.get(owner, ()) if each.get("kind") == kind]
+
+    def _change(self, workload: Workload, say: Say) -> Change:
+        if self._purpose is Purpose.DELETE:  # Its pods may date from before the pause.
+            workload = replace(workload, spec=replace(workload.spec, paused=False))
+        sets = self._children(workload.key, "ReplicaSet")
+        owners = (workload.key, *map(key_of, sets))
+        pods = list({name_of(pod): pod for owner in owners for pod in self._children(owner, POD)}.values())
+        replicas = controllers.scale(workload, pods, self._autoscalers.get(workload.key))
+        match workload.kind:
+            case "Deployment":
+                change = controllers.deployment(workload, replicas, pods, sets)
+            case "StatefulSet":
+                change = controllers.stateful_set(workload, replicas, pods)
+            case "DaemonSet":
+                change = self._daemon_set(workload, pods, say)
+            case "Job" if workload.spec.managed_by not in _OWN_MANAGERS:
+                return self._managed_elsewhere(workload.spec.managed_by, say)
+            case "Job":
+                change = controllers.job(workload, pods)
+            case _:
+                change = controllers.replica_set(workload, replicas, pods)
+        if remark := _remark(workload, change, pods, sets):
+            say(remark, Outcome.NOTED)
+        return change
+
+    def _managed_elsewhere(self, manager: str, say: Say) -> Change:
+        say(f"is left out, since it is managed by {manager}", Outcome.LEFT_OUT)
+        return Change()
+
+    @cached_property
+    def _nodes(self) -> dict[str, Node]:
+        return _valid_nodes(self._other_nodes) | _valid_nodes(self._inventory.of_kind("Node"))
+
+    def _daemon_set(self, workload: Workload, pods: Sequence[Manifest], say: Say) -> Change:
+        try:
+            change = controllers.daemon_set(workload, self._nodes, pods)
+        except InvalidError as error:
+            raise error if error.field.startswith("metadata.name") else error.under("spec.template") from None
+        if not (pods or change.pod_count or controllers.daemon_nodes(workload, self._prospects)):
+            say("matches no node, so it has no pods", Outcome.NOTED)
+        return change
+
+    def _cron_job(self, manifest: Manifest, say: Say) -> Iterator[Plan]:
+        cron_job = schema.parse_cron_job(manifest)
+        run = jobs.one_run(cron_job)
+        change = Change()
+        if self._purpose is not Purpose.SIMULATE:
+            say("is left out, since asched starts nothing on a schedule", Outcome.LEFT_OUT)
+        elif cron_job.spec.suspend or run.spec.suspend:
+            say("is suspended, so it makes no pods", Outcome.NOTED)
+        elif cron_job.key not in self._running_cron_jobs:
+            say("is counted as one run that starts now", Outcome.NOTED)
+            change = controllers.job(run, [])
+        yield Plan(run, change, "spec.jobTemplate.spec")
+
+    @cached_property
+    def _running_cron_jobs(self) -> set[Key]:
+        """A dump may leave out the Job between a CronJob and its pods. It has the CronJob's name and a number."""
+        running = set()
+        for job in self._inventory.of_kind("Job"):
+            with suppress(InvalidError):  # The fault is reported when the Job is parsed.
+                if not schema.convert(mapping(job, "status"), Status, "").has_ended:
+                    running |= set(owners_of(job))
+        for pod in filter(is_active, self._inventory.of_kind(POD)):
+            if (owner := controller_of(pod)) and owner[0] == "Job" and owner not in self._inventory:
+                name, _, number = owner[2].rpartition("-")
+                running |= {("CronJob", owner[1], name)} if number.isdigit() else set()
+        return running
+
+    def _job_set(self, manifest: Manifest, say: Say) -> Iterator[Plan]:
+        job_set = schema.parse_job_set(manifest)
+        spec = job_set.spec
+        if (total := sum(each.replicas for each in spec.replicated_jobs)) > schema.MAX_REPLICAS:
+            raise InvalidError("spec.replicatedJobs", f"has {total:,} Jobs; the limit is {schema.MAX_REPLICAS:,}")
+        if job_set.status.has_ended:
+            return
+        if spec.managed_by not in _OWN_MANAGERS:
+            self._managed_elsewhere(spec.managed_by, say)
+            return
+        if spec.volume_claim_policies:
+            say("gets no volumes from spec.volumeClaimPolicies, which asched does not read", Outcome.LEFT_OUT)
+        if spec.suspend:
+            say("is suspended, so it makes no pods", Outcome.NOTED)
+        has_made_pods = False
+        for position, replicated in enumerate(spec.replicated_jobs):
+            if (awaited := jobs.awaited(job_set, replicated)) and self._purpose is not Purpose.DELETE:
+                say(f"makes no pods for {replicated.name} until {', '.join(awaited)} completes", Outcome.NOTED)
+                continue
+            for job in jobs.replicated_jobs(job_set, position):
+                if job.key not in self._inventory:  # Then the Job speaks for itself.
+                    change = controllers.job(job, self._children(job.key, POD))
+                    has_made_pods |= change.pod_count > 0
+                    yield Plan(job, change, f"spec.replicatedJobs[{position}].template.spec")
+        if has_made_pods:
+            say("is counted as its Jobs, which start together and whose pods are placed one by one", Outcome.NOTED)
+
+
+def _remark(workload: Workload, change: Change, pods: Sequence[Manifest], sets: Sequence[Manifest]) -> str:
+    """What its author might not expect."""
+    if names := sorted(map(name_of, change.delete)):
+        more = f" and {len(names) - _SHOWN_NAMES:,} more" if len(names) > _SHOWN_NAMES else ""
+        why = "is suspended" if workload.spec.suspend else "has more pods than it asks for"
+        return f"{why}, so these are deleted: {', '.join(names[:_SHOWN_NAMES])}{more}"
+    if workload.spec.suspend and not workload.status.has_ended:
+        return "is suspended, so it makes no pods"
+    if workload.spec.paused and not (pods or sets):
+        return "is paused before its first rollout, so it makes no pods"
+    if not pods:
+        return ""
+    if change.pod_count:
+        return f"gets {change.pod_count:,} more beside the pods that the input holds, which keep their spec"
+    # A dump's workloads have a uid. Whoever wrote or edited one expects that to have some effect.
+    revisions = [field(each, "spec", "template", "spec") for each in sets if uid_of(each)]
+    is_edited = bool(revisions) and workload.spec.template.spec not in revisions and not workload.spec.paused
+    return "the input already holds its pods, which stay as they are" if is_edited or not workload.metadata.uid else ""
+
+
+def _valid_nodes(manifests: Iterable[Manifest]) -> dict[str, Node]:
+    nodes = {}
+    for manifest in manifests:
+        with suppress(InvalidError):  # The fault is reported, with its place, when the objects are parsed.
+            node = parse_manifest("Node", manifest, as_kubelet=True)
+            assert isinstance(node, Node)
+            nodes[node.key] = node
+    return nodes
