@@ -92,6 +92,10 @@ def admit(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) -> bool:
     return all(taint.effect == PREFER_NO_SCHEDULE or is_tolerated(taint, tolerations) for taint in taints)
 
 
+CORDON = Taint("node.kubernetes.io/unschedulable", NO_SCHEDULE)
+"""The node controller puts it on a node that is cordoned."""
+
+
 def barring(key: str) -> tuple[Taint, Taint]:
     """The pair that the node controller puts on a node that is down."""
     return Taint(key, NO_SCHEDULE), Taint(key, NO_EXECUTE)

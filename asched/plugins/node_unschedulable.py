@@ -9,13 +9,11 @@ from asched.framework.rules import Check, Finding
 from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import Pod
-from asched.objects.taints import NO_SCHEDULE, Taint, is_tolerated
+from asched.objects.taints import CORDON, is_tolerated
 from asched.snapshot.columns import Reads
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 from asched.state.catalog import Catalog
-
-_CORDON = Taint("node.kubernetes.io/unschedulable", NO_SCHEDULE)
 
 
 class IsUncordoned(Check, frozen=True):
@@ -45,7 +43,7 @@ class NodeUnschedulable(FrameworkPlugin):
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
         tolerations = pod.shape.spec.tolerations
-        return () if tolerations and is_tolerated(_CORDON, tolerations) else _CHECKS
+        return () if tolerations and is_tolerated(CORDON, tolerations) else _CHECKS
 
     def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
         return node_turns(old, new, lambda node: not node.unschedulable)

@@ -22,7 +22,7 @@ from asched.framework.rules import (
 from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import Pod
-from asched.objects.taints import PREFER_NO_SCHEDULE, Taint, Toleration, admit, is_tolerated
+from asched.objects.taints import CORDON, PREFER_NO_SCHEDULE, Taint, Toleration, admit, is_tolerated
 from asched.snapshot.columns import Column, Mask, Reads
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
@@ -55,7 +55,8 @@ class ToleratesTaints(Check, frozen=True):
         return Finding(taints=Counter(taint for row in rows for taint in self._barring(row)).most_common())
 
     def remedy(self, row: Row, leavers: Sequence[str], snapshot: Snapshot) -> str:
-        return f"tolerate or remove the taint {wording.some(self._barring(row))}"
+        barring = [taint for taint in self._barring(row) if not (row.unschedulable and taint == wording.taint(CORDON))]
+        return f"tolerate or remove the taint {wording.some(barring)}" if barring else "uncordon it"
 
 
 class Deterrents(Rule, frozen=True):

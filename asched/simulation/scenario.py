@@ -37,9 +37,9 @@ class Run(NamedTuple):
         return self.cluster.simulator
 
     def settle(self, settle: Callable[[Simulator], None] = Simulator.settle) -> None:
-        """A victim has a lower priority than its preemptor, so the rounds come to an end."""
+        """The scheduler and the controllers take turns. A victim has a lower priority than its preemptor, so this ends."""
         settle(self.simulator)
-        while self.cluster.replace_victims():
+        while any([self.cluster.bind_claims(), self.cluster.replace_victims()]):
             settle(self.simulator)
 
     def unplaced(self, keys: Iterable[str]) -> list[str]:

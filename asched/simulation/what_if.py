@@ -1,7 +1,6 @@
 """Changes to try on a simulated cluster, made as kubectl and the controllers would make them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from asched.objects.owners import belongs_to_its_node
 from asched.objects.parse import PluginInputs, parse_deletion, parse_manifest
 from asched.objects.pod import Pod, Shape
 from asched.objects.policy import PodDisruptionBudget
+from asched.objects.taints import CORDON
 from asched.simulation.eviction import Evictions
 from asched.simulation.simulator import Simulator
 from asched.workloads.admission import Admission
@@ -21,7 +21,7 @@ from asched.workloads.daemons import Daemons, node_bound_owner
 from asched.workloads.expansion import MAX_PODS
 from asched.workloads.fields import POD, Key, Manifest, controller_of, full_name
 from asched.workloads.limit_ranges import RefusedError
-from asched.workloads.nodes import CORDON, nodes_like, storage_like
+from asched.workloads.nodes import nodes_like, storage_like
 from asched.workloads.schema import Workload
 
 STORAGE_KINDS = ("CSINode", "CSIStorageCapacity")
@@ -76,6 +76,7 @@ class Cluster:
         """The pods that the API server would not create, each with the cause."""
         self.displaced: dict[str, None] = {}
         """The victims that their controllers have created again."""
+        self._bindings_seen = 0
         self._victims_seen = 0
 
     def add_nodes(self, groups: Sequence[NewNodes]) -> list[str]:
@@ -117,9 +118,17 @@ class Cluster:
         leaving = self._movable(lambda pod: True)
         self._replace(leaving, list(filter(self._needs_a_place, leaving)))
 
+    def bind_claims(self) -> bool:
+        """Bind the claims for which the new bindings have chosen a volume. Returns whether there were any."""
+        chosen = [each for pod in self.simulator.bindings[self._bindings_seen :] for each in pod.volumes.items()]
+        self._bindings_seen = len(self.simulator.bindings)
+        changed = [each for claim, volume in chosen for each in self.admission.volumes.complete(claim, volume)]
+        self._apply(changed)
+        return bool(changed)
+
     def replace_victims(self) -> bool:
         """Queue the new victims that a controller would create again. Returns whether there were any."""
-        victims = [each.pod for each in islice(self.simulator.evictions, self._victims_seen, None)]
+        victims = [each.pod for each in self.simulator.evictions[self._victims_seen :]]
         self._victims_seen += len(victims)
         returning = list(filter(self._is_replaced, victims))
         self.displaced |= dict.fromkeys(pod.key for pod in returning)

@@ -24,7 +24,7 @@ from asched.workloads.inventory import Inventory
 from asched.workloads.schema import Workload
 from asched.workloads.volumes import ephemeral_claims
 
-_KEPT_METADATA = ("namespace", "labels", "annotations", "ownerReferences")
+_KEPT_METADATA = ("namespace", "labels", "annotations", "ownerReferences", "creationTimestamp")
 _CLAIM_FIELDS = ("accessModes", "resources", "selector", "storageClassName", "volumeMode", "volumeAttributesClassName")
 _MAX_STEM_CHARS = 200
 

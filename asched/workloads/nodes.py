@@ -4,10 +4,9 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import count, islice
 
 from asched.objects.node import HOSTNAME
-from asched.objects.taints import NO_SCHEDULE, Taint
+from asched.objects.taints import CORDON
 from asched.workloads.fields import Manifest, field, label, mapping, mappings, merged, name_of, text, uid_of
 
-CORDON = Taint("node.kubernetes.io/unschedulable", NO_SCHEDULE)
 _OS_LABELS = ("kubernetes.io/os", "beta.kubernetes.io/os")
 _ARCHITECTURE_LABELS = ("kubernetes.io/arch", "beta.kubernetes.io/arch")
 

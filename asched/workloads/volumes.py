@@ -40,6 +40,7 @@ BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 _BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 _DEFAULT_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
+_SHARED_MODES = frozenset({"ReadWriteMany", "ReadOnlyMany"})
 _R = TypeVar("_R", bound=Object)
 
 
@@ -74,11 +75,8 @@ class VolumeController:
 
     def with_default_class(self, claim: Manifest) -> Manifest:
         """An empty `storageClassName` asks for no class. Only one that is left out gets the default."""
-        if (
-            not self._default_class
-            or field(claim, "spec", "storageClassName") is not None
-            or annotation(claim, _BETA_CLASS)
-        ):
+        given = field(claim, "spec", "storageClassName"), field(claim, "metadata", "annotations", _BETA_CLASS)
+        if not self._default_class or given != (None, None):
             return claim
         result: Manifest = merged(claim, {"spec": {"storageClassName": self._default_class}})
         return result
@@ -97,16 +95,29 @@ class VolumeController:
             return self._sync_named(claim, named)
         if (wanted := _record(claim, PersistentVolumeClaim)) is None:
             return []
-        if (
-            volume := self._reserved_for(claim, wanted)
-            or self._best_free(claim, wanted)
-            or self._provisioned(claim, wanted)
-        ):
+        volume = self._reserved_for(claim, wanted)
+        if volume is None and not self._waits(wanted):
+            volume = self._best_free(claim, wanted) or self._provisioned(claim, wanted)
+        if volume:
             return self._bind(claim, volume)
         if (classed := self.with_default_class(claim)) is not claim:  # A default class also serves older claims.
             self._inventory.put(classed)
             return self.sync(classed) or [classed]
         return []
+
+    def complete(self, claim_key: str, volume_name: str) -> list[Manifest]:
+        """Binds a waiting claim to the volume that the scheduler chose. With no name, that is one to be provisioned.
+
+        Only a volume that several nodes can share is made. Any other stays with the node of its first pod.
+        """
+        namespace, _, name = claim_key.partition("/")
+        claim = self._inventory.get((CLAIM, namespace, name))
+        if claim is None or (wanted := _record(claim, PersistentVolumeClaim)) is None or wanted.bound:
+            return []
+        volume = self._inventory.get((VOLUME, "", volume_name))
+        if not volume_name and not _SHARED_MODES.isdisjoint(wanted.access_modes):
+            volume = self._provisioned(claim, wanted)
+        return self._bind(claim, volume) if volume else []
 
     def release(self, key: Key) -> list[Manifest]:
         """Deletes a claim. Returns the watch event for its volume, if it had one."""
@@ -170,6 +181,10 @@ class VolumeController:
                 return []
         return self._bind(claim, volume)
 
+    def _waits(self, claim: PersistentVolumeClaim) -> bool:
+        storage_class = self._classes.get(claim.storage_class)
+        return storage_class is not None and storage_class.waits_for_consumer
+
     def _reserved_for(self, claim: Manifest, wanted: PersistentVolumeClaim) -> Manifest | None:
         """Such a volume need not have the claim's class or labels."""
         for offer in self._offers.get(key_of(claim), ()):
@@ -178,8 +193,6 @@ class VolumeController:
         return None
 
     def _best_free(self, claim: Manifest, wanted: PersistentVolumeClaim) -> Manifest | None:
-        if (storage_class := self._classes.get(wanted.storage_class)) and storage_class.waits_for_consumer:
-            return None
         offers = self._offers.get(wanted.storage_class, [])
         for index, offer in enumerate(offers):
             if (
@@ -194,13 +207,16 @@ class VolumeController:
         return self._inventory.get((VOLUME, "", offer.volume.key)) is offer.manifest
 
     def _provisioned(self, claim: Manifest, wanted: PersistentVolumeClaim) -> Manifest | None:
-        """Nothing says in which of the allowed topologies the volume would be made, so all of them reach it."""
+        """Nothing says in which of the allowed topologies the volume would be made, so all of them reach it.
+
+        A dump's claim that could have been served at once, and still waits, is one that the provisioner has failed.
+        """
         storage_class = self._classes.get(wanted.storage_class)
-        if not storage_class or storage_class.waits_for_consumer or storage_class.provisioner == _NO_PROVISIONER:
+        if not storage_class or storage_class.provisioner == _NO_PROVISIONER:
             return None
         class_manifest = self._inventory.get(("StorageClass", "", storage_class.key)) or {}
-        # Provisioners refuse a selector. And in a dump, a claim that still waits is one that they have failed to serve.
-        if field(claim, "spec", "selector") is not None or (exists(claim) and exists(class_manifest)):
+        has_failed = exists(claim) and exists(class_manifest) and not storage_class.waits_for_consumer
+        if has_failed or field(claim, "spec", "selector") is not None:  # Provisioners refuse a selector.
             return None
         name = f"pvc-{uid_of(claim) or uuid.uuid5(uuid.NAMESPACE_URL, wanted.key)}".lower()
         spec: Manifest = {

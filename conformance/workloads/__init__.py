@@ -1,0 +1,1 @@
+"""Compares `asched simulate` with the API server, kube-controller-manager and kube-scheduler together."""
