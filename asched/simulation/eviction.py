@@ -21,6 +21,8 @@ from asched.workloads.fields import (
 )
 from asched.workloads.inventory import Inventory
 
+_UNSCALABLE = frozenset({"Job", "DaemonSet", "Node"})
+
 
 class _Budget:
     """Its status counts as given. What that lacks is worked out as the disruption controller would."""
@@ -47,9 +49,11 @@ class _Budget:
         least, most = self._record.min_available, self._record.max_unavailable
         pods = [pod for pod in self._neighbours if is_active(pod) and self.covers(pod)]
         healthy = sum(map(is_ready, pods))
-        expected = sum(controller_of(pod) is not None for pod in pods)  # The sum of their controllers' replicas.
         if isinstance(least, int):
             expected = len(pods)
+        else:  # It goes by the replicas of the pods' controllers, and allows nothing if one has no such number.
+            kinds = [owner[0] for owner in map(controller_of, pods) if owner]
+            expected = len(kinds) if _UNSCALABLE.isdisjoint(kinds) else 0
         desired = _amount(least or 0, expected) if most is None else max(0, expected - _amount(most, expected))
         allowed = max(0, healthy - desired) if expected and (least, most) != (None, None) else 0
         return {"currentHealthy": healthy, "desiredHealthy": desired, "disruptionsAllowed": allowed}

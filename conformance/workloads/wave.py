@@ -11,6 +11,7 @@ import msgspec
 from conformance.corpus import Json, manifest
 from conformance.workloads import outcome
 from conformance.workloads.outcome import Outcome
+from conformance.workloads.pool import SCENARIO
 from conformance.workloads.real import RealCluster, scenario_of
 from conformance.workloads.scenarios import Scenario
 
@@ -51,6 +52,8 @@ class Wave:
     def _change(self) -> None:
         """`simulate` gets a dump and the change. Then the change is made."""
         dumps = _by_scenario(self._cluster.dump())
+        for each in self._scenarios:
+            self._try_evictions(each, dumps[""] + dumps[each.name])
         expected = {each.name: self._predict(each, dumps[""] + dumps[each.name]) for each in self._scenarios}
         for each in self._scenarios:
             change = each.change
@@ -65,8 +68,9 @@ class Wave:
                 self._create([*others, node | {"spec": node["spec"] | {"unschedulable": True}}])
         self._cluster.settle()
         for each in self._scenarios:
-            for pod in _drained(each, dumps[each.name]):
-                self._cluster.delete(pod)
+            for pod in _movable(dumps[each.name]):
+                if pod["spec"]["nodeName"] == each.change.drain:
+                    self._cluster.delete(pod)
             if each.change.add_node:
                 self._cluster.patch(each.change.add_node[1][-1], {"unschedulable": False})
         self._compare("change", expected)
@@ -74,17 +78,23 @@ class Wave:
     def _predict(self, scenario: Scenario, dump: list[Json]) -> Outcome:
         change = scenario.change
         file = self._file(scenario, "change")
-        manifests = [_as_given(each, scenario) for each in dump] + change.create
+        manifests = [_edited(each, scenario) for each in dump] + change.create
         add_nodes = [(1, change.add_node[0])] if change.add_node else []
         run = outcome.simulate(file, manifests, drain=change.drain, add_nodes=add_nodes)
-        held_up = {*run.drained.evictions.protected, *run.drained.evictions.overlapped}
-        for pod in _drained(scenario, dump):
+        return outcome.of_simulation(run, scenario.ordered)
+
+    def _try_evictions(self, scenario: Scenario, dump: list[Json]) -> None:
+        """Each pod is tried with a dry run, against a drain of all the scenario's nodes."""
+        file = self._file(scenario, "evict")
+        bare = {"status": {}} if scenario.computes_budgets else {}
+        manifests = [each | bare if each["kind"] == "PodDisruptionBudget" else each for each in dump]
+        evictions = outcome.simulate(file, manifests, drain=f"{SCENARIO}={scenario.name}").drained.evictions
+        for pod in _movable(dump):
             key = f"{scenario.name}/{pod['metadata']['name']}"
             may_evict = self._cluster.may_evict(pod)
             self.seen[f"evictions {'allowed' if may_evict else 'refused'}"] += 1
-            if may_evict == (key in held_up):
+            if may_evict == (key in evictions.protected + evictions.overlapped):
                 self.faults[str(file)].append(f"only {'asched' if may_evict else 'Kubernetes'} refuses to evict {key}")
-        return outcome.of_simulation(run, scenario.ordered)
 
     def _create(self, manifests: Iterable[Json]) -> None:
         for each in manifests:
@@ -123,15 +133,13 @@ def _by_scenario(manifests: Iterable[Json]) -> defaultdict[str, list[Json]]:
     return parts
 
 
-def _as_given(dumped: Json, scenario: Scenario) -> Json:
+def _edited(dumped: Json, scenario: Scenario) -> Json:
     edit = scenario.change.edit
     if edit and (dumped["kind"], dumped["metadata"]["name"]) == (edit["kind"], edit["metadata"]["name"]):
         return dumped | {"spec": dumped["spec"] | edit["spec"]}
-    if dumped["kind"] == "PodDisruptionBudget" and scenario.computes_budgets and scenario.change.drain:
-        return dumped | {"status": {}}
     return dumped
 
 
-def _drained(scenario: Scenario, dump: Iterable[Json]) -> list[Json]:
-    pods = (each for each in dump if each["kind"] == "Pod" and each["metadata"]["labels"]["app"] != "agent")
-    return [each for each in pods if each["spec"].get("nodeName") == scenario.change.drain]
+def _movable(dump: Iterable[Json]) -> list[Json]:
+    pods = (each for each in dump if each["kind"] == "Pod" and each["spec"].get("nodeName"))
+    return [each for each in pods if each["metadata"]["labels"]["app"] != "agent"]
