@@ -36,8 +36,9 @@ lint: $(INSTALLED) ## Check style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-conformance: install ## Compare decisions with kube-scheduler's
+conformance: install ## Compare decisions with kube-scheduler's and, without ARGS, simulate with the controllers
 	$(BIN)/python -m conformance $(ARGS)
+	$(if $(ARGS),,$(BIN)/python -m conformance.workloads)
 
 bench: install ## Measure speed
 	$(BIN)/python -m benchmarks $(ARGS)

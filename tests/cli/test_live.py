@@ -118,7 +118,8 @@ def test_what_only_the_services_reject_is_traced_to_its_file(run, tmp_path):
             7,
             [
                 "NAME STATUS PODS CPU MEMORY OTHER TAINTS",
-                "gpu Ready,SchedulingDisabled 1/110 0/4 0/8Gi nvidia.com/gpu=1/2 gpu:NoSchedule",
+                "gpu Ready,SchedulingDisabled 1/110 0/4 0/8Gi nvidia.com/gpu=1/2"
+                " gpu:NoSchedule,node.kubernetes.io/unschedulable:NoSchedule",
             ],
         ),
     ],
