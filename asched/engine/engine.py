@@ -18,7 +18,7 @@ from asched.engine.preemption.search import NOT_HELPFUL, preempt, resolvable
 from asched.engine.preemption.victims import Candidate
 from asched.engine.run import Run
 from asched.engine.selection import RoundRobin, wide_totals
-from asched.framework import compiled
+from asched.framework import compiled, wording
 from asched.framework.plugin import FrameworkPlugin
 from asched.objects import limits
 from asched.objects.pod import GATED, MISSING_OBJECT, SCHEDULER_ERROR, UNSCHEDULABLE, UNSUPPORTED, Failure, Pod
@@ -129,8 +129,8 @@ class Engine:
         failure, addition, candidate, keeps_nomination = self.diagnose(pod, plan, may_preempt=may_preempt)
         if candidate:
             return Preempt(pod.key, pod.uid, failure, candidate.row.name, candidate.identities, candidate.violations)
-        if addition:
-            failure = replace(failure, message=f"{failure.message} {addition}")
+        if additions := " ".join(filter(None, (addition, self.details(pod, failure)))):
+            failure = replace(failure, message=f"{failure.message} {additions}")
         if not pod.nominated:
             plan.failed = (snapshot.version, may_preempt), failure
         return Fail(pod.key, pod.uid, failure, pod.nominated if keeps_nomination else "")
@@ -175,6 +175,13 @@ class Engine:
         if isinstance(outcome, str):
             return Diagnosis(failure, f"preemption: {outcome}")
         return Diagnosis(failure, candidate=outcome)
+
+    def details(self, pod: Pod, failure: Failure) -> str:
+        """A sentence to follow kube-scheduler's message, or "" if the refusing plugins have nothing to add."""
+        filters = self.configuration.profiles[pod.shape.spec.scheduler_name].filters
+        refusing = (plugin for plugin in filters if plugin.name in failure.plugins)
+        clauses = dict.fromkeys(each for plugin in refusing for each in plugin.details(pod, self.snapshot.catalog))
+        return f"The {wording.some(list(clauses))}." if clauses else ""
 
     def blame(self, pod: Pod, error: Exception) -> Failure:
         """Names the first plugin through whose methods, or whose rules' methods, the exception passed."""

@@ -151,7 +151,10 @@ def _of_undecided(result: Report, pod: Pod, engine: Engine) -> Report:
     result.reason = found.reason
     result.message = found.message
     result.preemption_message = found.preemption_message
-    if engine.obstacle(pod) or (plan := engine.plan(pod)).unplaceable:
+    if engine.obstacle(pod):
+        return result
+    if (plan := engine.plan(pod)).unplaceable:
+        result.message = f"{found.message} {engine.details(pod, engine.diagnose(pod, plan).failure)}".rstrip()
         return result
     groups = (_group(refusal, plan, snapshot) for refusal in refusals(plan, snapshot)[0])
     result.refused = sorted(groups, key=lambda group: -len(group.nodes))

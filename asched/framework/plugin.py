@@ -5,7 +5,7 @@ once per shape, and again after any node or other object changes. So `checks` an
 to decide which rules apply, but whatever depends on placed pods belongs inside the rules.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 from msgspec import Struct
@@ -72,6 +72,10 @@ class FrameworkPlugin:
 
     def score(self, pod: Pod, snapshot: Snapshot) -> Score | RelativeScore | None:
         return None
+
+    def details(self, pod: Pod, catalog: Catalog) -> Iterable[str]:
+        """For a pod that it has refused: clauses that name what kube-scheduler's message leaves unnamed."""
+        return ()
 
     def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
         """The queueing hint, for a change to one of `wakes_on`. For pods, None means "not on a node"."""

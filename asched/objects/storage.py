@@ -1,5 +1,7 @@
 """Volumes, claims and what attaches them."""
 
+from typing import NamedTuple
+
 from asched.objects.base import Object, Value
 from asched.objects.selectors import NodeSelector, Selector
 
@@ -29,6 +31,20 @@ class Disk(Value, frozen=True):
     read_only: bool = False
     monitors: tuple[str, ...] = ()
 
+    @property
+    def is_csi(self) -> bool:
+        return "/" not in self.plugin
+
+
+class Needs(NamedTuple):
+    """What a claim asks of a volume, apart from its size."""
+
+    storage_class: str
+    volume_mode: str
+    attributes_class: str
+    access_modes: tuple[str, ...]
+    selector: Selector
+
 
 class PersistentVolume(Object, frozen=True):
     labels: dict[str, str]
@@ -49,6 +65,19 @@ class PersistentVolume(Object, frozen=True):
     def is_meant_for(self, claim: "PersistentVolumeClaim") -> bool:
         return self.claim == claim.key and self.claim_uid in ("", claim.uid)
 
+    def is_of_kind(self, needs: Needs) -> bool:
+        return (self.storage_class, self.volume_mode, self.attributes_class) == needs[:3] and not self.deleting
+
+    def meets(self, needs: Needs) -> bool:
+        """The selector aside, which does not apply to a volume that the claim names."""
+        return self.is_of_kind(needs) and all(mode in self.access_modes for mode in needs.access_modes)
+
+    def would_bind(self, claim: "PersistentVolumeClaim") -> bool:
+        """Whether Kubernetes' volume controller would bind it to a claim that names it."""
+        if self.claim:
+            return self.is_meant_for(claim)
+        return self.size_bytes >= claim.size_bytes and self.meets(claim.needs)
+
 
 class PersistentVolumeClaim(Object, frozen=True):
     volume: str = ""
@@ -65,6 +94,10 @@ class PersistentVolumeClaim(Object, frozen=True):
     owner: str | None = None
     """The name of the pod that controls it, or "" if none does. None if a hand-written claim does not say."""
     owner_uid: str = ""
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(self.storage_class, self.volume_mode, self.attributes_class, self.access_modes, self.selector)
 
 
 class StorageClass(Object, frozen=True):

@@ -22,22 +22,6 @@ from asched.snapshot.snapshot import Snapshot
 from asched.state.catalog import Catalog
 
 
-def _rows_with(labels: Selector, snapshot: Snapshot) -> Mask:
-    rows = np.ones(snapshot.width, np.bool_)
-    for requirement in labels:
-        rows &= snapshot.topologies.accepted(requirement)
-    return rows
-
-
-def _rows_of(term: NodeTerm, snapshot: Snapshot) -> Mask:
-    if not term.labels and not term.names:
-        return np.zeros(snapshot.width, np.bool_)
-    rows = _rows_with(term.labels, snapshot)
-    for requirement in term.names:
-        rows &= snapshot.topology("").accepted(requirement)
-    return rows
-
-
 class IsSelected(Check, frozen=True):
     reads: ClassVar[Reads] = Reads.NODE
     labels: Selector
@@ -55,9 +39,9 @@ class IsSelected(Check, frozen=True):
         return self.accepts(row.name, row.labels)
 
     def all(self, snapshot: Snapshot) -> Mask:
-        rows = _rows_with(self.labels, snapshot)
+        rows = snapshot.topologies.matching(self.labels)
         if self.terms:
-            rows &= np.logical_or.reduce([_rows_of(term, snapshot) for term in self.terms])
+            rows &= snapshot.topologies.selected(self.terms)
         return rows
 
     def _alternatives(self) -> list[NodeTerm]:
@@ -104,7 +88,7 @@ class PreferredWeight(Rule, frozen=True):
     def all(self, snapshot: Snapshot) -> Column:
         weights = np.zeros(snapshot.width)
         for term in self.terms:
-            weights += term.weight * _rows_of(term, snapshot)
+            weights += term.weight * snapshot.topologies.in_term(term)
         return weights
 
 

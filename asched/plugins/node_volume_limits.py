@@ -1,6 +1,6 @@
 """NodeVolumeLimits: a CSI driver attaches only so many volumes to a node. Migrated in-tree volumes count too."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -11,40 +11,13 @@ from asched.framework.rules import Check, Rule
 from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import Pod
-from asched.objects.storage import MIGRATED, CSINode, Disk, PersistentVolume, PersistentVolumeClaim, StorageClass
-from asched.plugins.volumes import claims_of
+from asched.objects.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
+from asched.plugins.volumes import claims_of, described, known_claims
+from asched.snapshot.attachments import DiskKey, disks_of
 from asched.snapshot.columns import Mask, Reads
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 from asched.state.catalog import Catalog
-
-
-def _disk_of(claim: PersistentVolumeClaim, catalog: Catalog) -> Disk | None:
-    if volume := catalog.of(PersistentVolume).get(claim.volume):
-        return volume.disk
-    storage_class = catalog.of(StorageClass).get(claim.storage_class)  # It will provision one.
-    return Disk(storage_class.provisioner, f"claim {claim.key}") if storage_class else None
-
-
-def _disks_of(pod: Pod, catalog: Catalog) -> Iterator[Disk]:
-    yield from pod.shape.spec.disks
-    for key in pod.claims:
-        if (claim := catalog.of(PersistentVolumeClaim).get(key)) and (disk := _disk_of(claim, catalog)):
-            yield disk
-
-
-def _driver(disk: Disk) -> str:
-    return MIGRATED.get(disk.plugin, disk.plugin)
-
-
-def _attached(row: Row, driver: str, catalog: Catalog) -> set[str]:
-    return {
-        disk.id
-        for pod in row.pods.values()
-        if pod.claims or pod.shape.spec.disks
-        for disk in _disks_of(pod, catalog)
-        if _driver(disk) == driver
-    }
 
 
 class Slots(Rule, frozen=True):
@@ -57,7 +30,7 @@ class Slots(Rule, frozen=True):
         node = snapshot.catalog.of(CSINode).get(row.name)
         if node is None or self.driver not in node.limits:
             return np.inf
-        return node.limits[self.driver] - len(_attached(row, self.driver, snapshot.catalog))
+        return node.limits[self.driver] - snapshot.storage.attachments.count(self.driver, row.name)
 
 
 class CanAttach(Check, frozen=True):
@@ -65,22 +38,25 @@ class CanAttach(Check, frozen=True):
 
     evictable: ClassVar[bool] = True
     reason: ClassVar[str] = "node(s) exceed max volume count"
-    driver: str
-    disks: tuple[Disk, ...]
+    slots: Slots
+    disks: tuple[DiskKey, ...]
 
     def one(self, row: Row, snapshot: Snapshot) -> bool:
-        node = snapshot.catalog.of(CSINode).get(row.name)
-        if node is None or self.driver not in node.limits:
-            return True
-        attached = _attached(row, self.driver, snapshot.catalog)
-        new = {disk.id for disk in self.disks} - attached
-        return not new or len(attached) + len(new) <= node.limits[self.driver]
+        """As upstream, a disk needs a slot unless a pod on the node uses it, even if it is still attached there."""
+        nodes_using = snapshot.storage.attachments.nodes_using
+        new = sum([row.name not in nodes_using(disk) for disk in self.disks])
+        return not new or new <= self.slots.one(row, snapshot)
 
     def all(self, snapshot: Snapshot) -> Mask:
-        passes: Mask = snapshot.cached(Slots(self.driver)) >= len(self.disks)
-        # A node short of slots may still pass, if it has some of the disks already.
-        for index in (snapshot.live & ~passes).nonzero()[0].tolist():
-            passes[index] = self.one(snapshot.row_at(index), snapshot)
+        passes = self.whoever_leaves(snapshot)
+        sharing = {name for disk in self.disks for name in snapshot.storage.attachments.nodes_using(disk)}
+        for row in map(snapshot.row_named.__getitem__, sharing):
+            if not passes[row.index]:  # A node short of slots may still pass, as it has some of the disks already.
+                passes[row.index] = self.one(row, snapshot)
+        return passes
+
+    def whoever_leaves(self, snapshot: Snapshot) -> Mask:
+        passes: Mask = snapshot.cached(self.slots) >= len(self.disks)
         return passes
 
 
@@ -88,23 +64,29 @@ class NodeVolumeLimits(FrameworkPlugin):
     name = "NodeVolumeLimits"
     points = ("preFilter", "filter")
     reads_requests = False
-    wakes_on = (Node, Pod, CSINode, PersistentVolumeClaim, PersistentVolume, StorageClass)
+    wakes_on = (Node, Pod, CSINode, PersistentVolumeClaim, PersistentVolume, StorageClass, VolumeAttachment)
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
         if not (pod.claims or pod.shape.spec.disks) or not snapshot.catalog.of(CSINode):
             return ()
         claims_of(pod, snapshot.catalog)
-        by_driver: dict[str, list[Disk]] = {}
-        for disk in _disks_of(pod, snapshot.catalog):
-            by_driver.setdefault(_driver(disk), []).append(disk)
-        return [CanAttach(driver, tuple(disks)) for driver, disks in by_driver.items()]
+        by_driver: dict[str, list[DiskKey]] = {}
+        for disk in disks_of(pod, snapshot.catalog):
+            if disk[0] in snapshot.storage.limited:
+                by_driver.setdefault(disk[0], []).append(disk)
+        return [CanAttach(Slots(driver), tuple(disks)) for driver, disks in by_driver.items()]
+
+    def details(self, pod: Pod, catalog: Catalog) -> Iterable[str]:
+        return (described(claim, catalog) for claim in known_claims(pod, catalog))
 
     def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
         if isinstance(old or new, Pod):
             if left := pod_leaves(old, new):
                 return bool(left.claims or left.shape.spec.disks)
             arrived = pod_leaves(new, old)  # It may have attached the very disks that this pod needs.
-            return arrived is not None and not set(_disks_of(pod, catalog)).isdisjoint(_disks_of(arrived, catalog))
+            return arrived is not None and not set(disks_of(pod, catalog)).isdisjoint(disks_of(arrived, catalog))
         if isinstance(old or new, Node):
             return node_joins(old, new)
+        if isinstance(new, VolumeAttachment):
+            return old is not None
         return True  # Other pods' claims, volumes and classes decide what a full node has attached.

@@ -1,33 +1,39 @@
 """VolumeBinding: a pod goes where its volumes are, or where the claims that wait for it can get one."""
 
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, cached_property
-from heapq import merge
+from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 import numpy as np
-from msgspec import Struct
 
 from asched.framework.hints import node_relabelled, pod_leaves
 from asched.framework.plugin import Args, FrameworkPlugin, UnplaceableError
-from asched.framework.rules import Check
+from asched.framework.rules import Check, Finding, Score
+from asched.objects import limits
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError
-from asched.objects.memo import FEW
 from asched.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE, Node
-from asched.objects.pod import MISSING_OBJECT, Assignment, Pod
-from asched.objects.selectors import NodeSelector, NodeTerm, Requirement, Selector, matches, selects_node
-from asched.objects.storage import CINDER, EBS, GCE_PD, CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
+from asched.objects.pod import MISSING_OBJECT, Pod
+from asched.objects.selectors import NodeSelector, NodeTerm, Requirement, Selector
+from asched.objects.storage import (
+    CINDER,
+    EBS,
+    GCE_PD,
+    CSIDriver,
+    CSINode,
+    CSIStorageCapacity,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+)
 from asched.plugins.node_affinity import IsSelected
-from asched.plugins.node_resources_fit import ShapePoint
-from asched.plugins.volumes import bears_on_claims, claims_of, not_found
+from asched.plugins.node_resources_fit import RatioArgs, ShapePoint
+from asched.plugins.volume_matching import CanServeClaims, Waiting
+from asched.plugins.volume_scoring import StorageUse
+from asched.plugins.volumes import bears_on_claims, described, ephemeral_claims, known_claims, not_found
 from asched.snapshot.columns import Mask, Reads
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 from asched.state.catalog import Catalog
-
-Label = tuple[str, str]
 
 _CSI_ZONE = {
     EBS: "topology.ebs.csi.aws.com/zone",
@@ -89,160 +95,83 @@ def _reaches(volume: PersistentVolume) -> Check | None:
     return plain if volume.node_affinity else None
 
 
-Offer = tuple[str, NodeSelector]
-"""A volume, with its node affinity."""
+class ReachesVolumes(Check, frozen=True):
+    """It reads only the node. But a local volume's column is of use to one pod, and would push others out of the cache."""
 
-
-class _Pool(Struct, frozen=True, cache_hash=True, dict=True):
-    """Volumes of one kind, smallest first."""
-
-    sizes: tuple[int, ...]
-    offers: tuple[Offer, ...]
-
-    @classmethod
-    def of(cls, volumes: list[PersistentVolume]) -> "_Pool":
-        volumes = sorted(volumes, key=lambda volume: (volume.size_bytes, volume.key))
-        offers = tuple([(volume.key, volume.node_affinity) for volume in volumes])
-        return cls(tuple([volume.size_bytes for volume in volumes]), offers)
-
-    @cached_property
-    def _places(self) -> dict[Label | None, list[int]]:
-        """By a label that a node must have to reach them, or None."""
-        places: dict[Label | None, list[int]] = {}
-        for place, (_, where) in enumerate(self.offers):
-            for anchor in {anchor for term in where for anchor in _anchors(term.labels)} if where else (None,):
-                places.setdefault(anchor, []).append(place)
-        return places
-
-    def fitting(self, size_bytes: int, row: Row | None) -> Iterable[Offer]:
-        """Those of at least this size. With a row, most that it cannot reach are left out."""
-        start = bisect_left(self.sizes, size_bytes)
-        if row is None or len(self.offers) <= FEW:
-            return self.offers[start:]
-        lists = filter(None, map(self._places.get, (None, *row.labels.items())))
-        return map(self.offers.__getitem__, merge(*(each[bisect_left(each, start) :] for each in lists)))
-
-
-class _Market:
-    """The volumes that could serve one pod's claims. Claims that differ only in size share one search."""
-
-    def __init__(self, catalog: Catalog) -> None:
-        self._by_claim: dict[str, list[PersistentVolume]] = {}
-        for volume in catalog.of(PersistentVolume).values():
-            self._by_claim.setdefault(volume.claim, []).append(volume)
-        self._pools: dict[tuple[object, ...], _Pool] = {}
-
-    def pool(self, claim: PersistentVolumeClaim) -> _Pool:
-        """A volume that is already meant for the claim excludes the others."""
-        if meant := [volume for volume in self._of_kind(claim, claim.key) if volume.size_bytes >= claim.size_bytes]:
-            return _Pool.of(meant)
-        needs = claim.storage_class, claim.volume_mode, claim.selector, claim.access_modes
-        if needs not in self._pools:
-            modes = set(claim.access_modes)
-            free = [
-                volume
-                for volume in self._of_kind(claim, "")
-                if volume.available and matches(claim.selector, volume.labels) and modes.issubset(volume.access_modes)
-            ]
-            self._pools[needs] = _Pool.of(free)
-        return self._pools[needs]
-
-    def _of_kind(self, claim: PersistentVolumeClaim, meant_for: str) -> list[PersistentVolume]:
-        return [
-            volume
-            for volume in self._by_claim.get(meant_for, ())
-            if volume.storage_class == claim.storage_class and volume.volume_mode == claim.volume_mode
-        ]
-
-
-class Waiting(Struct, frozen=True):
-    """A claim that waits for its first consumer, and the ways in which it could be served."""
-
-    claim: PersistentVolumeClaim
-    pool: _Pool
-    provisioned_in: NodeSelector | None
-    """None if its class provisions nothing."""
-
-    def ways(self, snapshot: Snapshot, row: Row | None = None) -> Iterator[Offer]:
-        """What is left of them after other pods' choices, best first. The empty name means to provision."""
-        offers = self.pool.fitting(self.claim.size_bytes, row)
-        promise = snapshot.claims.promise(self.claim.key)
-        if promise and promise[0]:
-            yield from (offer for offer in offers if offer[0] == promise[0])
-        elif selected := self.claim.selected_node or (promise[1].name if promise else ""):
-            yield "", (NodeTerm(names=(Requirement("", "In", (selected,)),)),)
-        else:
-            yield from (offer for offer in offers if offer[0] not in snapshot.claims.reserved)
-            if self.provisioned_in is not None:
-                yield "", self.provisioned_in
-
-
-def _anchors(selector: Selector) -> list[Label | None]:
-    """Whatever the selector matches has exactly one of these labels. None stands for any."""
-    for requirement in selector:
-        if requirement.operator == "In":
-            return [(requirement.key, value) for value in dict.fromkeys(requirement.values)]
-    return [None]
-
-
-def _as_bits(rows: Mask) -> int:
-    return int.from_bytes(np.packbits(rows, bitorder="little").tobytes(), "little")
-
-
-class CanServeClaims(Check, frozen=True):
-    reason: ClassVar[str] = "node(s) didn't find available persistent volumes to bind"
-    reserves: ClassVar[bool] = True
-    waiting: tuple[Waiting, ...]
-    """Smallest first, so that a small claim does not take the only large volume."""
-
-    def choose(self, row: Row, snapshot: Snapshot) -> dict[str, str] | None:
-        chosen: dict[str, str] = {}
-        seen: set[str] = set()  # A volume that one claim has looked at is either taken or out of reach.
-        for waiting in self.waiting:
-            for volume, where in waiting.ways(snapshot, row):
-                if volume not in seen:
-                    if volume:
-                        seen.add(volume)
-                    if selects_node(where, row.name, row.labels):
-                        chosen[waiting.claim.key] = volume
-                        break
-            else:
-                return None
-        return chosen
+    reason: ClassVar[str] = _OUT_OF_REACH
+    volumes: tuple[tuple[PersistentVolumeClaim, Check], ...]
 
     def one(self, row: Row, snapshot: Snapshot) -> bool:
-        return self.choose(row, snapshot) is not None
+        return all(reaches.one(row, snapshot) for _, reaches in self.volumes)
 
     def all(self, snapshot: Snapshot) -> Mask:
-        """Sets of rows are the bits of an integer here: there is a step per claim and volume, and it must be cheap."""
-        reach = cache(lambda where: _as_bits(snapshot.cached(IsSelected((), where))))
-        passes = _as_bits(snapshot.live)
-        untaken: dict[str, int] = {}
-        for waiting in self.waiting:
-            unserved = passes
-            for volume, where in waiting.ways(snapshot):
-                if not unserved:
-                    break
-                rows = untaken[volume] if volume in untaken else reach(where)
-                if serves := unserved & rows:
-                    rows ^= serves
-                    unserved ^= serves
-                if volume:
-                    untaken[volume] = rows
-            passes ^= unserved
-        packed = np.frombuffer(passes.to_bytes(-(-snapshot.width // 8), "little"), np.uint8)
-        return np.unpackbits(packed, count=snapshot.width, bitorder="little").astype(np.bool_)
+        passes = np.ones(snapshot.width, np.bool_)
+        for _, reaches in self.volumes:
+            passes &= reaches.all(snapshot)
+        return passes
 
-    def reserve(self, row: Row, snapshot: Snapshot) -> tuple[Assignment, ...]:
-        return tuple(Assignment(claim, volume) for claim, volume in (self.choose(row, snapshot) or {}).items())
+    def beside_held_room(self, rows: Mask, priority: int, snapshot: Snapshot) -> Mask:
+        return rows & self.all(snapshot)
+
+    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask:
+        return self.all(snapshot)
+
+    def _first_unmet(self, row: Row, snapshot: Snapshot) -> tuple[PersistentVolumeClaim, Check]:
+        return next(each for each in self.volumes if not each[1].one(row, snapshot))
+
+    def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
+        claim, reaches = self._first_unmet(rows[0], snapshot)
+        needs = reaches.finding(rows, snapshot).detail
+        return Finding(described(claim, snapshot.catalog) + (needs and f", which {needs}"))
+
+    def remedy(self, row: Row, leavers: Sequence[str], snapshot: Snapshot) -> str:
+        return self._first_unmet(row, snapshot)[1].remedy(row, leavers, snapshot)
 
 
-def _waiting(claim: PersistentVolumeClaim, market: _Market, snapshot: Snapshot) -> Waiting:
-    storage_class = snapshot.catalog.of(StorageClass).get(claim.storage_class)
-    if claim.volume or storage_class is None or not storage_class.waits_for_consumer:
-        raise UnplaceableError("pod has unbound immediate PersistentVolumeClaims")
-    pool = market.pool(claim)
-    return Waiting(claim, pool, None if storage_class.provisioner in _NO_PROVISIONER else storage_class.topologies)
+def _check_usable(pod: Pod, catalog: Catalog) -> None:
+    ephemeral = ephemeral_claims(pod)
+    for key in pod.claims:
+        name = key.partition("/")[2][: limits.TEXT]
+        if (claim := catalog.of(PersistentVolumeClaim).get(key)) is None:
+            if key not in ephemeral:
+                raise not_found("persistentvolumeclaim", name)
+            message = f'waiting for ephemeral volume controller to create the persistentvolumeclaim "{name}"'
+            raise UnplaceableError(message, MISSING_OBJECT)
+        if claim.lost:
+            volume = claim.volume[: limits.TEXT]
+            message = f'persistentvolumeclaim "{name}" bound to non-existent persistentvolume "{volume}"'
+            raise UnplaceableError(message, MISSING_OBJECT)
+        if claim.deleting:
+            raise UnplaceableError(f'persistentvolumeclaim "{name}" is being deleted')
+        if key in ephemeral and not _owns(pod, claim):
+            raise UnplaceableError(f"PVC {key} was not created for pod {pod.key} (pod is not owner)")
+
+
+def _owns(pod: Pod, claim: PersistentVolumeClaim) -> bool:
+    """A producer cannot know a uid that asched makes up, so then the name decides."""
+    return claim.owner is None or (claim.owner == pod.name and (not pod.named_uid or claim.owner_uid in ("", pod.uid)))
+
+
+def _waiting(claim: PersistentVolumeClaim, catalog: Catalog) -> Waiting | None:
+    """For a claim that is not bound. None if binding it is not up to the scheduler."""
+    if claim.volume:  # Kubernetes' controller would bind it at once, but asched may be running without one.
+        volume = catalog.of(PersistentVolume).get(claim.volume)
+        return Waiting(claim, None) if volume and volume.would_bind(claim) else None
+    storage_class = catalog.of(StorageClass).get(claim.storage_class)
+    if storage_class is None or not storage_class.waits_for_consumer:
+        return None
+    if storage_class.provisioner in _NO_PROVISIONER:
+        return Waiting(claim, None)
+    driver = catalog.of(CSIDriver).get(storage_class.provisioner)
+    return Waiting(claim, storage_class.topologies, driver is not None and driver.reports_capacity)
+
+
+def _all_waiting(claims: list[PersistentVolumeClaim], catalog: Catalog) -> tuple[Waiting, ...] | None:
+    """None if one of the claims must be bound by others first."""
+    unbound = [claim for claim in claims if not claim.bound]
+    waiting = tuple(filter(None, (_waiting(claim, catalog) for claim in unbound)))
+    named = [claim.volume for claim in unbound if claim.volume]
+    return waiting if len(waiting) == len(unbound) and len(set(named)) == len(named) else None
 
 
 class VolumeBindingArgs(Args, frozen=True):
@@ -251,9 +180,7 @@ class VolumeBindingArgs(Args, frozen=True):
 
     def errors(self) -> Sequence[InvalidError]:
         errors = [InvalidError("bindTimeoutSeconds", "must not be negative")] * (self.bind_timeout_seconds < 0)
-        if self.shape:
-            errors.append(InvalidError("shape", "is not supported: it needs the alpha feature StorageCapacityScoring"))
-        return errors
+        return [*errors, *RatioArgs(self.shape).shape_errors("shape")] if self.shape else errors
 
 
 class VolumeBinding(FrameworkPlugin):
@@ -261,44 +188,82 @@ class VolumeBinding(FrameworkPlugin):
     points = ("preFilter", "filter", "reserve", "preBind", "preScore", "score")
     reads_requests = False
     args_type = VolumeBindingArgs
-    wakes_on = (Node, Pod, CSINode, PersistentVolumeClaim, PersistentVolume, StorageClass)
+    wakes_on = (
+        Node,
+        Pod,
+        CSINode,
+        PersistentVolumeClaim,
+        PersistentVolume,
+        StorageClass,
+        CSIDriver,
+        CSIStorageCapacity,
+    )
     wakes_on_arrivals = False
+    gives_every_reason = True
+
+    def __init__(self, args: VolumeBindingArgs) -> None:
+        self._curve = RatioArgs(args.shape).curve() if args.shape else ()
 
     @classmethod
-    def effective_args(cls, args: VolumeBindingArgs) -> None:
-        """Its args are only checked."""
+    def effective_args(cls, args: VolumeBindingArgs) -> object:
+        return args.shape or None
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
         if not pod.claims:
             return ()
-        claims = claims_of(pod, snapshot.catalog)
-        for claim in claims:
-            if claim.lost:
-                message = (
-                    f'persistentvolumeclaim "{claim.name}" bound to non-existent persistentvolume "{claim.volume}"'
-                )
-                raise UnplaceableError(message, MISSING_OBJECT)
-            if claim.deleting:
-                raise UnplaceableError(f'persistentvolumeclaim "{claim.name}" is being deleted')
-        waiting = []
-        if unbound := {claim.key: claim for claim in claims if not claim.bound}:
-            market = _Market(snapshot.catalog)
-            waiting = [_waiting(claim, market, snapshot) for claim in unbound.values()]
-        checks: list[Check] = []
+        catalog = snapshot.catalog
+        _check_usable(pod, catalog)
+        claims = known_claims(pod, catalog)
+        if (waiting := _all_waiting(claims, catalog)) is None:
+            raise UnplaceableError("pod has unbound immediate PersistentVolumeClaims")
+        confined = []
         for claim in claims:
             if claim.bound:
-                if (volume := snapshot.catalog.of(PersistentVolume).get(claim.volume)) is None:
+                if (volume := catalog.of(PersistentVolume).get(claim.volume)) is None:
                     raise not_found("persistentvolume", claim.volume)
-                if check := _reaches(volume):
-                    checks.append(check)
-        if waiting:
-            checks.append(CanServeClaims(tuple(sorted(waiting, key=lambda each: each.claim.size_bytes))))
-        return checks
+                if reaches := _reaches(volume):
+                    confined.append((claim, reaches))
+        checks: list[Check] = [ReachesVolumes(tuple(confined))] if confined else []
+        return [*checks, CanServeClaims(waiting)] if waiting else checks
+
+    def score(self, pod: Pod, snapshot: Snapshot) -> Score | None:
+        if not (self._curve and pod.claims):
+            return None
+        waiting = _all_waiting(known_claims(pod, snapshot.catalog), snapshot.catalog)
+        return StorageUse(waiting, self._curve) if waiting else None
+
+    def details(self, pod: Pod, catalog: Catalog) -> Iterable[str]:
+        """Of the claims that are most likely to blame."""
+        claims = known_claims(pod, catalog)
+        volumes = catalog.of(PersistentVolume)
+        bound = [(claim, volumes.get(claim.volume)) for claim in claims if claim.bound]
+        unbound = [claim for claim in claims if not claim.bound]
+        broken = [claim for claim in claims if claim.lost or claim.deleting]
+        broken += [claim for claim in unbound if _waiting(claim, catalog) is None]
+        broken += [claim for claim, volume in bound if volume is None]
+        confined = [claim for claim, volume in bound if volume and _reaches(volume)]
+        return (described(claim, catalog) for claim in broken or unbound + confined)
 
     def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
-        if isinstance(old or new, Pod):
-            left = pod_leaves(old, new)
-            return left is not None and bool(left.volumes)
+        match new or old:
+            case Pod():
+                left = pod_leaves(old, new)
+                return left is not None and bool(left.volumes)
+            case CSINode() | CSIDriver():
+                return True
+            case CSIStorageCapacity():
+                claims = known_claims(pod, catalog)
+                return any(_nodes_with_room(new, claim) not in (None, _nodes_with_room(old, claim)) for claim in claims)
         if isinstance(old, PersistentVolume) and old.claim in pod.claims:
             return True  # While it was meant for that claim, it excluded all other volumes.
-        return isinstance(old or new, CSINode) or node_relabelled(old, new) or bears_on_claims(pod, new, catalog)
+        if isinstance(old, PersistentVolumeClaim) and bears_on_claims(
+            pod, catalog.of(PersistentVolume).get(old.volume), catalog
+        ):
+            return True  # While that claim named the volume, no other could take it.
+        return node_relabelled(old, new) or bears_on_claims(pod, new, catalog)
+
+
+def _nodes_with_room(capacity: Object | None, claim: PersistentVolumeClaim) -> Selector | None:
+    if not isinstance(capacity, CSIStorageCapacity) or claim.bound or capacity.storage_class != claim.storage_class:
+        return None
+    return capacity.nodes if capacity.largest_bytes is not None and capacity.largest_bytes >= claim.size_bytes else None

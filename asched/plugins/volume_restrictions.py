@@ -1,6 +1,6 @@
 """VolumeRestrictions: disks that one node cannot mount twice, and claims that only one pod may use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import Pod
 from asched.objects.storage import Disk, PersistentVolumeClaim
-from asched.plugins.volumes import claims_of, is_own_claim
+from asched.plugins.volumes import claims_of, described, is_own_claim, known_claims
 from asched.snapshot.columns import Mask, Reads
 from asched.snapshot.holdings import clash, hold_of_disks
 from asched.snapshot.row import Row
@@ -48,13 +48,13 @@ class ClaimsAreFree(Check, frozen=True):
     claims: tuple[str, ...]
 
     def one(self, row: Row, snapshot: Snapshot) -> bool:
-        return snapshot.claims.users.keys().isdisjoint(self.claims)
+        return snapshot.storage.claims.users.keys().isdisjoint(self.claims)
 
     def all(self, snapshot: Snapshot) -> Mask | None:
-        return None if snapshot.claims.users.keys().isdisjoint(self.claims) else np.zeros(snapshot.width, np.bool_)
+        return np.zeros(snapshot.width, np.bool_) if self._users(snapshot) else None
 
     def _users(self, snapshot: Snapshot) -> list[str]:
-        return [pod for claim in self.claims for pod in snapshot.claims.users.get(claim, ())]
+        return [pod for claim in self.claims for pod in snapshot.storage.claims.users.get(claim, ())]
 
     def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
         return Finding(f"needs {wording.some(self.claims)} to itself", self._users(snapshot))
@@ -77,6 +77,10 @@ class VolumeRestrictions(FrameworkPlugin):
             if exclusive := tuple([claim.key for claim in claims if "ReadWriteOncePod" in claim.access_modes]):
                 checks.append(ClaimsAreFree(exclusive))
         return checks
+
+    def details(self, pod: Pod, catalog: Catalog) -> Iterable[str]:
+        claims = known_claims(pod, catalog)
+        return (described(claim, catalog) for claim in claims if "ReadWriteOncePod" in claim.access_modes)
 
     def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
         if left := pod_leaves(old, new):

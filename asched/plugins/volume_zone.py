@@ -1,6 +1,6 @@
 """VolumeZone: a volume labelled with zones or regions is reachable only from those."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from asched.framework.hints import node_relabelled
 from asched.framework.plugin import FrameworkPlugin, UnplaceableError
@@ -11,7 +11,7 @@ from asched.objects.pod import Pod
 from asched.objects.selectors import NodeTerm, Requirement
 from asched.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from asched.plugins.node_affinity import IsSelected
-from asched.plugins.volumes import bears_on_claims, claims_of, not_found
+from asched.plugins.volumes import bears_on_claims, claims_of, described, known_claims, not_found
 from asched.snapshot.snapshot import Snapshot
 from asched.state.catalog import Catalog
 
@@ -56,6 +56,12 @@ class VolumeZone(FrameworkPlugin):
                     if key in _SUCCESSOR and all(values := tuple(text.split("__"))):
                         checks.append(_within(key, values))
         return checks
+
+    def details(self, pod: Pod, catalog: Catalog) -> Iterable[str]:
+        for claim in known_claims(pod, catalog):
+            volume = catalog.of(PersistentVolume).get(claim.volume)
+            if volume is None or not volume.labels.keys().isdisjoint(_SUCCESSOR):
+                yield described(claim, catalog)
 
     def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
         return new is not None and (node_relabelled(old, new) or bears_on_claims(pod, new, catalog))

@@ -8,15 +8,14 @@ class Claims:
     def __init__(self) -> None:
         self.users: dict[str, dict[str, Row]] = {}
         """By claim: the row of each pod that uses it."""
-        self.reserved: dict[str, dict[str, str]] = {}
-        """By volume: the claim for which each pod reserved it."""
+        self.reserved: dict[str, dict[str, Row]] = {}
+        """By volume: the row of each pod that reserved it."""
 
     def add(self, pod: Pod, row: Row) -> None:
         for claim in pod.claims:
             self.users.setdefault(claim, {})[pod.key] = row
-        for claim, volume in pod.volumes.items():
-            if volume:
-                self.reserved.setdefault(volume, {})[pod.key] = claim
+        for volume in filter(None, pod.volumes.values()):
+            self.reserved.setdefault(volume, {})[pod.key] = row
 
     def remove(self, pod: Pod) -> None:
         for claim in set(pod.claims):

@@ -20,10 +20,9 @@ from asched.objects.pod import Pod, PodSelector
 from asched.objects.policy import Namespace, PodDisruptionBudget, Service
 from asched.objects.quantity import CPU, MEMORY, PODS
 from asched.objects.selector_index import SelectorIndex
-from asched.objects.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
+from asched.objects.storage import CSINode
 from asched.objects.taints import Taint
 from asched.snapshot.cache import Cache, Cacheable
-from asched.snapshot.claims import Claims
 from asched.snapshot.columns import Column, Reads
 from asched.snapshot.held_room import HeldRoom
 from asched.snapshot.holdings import Holdings, hold_of_disks, hold_of_ports
@@ -32,6 +31,7 @@ from asched.snapshot.pod_counter import PodCounter
 from asched.snapshot.residents import Residents
 from asched.snapshot.resources import ResourceColumns
 from asched.snapshot.row import ESTIMATED, Row
+from asched.snapshot.storage import BEHIND_CLAIMS, Storage
 from asched.snapshot.terms import Terms
 from asched.snapshot.topology import Topologies, Topology
 from asched.state.catalog import Catalog
@@ -52,7 +52,7 @@ class Snapshot:
         self.zeros = np.zeros(self.width)
         self.node_count = 0
         self.epoch = 0
-        """Rises with every change but those to pods."""
+        """Rises with every change that can alter the plan of a pod without claims."""
         self._version = 0
 
         self.row_named: dict[str, Row] = {}
@@ -64,7 +64,7 @@ class Snapshot:
         self.terms = Terms(catalog)
         self.residents = Residents(self)
         self.images = Images()
-        self.claims = Claims()
+        self.storage = Storage(self, catalog, self._touch)
         self.ports = Holdings()
         self.disks = Holdings()
         self.topologies = Topologies(self.width)
@@ -289,18 +289,18 @@ class Snapshot:
             self.disks.count(hold_of_disks(shape.spec.disks), row.index, sign)
         if sign > 0:
             self.pod_counter.add(pod, row)
-            if pod.claims:
-                self.claims.add(pod, row)
+            if pod.claims or shape.spec.disks:
+                self.storage.add_pod(pod, row)
         else:
             self.pod_counter.remove(pod, row, for_now=self._transaction is not None)
-            if pod.claims:
-                self.claims.remove(pod)
+            if pod.claims or shape.spec.disks:
+                self.storage.remove_pod(pod)
 
     def _set_object(self, old: Object | None, new: Object | None) -> None:
         either = new or old
         assert either is not None
         self._version += 1
-        self.epoch += not isinstance(either, PodDisruptionBudget)
+        self.epoch += not isinstance(either, (PodDisruptionBudget, *BEHIND_CLAIMS))
         match either:
             case Node():
                 self._set_node(either.key, either if new else None)
@@ -315,14 +315,11 @@ class Snapshot:
             case PodDisruptionBudget():
                 self._touch_charged(old, new)
             case CSINode():
+                self.storage.update(old, new)
                 if row := self.live_row(either.key):
                     self._touch_node(row)
-            case PersistentVolumeClaim():
-                for user in self.claims.users.get(either.key, {}).values():
-                    self._touch(user.name)
-            case PersistentVolume() | StorageClass():
-                if self.claims.users:  # Any placed pod's claim may lead to it.
-                    self._cache.clear(Reads.PODS)
+            case _:
+                self.storage.update(old, new)
 
     def _touch_charged(self, old: Object | None, new: Object | None) -> None:
         """Notes the rows of the pods whose eviction a budget now counts and did not before, or the reverse."""
@@ -369,6 +366,7 @@ class Snapshot:
                 self._index(pod, row, 1)
 
     def _touch_node(self, row: Row) -> None:
+        self.storage.places.row_changed(row.index)
         for journal in self._cache.journals:
             journal.add(row.index)
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
-from asched.objects.selectors import Requirement, as_integer
+from asched.objects.selectors import NodeSelector, NodeTerm, Requirement, Selector, as_integer
 from asched.snapshot.columns import Column, Mask
 from asched.snapshot.row import Row
 
@@ -108,6 +108,27 @@ class Topologies:
         rows = np.full(self._width, requirement.accepts(None))
         for row in labelled:
             rows[row.index] = requirement.accepts(row.labels[requirement.key])
+        return rows
+
+    def matching(self, labels: Selector) -> Mask:
+        """A new array, as from the next two. It may be anything where there is no node."""
+        rows = np.ones(self._width, np.bool_)
+        for requirement in labels:
+            rows &= self.accepted(requirement)
+        return rows
+
+    def in_term(self, term: NodeTerm) -> Mask:
+        if not term.labels and not term.names:
+            return np.zeros(self._width, np.bool_)
+        rows = self.matching(term.labels)
+        for requirement in term.names:
+            rows &= self.get("").accepted(requirement)
+        return rows
+
+    def selected(self, terms: NodeSelector) -> Mask:
+        rows = np.full(self._width, not terms)
+        for term in terms:
+            rows |= self.in_term(term)
         return rows
 
     def get(self, key: str) -> Topology:

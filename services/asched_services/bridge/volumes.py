@@ -59,7 +59,7 @@ class Claims:
 
     async def _reserve(self, claim: PersistentVolumeClaim, name: str) -> None:
         volume = self._mirror.parsed(PersistentVolume, name)
-        if volume is not None and volume.claim == claim.key:
+        if volume is not None and volume.is_meant_for(claim):
             self._asked.setdefault(claim.key, "")
             return
         if volume is None or volume.claim or not volume.available:
