@@ -27,7 +27,7 @@ from asched.objects.storage import (
 )
 from asched.plugins.node_affinity import IsSelected
 from asched.plugins.node_resources_fit import RatioArgs, ShapePoint
-from asched.plugins.volume_matching import CanServeClaims, Waiting
+from asched.plugins.volume_matching import Waiting, checks_for
 from asched.plugins.volume_scoring import StorageUse
 from asched.plugins.volumes import bears_on_claims, described, ephemeral_claims, known_claims, not_found
 from asched.snapshot.columns import Mask, Reads
@@ -87,7 +87,10 @@ class ReachesMigrated(Check, frozen=True):
         return np.where(snapshot.cached(self.migrates), self.as_csi.all(snapshot), self.as_in_tree.all(snapshot))
 
 
-def _reaches(volume: PersistentVolume) -> Check | None:
+Reaches = IsSelected | ReachesMigrated
+
+
+def _reaches(volume: PersistentVolume) -> Reaches | None:
     plain = IsSelected((), volume.node_affinity, _OUT_OF_REACH)
     if volume.disk and volume.disk.plugin in _CSI_ZONE and (volume.node_affinity or volume.labels):
         as_csi = IsSelected((), _migrated_affinity(volume, _CSI_ZONE[volume.disk.plugin]))
@@ -96,10 +99,10 @@ def _reaches(volume: PersistentVolume) -> Check | None:
 
 
 class ReachesVolumes(Check, frozen=True):
-    """It reads only the node. But a local volume's column is of use to one pod, and would push others out of the cache."""
+    """It reads only the node. But a local volume's column serves one pod, and would push others out of the cache."""
 
     reason: ClassVar[str] = _OUT_OF_REACH
-    volumes: tuple[tuple[PersistentVolumeClaim, Check], ...]
+    volumes: tuple[tuple[PersistentVolumeClaim, Reaches], ...]
 
     def one(self, row: Row, snapshot: Snapshot) -> bool:
         return all(reaches.one(row, snapshot) for _, reaches in self.volumes)
@@ -223,8 +226,7 @@ class VolumeBinding(FrameworkPlugin):
                     raise not_found("persistentvolume", claim.volume)
                 if reaches := _reaches(volume):
                     confined.append((claim, reaches))
-        checks: list[Check] = [ReachesVolumes(tuple(confined))] if confined else []
-        return [*checks, CanServeClaims(waiting)] if waiting else checks
+        return [ReachesVolumes(tuple(confined)), *checks_for(waiting)] if confined else checks_for(waiting)
 
     def score(self, pod: Pod, snapshot: Snapshot) -> Score | None:
         if not (self._curve and pod.claims):

@@ -10,7 +10,6 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from asched.framework import wording
@@ -184,29 +183,22 @@ class Matching:
 
 
 class CanServeClaims(Check, frozen=True):
+    """It refuses the rows that have one verdict. So a pod that needs capacity has two of these."""
+
     reserves: ClassVar[bool] = True
     waiting: tuple[Waiting, ...]
-    verdict: int = NO_VOLUME
-    """The one that `reason` words."""
+    verdict: int
 
     @property
     def reason(self) -> str:
         return _REASONS[self.verdict]
 
     def one(self, row: Row, snapshot: Snapshot) -> bool:
-        return Matching(self.waiting, snapshot).verdict_on(row) == SERVED
+        return Matching(self.waiting, snapshot).verdict_on(row) != self.verdict
 
     def all(self, snapshot: Snapshot) -> Mask:
-        passes: Mask = Matching(self.waiting, snapshot).verdicts() == SERVED
+        passes: Mask = Matching(self.waiting, snapshot).verdicts() != self.verdict
         return passes
-
-    def worded_for(self, row: Row, snapshot: Snapshot) -> Check:
-        return replace(self, verdict=Matching(self.waiting, snapshot).verdict_on(row) or NO_VOLUME)
-
-    def by_reason(self, rows: Mask, snapshot: Snapshot) -> Iterable[tuple[Check, Mask]]:
-        lacks_space = rows & (Matching(self.waiting, snapshot).verdicts() == NO_SPACE)
-        groups = {NO_VOLUME: rows & ~lacks_space, NO_SPACE: lacks_space}
-        return [(replace(self, verdict=verdict), group) for verdict, group in groups.items() if group.any()]
 
     def beside_held_room(self, rows: Mask, priority: int, snapshot: Snapshot) -> Mask:
         """A pending pod has reserved nothing."""
@@ -232,8 +224,9 @@ class CanServeClaims(Check, frozen=True):
         return [row.index for rows in choosers for row in rows.values()]
 
     def reserve(self, row: Row, snapshot: Snapshot) -> tuple[Assignment, ...]:
-        chosen = Matching(self.waiting, snapshot).on(row)
-        return () if isinstance(chosen, int) else tuple(Assignment(claim, volume) for claim, volume in chosen.items())
+        if self.verdict != NO_VOLUME or isinstance(chosen := Matching(self.waiting, snapshot).on(row), int):
+            return ()
+        return tuple(Assignment(claim, volume) for claim, volume in chosen.items())
 
     def _described(self, snapshot: Snapshot) -> str:
         return wording.some([described(each.claim, snapshot.catalog) for each in self.waiting])
@@ -245,3 +238,8 @@ class CanServeClaims(Check, frozen=True):
         if leavers:
             return Check.remedy(self, row, leavers, snapshot)
         return f"give it {'more free storage' if self.verdict == NO_SPACE else 'a volume'}: {self._described(snapshot)}"
+
+
+def checks_for(waiting: tuple[Waiting, ...]) -> list[Check]:
+    verdicts = (NO_VOLUME, NO_SPACE) if any(each.needs_capacity for each in waiting) else (NO_VOLUME,)
+    return [CanServeClaims(waiting, verdict) for verdict in verdicts] if waiting else []

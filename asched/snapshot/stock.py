@@ -77,7 +77,8 @@ class Places:
         """Given each thing's place: how many of them each row reaches."""
         self._refresh()
         per_place = np.bincount(places, minlength=len(self._selectors))
-        return np.bincount(self._pair_rows, per_place.take(self._pair_places), self._table.width)
+        per_row = np.bincount(self._pair_rows, per_place.take(self._pair_places), self._table.width)
+        return per_row.astype(np.float64, copy=False)
 
     def maxima(self, places: Indexes, values: Column) -> Column:
         """Given each thing's place and value: the highest that each row reaches, or 0."""

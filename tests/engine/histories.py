@@ -22,7 +22,17 @@ from asched.plugins.registry import CLASSIC
 from asched.snapshot.snapshot import Snapshot
 from asched.state.records import Fail, Outcome
 from asched.state.state import State
-from tests.engine.random_objects import CLAIMS, CLASSES, FEATURES, NAMESPACES, PREFERRED, REQUIRED, VOLUMES, Objects
+from tests.engine.random_objects import (
+    CLAIMS,
+    CLASSES,
+    DRIVERS,
+    FEATURES,
+    NAMESPACES,
+    PREFERRED,
+    REQUIRED,
+    VOLUMES,
+    Objects,
+)
 from tests.support import manifests as m
 from tests.support.manifests import GPU, ZONE
 
@@ -39,6 +49,7 @@ _WITH_ARGS = {
     },
     "NodeResourcesBalancedAllocation": {"resources": _RESOURCES},
     "ImageLocality": {"literalNames": True},
+    "VolumeBinding": _CURVE,
     "InterPodAffinity": {"hardPodAffinityWeight": 40},
     "PodTopologySpread": {
         "defaultingType": "List",
@@ -52,13 +63,13 @@ _MOST = {"type": "MostAllocated", "resources": [each | {"weight": 1 + n} for n, 
 _ADDED = {REQUIRED: {"nodeSelectorTerms": [_IN_A_RACK]}, PREFERRED: [{"weight": 5, "preference": _IN_A_RACK}]}
 CONFIGURATION = load_configuration(
     m.configuration(
-        m.profile(),
-        m.profile("most", args={"NodeResourcesFit": {"scoringStrategy": _MOST}}),
+        m.profile(args={"VolumeBinding": _CURVE}),
+        m.profile("most", args={"NodeResourcesFit": {"scoringStrategy": _MOST}, "VolumeBinding": _CURVE}),
         m.profile("with-args", args=_WITH_ARGS),
         m.profile(
             "reordered",
             filter={"enabled": [{"name": name} for name in ("InterPodAffinity", "VolumeRestrictions", "NodePorts")]},
-            args={"NodeAffinity": {"addedAffinity": _ADDED}},
+            args={"NodeAffinity": {"addedAffinity": _ADDED}, "VolumeBinding": _CURVE},
         ),
         m.profile("classic", scores={plugin.name: 1 for plugin in CLASSIC}),
         m.profile(
@@ -131,6 +142,9 @@ class World:
             self._others.append(("PersistentVolume", m.volume, make.volume, VOLUMES))
             self._others.append(("PersistentVolumeClaim", m.claim, make.claim, CLAIMS))
             self._others.append(("StorageClass", m.storage_class, make.storage_class, CLASSES))
+            self._others.append(("CSIDriver", m.csi_driver, make.csi_driver, DRIVERS[:1]))
+            self._others.append(("CSIStorageCapacity", m.capacity, make.capacity, ("s0", "s1", "s2", "s3")))
+            self._others.append(("VolumeAttachment", m.attachment, make.attachment, ("a0", "a1")))
         if "claims" in features or "disks" in features:
             self._others.append(("CSINode", partial(m.manifest, "CSINode"), make.csi_node, self._nodes))
 

@@ -21,7 +21,7 @@ NAMESPACES = ("default", "default", "default", "other")
 CLAIMS, VOLUMES, CLASSES = ("c0", "c1", "c2"), ("v0", "v1", "v2"), ("local", "cloud")
 _ZONES, _APPS = ("east", "west", "north"), ("web", "db")
 _IMAGES = ("app:1", "docker.io/library/app:1", "app:2", "example.com/big:latest")
-_DRIVERS = ("csi.example.com", "ebs.csi.aws.com")
+DRIVERS = ("csi.example.com", "ebs.csi.aws.com")
 _EBS_ZONE, _BETA_ZONE = "topology.ebs.csi.aws.com/zone", "failure-domain.beta.kubernetes.io/zone"
 
 
@@ -30,6 +30,8 @@ class Objects:
 
     def __init__(self, random, features, nodes):
         self.random, self.features, self.nodes = random, features, nodes
+        self._by_capacity = self.chance(0.35, "claims")
+        """Most claims then wait for one driver, which reports its capacity."""
 
     def pick(self, *options):
         return self.random.choice(options)
@@ -162,8 +164,9 @@ class Objects:
             "storage_class": self.pick(*CLASSES),
             "nodes": self.some(self.nodes, 3) if self.chance(0.4) else None,
             "labels": {self.pick(ZONE, _BETA_ZONE): "__".join(self.some(_ZONES))} if self.chance(0.6) else {},
-            "claimRef": {"name": self.pick(*CLAIMS)} if self.chance(0.2) else None,
-            "driver": None if in_tree else self.pick(*_DRIVERS),
+            "claimRef": {"name": self.pick(*CLAIMS), "uid": self.pick("", "", "gone")} if self.chance(0.2) else None,
+            "accessModes": ["ReadWriteOnce", "ReadWriteOncePod"][: self.pick(1, 2)],
+            "driver": None if in_tree else self.pick(*DRIVERS),
             "awsElasticBlockStore": {"volumeID": self.pick(*VOLUMES)} if in_tree else None,
         }
 
@@ -171,19 +174,34 @@ class Objects:
         return {
             "size": self.pick("1Gi", "1Gi", "2Gi"),
             "storage_class": self.pick(*CLASSES),
-            "volume": self.pick(*VOLUMES) if self.chance(0.5) else None,
+            "volume": self.pick(*VOLUMES) if self.chance(0.1 if self._by_capacity else 0.5) else None,
+            "bound": self.chance(0.8),
             "accessModes": ["ReadWriteOncePod" if self.chance(0.2) else "ReadWriteOnce"],
         }
 
     def storage_class(self):
         zones = {"matchLabelExpressions": [{"key": ZONE, "values": self.some(_ZONES)}]}
         return {
-            "provisioner": self.pick("kubernetes.io/no-provisioner", *_DRIVERS),
+            "provisioner": DRIVERS[0] if self._by_capacity else self.pick("kubernetes.io/no-provisioner", *DRIVERS),
             "waits": self.chance(0.9),
             "allowedTopologies": [zones] if self.chance(0.4) else [],
         }
 
+    def csi_driver(self):
+        return {"reports_capacity": self.chance(0.9 if self._by_capacity else 0.3)}
+
+    def capacity(self):
+        labels = self.pick({ZONE: self.pick(*_ZONES)}, {HOSTNAME: self.pick(*self.nodes)}, {})
+        return {
+            "storage_class": self.pick(*CLASSES),
+            "size": self.pick("1Gi", "3Gi", "5Gi", "9Gi", None),
+            "labels": labels,
+        }
+
+    def attachment(self):
+        return {"volume": self.pick(*VOLUMES), "node": self.pick(*self.nodes), "driver": self.pick(*DRIVERS)}
+
     def csi_node(self):
-        drivers = [{"name": name, "allocatable": {"count": self.pick(0, 1, 1, 2)}} for name in self.some(_DRIVERS)]
+        drivers = [{"name": name, "allocatable": {"count": self.pick(0, 1, 1, 2)}} for name in self.some(DRIVERS)]
         migrated = {"storage.alpha.kubernetes.io/migrated-plugins": self.pick("", "kubernetes.io/aws-ebs")}
         return {"spec": {"drivers": drivers}, "metadata": {"annotations": migrated}}

@@ -20,6 +20,7 @@ from asched.plugins.builtin import NAMES_ONLY
 from asched.plugins.registry import PLUGINS
 from asched.snapshot.cache import Cache, Journal
 from asched.snapshot.columns import Reads
+from asched.snapshot.free_volumes import FreeVolumes
 from asched.snapshot.pod_counter import PodCounter
 from asched.snapshot.topology import Counts
 from asched.state.records import Bind
@@ -188,6 +189,7 @@ def test_answers_agree_when_every_cache_overflows(history):
         patch.object(Journal, "_KEPT", 2),
         patch.object(PodCounter, "MAX_QUERIES", 3),
         patch.object(Counts, "_FEW", 1),
+        patch.object(FreeVolumes, "MAX_POOLS", 1),
     ):
         play_checked(history, set())
 

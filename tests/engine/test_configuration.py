@@ -345,7 +345,7 @@ def test_a_misspelling_is_named_with_the_nearest_word(source, field, nearest):
         (with_args("InterPodAffinity", {"hardPodAffinityWeight": 101}), f"{ARGS}.hardPodAffinityWeight", "0 to 100"),
         (with_args("NodeLabelPriority", {"label": 7}), f"{ARGS}.label", "got int"),
         (with_args("PodTopologySpread", {"defaultConstraints": [SPREAD]}), f"{ARGS}.defaultingType", "must be List"),
-        (with_args("VolumeBinding", {"shape": [{}]}), f"{ARGS}.shape", "not supported"),
+        (with_args("VolumeBinding", {"shape": [{}, {}]}), f"{ARGS}.shape", "must rise"),
     ],
 )
 def test_one_fault_is_one_error_with_its_field(source, field, cause):

@@ -138,12 +138,13 @@ def volume(name, *, size="1Gi", storage_class=None, nodes=None, driver="csi.exam
     return manifest("PersistentVolume", name, labels=labels, spec=defaults | spec)
 
 
-def claim(name, *, size="1Gi", storage_class=None, volume=None, namespace=None, **spec):
-    """With `volume`, it is bound to that."""
+def claim(name, *, size="1Gi", storage_class=None, volume=None, bound=True, namespace=None, metadata=None, **spec):
+    """With `volume`, it is bound to that, or without `bound` only names it."""
     defaults = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}
     spec = defaults | _given(storageClassName=storage_class, volumeName=volume) | spec
-    bound = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}} if volume else None
-    return manifest("PersistentVolumeClaim", name, namespace=namespace, metadata=bound, spec=spec)
+    if volume and bound:
+        metadata = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}} | (metadata or {})
+    return manifest("PersistentVolumeClaim", name, namespace=namespace, metadata=metadata, spec=spec)
 
 
 def csi_node(name, count, *, driver="csi.example.com"):
@@ -157,7 +158,9 @@ def csi_driver(name="csi.example.com", *, reports_capacity=True):
 def capacity(name, *, storage_class, size, labels, largest=None):
     """`labels` select the nodes that have it."""
     fields = {"storageClassName": storage_class, "capacity": size, "maximumVolumeSize": largest}
-    return manifest("CSIStorageCapacity", name, nodeTopology=labels and {"matchLabels": labels}, **fields)
+    return manifest(
+        "CSIStorageCapacity", name, nodeTopology=None if labels is None else {"matchLabels": labels}, **fields
+    )
 
 
 def attachment(name, *, volume, node, driver="csi.example.com"):
