@@ -81,8 +81,8 @@ class NodeVolumeLimits(FrameworkPlugin):
 
     def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
         if isinstance(old or new, Pod):
-            if left := pod_leaves(old, new):
-                return bool(left.claims or left.shape.spec.disks)
+            if (left := pod_leaves(old, new)) and (left.claims or left.shape.spec.disks):
+                return True
             arrived = pod_leaves(new, old)  # It may have attached the very disks that this pod needs.
             return arrived is not None and not set(disks_of(pod, catalog)).isdisjoint(disks_of(arrived, catalog))
         if isinstance(old or new, Node):

@@ -30,8 +30,9 @@ class Objects:
 
     def __init__(self, random, features, nodes):
         self.random, self.features, self.nodes = random, features, nodes
-        self._by_capacity = self.chance(0.35, "claims")
+        self._by_capacity = self.chance(0.4, "claims")
         """Most claims then wait for one driver, which reports its capacity."""
+        self._classes = CLASSES[:1] if self._by_capacity else CLASSES
 
     def pick(self, *options):
         return self.random.choice(options)
@@ -161,7 +162,7 @@ class Objects:
         in_tree = self.chance(0.3)
         return {
             "size": self.pick("1Gi", "5Gi"),
-            "storage_class": self.pick(*CLASSES),
+            "storage_class": self.pick(*self._classes),
             "nodes": self.some(self.nodes, 3) if self.chance(0.4) else None,
             "labels": {self.pick(ZONE, _BETA_ZONE): "__".join(self.some(_ZONES))} if self.chance(0.6) else {},
             "claimRef": {"name": self.pick(*CLAIMS), "uid": self.pick("", "", "gone")} if self.chance(0.2) else None,
@@ -173,7 +174,7 @@ class Objects:
     def claim(self):
         return {
             "size": self.pick("1Gi", "1Gi", "2Gi"),
-            "storage_class": self.pick(*CLASSES),
+            "storage_class": self.pick(*self._classes),
             "volume": self.pick(*VOLUMES) if self.chance(0.1 if self._by_capacity else 0.5) else None,
             "bound": self.chance(0.8),
             "accessModes": ["ReadWriteOncePod" if self.chance(0.2) else "ReadWriteOnce"],
@@ -183,8 +184,8 @@ class Objects:
         zones = {"matchLabelExpressions": [{"key": ZONE, "values": self.some(_ZONES)}]}
         return {
             "provisioner": DRIVERS[0] if self._by_capacity else self.pick("kubernetes.io/no-provisioner", *DRIVERS),
-            "waits": self.chance(0.9),
-            "allowedTopologies": [zones] if self.chance(0.4) else [],
+            "waits": self._by_capacity or self.chance(0.9),
+            "allowedTopologies": [zones] if self.chance(0.1 if self._by_capacity else 0.4) else [],
         }
 
     def csi_driver(self):
@@ -192,16 +193,14 @@ class Objects:
 
     def capacity(self):
         labels = self.pick({ZONE: self.pick(*_ZONES)}, {HOSTNAME: self.pick(*self.nodes)}, {})
-        return {
-            "storage_class": self.pick(*CLASSES),
-            "size": self.pick("1Gi", "3Gi", "5Gi", "9Gi", None),
-            "labels": labels,
-        }
+        size = self.pick("1Gi", "5Gi", "9Gi", None) if labels else self.pick("1Mi", "1Gi", "3Gi")
+        return {"storage_class": self.pick(*self._classes), "size": size, "labels": labels}
 
     def attachment(self):
         return {"volume": self.pick(*VOLUMES), "node": self.pick(*self.nodes), "driver": self.pick(*DRIVERS)}
 
     def csi_node(self):
-        drivers = [{"name": name, "allocatable": {"count": self.pick(0, 1, 1, 2)}} for name in self.some(DRIVERS)]
+        counts = (2, 9) if self._by_capacity else (0, 1, 1, 2)
+        drivers = [{"name": name, "allocatable": {"count": self.pick(*counts)}} for name in self.some(DRIVERS)]
         migrated = {"storage.alpha.kubernetes.io/migrated-plugins": self.pick("", "kubernetes.io/aws-ebs")}
         return {"spec": {"drivers": drivers}, "metadata": {"annotations": migrated}}

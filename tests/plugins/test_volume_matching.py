@@ -5,6 +5,7 @@ from random import Random
 import pytest
 
 from asched.objects.node import Node
+from asched.objects.parse import parse_manifest
 from asched.objects.selectors import matches, selects_node
 from asched.objects.storage import PersistentVolume, PersistentVolumeClaim
 from tests.engine.test_large_objects import lines_run
@@ -14,10 +15,12 @@ from tests.support.manifests import (
     ZONE,
     capacity,
     claim,
+    configuration,
     csi_driver,
     csi_node,
     node,
     pod,
+    profile,
     storage_class,
     volume,
 )
@@ -98,6 +101,43 @@ def test_feasible_nodes_and_chosen_volumes_are_those_of_a_plain_search(seed):
         else:
             simulation.delete(pod(f"p{step}"))
     assert 0 < placed < 25
+
+
+def test_with_capacity_all_rows_get_the_verdicts_and_scores_that_each_gets_alone():
+    dice = Random(1)
+    names = [f"n{number}" for number in range(8)]
+    east = [{"matchLabelExpressions": [{"key": ZONE, "values": ["east"]}]}]
+    classes = [
+        storage_class(name, provisioner="csi.example.com", allowedTopologies=zones)
+        for name, zones in (("a", []), ("b", east))
+    ]
+    curve = {"shape": [{"utilization": 0, "score": 10}, {"utilization": 100, "score": 1}]}
+    nodes = [node(name, zone=dice.choice(ZONES)) for name in names]
+    simulation = Simulation(
+        *classes, csi_driver(), *nodes, config=configuration(profile(args={"VolumeBinding": curve}))
+    )
+    engine = simulation.worker.engine
+    rows = [engine.snapshot.row_named[name] for name in names]
+    answers = set()
+    for _ in range(60):
+        labels = dice.choice(
+            [{ZONE: dice.choice(ZONES)}, {HOSTNAME: dice.choice(names)}, {HOSTNAME: dice.choice(names)}]
+        )
+        sizes = {"size": dice.randint(1, 20), "largest": dice.choice([None, 3])}
+        simulation.send(
+            capacity(f"s{dice.randrange(9)}", storage_class=dice.choice("aab"), labels=labels, **sizes),
+            volume(f"v{dice.randrange(3)}", storage_class=dice.choice("ab"), nodes=[dice.choice(names)], size=5),
+            claim(dice.choice("xyz"), storage_class=dice.choice("aab"), size=dice.randint(1, 6)),
+        )
+        known = [each.name for each in simulation.state.catalog.of(PersistentVolumeClaim).values()]
+        plan = engine.plan(parse_manifest("Pod", pod("new", claims=dice.sample(known, dice.randint(1, len(known))))))
+        [score] = [rating for plugin, rating, _ in plan.ratings if plugin.name == "VolumeBinding"]
+        for rule in (*plan.wide.checks, score):
+            alone = [rule.one(row, engine.snapshot) for row in rows]
+            assert rule.all(engine.snapshot)[[row.index for row in rows]].tolist() == alone
+            answers |= {(getattr(rule, "reason", "score"), each) for each in alone}
+    assert ("node(s) did not have enough free storage", False) in answers
+    assert len(answers) > 15
 
 
 def local_disks(name, number):
