@@ -132,7 +132,7 @@ def test_with_capacity_all_rows_get_the_verdicts_and_scores_that_each_gets_alone
         known = [each.name for each in simulation.state.catalog.of(PersistentVolumeClaim).values()]
         plan = engine.plan(parse_manifest("Pod", pod("new", claims=dice.sample(known, dice.randint(1, len(known))))))
         [score] = [rating for plugin, rating, _ in plan.ratings if plugin.name == "VolumeBinding"]
-        for rule in (*plan.wide.checks, score):
+        for rule in (*(check for check in plan.checks if check.reserves), score):
             alone = [rule.one(row, engine.snapshot) for row in rows]
             assert rule.all(engine.snapshot)[[row.index for row in rows]].tolist() == alone
             answers |= {(getattr(rule, "reason", "score"), each) for each in alone}
