@@ -1,6 +1,6 @@
 """Back-pressure: while too many pods are pending, the pod inbox acknowledges no more of them.
 
-Closing takes the public subject away from the stream, so the refusal is immediate and nothing acknowledged is touched.
+Closing takes the public subjects away from the stream, so the refusal is immediate and nothing acknowledged is touched.
 What brings no pending pod, a delete above all, is relayed to a second subject: it is how room comes back.
 """
 
@@ -47,6 +47,7 @@ class Backpressure:
         self._arrived = Signal()
 
     async def run(self) -> None:
+        connection, names = self._store.connection, self._store.names
         await self._set(closed=self._load() >= 1)
         while True:
             while not self.closed and self._load() < 1:
@@ -54,7 +55,10 @@ class Backpressure:
                 await self._verify()
             await self._set(closed=True)
             logger.warning("Refusing new pods: too many are pending")
-            async with aclosing(await self._store.connection.subscribe(self._store.names.pods, self._receive)):
+            async with (
+                aclosing(await connection.subscribe(names.pods, self._receive)),
+                aclosing(await connection.subscribe(f"{names.tenants}*", self._receive)),
+            ):
                 while self._load() >= REOPEN_AT:
                     await self._arrived.wait(clock() + _CHECK_INTERVAL_S)
                     await self._answer()
@@ -70,18 +74,19 @@ class Backpressure:
             self._arrived.set()
 
     async def _answer(self) -> None:
-        connection = self._store.connection
+        connection, names = self._store.connection, self._store.names
         breather = Breather()
         for _ in range(len(self._waiting)):  # Only these, or a flood of them would keep the inbox closed.
             message = self._waiting.popleft()
             self._waiting_bytes -= len(message.data)
             with suppress(UnavailableError, ValueError):
                 answer = _FULL
-                if not any(isinstance(each, Pod) and each.pending for each in parse_message(message.data, nodes=False)):
+                tenant = names.tenant_of(message.subject)
+                items = parse_message(message.data, nodes=False, tenant=tenant)
+                if not any(isinstance(each, Pod) and each.pending for each in items):
                     # Relayed, because the server lets nobody pass on a reply subject that came from another account.
-                    answer = await connection.request(
-                        self._store.names.pods_bypass, message.data, headers=_claim(message)
-                    )
+                    bypass = names.tenants_bypass + tenant if tenant else names.pods_bypass
+                    answer = await connection.request(bypass, message.data, headers=_claim(message))
                 if message.reply:
                     await connection.publish(message.reply, answer)
             await breather.breathe()
@@ -93,7 +98,6 @@ class Backpressure:
 
     async def _set(self, *, closed: bool) -> None:
         connection, names = self._store.connection, self._store.names
-        subjects = [names.pods_bypass] if closed else [names.pods, names.pods_bypass]
-        await retrying(set_subjects, connection, names.pod_inbox, subjects)
+        await retrying(set_subjects, connection, names.pod_inbox, list(names.pod_inbox_subjects(closed=closed)))
         self.closed = closed
         self._verify_at = clock() + _VERIFY_INTERVAL_S

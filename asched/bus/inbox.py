@@ -148,7 +148,8 @@ class Inbox:
             else:
                 items = self._parsed(message)
             if message.headers or self._owner:
-                items = self._check_owner(message.headers, items)
+                from_tenant = self._store.names.tenant_of(message.subject)  # It may neither claim nor end a claim.
+                items = self._check_owner({} if from_tenant else message.headers, items)
             for index, item in enumerate(items):
                 if index >= skip:
                     self._add(message, index, item)
@@ -192,8 +193,7 @@ class Inbox:
             item = Refusal(InvalidError("", cause), _identity(item))
         field = item.error.field[: limits.TEXT]
         cause = item.error.cause
-        names = self._store.names
-        subject = names.pods if message.subject == names.pods_bypass else message.subject
+        subject = self._store.names.as_sent(message.subject)
         self._rejections.add(Rejection(subject, message.sequence, index, Reference(**item.object), field, cause))
 
     async def _flush(self, cursor: int, skip: int, stamp: int) -> None:

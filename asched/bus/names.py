@@ -16,14 +16,17 @@ class Names:
 
         # Public. A name that ends in a dot is followed by a node's name or a namespace.
         self.pods = f"{prefix}.pods"
+        self.tenants = f"{prefix}.tenants."
         self.nodes = f"{prefix}.nodes"
         self.rejected = f"{prefix}.rejected"
+        self.tenant_rejected = f"{prefix}.rejected."
         self.reports = f"{prefix}.reports."
         self.heartbeats = f"{prefix}.heartbeats."
         self.bindings = f"{prefix}.bindings."
         self.evictions = f"{prefix}.evictions."
         self.events = f"{prefix}.events."
         self.query = f"{prefix}.query."
+        self.tenant_query = f"{prefix}.query.tenant."
         self.copies = f"{prefix}.copies.to."
         self.copy_requests = f"{prefix}.copies.ask."
 
@@ -35,6 +38,7 @@ class Names:
         self.hurry = f"{prefix}.hurry"
         self.pods_bypass = f"{prefix}.side-door"
         """Leads into the pod inbox also while `pods` does not."""
+        self.tenants_bypass = f"{prefix}.side-door."
 
         stem = prefix.upper()
         self.pod_inbox = f"{stem}_PODS"
@@ -45,3 +49,22 @@ class Names:
         self.rejected_stream = f"{stem}_REJECTED"
         self.lease_bucket = f"{stem}_LEASES"
         self.checkpoint_bucket = f"{stem}_CHECKPOINTS"
+
+    def pod_inbox_subjects(self, *, closed: bool = False) -> tuple[str, ...]:
+        bypasses = self.pods_bypass, f"{self.tenants_bypass}*"
+        return bypasses if closed else (self.pods, f"{self.tenants}*", *bypasses)
+
+    def pods_of(self, tenant: str) -> str:
+        """Where a tenant sends its pods, or with "" any other producer."""
+        return self.tenants + tenant if tenant else self.pods
+
+    def tenant_of(self, subject: str) -> str:
+        """The namespace to which the subject of an input or a query confines its sender, if any."""
+        for stem in (self.tenants, self.tenants_bypass, self.tenant_query):
+            if subject.startswith(stem):
+                return subject.removeprefix(stem).partition(".")[0]
+        return ""
+
+    def as_sent(self, subject: str) -> str:
+        """The subject of a stored input before any bypass."""
+        return self.pods_of(self.tenant_of(subject)) if subject.startswith(self.pods_bypass) else subject

@@ -14,10 +14,13 @@ T = TypeVar("T")
 PODS = "pods"
 NODES = "nodes"
 NODE = "node."
+TENANT = "tenant."
 OBJECTS = "objects"
 STATUS = "status"
 EXPLAIN = "explain"
 """What follows `Names.query` in a subject."""
+TENANT_TOPICS = (PODS, OBJECTS, EXPLAIN)
+"""What may follow `Names.tenant_query` and a namespace."""
 QUEUED = "Queued"
 """The reason of a pending pod that has not been tried yet."""
 

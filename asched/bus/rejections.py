@@ -1,6 +1,7 @@
 """Stores the rejections of one of the two inboxes."""
 
 import logging
+from contextlib import suppress
 
 import anyio
 
@@ -10,6 +11,8 @@ from asched.bus.jetstream.streams import check_reaches, skip_to
 from asched.bus.messages import Rejection, encode
 from asched.bus.store import Store
 from asched.bus.writer import Writer
+from asched.objects.errors import InvalidError
+from asched.objects.names import check_namespace
 
 logger = logging.getLogger("asched.inbox")
 
@@ -20,26 +23,34 @@ class Rejections:
         """That of the last one stored."""
         self._store = store
         self._writer = writer
-        self._unstored: list[bytes] = []
+        self._unstored: list[tuple[str, bytes]] = []
+        self._count = 0
         self._checked_reconnects = -1
 
     def __len__(self) -> int:
-        return len(self._unstored)
+        return self._count
 
     def add(self, rejection: Rejection) -> None:
-        self._unstored.append(encode(rejection))
+        """A tenant gets a copy on a subject of its own, since permissions go by subject."""
+        names = self._store.names
+        data = encode(rejection)
+        self._unstored.append((names.rejected, data))
+        with suppress(InvalidError):  # It is not from a tenant, or from one that cannot exist.
+            tenant = check_namespace(names.tenant_of(rejection.subject), "subject")
+            self._unstored.append((names.tenant_rejected + tenant, data))
+        self._count += 1
 
     async def store(self) -> None:
         connection = self._store.connection
-        subject = self._store.names.rejected
+        self._count = 0
         while self._unstored:
             await self.repair()
-            outcomes = await connection.store_many([(subject, each) for each in self._unstored])
+            outcomes = await connection.store_many(self._unstored)
             self.position = max([self.position, *(each for each in outcomes if isinstance(each, int))])
             failed = [
-                (data, why) for data, why in zip(self._unstored, outcomes, strict=True) if not isinstance(why, int)
+                (each, why) for each, why in zip(self._unstored, outcomes, strict=True) if not isinstance(why, int)
             ]
-            self._unstored = [data for data, _ in failed]
+            self._unstored = [each for each, _ in failed]
             for _, error in failed[:1]:
                 if not isinstance(error, UnavailableError):
                     raise error

@@ -6,7 +6,7 @@ from asched.bus.jetstream.blobs import Blobs
 from asched.bus.jetstream.connection import Connection, retrying
 from asched.bus.jetstream.errors import RefusedError
 from asched.bus.jetstream.lease import Leases
-from asched.bus.jetstream.streams import Stream, ensure
+from asched.bus.jetstream.streams import Stream, ensure, set_subjects
 from asched.bus.names import Names
 from asched.objects.limits import MESSAGE_BYTES
 
@@ -42,14 +42,17 @@ class Store:
             size = int(storage.total_bytes * share)
             return Stream(name, subjects, size, age_s, discard_new=not output, replicas=storage.replicas, atomic=output)
 
+        rejected = names.rejected, f"{names.tenant_rejected}*"
         for each in (
             stream(names.log_stream, (f"{names.log}*",), 1 / 4),
             stream(names.decision_stream, (f"{names.bindings}>", f"{names.evictions}>"), 1 / 4, output=True),
             stream(names.event_stream, (f"{names.events}>",), 3 / 32, output=True),
-            stream(names.rejected_stream, (names.rejected,), 1 / 32, output=True),
+            stream(names.rejected_stream, rejected, 1 / 32, output=True),
             stream(names.node_inbox, (names.nodes, f"{names.reports}>"), 1 / 8),
-            stream(names.pod_inbox, (names.pods, names.pods_bypass), 1 / 4),
+            stream(names.pod_inbox, names.pod_inbox_subjects(), 1 / 4),
         ):
             await ensure(self.connection, each)
+        # A stream from before tenants lacks their subjects. Those of the pod inbox are the active queue's to set.
+        await set_subjects(self.connection, names.rejected_stream, list(rejected))
         await self.leases.ensure()
         await self.checkpoints.ensure()

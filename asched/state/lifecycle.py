@@ -46,6 +46,11 @@ def _untried(pod: Pod) -> Pod:
     return replace(pod, attempts=0, failure=None, message="", nominated="")
 
 
+def _scoped_uid(pod: Pod | Adopt) -> str:
+    """A uid that has ended in one namespace must not keep out a pod of another."""
+    return pod.uid if pod.key.startswith("default/") else f"{pod.key.partition('/')[0]}/{pod.uid}"
+
+
 def _classes(pod: Pod) -> set[str]:
     return {pod.shape.spec.priority_class, pod.shape.spec.runtime_class} - {""}
 
@@ -97,7 +102,7 @@ class PodLifecycle:
 
     def put(self, sent: Pod) -> None:
         old = self.by_key.get(sent.key)
-        if sent.uid in self.departed and not (old and old.uid == sent.uid):
+        if self.departed and _scoped_uid(sent) in self.departed and not (old and old.uid == sent.uid):
             return
         if old is not None:
             if old.uid == sent.uid or not sent.named_uid:
@@ -229,7 +234,9 @@ class PodLifecycle:
         for key, uid in step.victims:
             if (victim := self._on_node(key, uid, step.nominated)) and not victim.terminating:
                 self._spend_budgets(victim)
-                self._evict(victim, "Preempted", f"Preempted by {pod.key} on node {victim.node}", pod.uid)
+                # The victim's tenant reads the message.
+                by = pod.key if pod.namespace == victim.namespace else "a pod of another namespace"
+                self._evict(victim, "Preempted", f"Preempted by {by} on node {victim.node}", pod.uid)
         # The room that pods of lower priority were waiting for is now this pod's.
         self.clear_nominations(step.nominated, below=pod.shape.priority)
 
@@ -258,7 +265,7 @@ class PodLifecycle:
             if adopt.binding and not (adopt.cause or owned):
                 self._outputs.decide(Pod(adopt.key, adopt.uid, _UNKNOWN, node=adopt.node), "Deleted")
             if not owned:
-                self.departed.setdefault(adopt.uid, self.now)
+                self.departed.setdefault(_scoped_uid(adopt), self.now)
         elif not old.finished:
             new = old
             if adopt.binding:
@@ -317,8 +324,9 @@ class PodLifecycle:
         self._tell_node(old, cause)
         if not old.finished and (old.binding or not old.node):
             self._outputs.notice(old, cause, message)
-        self.departed.pop(old.uid, None)  # Two names may have shared it, and the order must stay that of time.
-        self.departed[old.uid] = self.now
+        uid = _scoped_uid(old)
+        self.departed.pop(uid, None)  # Two names may have shared it, and the order must stay that of time.
+        self.departed[uid] = self.now
         self.store(old, None)
 
     def _spend_budgets(self, victim: Pod) -> None:

@@ -40,7 +40,8 @@ class _PodInbox(Inbox):
         self._hurried_to = 0
 
     def parse(self, message: Message) -> Iterable[Object | Refusal]:
-        items = parse_message(message.data, nodes=False, inputs=self._inputs)
+        tenant = self._store.names.tenant_of(message.subject)
+        items = parse_message(message.data, nodes=False, inputs=self._inputs, tenant=tenant)
         stem = _uid_stem(message)
         for index, item in enumerate(items):
             if isinstance(item, Pod):

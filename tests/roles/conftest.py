@@ -1,4 +1,4 @@
-"""The shipped roles on a real server, with a second node added as the file says."""
+"""The shipped roles on a real server, with a second node and two tenants added as the file says."""
 
 import re
 import secrets
@@ -13,7 +13,7 @@ from tests.support.nats import Server
 from tests.support.services import PATIENCE_S, QUICK, Deployment
 
 ROLES = Path(__file__).parents[2] / "services/deploy/nats-roles.conf"
-USERS = ("services", "producer", "edge-1", "far.edge-1")
+USERS = ("services", "producer", "edge-1", "far.edge-1", "tenant-red", "tenant-blue")
 
 
 class Roles:
@@ -23,6 +23,10 @@ class Roles:
         text = ROLES.read_text()
         block = re.search(r"^  NODE_EDGE_1 \{.*?^  \}\n", text, re.DOTALL | re.MULTILINE)[0]
         self.config = text.replace(block, block + block.replace("edge-1", "far.edge-1").replace("EDGE_1", "FAR_EDGE_1"))
+        block = re.search(r"^  TENANT_TEAM_A \{.*?^  \}\n", text, re.DOTALL | re.MULTILINE)[0]
+        for name in ("red", "blue"):
+            copy = block.replace("# users", "users").replace("team-a", name).replace("TEAM_A", f"TENANT_{name.upper()}")
+            self.config = self.config.replace(block, block + copy)
         self.deployment = None
 
     def access(self, user):
@@ -30,6 +34,9 @@ class Roles:
 
     def client(self, user):
         return Client(self.access(user), timeout=PATIENCE_S)
+
+    def tenant(self, namespace):
+        return Client(self.access(f"tenant-{namespace}"), tenant=namespace, timeout=PATIENCE_S)
 
     def connect(self, user):
         return connect(self.access(user), name="test", patience_s=PATIENCE_S)

@@ -64,3 +64,16 @@ def test_an_inbox_that_an_old_queue_closed_is_opened_again(deployment, outside):
     assert "error" not in outside.api("UPDATE", "PODS", closed)
     outside.send(pod("web"))
     assert outside.node_of("web") == "a"
+
+
+def test_streams_from_before_tenants_gain_their_subjects(deploy):
+    deployment = deploy()
+    outside, prefix = deployment.outside, deployment.prefix
+    for stream, subjects in ("PODS", ["pods", "side-door"]), ("REJECTED", ["rejected"]):
+        config = {"name": outside.stream_name(stream), "subjects": [f"{prefix}.{each}" for each in subjects]}
+        assert "error" not in outside.api("CREATE", stream, config)
+    deployment.start_all()
+    outside.send(node("a"))
+    outside.store("tenants.ml", {"kind": "List", "items": [pod("BAD"), pod("web")]})
+    assert outside.node_of("web", "ml") == "a"
+    assert [subject for _, subject, _ in outside.stored("REJECTED")] == [f"{prefix}.rejected", f"{prefix}.rejected.ml"]

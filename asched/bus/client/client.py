@@ -58,6 +58,7 @@ class Client:
         url: str | Access = DEFAULT_URL,
         *,
         prefix: str = DEFAULT_PREFIX,
+        tenant: str = "",
         timeout: float = 30,
         user: str | None = None,
         password: str | None = None,
@@ -68,17 +69,22 @@ class Client:
         tls_key: str | Path | None = None,
         inbox_prefix: str = "_INBOX",
     ) -> None:
-        """`url` lists servers, with commas. An `Access` in its place stands for the login arguments too."""
+        """`url` lists servers, with commas. An `Access` in its place stands for the login arguments too.
+
+        With `tenant`, a namespace, it uses only the subjects that are confined to that namespace.
+        """
         login = (user, password, token, credentials, tls_ca, tls_cert, tls_key, inbox_prefix)
         self._access = url if isinstance(url, Access) else Access(url, *login)
         self._names = Names(prefix)
+        self.tenant = tenant and check_namespace(tenant, "tenant")
         self._timeout_s = timeout
         self._stack = AsyncExitStack()
         self._open: Session | None = None
 
     async def __aenter__(self) -> Self:
         connecting = connect(self._access, name="asched-client", patience_s=self._timeout_s)
-        self._open = Session(await self._stack.enter_async_context(connecting), self._names, self._timeout_s)
+        connection = await self._stack.enter_async_context(connecting)
+        self._open = Session(connection, self._names, self._timeout_s, self.tenant)
         self._refusals = Refusals(self._open)
         return self
 
@@ -117,7 +123,7 @@ class Client:
         async with self._refusals.expecting():
             receipt, sent = await self._store(messages, progress)
             # Step by step, so that the timeout bounds a standstill and not the whole of a large input.
-            steps = [Stored(nodes=sequence) if for_nodes else Stored(sequence) for for_nodes, sequence in sent]
+            steps = [Stored(nodes=at) if subject == self._names.nodes else Stored(at) for subject, at in sent]
             with _once_stored("the input"):
                 for step in [*steps[_CONFIRMED_AT_ONCE::_CONFIRMED_AT_ONCE], _stored(receipt)]:
                     await session.ask(queries.PODS, PodQuery(step, position_only=True), List[PodView])
@@ -145,11 +151,13 @@ class Client:
         [batch] = batches([pod], session.max_payload)
         (namespace, name, uid) = _identity(pod)
         async with self._refusals.expecting(_left(deadline)):
-            sequence = await session.store(self._names.pods, batch.data, _left(deadline))
-            query = PodQuery(Stored(sequence), namespace=namespace, name=name or _UNNAMED, uid=uid, until="Decided")
+            sequence = await session.store(session.inbox(), batch.data, _left(deadline))
+            query = PodQuery(
+                Stored(sequence), namespace=session.tenant or namespace, name=name or _UNNAMED, uid=uid, until="Decided"
+            )
             with _once_stored("the pod"):
                 found = await self._watch(query, deadline, lambda each: each.scheduled.reason != queries.QUEUED)
-            if rejection := (await self._refusals.of({(False, sequence): 0})).get(0):
+            if rejection := (await self._refusals.of({(session.inbox(), sequence): 0})).get(0):
                 return Outcome("rejected", field=rejection.field, error=rejection.error)
         return Outcome.of(found)
 
@@ -201,6 +209,8 @@ class Client:
         stretch of the list, and `metadata.remaining_item_count` then says how many pods follow it.
         """
         query = PodQuery(_stored(after), namespace=namespace, name=name, labels=labels, phase=phase, pending=pending)
+        if self.tenant:
+            query, node = replace(query, node=node), ""
         query = replace(query, reason=reason, search=search, offset=offset, limit=limit or query.limit)
         return await self._list(_pods_topic(node), query, List[PodView], limit or inf)
 
@@ -219,6 +229,7 @@ class Client:
 
     async def leaders(self) -> dict[str, str | None]:
         """Which process is the active intake, nodes, queue and binder. It needs no service, only NATS."""
+        self._session.forbid_to_tenants("ask about the services")
         leases = Leases(self._session.connection, self._names.lease_bucket)
         holders = await self._session.patiently(lambda: leases.holders(SINGLETONS), "asched's leases were not found")
         return {service: holders.get(service) for service in SINGLETONS}
@@ -243,6 +254,7 @@ class Client:
 
     def decisions(self, *, node: str = "", after: Start = None) -> AsyncGenerator[Binding | Eviction, None]:
         """Bindings and evictions in commit order, each once. Raises ExpiredError rather than skip any."""
+        self._session.forbid_to_tenants("follow the decisions of nodes")
         topic = _pods_topic(node)
 
         async def made() -> int:
@@ -267,11 +279,11 @@ class Client:
             page = await self._session.ask(queries.PODS, PodQuery(position_only=True), List[PodView])
             return page.metadata.event_sequence
 
-        subject = namespace and self._names.events + check_namespace(namespace, "namespace")
+        subject = self._events_of(namespace)
         return following.outputs(self._session, self._names.event_stream, subject, after, following.read_event, made)
 
     def rejections(self, *, after: Start = None) -> AsyncGenerator[Rejection, None]:
-        """Every producer's and node's refused input. Here `after` is a rejection's `position`."""
+        """Every producer's and node's refused input, or a tenant's own. Here `after` is a rejection's `position`."""
         return following.rejections(self._session, after)
 
     # A node's side
@@ -303,21 +315,27 @@ class Client:
             await self._session.connection.publish(self._names.heartbeats + check_name(node, "node"), b"")
             await self._session.connection.flush()
 
+    def _events_of(self, namespace: str) -> str:
+        if namespace not in ("", self.tenant):
+            self._session.forbid_to_tenants(f"read the events of {namespace!a}")
+        namespace = namespace or self.tenant
+        return namespace and self._names.events + check_namespace(namespace, "namespace")
+
     async def _store(
         self, messages: list[Batch], progress: Callable[[int], None] | None
-    ) -> tuple[Receipt, dict[tuple[bool, int], int]]:
+    ) -> tuple[Receipt, dict[tuple[str, int], int]]:
         """One at a time: a message that is sent again must not land behind a later one."""
-        last = {False: 0, True: 0}
+        last: dict[str, int] = {}
         sent = {}
         count = 0
         for batch in messages:
-            subject = self._names.nodes if batch.for_nodes else self._names.pods
-            last[batch.for_nodes] = sequence = await self._session.store(subject, batch.data)
-            sent[batch.for_nodes, sequence] = count
+            subject = self._session.inbox(for_nodes=batch.for_nodes)
+            last[subject] = sequence = await self._session.store(subject, batch.data)
+            sent[subject, sequence] = count
             count += len(batch.items)
             if progress:
                 progress(count)
-        return Receipt(pods=last[False], nodes=last[True]), sent
+        return Receipt(pods=last.get(self._session.inbox(), 0), nodes=last.get(self._names.nodes, 0)), sent
 
     async def _report(self, node: str, kind: str, manifest: Manifest) -> Receipt:
         subject = self._names.reports + check_name(node, "node")

@@ -83,8 +83,10 @@ async def rejections(session: Session, after: Start) -> AsyncGenerator[Rejection
     recent: dict[Rejection, None] = {}
     stream = session.names.rejected_stream
     kept = await check_start(session, stream, after, None)
-    async with aclosing(_messages(session, stream, "", after, kept)) as messages:
+    async with aclosing(_messages(session, stream, session.rejected_filter, after, kept)) as messages:
         async for message in messages:
+            if message.subject != (session.rejected_filter or session.names.rejected):  # It is a tenant's copy.
+                continue
             if (each := read_rejection(message)) and (key := replace(each, position=0)) not in recent:
                 recent[key] = None
                 if len(recent) > _REMEMBERED_REJECTIONS:

@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager
 import anyio
 
 from asched.bus.client.following import read_rejection
+from asched.bus.client.history import read_between
 from asched.bus.client.results import Rejection
 from asched.bus.client.session import Session
-from asched.bus.jetstream.reader import Reader
 
 
 class Refusals:
@@ -35,18 +35,17 @@ class Refusals:
             while self._read and (not self._marks or self._read[0].position <= min(self._marks)):
                 self._read.popleft()
 
-    async def of(self, sent: dict[tuple[bool, int], int]) -> dict[int, Rejection]:
-        """By place in the input. `sent` has each message's first place, by whether it was for nodes and its sequence.
+    async def of(self, sent: dict[tuple[str, int], int]) -> dict[int, Rejection]:
+        """By place in the input. `sent` has each message's first place, by its subject and sequence.
 
         The messages must have taken effect: their rejections are stored before that.
         """
         kept = await self._session.info(self._stream)
         if kept.last > self._cursor and kept.messages:
             await self._session.patiently(lambda: self._read_through(kept.last), f"{self._stream} could not be read")
-        names = self._session.names
         found = {}
         for each in self._read:
-            first = sent.get((each.subject != names.pods, each.sequence))
+            first = sent.get((each.subject, each.sequence))
             if first is not None:
                 found[first + each.index] = each
         return found
@@ -54,7 +53,7 @@ class Refusals:
     async def _read_through(self, last: int) -> None:
         async with self._reading:
             if self._cursor < last:
-                async with Reader(self._session.connection, self._stream, self._cursor, lossy=True) as reader:
-                    while self._cursor < last:
-                        self._read += filter(None, map(read_rejection, await reader.read()))
-                        self._cursor = reader.cursor
+                session = self._session
+                messages = await read_between(session, self._stream, session.rejected_filter, self._cursor, last)
+                self._read += filter(None, map(read_rejection, messages))
+                self._cursor = last

@@ -12,7 +12,7 @@ from asched.bus import queries
 from asched.bus.errors import ExpiredError, NotFoundError
 from asched.bus.jetstream.checks import Headers
 from asched.bus.jetstream.connection import Connection
-from asched.bus.jetstream.errors import ApiError, BusError, FullError, UnavailableError
+from asched.bus.jetstream.errors import ApiError, BusError, FullError, RefusedError, UnavailableError
 from asched.bus.jetstream.replies import ID_IN_FLIGHT, NO_STREAM
 from asched.bus.jetstream.streams import Info, info
 from asched.bus.names import Names
@@ -43,12 +43,23 @@ _decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(lambda reply: msgsp
 
 
 class Session:
-    def __init__(self, connection: Connection, names: Names, timeout_s: float) -> None:
+    def __init__(self, connection: Connection, names: Names, timeout_s: float, tenant: str = "") -> None:
         self.connection = connection
         self.names = names
         self.timeout_s = timeout_s
+        self.tenant = tenant
+        self.rejected_filter = tenant and names.tenant_rejected + tenant
         self.max_payload = connection.max_payload
         self.server_version = connection.server_version
+
+    def inbox(self, *, for_nodes: bool = False) -> str:
+        """A tenant has the one subject, where a node is rejected like any other cluster-wide kind."""
+        return self.names.nodes if for_nodes and not self.tenant else self.names.pods_of(self.tenant)
+
+    def forbid_to_tenants(self, action: str) -> None:
+        """The role would refuse it too, but could name only a subject."""
+        if self.tenant:
+            raise RefusedError(f"a tenant may not {action}: it is confined to the namespace {self.tenant}")
 
     async def patiently(self, call: Callable[[], Awaitable[T]], failure: str, timeout_s: float | None = None) -> T:
         """At the end, raises the last error with `failure` before it."""
@@ -86,7 +97,9 @@ class Session:
         return await self.patiently(lambda: info(self.connection, stream), f"asched has no {stream}", timeout_s)
 
     async def ask(self, topic: str, request: queries.Request, reply: type[T], timeout_s: float | None = None) -> T:
-        subject = self.names.query + topic
+        if topic.partition(".")[0] not in queries.TENANT_TOPICS:
+            self.forbid_to_tenants(f"ask about {topic}")
+        subject = f"{self.names.tenant_query}{self.tenant}.{topic}" if self.tenant else self.names.query + topic
         data = to_json(request)
 
         async def attempt() -> T:

@@ -9,8 +9,9 @@ from msgspec import UNSET, Raw, Struct, UnsetType, field
 from asched.objects import limits
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
-from asched.objects.names import check_choice, check_name
+from asched.objects.names import check_choice, check_name, check_namespace
 from asched.objects.nesting import seems_deeper
+from asched.objects.parse import tenancy
 from asched.objects.parse.kinds import find_kind, kind_of
 from asched.objects.parse.node import NodeManifest
 from asched.objects.parse.plugin_inputs import PluginInputs
@@ -41,16 +42,20 @@ class _Envelope(Schema):
     items: list[Raw] | UnsetType | None = UNSET
 
 
-def parse_message(data: bytes, *, nodes: bool, inputs: PluginInputs | None = None) -> list[Object | Refusal]:
-    """A result per item, in order. `nodes` says which of the two inboxes it came to."""
+def parse_message(
+    data: bytes, *, nodes: bool, inputs: PluginInputs | None = None, tenant: str = ""
+) -> list[Object | Refusal]:
+    """A result per item, in order. `nodes` says which of the two inboxes it came to, and `tenant` who sent it."""
     try:
+        if tenant:
+            check_namespace(tenant, "subject")
         data = _checked(data)
         envelope = read(data, _Envelope)
     except InvalidError as error:
         return [Refusal(error, {})]
     kind = envelope.kind or ""
     if not kind.endswith("List"):
-        return [_parse_item(data, envelope, "", nodes, inputs)]
+        return [_parse_item(data, envelope, "", nodes, inputs, tenant)]
     if envelope.items is UNSET:
         return [Refusal(InvalidError("items", "is required"), _identify(data))]
     items = envelope.items or ()
@@ -58,11 +63,16 @@ def parse_message(data: bytes, *, nodes: bool, inputs: PluginInputs | None = Non
         limits.check_count(items, limits.LIST_ITEMS, "items")
     except InvalidError as error:
         return [Refusal(error, {"kind": kind[:253]})]
-    return [_parse_item(item, None, kind.removesuffix("List"), nodes, inputs) for item in items]
+    return [_parse_item(item, None, kind.removesuffix("List"), nodes, inputs, tenant) for item in items]
 
 
 def _parse_item(
-    item: bytes | Raw, envelope: _Envelope | None, listed_kind: str, nodes: bool, inputs: PluginInputs | None
+    item: bytes | Raw,
+    envelope: _Envelope | None,
+    listed_kind: str,
+    nodes: bool,
+    inputs: PluginInputs | None,
+    tenant: str,
 ) -> Object | Refusal:
     try:
         envelope = envelope or read(item, _Envelope)
@@ -75,11 +85,17 @@ def _parse_item(
         elif envelope.type in EVENT_TYPES:
             raise InvalidError("object", "is required")
         kind = kind_of(envelope.kind or listed_kind, envelope.api_version)
+        if tenant:
+            tenancy.check_kind(kind)
         if (kind.name == "Node") != nodes:
             raise InvalidError("kind", f"a {kind.name} belongs on the {'pods' if nodes else 'nodes'} subject")
-        return kind.parse_deletion(item) if deleted else kind.parse(item, as_kubelet=True, inputs=inputs)
+        if deleted:
+            parsed: Object = kind.parse_deletion(item, tenant)
+        else:
+            parsed = kind.parse(item, as_kubelet=True, inputs=inputs, namespace=tenant)
+        return tenancy.confined(parsed, tenant) if tenant else parsed
     except InvalidError as error:
-        return Refusal(error, _identify(item))
+        return Refusal(error, _identify(item, tenant))
 
 
 class _ReportedStatus(Schema):
@@ -168,11 +184,11 @@ class _Identified(Schema):
     metadata: _Identity = field(default_factory=_Identity)
 
 
-def _identify(item: bytes | Raw) -> dict[str, str]:
+def _identify(item: bytes | Raw, tenant: str = "") -> dict[str, str]:
     with suppress(InvalidError):
         found = read(item, _Identified)
         fields = {"kind": found.kind} | {key: getattr(found.metadata, key) for key in ("namespace", "name", "uid")}
         if (kind := find_kind(found.kind, None)) and kind.namespaced:
-            fields["namespace"] = fields["namespace"] or "default"
+            fields["namespace"] = fields["namespace"] or tenant or "default"
         return {key: value[:253] for key, value in fields.items() if isinstance(value, str)}
     return {}

@@ -50,9 +50,15 @@ class Kind:
         name = self.name.lower()
         return f"{name[:-1]}ies" if name.endswith("y") else f"{name}es" if name.endswith("s") else f"{name}s"
 
-    def parse(self, source: Source, *, as_kubelet: bool = False, inputs: PluginInputs | None = None) -> Object:
-        """With `as_kubelet`, a node gets what a kubelet and the node controller would add."""
+    def parse(
+        self, source: Source, *, as_kubelet: bool = False, inputs: PluginInputs | None = None, namespace: str = ""
+    ) -> Object:
+        """With `as_kubelet`, a node gets what a kubelet and the node controller would add.
+
+        `namespace` is for a manifest that names none.
+        """
         manifest = read(source, self.schema)
+        manifest.metadata.namespace = manifest.metadata.namespace or namespace
         try:
             parsed: Object = manifest.parse_as_kubelet() if as_kubelet and self.record is Node else manifest.parse()
             if inputs is not None:
@@ -63,9 +69,11 @@ class Kind:
             raise not_unicode(error, source) from None
         return parsed
 
-    def parse_deletion(self, source: Source) -> Deletion:
+    def parse_deletion(self, source: Source, namespace: str = "") -> Deletion:
         """Reads only `metadata`."""
-        key, uid = read(source, Manifest).metadata.identity(namespaced=self.namespaced, free_name=self.free_name)
+        metadata = read(source, Manifest).metadata
+        metadata.namespace = metadata.namespace or namespace
+        key, uid = metadata.identity(namespaced=self.namespaced, free_name=self.free_name)
         return Deletion(key, uid, self.record.__name__)
 
 

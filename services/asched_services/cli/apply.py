@@ -20,6 +20,8 @@ from asched.workloads.templates import name_prefix
 from asched_services.cli import terminal
 from asched_services.cli.inputs import files_option, read_manifests, validated
 from asched_services.cli.live import Live, live_options
+from asched_services.cli.namespaces import in_namespace, namespace_option
+from asched_services.cli.node_guard import guard_nodes
 from asched_services.cli.sending import expanded_live, find_pods, pods_in, send, tally
 from asched_services.manifests.objects import in_sending_order
 
@@ -31,17 +33,21 @@ _SHOWN_PODS = 10
 @click.command()
 @files_option()
 @click.option("--wait", is_flag=True, help="Wait until each pod is bound or has failed to fit, and print which.")
+@namespace_option
+@click.option("--force", is_flag=True, help="Replace a live node even if it then loses capacity or labels.")
 @live_options
-def command(files: tuple[str, ...], wait: bool, live: Live) -> None:
+def command(files: tuple[str, ...], wait: bool, namespace: str, force: bool, live: Live) -> None:
     """Create or replace the objects in files. Workloads become their pods.
 
     If any object is invalid, none is sent.
     """
-    read = read_manifests(files)
+    read = in_namespace(read_manifests(files), namespace)
 
     async def work(client: Client) -> None:
         documents, expansion = await expanded_live(client, read, Purpose.APPLY)
         objects = validated(documents)
+        if not force:
+            await guard_nodes(client, documents, objects)
         await send(client, in_sending_order(documents, objects))
         terminal.say(f"Applied {tally(documents)}.")
         for each in expansion.items:

@@ -9,6 +9,7 @@ from asched.workloads.purpose import Purpose
 from asched_services.cli import terminal
 from asched_services.cli.inputs import files_option, read_manifests
 from asched_services.cli.live import Live, live_options
+from asched_services.cli.namespaces import in_namespace, namespace_option
 from asched_services.cli.sending import expanded_live, find_pods, send, tally
 from asched_services.manifests import Document
 
@@ -16,13 +17,14 @@ from asched_services.manifests import Document
 @click.command()
 @files_option()
 @click.option("--wait", is_flag=True, help="Print what became of each pod.")
+@namespace_option
 @live_options
-def command(files: tuple[str, ...], wait: bool, live: Live) -> None:
+def command(files: tuple[str, ...], wait: bool, namespace: str, live: Live) -> None:
     """Delete the objects in files, and the pods that their workloads stand for.
 
     An object needs only `kind` and `metadata`. With a uid, it goes only if it still has that uid.
     """
-    read = read_manifests(files, deleting=True)
+    read = in_namespace(read_manifests(files, deleting=True), namespace)
 
     async def work(client: Client) -> None:
         documents = (await expanded_live(client, read, Purpose.DELETE)).documents

@@ -6,6 +6,8 @@ from functools import wraps
 from typing import Any, NamedTuple, TypeVar
 
 import anyio
+import click
+from click.core import ParameterSource
 
 from asched.bus.client import BusError, Client, UnavailableError
 from asched.bus.jetstream.access import Access
@@ -24,6 +26,7 @@ class Live(NamedTuple):
     access: Access
     names: Names
     timeout_s: float
+    tenant: str = ""
 
     def run(self, work: Callable[[Client], Coroutine[Any, Any, T]]) -> T:
         logging.getLogger("asched").addHandler(_QUIET)  # The error that ends the command says it all.
@@ -32,7 +35,9 @@ class Live(NamedTuple):
     async def _run(self, work: Callable[[Client], Coroutine[Any, Any, T]]) -> T:
         hint = "start it with `asched up`, or name another with --nats"
         try:
-            async with Client(self.access, prefix=self.names.prefix, timeout=self.timeout_s) as client:
+            async with Client(
+                self.access, prefix=self.names.prefix, tenant=self.tenant, timeout=self.timeout_s
+            ) as client:
                 hint = f"are the services running with the prefix {self.names.prefix}?"
                 return await work(client)
         except UnavailableError as error:
@@ -44,12 +49,15 @@ class Live(NamedTuple):
 
 
 def live_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Gives the command `live`."""
+    """Gives the command `live`. For a tenant, its option `namespace` defaults to the tenant's."""
 
     @connection_options()
+    @click.option("--tenant", default="", metavar="NAMESPACE", help="Use only that tenant's subjects.")
     @timeout_option(10, "How long to wait while nothing moves.")
     @wraps(command)
-    def with_live(*, access: Access, names: Names, timeout: float, **others: Any) -> Any:
-        return command(live=Live(access, names, timeout), **others)
+    def with_live(*, access: Access, names: Names, timeout: float, tenant: str, **others: Any) -> Any:
+        if tenant and click.get_current_context().get_parameter_source("namespace") is ParameterSource.DEFAULT:
+            others["namespace"] = tenant
+        return command(live=Live(access, names, timeout, tenant), **others)
 
     return with_live

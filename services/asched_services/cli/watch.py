@@ -29,14 +29,16 @@ def command(namespace: str, node: str, history: bool, output: str, live: Live) -
         async with aclosing(messages):
             async for message in messages:
                 named = message.object if isinstance(message, Rejection) else message.metadata
-                if namespace in ("", named.namespace):
+                if live.tenant or namespace in ("", named.namespace):
                     if output == "json":
                         terminal.say_json(message, one_line=True)
                     else:
                         _say(message)
 
     async def work(client: Client) -> None:
-        sources: list[AsyncGenerator[_Output, None]] = [client.decisions(node=node, after=after)]
+        sources: list[AsyncGenerator[_Output, None]] = []
+        if node or not live.tenant:
+            sources.append(client.decisions(node=node, after=after))
         if not node:
             sources += [client.events(namespace=namespace, after=after), client.rejections(after=after)]
         await asyncio.gather(*map(show, sources))  # A task group would wrap the error that ends one.

@@ -14,10 +14,12 @@ from asched.bus.signal import clock
 from asched.engine.engine import Engine
 from asched.explain.report import report
 from asched.objects.errors import InvalidError, quote
-from asched.objects.parse import parse_manifest
+from asched.objects.parse import tenancy
+from asched.objects.parse.kinds import kind_of
 from asched.objects.pod import Pod
 from asched_services.queries.continuations import Continuations
 from asched_services.queries.server import QueryError, QueryServer, parse, turn
+from asched_services.queries.tenants import namespace_for, redacted, with_tenants
 from asched_services.queries.time_share import pause
 from asched_services.runtime.service import Context
 
@@ -28,7 +30,7 @@ _CONTINUATION_BYTES = 64 << 20
 async def answer_explanations(context: Context, log: Follower, engine: Engine) -> None:
     explainer = _Explainer(context, log, engine)
     handlers = {queries.EXPLAIN: explainer.explain, f"{queries.EXPLAIN}.{context.name}": explainer.next_part}
-    await explainer.server.run(handlers, explainer.continuations.tidy)
+    await explainer.server.run(with_tenants(handlers), explainer.continuations.tidy)
 
 
 class _Explainer:
@@ -36,41 +38,50 @@ class _Explainer:
         self.server = QueryServer(context, log, _TIME_SHARE)
         self.continuations = Continuations[bytes](_CONTINUATION_BYTES)
         self._name = context.name
+        self._names = context.names
         self._log = log
         self._engine = engine
         self._lock = anyio.Lock()
 
     async def explain(self, message: Msg) -> Explanation[Raw]:
         query = parse(message, ExplainQuery)
+        tenant = self._names.tenant_of(message.subject)
         await self.server.cover(query)
         async with turn(self._lock):  # One at a time, with a round trip between them in which loans are served.
             await pause()
             await self._log.reach(await self._log.end())  # The asker may have heard of the pod from the queue.
-            data = encode(report(self._engine, self._log.state, self._pod(query)))
+            data = encode(report(self._engine, self._log.state, self._pod(query, tenant)))
+            if tenant:
+                data = redacted(data, tenant, self._log.state)
             if len(data) <= self.server.room_bytes:
                 return Explanation(Raw(data))
             packed = await anyio.to_thread.run_sync(zlib.compress, data)
-        return self._part(self.continuations.put(queries.EXPLAIN, packed, len(packed), clock()), packed, 0)
+        return self._part(self.continuations.put(message.subject, packed, len(packed), clock()), packed, 0)
 
     async def next_part(self, message: Msg) -> Explanation[Raw]:
         token = parse(message, ExplainQuery).continue_
-        return self._part(*self.continuations.find(queries.EXPLAIN, token, clock()))
+        first_subject = message.subject.rpartition(".")[0]
+        return self._part(*self.continuations.find(first_subject, token, clock()))
 
     def _part(self, name: str, packed: bytes, start: int) -> Explanation[Raw]:
         end = start + self.server.room_bytes * 3 // 4  # A part travels as base64.
         token = f"{name}.{end}" if end < len(packed) else ""
         return Explanation(part=packed[start:end], worker=self._name, continue_=token)
 
-    def _pod(self, query: ExplainQuery) -> Pod:
+    def _pod(self, query: ExplainQuery, tenant: str) -> Pod:
         if not query.pod:
             raise InvalidError("pod", "is required: namespace/name, or a manifest")
         if isinstance(query.pod, str):
-            key = query.pod if "/" in query.pod else f"default/{query.pod}"
+            namespace, _, name = query.pod.rpartition("/")
+            key = f"{namespace_for(tenant, namespace, 'pod') or 'default'}/{name}"
             if (known := self._log.state.pods.get(key)) is None:
                 raise QueryError("NotFound", f"pod {quote(key, 320)} not found")
             return known
         if (kind := query.pod.get("kind", "Pod")) != "Pod":
             raise InvalidError("kind", f"{quote(kind)} is not Pod")
-        parsed = parse_manifest("Pod", query.pod, inputs=self._engine.configuration.plugin_inputs)
+        inputs = self._engine.configuration.plugin_inputs
+        parsed = kind_of(kind, query.pod.get("apiVersion")).parse(query.pod, inputs=inputs, namespace=tenant)
         assert isinstance(parsed, Pod)
+        if tenant:
+            tenancy.confined(parsed, tenant)
         return parsed

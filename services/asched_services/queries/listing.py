@@ -22,7 +22,7 @@ from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_choice
 from asched.objects.node import Node
-from asched.objects.parse import KINDS
+from asched.objects.parse import KINDS, tenancy
 from asched.objects.pod import Pod
 from asched.objects.selectors import matches
 from asched.queue.lender import Lender
@@ -33,6 +33,7 @@ from asched_services.queries.node_index import NodeIndex
 from asched_services.queries.selectors import parse_selector
 from asched_services.queries.server import QueryServer, parse, turn
 from asched_services.queries.summary import Tally
+from asched_services.queries.tenants import namespace_for, shown_to_tenant, with_tenants
 from asched_services.queries.time_share import pause, slices
 from asched_services.queries.views import node_view, object_view, phase_of, pod_view, scheduled
 from asched_services.runtime.service import Context
@@ -62,7 +63,7 @@ async def answer_queries(context: Context, log: Follower, lender: Lender, backpr
     }
     log.observers.append(lister.observe)
     try:
-        await lister.server.run(handlers, lister.tidy)
+        await lister.server.run(with_tenants(handlers), lister.tidy)
     finally:
         log.observers.remove(lister.observe)
 
@@ -115,13 +116,17 @@ class _Lister:
         if query.name or query.labels:
             raise InvalidError("name" if query.name else "labels", "cannot filter this listing")
         kind = check_choice(query.kind, tuple(KINDS), "kind")
+        if tenant := self._context.names.tenant_of(message.subject):
+            tenancy.check_kind(KINDS[kind])
         await self.server.cover(query)
         held: dict[str, Any] = self._state.pods if kind == "Pod" else self._state.catalog.of_kind(kind)
-        listing = await self._list(query, held, "", lambda _: True)
+        listing = await self._list(query, held, "", lambda each: not tenant or each.namespace == tenant)
         return await self._page(message.subject, listing._replace(names_only=True), query.limit)
 
     async def pods(self, message: Msg) -> List[Raw]:
-        return await self._pods(message.subject, parse(message, PodQuery))
+        query = parse(message, PodQuery)
+        namespace = namespace_for(self._context.names.tenant_of(message.subject), query.namespace)
+        return await self._pods(message.subject, replace(query, namespace=namespace))
 
     async def pods_of_node(self, message: Msg) -> List[Raw]:
         query = parse(message, PodQuery)
@@ -188,18 +193,19 @@ class _Lister:
 
     async def _page(self, subject: str, listing: _Listing, limit: int, name: str = "", start: int = 0) -> List[Raw]:
         moment, objects, _ = listing
+        tenant = self._context.names.tenant_of(subject)
         indices = range(start, min(start + limit, len(objects)))
         if len(indices) < _RENDERED_AT_ONCE:
-            items = await self._render(listing, indices)
+            items = await self._render(listing, indices, tenant)
         else:
             async with turn(self._rendering):
-                items = await self._render(listing, indices)
+                items = await self._render(listing, indices, tenant)
         if (end := start + len(items)) < len(objects):
             name = name or self._continuations.put(subject, listing, len(objects), clock())
             moment = replace(moment, continue_=f"{name}.{end}", remaining_item_count=len(objects) - end)
         return List(moment, items)
 
-    async def _render(self, listing: _Listing, indices: range) -> list[Raw]:
+    async def _render(self, listing: _Listing, indices: range, tenant: str) -> list[Raw]:
         """The views of as many of the objects as fit one reply."""
         items: list[Raw] = []
         room = self.server.room_bytes
@@ -208,7 +214,7 @@ class _Lister:
             if listing.names_only:
                 item = encode(object_view(each))
             elif isinstance(each, Pod):
-                item = encode(pod_view(each))
+                item = encode(pod_view(shown_to_tenant(each) if tenant else each))
             else:
                 assert isinstance(each, Node)
                 await self._node_index.prepare()

@@ -1,0 +1,42 @@
+"""The option `-n` of the commands that read files."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import click
+
+from asched.objects.errors import quote
+from asched.objects.names import check_namespace
+from asched_services.cli import terminal
+from asched_services.manifests import Document
+
+namespace_option = click.option(
+    "-n",
+    "--namespace",
+    default="",
+    callback=lambda _context, _option, value: value and _checked(value),
+    help="For the objects that name none. No object may name another.",
+)
+
+
+def _checked(namespace: str) -> str:
+    try:
+        return check_namespace(namespace, "")
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def in_namespace(documents: Iterable[Document], namespace: str) -> list[Document]:
+    """As with kubectl, cluster-wide objects stay as they are."""
+    return [_moved(each, namespace) if namespace else each for each in documents]
+
+
+def _moved(document: Document, namespace: str) -> Document:
+    metadata = document.object.get("metadata")
+    if not isinstance(metadata, dict) or ((kind := document.known_kind) and not kind.namespaced):
+        return document
+    if (given := metadata.get("namespace") or namespace) != namespace:
+        cause = f"{quote(given)} is not the namespace of this command, {namespace}"
+        raise terminal.BadInput(str(document.error("metadata.namespace", cause)))
+    moved = document.object | {"metadata": metadata | {"namespace": namespace}}
+    return replace(document, manifest=document.manifest | {"object": moved} if document.is_event else moved)
