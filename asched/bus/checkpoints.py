@@ -1,7 +1,7 @@
 """The state at one position of LOG, saved so that LOG can be trimmed and a process starts without all of history.
 
 A checkpoint is a blob named by its position. Its first chunk is the head. Each other chunk is a run of heartbeat
-marks, of objects (pods last) or of departed uids. Each is compressed, which also gives it a checksum of its own.
+marks, of objects (pods last), of departed uids or of fates. Each is compressed, which also gives it a checksum.
 """
 
 import logging
@@ -22,6 +22,7 @@ from asched.bus.jetstream.streams import check_reaches, last_message, trim
 from asched.bus.store import Store
 from asched.objects.base import Value
 from asched.objects.pod import Pod
+from asched.state.fates import Ending, Refused
 from asched.state.records import WRITERS, Stored
 from asched.state.state import Head, State
 
@@ -38,6 +39,7 @@ class _Run(Value, frozen=True):
     heartbeats: list[tuple[str, bool]]
     objects: list[Stored]
     departed: list[tuple[str, float]]
+    fates: tuple[Ending | Refused, ...] = ()
 
 
 _HEAD = Format(Head, "a checkpoint")
@@ -51,6 +53,7 @@ class Checkpoint:
         self.head = state.head()
         self._objects = state.objects()
         self._departed = state.lifecycle.departed.copy()
+        self._fates = list(state.lifecycle.fates)
         self.size_bytes = 0
         """Before compression. Known once it is saved."""
 
@@ -80,6 +83,8 @@ class Checkpoint:
             yield encode(((), objects, ()))
         for departed in _pairs(self._departed):
             yield encode(((), (), departed))
+        for fates in _batches(map(pack, self._fates)):
+            yield encode(((), (), (), fates))
 
 
 def _pairs(mapping: dict[str, T]) -> Iterator[list[tuple[str, T]]]:
@@ -152,11 +157,15 @@ async def _head(chunks: AsyncIterator[bytes]) -> Head:
 async def _fill(state: State, head: Head, chunks: AsyncIterator[bytes], with_pods: bool) -> None:
     objects: list[Stored] = []
     departed: list[tuple[str, float]] = []
+    fates: list[Ending | Refused] = []
     async for chunk in chunks:
         run = _RUN.decode(zlib.decompress(chunk))
-        if not with_pods and (run.departed or (run.objects and isinstance(run.objects[0], Pod))):
+        if not with_pods and (run.departed or run.fates or (run.objects and isinstance(run.objects[0], Pod))):
             break
         head.heartbeats.update(run.heartbeats)
         objects += run.objects if with_pods else [each for each in run.objects if not isinstance(each, Pod)]
         departed += run.departed
+        fates += run.fates
     state.restore(head, objects, departed)
+    for fate in fates:
+        state.lifecycle.fates.note(fate)

@@ -26,6 +26,7 @@ from asched.objects import limits
 from asched.objects.base import Deletion, Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.parse import Refusal
+from asched.objects.patches import Cancel, EvictionRequest, NodePatch, PodPatch
 from asched.objects.reports import NodeReport, PodReport, Release, Spare
 from asched.state.records import NodeChange
 
@@ -36,11 +37,20 @@ _REJECTIONS_AT_ONCE = 1024
 _THREAD_BYTES = 64 << 10  # A larger message may take a second to read, and the lease must be renewed meanwhile.
 _TRIM_INTERVAL_S = 5
 _WATCH_INTERVAL_S = 0.5
+_KIND_CHANGED = {NodeReport: "Node", NodePatch: "Node", PodPatch: "Pod", Cancel: "Pod", EvictionRequest: "Pod"}
 
 
 def _identity(item: Object) -> dict[str, str]:
-    kind = item.kind if isinstance(item, Deletion) else "Node" if isinstance(item, NodeReport) else type(item).__name__
+    kind = item.kind if isinstance(item, Deletion) else _KIND_CHANGED.get(type(item), type(item).__name__)
     return {"kind": kind, "namespace": item.namespace, "name": item.name}
+
+
+def checked_size(packed: bytes) -> bytes:
+    if len(packed) > limits.OBJECT_BYTES:
+        raise InvalidError(
+            "", f"what placement reads of it has {len(packed)} bytes; the limit is {limits.OBJECT_BYTES}"
+        )
+    return packed
 
 
 class Inbox:
@@ -56,6 +66,7 @@ class Inbox:
         self._hurried = Signal()
         self._records: list[Raw] = []
         self._rejections = Rejections(store, writer)
+        self._accepted = 0
         self._size_bytes = 0
         self._owner = writer.last.owner
 
@@ -64,8 +75,15 @@ class Inbox:
         raise NotImplementedError
 
     def news(self, record: Object) -> Object | NodeChange | None:
-        """What to append for it, if anything. Called once for each record that is valid, in order."""
+        """What to append for it, if anything. Called once for each record that is valid, in order.
+
+        It may still refuse the record, with InvalidError.
+        """
         return record
+
+    def news_of_rejection(self, rejection: Rejection) -> Object | None:
+        """What to append for it, if anything."""
+        return None
 
     async def positions(self, *, whole: bool) -> dict[str, int]:
         """More fields for the entry that is about to be appended. `whole` if it ends with the end of a message."""
@@ -183,22 +201,29 @@ class Inbox:
 
     def _add(self, message: Message, index: int, item: Object | Refusal) -> None:
         if not isinstance(item, Refusal):
-            if len(packed := pack(item)) <= limits.OBJECT_BYTES:
+            try:
+                packed = checked_size(pack(item))
                 if (news := self.news(item)) is not None:
-                    packed = packed if news is item else pack(news)
-                    self._records.append(Raw(packed))
-                    self._size_bytes += len(packed)
+                    self._append(packed if news is item else pack(news))
+                    self._accepted += 1
                 return
-            cause = f"what placement reads of it has {len(packed)} bytes; the limit is {limits.OBJECT_BYTES}"
-            item = Refusal(InvalidError("", cause), _identity(item))
+            except InvalidError as error:
+                item = Refusal(error, _identity(item))
         field = item.error.field[: limits.TEXT]
-        cause = item.error.cause
         subject = self._store.names.as_sent(message.subject)
-        self._rejections.add(Rejection(subject, message.sequence, index, Reference(**item.object), field, cause))
+        rejection = Rejection(subject, message.sequence, index, Reference(**item.object), field, item.error.cause)
+        self._rejections.add(rejection)
+        if record := self.news_of_rejection(rejection):
+            self._append(pack(record))
+
+    def _append(self, packed: bytes) -> None:
+        self._records.append(Raw(packed))
+        self._size_bytes += len(packed)
 
     async def _flush(self, cursor: int, skip: int, stamp: int) -> None:
         """Rejections are stored before the position moves past them."""
-        self.counted(len(self._records), len(self._rejections))
+        self.counted(self._accepted, len(self._rejections))
+        self._accepted = 0
         await self._rejections.store()
         fields = {"cursor": cursor, "skip": skip, "stamp": stamp, "rejected": self._rejections.position}
         await self._writer.append(self._records, owner=self._owner, **fields, **await self.positions(whole=not skip))

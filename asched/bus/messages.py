@@ -72,7 +72,7 @@ class Eviction(Output, frozen=True, tag_field="kind", tag=True):
 
     @property
     def cause(self) -> str:
-        """`Preempted`, `Deleted`, `Replaced`, `Tainted` or `NodeLost`."""
+        """`Preempted`, `Deleted`, `Replaced`, `Drained`, `Tainted` or `NodeLost`."""
         return self.metadata.annotations[CAUSE_ANNOTATION]
 
 

@@ -17,9 +17,10 @@ NODE = "node."
 TENANT = "tenant."
 OBJECTS = "objects"
 STATUS = "status"
+FATE = "fate"
 EXPLAIN = "explain"
 """What follows `Names.query` in a subject."""
-TENANT_TOPICS = (PODS, OBJECTS, EXPLAIN)
+TENANT_TOPICS = (PODS, OBJECTS, FATE, EXPLAIN)
 """What may follow `Names.tenant_query` and a namespace."""
 QUEUED = "Queued"
 """The reason of a pending pod that has not been tried yet."""
@@ -49,7 +50,7 @@ class Request(Sparse, frozen=True):
     wait_seconds: Annotated[float, Meta(ge=0, le=60)] = 1
 
 
-class NodeQuery(Request, frozen=True):
+class ListQuery(Request, frozen=True):
     """`labels` is a selector as kubectl takes it. With `continue`, only `limit` counts besides."""
 
     name: str = ""
@@ -57,9 +58,17 @@ class NodeQuery(Request, frozen=True):
     limit: Annotated[int, Meta(ge=1)] = 1000
     continue_: str = field(default="", name="continue")
     position_only: bool = False
+    changed_since: Sequence | None = None
+    """Wait for changes after this `metadata.position`, and list only those. 0 lists all, and gives a position."""
 
 
-class PodQuery(NodeQuery, frozen=True):
+class NodeQuery(ListQuery, frozen=True):
+    """With `images`, each node has the images that it has reported."""
+
+    images: bool = False
+
+
+class PodQuery(ListQuery, frozen=True):
     """`until` needs a `name`. It holds the answer for up to `waitSeconds`, until that pod has got so far or is gone."""
 
     namespace: str = ""
@@ -73,10 +82,17 @@ class PodQuery(NodeQuery, frozen=True):
     offset: Annotated[int, Meta(ge=0)] = 0
 
 
-class ObjectQuery(NodeQuery, frozen=True):
+class ObjectQuery(ListQuery, frozen=True):
     """The names of all objects of one `kind`, for a producer that must find what it has since dropped."""
 
     kind: str = ""
+
+
+class FateQuery(Request, frozen=True):
+    """What happened to `pod`, which is `namespace/name`. With `uid`, only to the pod that has or had that uid."""
+
+    pod: str = ""
+    uid: str = ""
 
 
 class ExplainQuery(Request, frozen=True):
@@ -89,6 +105,12 @@ class ExplainQuery(Request, frozen=True):
 # Pods and nodes, as far as asched keeps them
 
 
+class OwnerReference(Message, frozen=True):
+    kind: str
+    name: str
+    controller: bool = True
+
+
 class ObjectMeta(Sparse, frozen=True):
     name: str
     namespace: str = ""
@@ -96,6 +118,7 @@ class ObjectMeta(Sparse, frozen=True):
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
     creation_timestamp: datetime | None = None
+    owner_references: list[OwnerReference] = field(default_factory=list)
 
 
 class ObjectView(Message, frozen=True):
@@ -189,13 +212,22 @@ class NodeSpec(Sparse, frozen=True):
     unschedulable: bool = False
 
 
-class NodeStatus(Message, frozen=True):
+class Image(Message, frozen=True):
+    """An image that has several names is listed under each."""
+
+    names: list[str]
+    size_bytes: int
+
+
+class NodeStatus(Sparse, frozen=True):
     """`requested` and `podCount` are of the pods that hold room there."""
 
     allocatable: dict[str, str]
     requested: dict[str, str]
     pod_count: int
     conditions: list[Condition]
+    images: list[Image] = field(default_factory=list)
+    """Only if the query asks for them. The largest comes first."""
 
 
 class NodeView(Message, frozen=True, tag_field="kind", tag="Node"):
@@ -208,6 +240,10 @@ class NodeView(Message, frozen=True, tag_field="kind", tag="Node"):
 
     @property
     def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def key(self) -> str:
         return self.metadata.name
 
     @property
@@ -225,6 +261,10 @@ class ListMeta(Sparse, frozen=True):
     event_sequence: int
     continue_: str = field(default="", name="continue")
     remaining_item_count: int = 0
+    position: int = 0
+    """For the next `changedSince`."""
+    gone: list[str] | None = None
+    """Present if the items are only those that changed: the keys of the others that did, and are no longer listed."""
 
 
 class List(Message, Generic[T], frozen=True, tag_field="kind", tag=True):
@@ -238,6 +278,39 @@ class List(Message, Generic[T], frozen=True, tag_field="kind", tag=True):
     def sequence(self) -> int:
         """Follow decisions after this one, and none is missed or seen twice."""
         return self.metadata.sequence
+
+
+class Refusal(Sparse, frozen=True):
+    """A message that had no effect. `sequence` and `index` are those of its rejection, if it is on `rejected`."""
+
+    error: str
+    time: datetime
+    field: str = ""
+    sequence: int = 0
+    index: int = 0
+
+
+class Fate(Sparse, frozen=True, tag_field="kind", tag=True):
+    """`pod` is there while asched holds it, `removed` once it does not, and `rejection` if the last message failed."""
+
+    outcome: Literal[
+        "Pending",
+        "Bound",
+        "Running",
+        "Terminating",
+        "Succeeded",
+        "Failed",
+        "Deleted",
+        "Replaced",
+        "Rejected",
+        "Unknown",
+    ]
+    message: str = ""
+    uid: str = ""
+    node: str = ""
+    pod: PodView | None = None
+    removed: datetime | None = None
+    rejection: Refusal | None = None
 
 
 class Positions(Message, frozen=True):

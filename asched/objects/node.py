@@ -29,7 +29,7 @@ class NodeStatus(Value, frozen=True):
     absent_annotations: tuple[str, ...] = ()
     """The annotations that were looked for and not found. They are here since a report's status may create the node."""
     is_summary: bool = False
-    """It comes from asched's own list of nodes, which leaves out the images and what plugins read."""
+    """It comes from asched's own list of nodes, which leaves out what plugins read, and as a rule the images."""
     features: tuple[str, ...] = ()
     """Those that its kubelet declares."""
 
@@ -52,6 +52,7 @@ class Node(Object, frozen=True):
         status = replace(
             known.status, allocatable=self.status.allocatable, taints=self.status.taints, reserves=reserves
         )
+        status = replace(status, images=self.status.images or status.images)
         return replace(self, status=status, annotations=known.annotations)
 
     @property

@@ -57,6 +57,14 @@ class PodDisruptionBudget(Object, frozen=True):
     max_unavailable: int | str | None = None
     spent: int = 0
     """Victims since that status. Written by the fold."""
+    evicts_unhealthy: bool = False
+    """Its `unhealthyPodEvictionPolicy` is `AlwaysAllow`."""
+
+    def desired_healthy(self, expected: int) -> int:
+        """Of so many pods, by its bound. A percentage rounds up."""
+        bound = (self.min_available or 0) if self.max_unavailable is None else self.max_unavailable
+        amount = bound if isinstance(bound, int) else -(-int(bound.removesuffix("%")) * expected // 100)
+        return amount if self.max_unavailable is None else max(expected - amount, 0)
 
     def accounts_for(self, name: str) -> bool:
         place = bisect_left(self.disrupted, name)

@@ -17,7 +17,6 @@ from asched.workloads.fields import (
     mapping,
     namespace_of,
     phase_of,
-    text,
 )
 from asched.workloads.inventory import Inventory
 
@@ -54,21 +53,16 @@ class _Budget:
         else:  # It goes by the replicas of the pods' controllers, and allows nothing if one has no such number.
             kinds = [owner[0] for owner in map(controller_of, pods) if owner]
             expected = len(kinds) if _UNSCALABLE.isdisjoint(kinds) else 0
-        desired = _amount(least or 0, expected) if most is None else max(0, expected - _amount(most, expected))
+        desired = self._record.desired_healthy(expected)
         allowed = max(0, healthy - desired) if expected and (least, most) != (None, None) else 0
         return {"currentHealthy": healthy, "desiredHealthy": desired, "disruptionsAllowed": allowed}
 
     def charges_for(self, pod: Manifest) -> bool:
         if is_ready(pod):
             return True
-        if text(self._manifest, "spec", "unhealthyPodEvictionPolicy") == "AlwaysAllow":
+        if self._record.evicts_unhealthy:
             return False
         return not 0 < self.status["desiredHealthy"] <= self.status["currentHealthy"]
-
-
-def _amount(bound: int | str, expected: int) -> int:
-    """A percentage rounds up."""
-    return bound if isinstance(bound, int) else -(-int(bound.removesuffix("%")) * expected // 100)
 
 
 class Evictions:

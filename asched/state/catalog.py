@@ -33,7 +33,7 @@ class Catalog:
         old = objects.get(new.key)
         if isinstance(new, PodDisruptionBudget) and (old is None or old.selector != new.selector):
             self._budgets.remove(new.key)
-            self._budgets.add(new.key, new.selector or None, new.namespace)
+            self._budgets.add(new.key, new.selector, new.namespace)
         objects[new.key] = new
 
     def remove(self, old: Object) -> None:
@@ -51,6 +51,12 @@ class Catalog:
     def budgets_over(self, shape: Shape) -> list[PodDisruptionBudget]:
         """As in upstream's preemption, an empty selector covers no pod, and a pod with no labels is never covered."""
         if not (self._budgets.covers(shape.namespace) and shape.labels):
+            return []
+        return [budget for budget in self.budgets_covering(shape) if budget.selector]
+
+    def budgets_covering(self, shape: Shape) -> list[PodDisruptionBudget]:
+        """As for the eviction API, where an empty selector covers the namespace."""
+        if not self._budgets.covers(shape.namespace):
             return []
         budgets = self.of(PodDisruptionBudget)
         keys = sorted(self._budgets.candidates(shape.labels, shape.namespace))  # In one order in every process.

@@ -22,6 +22,7 @@ from asched.objects.policy import PodDisruptionBudget
 from asched.objects.reports import PodReport, Release, Spare
 from asched.state.admission import admitted, readmitted
 from asched.state.catalog import Catalog
+from asched.state.fates import Fates
 from asched.state.outputs import Outputs
 from asched.state.records import Adopt, Bind, Evict, Fail, Placement, Preempt, Sweep
 
@@ -66,6 +67,7 @@ class PodLifecycle:
         self.by_key: dict[str, Pod] = {}
         self.departed: dict[str, float] = {}
         """When each uid went, oldest first."""
+        self.fates = Fates()
         self.now = 0.0
         self._catalog = catalog
         self._outputs = outputs
@@ -102,6 +104,8 @@ class PodLifecycle:
 
     def put(self, sent: Pod) -> None:
         old = self.by_key.get(sent.key)
+        if self.fates.refusals:
+            self.fates.refusals.pop(sent.key, None)
         if self.departed and _scoped_uid(sent) in self.departed and not (old and old.uid == sent.uid):
             return
         if old is not None:
@@ -149,6 +153,12 @@ class PodLifecycle:
         old = self.by_key.get(deletion.key)
         if old is not None and deletion.uid in ("", old.uid):
             self._depart(old, "Deleted", "Deleted")
+
+    def drain(self, pod: Pod, charged: PodDisruptionBudget | None) -> None:
+        self.fates.refusals.pop(pod.key, None)
+        if charged:
+            self._spend(charged, 1)
+        self._evict(pod, "Drained", f"Drained from node {pod.node}")
 
     def readmit(self, class_name: str) -> None:
         """A class arrived that some pods may have been waiting for."""
@@ -216,7 +226,7 @@ class PodLifecycle:
             new = replace(new, nominated="", failure=None, message="")
         self.store(old, new)
         self._outputs.decide(new)
-        for budget in self._catalog.budgets_over(new.shape):
+        for budget in self._catalog.budgets_covering(new.shape):
             if budget.allowed is None and budget.spent:  # No controller will say that a victim was replaced.
                 self._spend(budget, -1)
 
@@ -327,6 +337,7 @@ class PodLifecycle:
         uid = _scoped_uid(old)
         self.departed.pop(uid, None)  # Two names may have shared it, and the order must stay that of time.
         self.departed[uid] = self.now
+        self.fates.note_departure(old, cause, message, self._outputs.wall_time)
         self.store(old, None)
 
     def _spend_budgets(self, victim: Pod) -> None:

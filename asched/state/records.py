@@ -9,8 +9,10 @@ from msgspec.structs import replace
 from asched.objects.base import Deletion, Object, Value
 from asched.objects.node import Node
 from asched.objects.parse import KINDS
+from asched.objects.patches import Cancel, EvictionRequest, PodPatch
 from asched.objects.pod import Assignment, Failure, Shape
 from asched.objects.reports import NodeReport, PodReport, Release, Spare
+from asched.state.fates import Refused
 
 INTAKE, NODES, BINDER = WRITERS = ("intake", "nodes", "binder")
 
@@ -194,6 +196,10 @@ else:
 Record = (
     Stored
     | Deletion
+    | PodPatch
+    | Cancel
+    | EvictionRequest
+    | Refused
     | NodeChange
     | NodeReport
     | PodReport

@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from asched.objects.base import Deletion, Object, Value
 from asched.objects.node import Node
+from asched.objects.patches import Cancel, EvictionRequest, PodPatch
 from asched.objects.pod import Pod
 from asched.objects.policy import PodDisruptionBudget, PriorityClass, RuntimeClass
 from asched.objects.reports import NodeReport, PodReport, Release, Spare
 from asched.state.catalog import Catalog
+from asched.state.fates import Refused
 from asched.state.lifecycle import Change, PodLifecycle
 from asched.state.outputs import Outputs
 from asched.state.records import (
@@ -30,6 +32,7 @@ from asched.state.records import (
     SilenceConfirmed,
     Sweep,
 )
+from asched.state.requests import PodRequests
 
 
 class InboxPosition(Value, frozen=True):
@@ -79,6 +82,7 @@ class State:
         self.lifecycle = PodLifecycle(self.catalog, self.outputs, self._changes.append)
         self.pods = self.lifecycle.by_key
         self.nodes = self.catalog.of(Node)
+        self._requests = PodRequests(self.lifecycle, self.catalog, self.outputs, self._changes)
 
     def apply(self, position: int, entry: Entry) -> list[Change]:
         self.position = position
@@ -153,6 +157,7 @@ class State:
         self.lifecycle.sort_finished()
 
     def _take_changes(self) -> list[Change]:
+        self._requests.end_fold()
         changes = self._changes.copy()
         self._changes.clear()
         return changes
@@ -182,6 +187,8 @@ class State:
                 if record.node not in self.nodes:  # It was lost too, and is as good as deleted until it is sent again.
                     self.deleted_nodes[record.node] = None
                 self.lifecycle.adopt(record, owned=bool(self.owner))
+            case PodPatch() | Cancel() | EvictionRequest() | Refused():
+                self._requests.fold(record, self)
             case Renumber():
                 self.outputs.renumber(record)
             case SilenceConfirmed():

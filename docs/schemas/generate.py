@@ -9,6 +9,7 @@ from asched.bus import messages, queries
 from asched.explain.report import Report
 from asched.objects.parse import KINDS
 from asched.objects.parse.envelope import REPORT_TYPES, _ReportedPod
+from asched.objects.parse.patches import NodePatchManifest, PodPatchManifest
 from asched.objects.parse.schema import Manifest
 
 FOLDER = Path(__file__).parent
@@ -22,11 +23,13 @@ MESSAGES = {
     "query-pods": queries.PodQuery,
     "query-nodes": queries.NodeQuery,
     "query-objects": queries.ObjectQuery,
+    "query-fate": queries.FateQuery,
     "query-status": queries.Request,
     "query-explain": queries.ExplainQuery,
     "reply-pods": queries.List[queries.PodView] | queries.Status,
     "reply-nodes": queries.List[queries.NodeView] | queries.Status,
     "reply-objects": queries.List[queries.ObjectView] | queries.Status,
+    "reply-fate": queries.Fate | queries.Status,
     "reply-status": queries.Summary | queries.Status,
     "reply-explain": queries.Explanation[Report] | queries.Status,
 }
@@ -40,22 +43,28 @@ def _of_kind(*kinds):
     return _having(kind={"enum": list(kinds)})
 
 
-def _inbox(entries):
-    """A manifest, a watch event, or a list of either."""
+def _inbox(entries, patch_schema):
+    """A manifest, a watch event, a request, or a list of those."""
     kinds = [entry.name for entry in entries]
-    (identity, *bodies), definitions = msgspec.json.schema_components([Manifest, *(each.schema for each in entries)])
+    schemas = [Manifest, patch_schema, *(each.schema for each in entries)]
+    (identity, patch, *bodies), definitions = msgspec.json.schema_components(schemas)
     named = _having(metadata={"required": ["name"]})
     by_kind = [{"if": _of_kind(kind), "then": body} for kind, body in zip(kinds, bodies, strict=True)]
     # In a list that names their kind, items need not.
     definitions["Object"] = {"properties": {"kind": {"enum": kinds}}, "allOf": [identity, named]}
     definitions["WholeObject"] = {"$ref": "#/$defs/Object", "allOf": by_kind}
+    overwrite = {"properties": {"overwrite": {"type": "boolean"}}}
     definitions["Item"] = {
         "anyOf": [
             {"$ref": "#/$defs/WholeObject"},
             _having(type={"enum": ["ADDED", "MODIFIED"]}, object={"$ref": "#/$defs/WholeObject"}),
             _having(type={"const": "DELETED"}, object={"$ref": "#/$defs/Object"}),
+            _having(type={"const": "PATCH"}, object=patch) | {"allOf": [overwrite]},
         ]
     }
+    if "Pod" in kinds:
+        pod = {"$ref": "#/$defs/Object", "properties": {"kind": {"const": "Pod"}}}
+        definitions["Item"]["anyOf"].append(_having(type={"const": "EVICT"}, object=pod))
     item = {"$ref": "#/$defs/Item"}
     with_kind = item | {"anyOf": [_of_kind(*kinds), _having(object=_of_kind(*kinds))]}
     lists = [
@@ -77,8 +86,8 @@ def _report():
 def files():
     """The text of each, by name."""
     schemas = {name: msgspec.json.schema(struct) for name, struct in MESSAGES.items()}
-    schemas["pods"] = _inbox([kind for kind in KINDS.values() if kind.name != "Node"])
-    schemas["nodes"] = _inbox([KINDS["Node"]])
+    schemas["pods"] = _inbox([kind for kind in KINDS.values() if kind.name != "Node"], PodPatchManifest)
+    schemas["nodes"] = _inbox([KINDS["Node"]], NodePatchManifest)
     schemas["report"] = _report()
     return {f"{name}.json": json.dumps({"$schema": DIALECT} | each, indent=2) + "\n" for name, each in schemas.items()}
 

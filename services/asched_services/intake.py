@@ -12,12 +12,15 @@ from asched.bus.inbox import Inbox
 from asched.bus.jetstream.connection import retrying
 from asched.bus.jetstream.errors import UnavailableError
 from asched.bus.jetstream.streams import Message, info
+from asched.bus.messages import Rejection
 from asched.bus.signal import clock
 from asched.bus.store import Store
 from asched.bus.writer import IDLE_S, Writer
+from asched.objects import limits
 from asched.objects.base import Object
 from asched.objects.parse import PluginInputs, Refusal, parse_message
 from asched.objects.pod import Pod
+from asched.state.fates import Refused
 from asched.state.records import INTAKE
 from asched_services.runtime import metrics
 from asched_services.runtime.service import Context
@@ -48,6 +51,20 @@ class _PodInbox(Inbox):
                 items[index] = replace(item, uid=item.uid or f"{stem}{index:04x}", arrived=time.time())
                 self._saw_pending = self._saw_pending or not item.node
         return items
+
+    def news_of_rejection(self, rejection: Rejection) -> Refused | None:
+        """It goes into the pod's fate, unless a tenant named a pod that is not its own."""
+        pod = rejection.object
+        if (
+            pod.kind != "Pod"
+            or not pod.name
+            or self._store.names.tenant_of(rejection.subject) not in ("", pod.namespace)
+        ):
+            return None
+        cause = rejection.error[: limits.TEXT]
+        return Refused(
+            f"{pod.namespace}/{pod.name}", pod.uid, rejection.field, cause, rejection.sequence, rejection.index
+        )
 
     async def positions(self, *, whole: bool) -> dict[str, int]:
         """Any node stored before these pods is in its inbox by now, so they wait until LOG covers that.

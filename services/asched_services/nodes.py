@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from contextlib import aclosing, suppress
 
 from asched.bus.follower import load
-from asched.bus.formats import Format
-from asched.bus.inbox import Inbox
+from asched.bus.formats import Format, pack
+from asched.bus.inbox import Inbox, checked_size
 from asched.bus.jetstream.connection import Msg
 from asched.bus.jetstream.errors import UnavailableError
 from asched.bus.jetstream.streams import Message
@@ -18,6 +18,7 @@ from asched.commit.heartbeats import Heartbeats
 from asched.commit.node_changes import news_of
 from asched.objects.base import Object
 from asched.objects.parse import Refusal, parse_message, parse_report
+from asched.objects.patches import NodePatch
 from asched.state.records import NODES, NodeChange
 from asched.state.state import State
 from asched_services.runtime import metrics
@@ -50,6 +51,9 @@ class _NodeInbox(Inbox):
         return [parse_report(message.data, message.subject.removeprefix(self._names.reports), self._inputs)]
 
     def news(self, record: Object) -> Object | NodeChange | None:
+        if isinstance(record, NodePatch):
+            record = record.applied_to(self._state.nodes.get(record.key))
+            checked_size(pack(record))
         return news_of(record, self._state)
 
     def counted(self, accepted: int, rejected: int) -> None:

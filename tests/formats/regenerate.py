@@ -13,7 +13,9 @@ from msgspec import Struct, structs
 from asched.bus.checkpoints import Checkpoint
 from asched.bus.formats import VERSION, encode
 from asched.objects.parse import Refusal, parse_message, parse_report
+from asched.objects.patches import Cancel, EvictionRequest, PodPatch
 from asched.objects.pod import Assignment, Failure, Shape
+from asched.state.fates import Refused
 from asched.state.records import (
     BINDER,
     INTAKE,
@@ -108,6 +110,12 @@ def entries():
         SilenceConfirmed(),
     ]
     lost = Evict("default/stranded", "uid-stranded", "b", "node.kubernetes.io/unreachable", lost=True)
+    requests = [
+        PodPatch("default/late", "", {"tier": "a", "old": None}),
+        Cancel("default/gone", ""),
+        EvictionRequest("default/victim", "uid-victim", 5),
+        Refused("default/wrong", "", "spec.containers", "is required", 2),
+    ]
     timeline = [
         (
             NODES,
@@ -117,7 +125,7 @@ def entries():
         (INTAKE, [*objects, *pods], {"skip": 20, "after_nodes": 2}),
         (BINDER, [Outcome("loan-1", 2, 2, [tuple(binds), (preemption,)], 2)], {}),
         (NODES, reports, {"cursor": 5}),
-        (INTAKE, sent(deleted(pod("gone"))), {"cursor": 2, "after_nodes": 2}),
+        (INTAKE, [*sent(deleted(pod("gone"))), *requests], {"cursor": 2, "after_nodes": 2}),
         (BINDER, [lost, Sweep(START, START)], {"cursor": 6, "noticed": 3}),
         (BINDER, [Outcome("loan-2", 6, 6, [(bind("late", "a"),)], 1)], {"cursor": 6, "noticed": 3}),
         (BINDER, [Adopt("default/late", "uid-late", "a", 8), Renumber(True, 6, 9)], {"cursor": 6, "noticed": 3}),

@@ -91,6 +91,8 @@ async def test_each_sample_opens_to_its_state(nats_server, version, trimmed):
     }
     assert {node.name: node.silent for node in state.nodes.values()} == {"a": False, "b": True}
     assert list(state.lifecycle.departed) == ["uid-gone"]
+    if version > 1:
+        assert [each.name for each in state.lifecycle.fates] == ["gone", "wrong"]
     assert state.pods["default/web"].volumes == {"default/data": "disk"}
     known = in_todays_names(sample["state"])
     assert as_far_as_known(by_name(state), known) == known

@@ -65,6 +65,13 @@ FORBIDDEN = [
     ("metadata.namespace", m.budget("mine", {"a": "b"}, namespace="blue")),
     ("metadata.namespace", deleted(m.pod("secret", namespace="blue"))),
     ("metadata.namespace", m.pod("secret", namespace="blue", metadata=GENTLY)),
+    ("metadata.namespace", m.manifest("Pod", "secret", namespace="blue", metadata=GENTLY)),
+    ("metadata.namespace", {"type": "EVICT", "object": m.manifest("Pod", "secret", namespace="blue")}),
+    (
+        "metadata.namespace",
+        {"type": "PATCH", "object": m.manifest("Pod", "secret", namespace="blue", labels={"a": "b"})},
+    ),
+    ("kind", {"type": "PATCH", "object": m.manifest("Node", "a", spec={"unschedulable": True})}),
     ("kind", m.node("b")),
     ("kind", m.priority_class("mine", 1000)),
     ("kind", m.manifest("Namespace", "red")),
@@ -90,6 +97,8 @@ async def test_each_forbidden_input_is_rejected_by_its_field_and_changes_nothing
         enumerate(field for field, _ in FORBIDDEN)
     )
     assert (await operator.pods()).items == before
+    assert (await operator.fate("blue/secret")).rejection is None
+    assert (await red.fate("mine")).outcome == "Rejected"
     assert [each.name for each in (await operator.nodes()).items] == ["a"]
     assert [each.key for each in (await operator.objects("PriorityClass")).items] == ["high"]
     assert (await red.submit(m.pod("mine", namespace="blue"))).field == "metadata.namespace"
@@ -124,7 +133,7 @@ async def test_a_victim_does_not_learn_the_name_of_a_preemptor_from_another_name
     event = await first(red.events(), lambda each: each.reason == "Preempted")
     [victim] = (await red.pods()).items
     assert victim.evicted
-    assert "boss" not in f"{event} {victim}"
+    assert "boss" not in f"{event} {victim} {await red.fate(victim.key)}"
 
 
 async def test_a_uid_that_one_tenant_has_ended_is_free_for_another(roles, red, operator):
@@ -147,6 +156,7 @@ async def test_a_tenant_cannot_claim_the_inbox(roles, operator):
         ("pods", {"namespace": "blue"}),
         ("objects", {"kind": "PriorityClass"}),
         ("objects", {"kind": "Node"}),
+        ("fate", {"pod": "blue/secret"}),
         ("explain", {"pod": "blue/secret"}),
         ("explain", {"pod": m.pod("secret", namespace="blue")}),
     ],

@@ -2,18 +2,21 @@
 
 from asched.bus.client.client import Client
 from asched.bus.client.results import Eviction, Outcome, Receipt, Rejection
+from asched.bus.client.watching import Change
 from asched.bus.errors import ExpiredError, NotFoundError
 from asched.bus.jetstream.errors import BusError, FullError, RefusedError, UnavailableError
 from asched.bus.messages import Binding, Event
-from asched.bus.queries import List, NodeView, PodView, Summary
+from asched.bus.queries import Fate, List, NodeView, PodView, Summary
 
 __all__ = [
     "Binding",
     "BusError",
+    "Change",
     "Client",
     "Event",
     "Eviction",
     "ExpiredError",
+    "Fate",
     "FullError",
     "List",
     "NodeView",

@@ -11,14 +11,16 @@ import msgspec
 from msgspec.structs import replace
 
 from asched.bus import queries
-from asched.bus.client import following
+from asched.bus.client import following, history, requests, watching
 from asched.bus.client.batches import Batch, Manifest, batches, deletion, flattened, listed
 from asched.bus.client.copies import node_decisions
 from asched.bus.client.following import Start
 from asched.bus.client.pruning import pruned
 from asched.bus.client.refusals import Refusals
+from asched.bus.client.requests import Pods
 from asched.bus.client.results import Eviction, Outcome, Receipt, Rejection
 from asched.bus.client.session import Session, to_json
+from asched.bus.client.watching import Change
 from asched.bus.errors import ExpiredError, NotFoundError
 from asched.bus.jetstream.access import DEFAULT_URL, Access
 from asched.bus.jetstream.connection import connect
@@ -26,7 +28,20 @@ from asched.bus.jetstream.errors import RefusedError, UnavailableError
 from asched.bus.jetstream.lease import Leases
 from asched.bus.messages import DISOWN_HEADER, Binding, Event
 from asched.bus.names import DEFAULT_PREFIX, SINGLETONS, Names
-from asched.bus.queries import ExplainQuery, Explanation, List, NodeQuery, NodeView, PodQuery, PodView, Stored, Summary
+from asched.bus.queries import (
+    ExplainQuery,
+    Explanation,
+    Fate,
+    FateQuery,
+    List,
+    ListQuery,
+    NodeQuery,
+    NodeView,
+    PodQuery,
+    PodView,
+    Stored,
+    Summary,
+)
 from asched.bus.signal import clock
 from asched.objects.names import check_choice, check_name, check_namespace
 from asched.objects.reports import SEQUENCE_ANNOTATION
@@ -139,6 +154,24 @@ class Client:
         """Like `apply`, but each object goes. It needs only `kind` and `metadata`; with a uid, only that one goes."""
         return await self.apply(map(deletion, flattened(manifests)), confirm=confirm, progress=progress)
 
+    async def patch(
+        self, manifests: Manifest | Iterable[Manifest], *, overwrite: bool = True, confirm: bool = False
+    ) -> Receipt:
+        """Change only what each manifest names: the labels of a pod or node, and a node's taints and cordon.
+
+        A label whose value is None goes, and so does a taint that has `"$patch": "delete"`.
+        """
+        patches = ({"type": "PATCH", "overwrite": overwrite, "object": each} for each in flattened(manifests))
+        return await self.apply(patches, confirm=confirm)
+
+    async def cancel(self, pods: Pods, *, confirm: bool = False) -> Receipt:
+        """Ask pods to stop. Each holds its room until its node reports the end. One that holds none goes at once."""
+        return await self.apply(requests.cancels(pods), confirm=confirm)
+
+    async def evict(self, pods: Pods, *, confirm: bool = False) -> Receipt:
+        """Ask placed pods to stop, as far as their disruption budgets allow. `fate` says why one was not evicted."""
+        return await self.apply(requests.evictions(pods), confirm=confirm)
+
     async def submit(self, pod: Manifest, *, timeout: float | None = None) -> Outcome:
         """Apply a pod and wait for the first attempt to place it.
 
@@ -214,9 +247,21 @@ class Client:
         query = replace(query, reason=reason, search=search, offset=offset, limit=limit or query.limit)
         return await self._list(_pods_topic(node), query, List[PodView], limit or inf)
 
-    async def nodes(self, *, name: str = "", labels: str = "", after: Receipt | None = None) -> List[NodeView]:
-        """The nodes that pass every filter, as `items`, each with what its pods request."""
-        return await self._list(queries.NODES, NodeQuery(_stored(after), name=name, labels=labels), List[NodeView])
+    async def nodes(
+        self, *, name: str = "", labels: str = "", images: bool = False, after: Receipt | None = None
+    ) -> List[NodeView]:
+        """The nodes that pass every filter, as `items`, each with what its pods request and, if asked, its images."""
+        query = NodeQuery(_stored(after), name=name, labels=labels, images=images)
+        return await self._list(queries.NODES, query, List[NodeView])
+
+    async def fate(self, pod: str, *, uid: str = "", after: Receipt | None = None) -> Fate:
+        """What happened to `namespace/name`, also if it is gone, or if the last message about it was rejected."""
+        return await self._session.ask(queries.FATE, FateQuery(_stored(after), pod=pod, uid=uid), Fate)
+
+    async def recent_events(self, *, namespace: str = "", most: int = 20_000) -> list[Event]:
+        """The events that are kept. If they are more than `most`, only those among the cluster's last `most`."""
+        subject = self._events_of(namespace)
+        return await history.recent_events(self._session, subject, await self._count_events(), most)
 
     async def objects(self, kind: str, *, after: Receipt | None = None) -> List[queries.ObjectView]:
         """The name and uid of every object of one kind."""
@@ -274,17 +319,35 @@ class Client:
 
     def events(self, *, namespace: str = "", after: Start = None) -> AsyncGenerator[Event, None]:
         """The steps in pods' lives, each once. They have a count of their own: a list's `metadata.event_sequence`."""
-
-        async def made() -> int:
-            page = await self._session.ask(queries.PODS, PodQuery(position_only=True), List[PodView])
-            return page.metadata.event_sequence
-
         subject = self._events_of(namespace)
-        return following.outputs(self._session, self._names.event_stream, subject, after, following.read_event, made)
+        stream = self._names.event_stream
+        return following.outputs(self._session, stream, subject, after, following.read_event, self._count_events)
 
     def rejections(self, *, after: Start = None) -> AsyncGenerator[Rejection, None]:
         """Every producer's and node's refused input, or a tenant's own. Here `after` is a rejection's `position`."""
         return following.rejections(self._session, after)
+
+    # Watching lists. These go on through any outage too. Changes in quick succession may come as one.
+
+    def watch_pods(
+        self,
+        *,
+        namespace: str = "",
+        name: str = "",
+        node: str = "",
+        labels: str = "",
+        pending: bool | None = None,
+        after: Receipt | None = None,
+    ) -> AsyncGenerator[list[Change[PodView]], None]:
+        """First the pods that pass every filter, all as `ADDED`, and then each batch of changes to that list."""
+        query = PodQuery(_stored(after), namespace=namespace, name=name, node=node, labels=labels, pending=pending)
+        topic = _pods_topic("" if self.tenant else node)
+        return watching.changes(lambda each: self._list(topic, each, List[PodView]), query)
+
+    def watch_nodes(self, *, name: str = "", labels: str = "") -> AsyncGenerator[list[Change[NodeView]], None]:
+        """The same for nodes. A pod that comes or goes is no change to its node."""
+        query = NodeQuery(name=name, labels=labels)
+        return watching.changes(lambda each: self._list(queries.NODES, each, List[NodeView]), query)
 
     # A node's side
 
@@ -315,6 +378,10 @@ class Client:
             await self._session.connection.publish(self._names.heartbeats + check_name(node, "node"), b"")
             await self._session.connection.flush()
 
+    async def _count_events(self) -> int:
+        page = await self._session.ask(queries.PODS, PodQuery(position_only=True), List[PodView])
+        return page.metadata.event_sequence
+
     def _events_of(self, namespace: str) -> str:
         if namespace not in ("", self.tenant):
             self._session.forbid_to_tenants(f"read the events of {namespace!a}")
@@ -343,14 +410,14 @@ class Client:
         data = pruned(report) if manifest["kind"] == "Node" else to_json(report)
         return Receipt(nodes=await self._session.store(subject, data))
 
-    async def _list(self, topic: str, query: NodeQuery, reply: type[List[T]], most: float = inf) -> List[T]:
+    async def _list(self, topic: str, query: ListQuery, reply: type[List[T]], most: float = inf) -> List[T]:
         for _ in range(_FRESH_STARTS):
             with suppress(ExpiredError):  # Another queue took over, or the listing had to make room.
                 page = await self._session.ask(topic, query, reply)
                 items = page.items
                 while (token := page.metadata.continue_) and len(items) < most:
                     limit = int(min(query.limit, most - len(items)))
-                    page = await self._session.ask(topic, NodeQuery(limit=limit, continue_=token), reply)
+                    page = await self._session.ask(topic, ListQuery(limit=limit, continue_=token), reply)
                     items += page.items
                 return replace(page, items=items)
         raise UnavailableError(f"the listing expired {_FRESH_STARTS} times before its last page")

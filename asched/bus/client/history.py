@@ -1,9 +1,17 @@
 """Reads what an output stream holds now, and then stops."""
 
+from contextlib import suppress
+
+import anyio
+
+from asched.bus.client.following import read_event
 from asched.bus.client.session import Session
 from asched.bus.jetstream.consumer import Consumer
 from asched.bus.jetstream.reader import Reader
 from asched.bus.jetstream.streams import Message
+from asched.bus.messages import Event
+
+_PUBLISHING_S = 1
 
 
 async def count_after(session: Session, stream: str, subject: str, cursor: int) -> int:
@@ -23,3 +31,28 @@ async def read_between(session: Session, stream: str, subject: str, cursor: int,
         while reader.cursor < last and (not subject or not messages or reader.pending):
             messages += await reader.read()
     return [each for each in messages if each.sequence <= last]
+
+
+async def recent_events(session: Session, subject: str, made: int, most: int) -> list[Event]:
+    """All of `subject` if they are at most `most`, and else those among the stream's last `most`.
+
+    `made` counts the events so far. The binder gets a moment to publish them.
+    """
+    stream = session.names.event_stream
+    kept = await session.info(stream)
+    with anyio.move_on_after(_PUBLISHING_S):
+        while kept.last < made:
+            await anyio.sleep(_PUBLISHING_S / 20)
+            kept = await session.info(stream)
+
+    async def read() -> list[Message]:
+        if not (count := await count_after(session, stream, subject, 0)):
+            return []
+        return await read_between(session, stream, subject, max(kept.last - most, 0) if count > most else 0, kept.last)
+
+    events: dict[int, Event] = {}
+    for message in await session.patiently(read, f"{stream} could not be read"):
+        with suppress(ValueError, KeyError):  # It is not from asched.
+            event = read_event(message)
+            events.setdefault(event.sequence, event)
+    return list(events.values())

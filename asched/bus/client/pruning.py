@@ -55,6 +55,8 @@ def pruned(manifest: Mapping[str, Any], kind: str = "") -> bytes:
     Of a kind that asched rejects, only what names the object is left. Raises ValueError if it cannot be JSON.
     """
     data = to_json(manifest if isinstance(manifest, dict) else dict(manifest))
+    if manifest.get("type") == "PATCH":  # The services refuse a field that cannot be patched, so they must see it.
+        return data
     try:
         head = _read_head(data)
         is_event = bytes(head.object).startswith(b"{")

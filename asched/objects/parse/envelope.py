@@ -12,18 +12,22 @@ from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_choice, check_name, check_namespace
 from asched.objects.nesting import seems_deeper
 from asched.objects.parse import tenancy
-from asched.objects.parse.kinds import find_kind, kind_of
+from asched.objects.parse.kinds import Kind, find_kind, kind_of
 from asched.objects.parse.node import NodeManifest
+from asched.objects.parse.patches import parse_cancel, parse_patch
 from asched.objects.parse.plugin_inputs import PluginInputs
 from asched.objects.parse.pod import PHASES
 from asched.objects.parse.schema import Manifest, Schema, read, too_deep
+from asched.objects.patches import EvictionRequest
 from asched.objects.reports import SEQUENCE_ANNOTATION, NodeReport, PodReport, Release, Spare
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _ABSENT = Raw()
 _NULL = Raw(b"null")
 EVENT_TYPES = ("ADDED", "MODIFIED", "DELETED")
+REQUEST_TYPES = ("PATCH", "EVICT")
 REPORT_TYPES = ("STATUS", "RELEASED", "SPARED")
+_TYPES = EVENT_TYPES + REQUEST_TYPES
 _STATUS_FIELDS = ("allocatable", "capacity", "conditions", "images", "declaredFeatures")
 
 
@@ -40,6 +44,7 @@ class _Envelope(Schema):
     type: str | None = None
     object: Raw = _ABSENT
     items: list[Raw] | UnsetType | None = UNSET
+    overwrite: bool | None = None
 
 
 def parse_message(
@@ -76,26 +81,47 @@ def _parse_item(
 ) -> Object | Refusal:
     try:
         envelope = envelope or read(item, _Envelope)
-        deleted = False
+        event = "ADDED"
+        overwrite = envelope.overwrite is not False
         if envelope.object:
             item = envelope.object
             event = envelope.type or ""
             envelope = read(item, _Envelope)
-            deleted = check_choice(event, EVENT_TYPES, "type") == "DELETED"
-        elif envelope.type in EVENT_TYPES:
+            check_choice(event, _TYPES, "type")
+        elif envelope.type in _TYPES:
             raise InvalidError("object", "is required")
         kind = kind_of(envelope.kind or listed_kind, envelope.api_version)
         if tenant:
             tenancy.check_kind(kind)
         if (kind.name == "Node") != nodes:
             raise InvalidError("kind", f"a {kind.name} belongs on the {'pods' if nodes else 'nodes'} subject")
-        if deleted:
+        if event == "DELETED":
             parsed: Object = kind.parse_deletion(item, tenant)
+        elif event == "PATCH":
+            parsed = parse_patch(kind, item, tenant, overwrite=overwrite)
+        elif event == "EVICT":
+            parsed = _parse_eviction(kind, item, tenant)
         else:
-            parsed = kind.parse(item, as_kubelet=True, inputs=inputs, namespace=tenant)
+            parsed = _parse_manifest(kind, item, inputs, tenant)
         return tenancy.confined(parsed, tenant) if tenant else parsed
     except InvalidError as error:
-        return Refusal(error, _identify(item, tenant))
+        return Refusal(error, _identify(item, tenant, listed_kind))
+
+
+def _parse_manifest(kind: Kind, item: bytes | Raw, inputs: PluginInputs | None, namespace: str) -> Object:
+    try:
+        return kind.parse(item, as_kubelet=True, inputs=inputs, namespace=namespace)
+    except InvalidError:
+        if kind.name == "Pod" and (cancel := parse_cancel(item, namespace)):
+            return cancel
+        raise
+
+
+def _parse_eviction(kind: Kind, item: bytes | Raw, namespace: str) -> EvictionRequest:
+    check_choice(kind.name, ("Pod",), "kind")
+    manifest = read(item, _ReportedPod)
+    manifest.metadata.namespace = manifest.metadata.namespace or namespace
+    return EvictionRequest(*manifest.metadata.identity(namespaced=True), manifest.binding())
 
 
 class _ReportedStatus(Schema):
@@ -184,9 +210,10 @@ class _Identified(Schema):
     metadata: _Identity = field(default_factory=_Identity)
 
 
-def _identify(item: bytes | Raw, tenant: str = "") -> dict[str, str]:
+def _identify(item: bytes | Raw, tenant: str = "", listed_kind: str = "") -> dict[str, str]:
     with suppress(InvalidError):
         found = read(item, _Identified)
+        found.kind = found.kind or listed_kind or None
         fields = {"kind": found.kind} | {key: getattr(found.metadata, key) for key in ("namespace", "name", "uid")}
         if (kind := find_kind(found.kind, None)) and kind.namespaced:
             fields["namespace"] = fields["namespace"] or tenant or "default"

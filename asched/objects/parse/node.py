@@ -131,7 +131,7 @@ class NodeManifest(Manifest):
             node.status.images,
             tuple(taint for taint in derived if not (silent and taint.key == UNREACHABLE)),
             reserves=bool(given.allocatable) and given.allocatable != given.capacity,
-            is_summary=given.pod_count is not None and not given.images,
+            is_summary=given.pod_count is not None,
             features=node.status.features,
         )
         taints = tuple(taint for taint in node.taints if taint not in derived)

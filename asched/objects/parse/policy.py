@@ -125,6 +125,7 @@ class BudgetSpec(Schema):
     selector: LabelSelector | None = None
     min_available: Int32 | str | None = None
     max_unavailable: Int32 | str | None = None
+    unhealthy_pod_eviction_policy: str = ""
 
 
 class BudgetStatus(Schema):
@@ -153,4 +154,5 @@ class BudgetManifest(Manifest):
             disrupted=tuple(sorted(self.status.disrupted_pods)),
             min_available=_count_or_percent(spec.min_available, "spec.minAvailable"),
             max_unavailable=_count_or_percent(spec.max_unavailable, "spec.maxUnavailable"),
+            evicts_unhealthy=spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
         )

@@ -19,7 +19,7 @@ from asched.objects.parse.kinds import kind_of
 from asched.objects.pod import Pod
 from asched_services.queries.continuations import Continuations
 from asched_services.queries.server import QueryError, QueryServer, parse, turn
-from asched_services.queries.tenants import namespace_for, redacted, with_tenants
+from asched_services.queries.tenants import key_for, redacted, with_tenants
 from asched_services.queries.time_share import pause
 from asched_services.runtime.service import Context
 
@@ -72,8 +72,7 @@ class _Explainer:
         if not query.pod:
             raise InvalidError("pod", "is required: namespace/name, or a manifest")
         if isinstance(query.pod, str):
-            namespace, _, name = query.pod.rpartition("/")
-            key = f"{namespace_for(tenant, namespace, 'pod') or 'default'}/{name}"
+            key = key_for(tenant, query.pod)
             if (known := self._log.state.pods.get(key)) is None:
                 raise QueryError("NotFound", f"pod {quote(key, 320)} not found")
             return known

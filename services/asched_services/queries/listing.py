@@ -16,7 +16,18 @@ from asched.bus.backpressure import Backpressure
 from asched.bus.follower import Follower
 from asched.bus.jetstream.connection import Msg
 from asched.bus.messages import encode
-from asched.bus.queries import List, ListMeta, NodeQuery, ObjectQuery, PodQuery, Request, Summary
+from asched.bus.queries import (
+    Fate,
+    FateQuery,
+    List,
+    ListMeta,
+    ListQuery,
+    NodeQuery,
+    ObjectQuery,
+    PodQuery,
+    Request,
+    Summary,
+)
 from asched.bus.signal import clock
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
@@ -29,11 +40,13 @@ from asched.queue.lender import Lender
 from asched.state.lifecycle import Change
 from asched.state.records import Entry
 from asched_services.queries.continuations import Continuations
+from asched_services.queries.fate import fate_of
+from asched_services.queries.journal import Journal
 from asched_services.queries.node_index import NodeIndex
 from asched_services.queries.selectors import parse_selector
 from asched_services.queries.server import QueryServer, parse, turn
 from asched_services.queries.summary import Tally
-from asched_services.queries.tenants import namespace_for, shown_to_tenant, with_tenants
+from asched_services.queries.tenants import key_for, namespace_for, shown_to_tenant, with_tenants
 from asched_services.queries.time_share import pause, slices
 from asched_services.queries.views import node_view, object_view, phase_of, pod_view, scheduled
 from asched_services.runtime.service import Context
@@ -42,6 +55,7 @@ T = TypeVar("T", bound=Object)
 
 _TIME_SHARE = 0.5
 _CONTINUATION_OBJECTS = 4_000_000
+_MOST_GONE = 1000  # More keys might not fit beside a page.
 _RENDERED_AT_ONCE = 128  # More pods than most nodes hold.
 
 
@@ -49,6 +63,7 @@ class _Listing(NamedTuple):
     moment: ListMeta
     objects: Sequence[Object]
     names_only: bool = False
+    images: bool = False
 
 
 async def answer_queries(context: Context, log: Follower, lender: Lender, backpressure: Backpressure) -> None:
@@ -59,6 +74,7 @@ async def answer_queries(context: Context, log: Follower, lender: Lender, backpr
         f"{queries.NODE}>": lister.pods_of_node,
         queries.NODES: lister.nodes,
         queries.OBJECTS: lister.objects,
+        queries.FATE: lister.fate,
         queries.STATUS: lister.status,
     }
     log.observers.append(lister.observe)
@@ -77,6 +93,7 @@ class _Lister:
         self._backpressure = backpressure
         self._continuations = Continuations[_Listing](_CONTINUATION_OBJECTS)
         self._node_index = NodeIndex(log.state)
+        self._journal = Journal(log)
         self._watchers: dict[str, set[anyio.Event]] = {}
         # One scan and one long page are in progress at a time, however many are asked for.
         self._scanning = anyio.Lock()
@@ -85,6 +102,7 @@ class _Lister:
     def observe(self, entry: Entry, changes: list[Change]) -> None:
         self._tally.observe(entry)
         self._node_index.observe(changes)
+        self._journal.observe(changes)
         if self._watchers:
             for old, _new in changes:
                 for event in self._watchers.get(old.key, ()) if old else ():
@@ -93,6 +111,16 @@ class _Lister:
     def tidy(self, now: float) -> None:
         self._continuations.tidy(now)
         self._node_index.tidy(now)
+        self._journal.tidy(now)
+
+    async def fate(self, message: Msg) -> Fate:
+        query = parse(message, FateQuery)
+        if not query.pod:
+            raise InvalidError("pod", "is required: namespace/name")
+        tenant = self._context.names.tenant_of(message.subject)
+        key = key_for(tenant, query.pod)
+        await self.server.cover(query)
+        return fate_of(self._state, key, query.uid, for_tenant=bool(tenant))
 
     async def status(self, message: Msg) -> Summary:
         await self.server.cover(parse(message, Request))
@@ -106,8 +134,12 @@ class _Lister:
         selector = parse_selector(query.labels)
         nodes = self._state.nodes
         await self.server.cover(query)
-        listing = await self._list(query, nodes, query.name, lambda node: matches(selector, node.labels))
-        return await self._page(message.subject, listing, query.limit)
+
+        def wanted(node: Node) -> bool:
+            return query.name in ("", node.key) and matches(selector, node.labels)
+
+        listing = await self._list(query, Node, nodes, query.name, wanted)
+        return await self._page(message.subject, listing._replace(images=query.images), query.limit)
 
     async def objects(self, message: Msg) -> List[Raw]:
         query = parse(message, ObjectQuery)
@@ -120,7 +152,9 @@ class _Lister:
             tenancy.check_kind(KINDS[kind])
         await self.server.cover(query)
         held: dict[str, Any] = self._state.pods if kind == "Pod" else self._state.catalog.of_kind(kind)
-        listing = await self._list(query, held, "", lambda each: not tenant or each.namespace == tenant)
+        listing = await self._list(
+            query, KINDS[kind].record, held, "", lambda each: not tenant or each.namespace == tenant
+        )
         return await self._page(message.subject, listing._replace(names_only=True), query.limit)
 
     async def pods(self, message: Msg) -> List[Raw]:
@@ -149,7 +183,7 @@ class _Lister:
         if query.until:
             with anyio.CancelScope(deadline=deadline):
                 await self._watch(key, lambda pod: not wanted(pod) or _has_reached(pod, query.until))
-        if query.node and not key and not query.position_only:
+        if query.node and not key and not query.position_only and query.changed_since is None:
             await self._node_index.prepare()
             pods = self._node_index.of(query.node)
             if _is_unfiltered(query) and 0 < len(pods) <= min(query.limit, _RENDERED_AT_ONCE):
@@ -158,7 +192,7 @@ class _Lister:
                     return List(self._moment(), [Raw(items)])
             listing = _Listing(self._moment(), [pod for pod in pods if wanted(pod)])
         else:
-            listing = await self._list(query, self._state.pods, key, wanted)
+            listing = await self._list(query, Pod, self._state.pods, key, wanted)
         return await self._page(subject, listing, query.limit, start=query.offset)
 
     async def _watch(self, key: str, is_done: Callable[[Pod], bool]) -> None:
@@ -172,27 +206,38 @@ class _Lister:
                 if not watchers:
                     del self._watchers[key]
 
-    def _moment(self) -> ListMeta:
-        return ListMeta(self._state.outputs.decided, self._state.outputs.noticed)
+    def _moment(self, *, watched: bool = False) -> ListMeta:
+        state = self._state
+        return ListMeta(state.outputs.decided, state.outputs.noticed, position=state.position if watched else 0)
 
-    async def _list(self, query: NodeQuery, objects: dict[str, T], key: str, wanted: Callable[[T], bool]) -> _Listing:
+    async def _list(
+        self, query: ListQuery, kind: type, objects: dict[str, T], key: str, wanted: Callable[[T], bool]
+    ) -> _Listing:
+        watched = query.changed_since is not None
         if query.position_only:
             return _Listing(self._moment(), [])
+        if query.changed_since is not None:
+            keys = await self._journal.changed(query.changed_since, kind, wanted, query.wait_seconds)
+            changed = {each: objects[each] for each in keys or () if each in objects and wanted(objects[each])}
+            if keys is not None and len(keys) - len(changed) <= _MOST_GONE:
+                gone = [each for each in keys if each not in changed]
+                return _Listing(replace(self._moment(watched=True), gone=gone), list(changed.values()))
         if key:
-            return _Listing(self._moment(), [objects[key]] if key in objects and wanted(objects[key]) else [])
+            found = [objects[key]] if key in objects and wanted(objects[key]) else []
+            return _Listing(self._moment(watched=watched), found)
         async with turn(self._scanning):
-            moment = self._moment()
-            found = list[T]()
+            moment = self._moment(watched=watched)
+            found = []
             async for some in slices(list(objects.values())):
                 found += filter(wanted, some)
         return _Listing(moment, found)
 
-    async def _continue(self, subject: str, query: NodeQuery) -> List[Raw]:
+    async def _continue(self, subject: str, query: ListQuery) -> List[Raw]:
         name, listing, start = self._continuations.find(subject, query.continue_, clock())
         return await self._page(subject, listing, query.limit, name, start)
 
     async def _page(self, subject: str, listing: _Listing, limit: int, name: str = "", start: int = 0) -> List[Raw]:
-        moment, objects, _ = listing
+        moment, objects = listing.moment, listing.objects
         tenant = self._context.names.tenant_of(subject)
         indices = range(start, min(start + limit, len(objects)))
         if len(indices) < _RENDERED_AT_ONCE:
@@ -218,7 +263,7 @@ class _Lister:
             else:
                 assert isinstance(each, Node)
                 await self._node_index.prepare()
-                item = encode(node_view(each, self._node_index.of(each.key)))
+                item = encode(node_view(each, self._node_index.of(each.key), images=listing.images))
             if (room := room - len(item) - 1) < 0 and items:
                 break
             items.append(Raw(item))

@@ -28,6 +28,12 @@ def namespace_for(tenant: str, asked: str, field: str = "namespace") -> str:
     return tenant or asked
 
 
+def key_for(tenant: str, pod: str) -> str:
+    """Of a pod that a query names, with or without its namespace."""
+    namespace, _, name = pod.rpartition("/")
+    return f"{namespace_for(tenant, namespace, 'pod') or 'default'}/{name}"
+
+
 def shown_to_tenant(pod: Pod) -> Pod:
     """Its preemptor may be another tenant's pod, whose uid that tenant chose."""
     return replace(pod, preemptor="") if pod.preemptor else pod

@@ -40,8 +40,10 @@ def pod_view(pod: Pod) -> PodView:
     created = datetime.fromtimestamp(int(pod.arrived), UTC)
     resources = queries.Resources(_quantities(shape.spec.requests))
     message = "" if pod.pending else pod.message  # A pending pod's is only the last that was announced.
+    annotations = binding_annotations(pod, pod.binding)
+    owners = [queries.OwnerReference(*shape.owner)] if shape.owner else []
     return PodView(
-        ObjectMeta(pod.name, shape.namespace, pod.uid, shape.labels, binding_annotations(pod, pod.binding), created),
+        ObjectMeta(pod.name, shape.namespace, pod.uid, shape.labels, annotations, created, owners),
         queries.PodSpec(shape.spec.scheduler_name, shape.priority, resources, pod.node),
         queries.PodStatus(phase_of(pod), conditions, pod.reason, message, pod.nominated),
     )
@@ -52,7 +54,7 @@ def readiness(node: Node) -> Literal["True", "False", "Unknown"]:
     return "Unknown" if UNREACHABLE in keys else "False" if NOT_READY in keys else "True"
 
 
-def node_view(node: Node, pods: Iterable[Pod]) -> NodeView:
+def node_view(node: Node, pods: Iterable[Pod], *, images: bool = False) -> NodeView:
     shapes = Counter(pod.shape for pod in pods if pod.placed)
     requested = Counter[str]()
     for shape, count in shapes.items():
@@ -62,11 +64,18 @@ def node_view(node: Node, pods: Iterable[Pod]) -> NodeView:
     pressed = {taint.key for taint in node.status.taints}
     conditions = [ready, *(Condition(name, "True") for name, key in PRESSURE_TAINTS.items() if key in pressed)]
     taints = [queries.Taint(taint.key, taint.effect, taint.value) for taint in node.all_taints]
+    allocatable = _quantities(node.status.allocatable)
+    inventory = _images(node) if images else []
     return NodeView(
         ObjectMeta(node.key, uid=node.uid, labels=node.labels),
         queries.NodeSpec(taints, node.unschedulable),
-        queries.NodeStatus(_quantities(node.status.allocatable), _quantities(requested), shapes.total(), conditions),
+        queries.NodeStatus(allocatable, _quantities(requested), shapes.total(), conditions, inventory),
     )
+
+
+def _images(node: Node) -> list[queries.Image]:
+    largest_first = sorted(node.status.images.items(), key=lambda each: (-each[1], each[0]))
+    return [queries.Image([name], size) for name, size in largest_first]
 
 
 def object_view(each: Object) -> ObjectView:
