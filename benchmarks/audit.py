@@ -1,8 +1,8 @@
 """Replays bindings in order, and reports each that broke a hard rule when it was made.
 
 It shares no code with asched. It knows the rules that the workloads use: resources, pod count, taints, host ports,
-node affinity (In), required pod affinity and anti-affinity, and hard spread over matchLabels, all in one namespace
-and with no deletions.
+node selectors and affinity, the nodes that a bound volume reaches, required anti-affinity, and over matchLabels
+required affinity and hard spread. Terms apply within their pod's namespace.
 """
 
 import re
@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from benchmarks.manifests import Manifest, name_of
+from benchmarks.manifests import REQUIRED, Manifest, is_deletion, name_of
 from benchmarks.workloads import Workload
 
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+Labels = dict[str, str]
 SKEWED = "exceeds maxSkew"
 MILLI = {"m": 1, "": 1000, "Ki": 1000 << 10, "Mi": 1000 << 20, "Gi": 1000 << 30}
 
@@ -29,9 +29,33 @@ def terms(pod: Manifest, kind: str) -> Any:
     return pod["spec"].get("affinity", {}).get(kind, {}).get(REQUIRED, [])
 
 
-def label_of(term: Manifest) -> tuple[str, str]:
-    (label,) = term["labelSelector"]["matchLabels"].items()
-    return label
+def namespace_of(each: Manifest) -> str:
+    return each["metadata"].get("namespace", "default")
+
+
+def meets(labels: Labels, expressions: list[Manifest]) -> bool:
+    for rule in expressions:
+        found = labels.get(rule["key"]) in rule["values"] if "values" in rule else rule["key"] in labels
+        if found != (rule["operator"] in ("In", "Exists")):
+            return False
+    return True
+
+
+def selects(term: Manifest, holder: Manifest, other: Manifest) -> bool:
+    selector, labels = term["labelSelector"], other["metadata"]["labels"]
+    return (
+        namespace_of(holder) == namespace_of(other)
+        and selector.get("matchLabels", {}).items() <= labels.items()
+        and meets(labels, selector.get("matchExpressions", []))
+    )
+
+
+def is_among(node: Manifest, selector: Manifest) -> bool:
+    labels, fields = node["metadata"]["labels"], {"metadata.name": name_of(node)}
+    return any(
+        meets(labels, term.get("matchExpressions", [])) and meets(fields, term.get("matchFields", []))
+        for term in selector["nodeSelectorTerms"]
+    )
 
 
 def demands(pod: Manifest) -> Counter[str]:
@@ -47,32 +71,67 @@ def host_ports(pod: Manifest) -> set[int]:
 
 class Auditor:
     def __init__(self, work: Workload) -> None:
-        self.nodes = {node["metadata"]["name"]: node for node in work.nodes}
-        self.domains: dict[str, set[str]] = defaultdict(set)
-        for node in work.nodes:
+        changes = [change for each in work.changes.values() for change in each]
+        objects = work.objects + work.nodes + [change for change in changes if not is_deletion(change)]
+        self.nodes = {name_of(each): each for each in objects if each["kind"] == "Node"}
+        self.domains: dict[str, dict[str, list[str]]] = defaultdict(dict)  # The nodes, by label key and value.
+        for name, node in self.nodes.items():
             for key, value in node["metadata"]["labels"].items():
-                self.domains[key].add(value)
+                self.domains[key].setdefault(value, []).append(name)
+        self.reach = {  # By claim, the nodes that its volume allows.
+            (spec["claimRef"]["namespace"], spec["claimRef"]["name"]): spec["nodeAffinity"]["required"]
+            for each in objects
+            if each["kind"] == "PersistentVolume" and "nodeAffinity" in (spec := each["spec"])
+        }
         self.used: dict[str, Counter[str]] = defaultdict(Counter)
         self.ports: dict[str, set[int]] = defaultdict(set)
-        # Both are keyed by (pod label, topology key), and count per domain.
-        self.carrying: dict[Any, Counter[str]] = defaultdict(Counter)
-        self.repelling: dict[Any, Counter[str]] = defaultdict(Counter)
+        self.pods: dict[str, list[Manifest]] = defaultdict(list)
+        self.repelling: dict[tuple[str, str], list[tuple[Manifest, Manifest]]] = defaultdict(list)  # By domain.
+        # Counts per domain of the pods with some labels: by the labels' keys and the topology key, then their values.
+        self.carrying: dict[tuple[tuple[str, ...], str], dict[Any, Counter[str]]] = {}
+        # A scheduler may see a pod end sooner than the next pod arrives, so one that ends is in nobody's way.
+        ending = {name_of(change["object"]) for change in changes if is_deletion(change)}
         for pod in work.running:
-            self.place(pod, pod["spec"]["nodeName"])
+            if name_of(pod) not in ending:
+                self.place(pod, pod["spec"]["nodeName"])
 
     def place(self, pod: Manifest, name: str) -> None:
-        labels = self.nodes[name]["metadata"]["labels"]
         self.used[name].update(demands(pod))
         self.ports[name] |= host_ports(pod)
-        for label in pod["metadata"]["labels"].items():
-            for key, value in labels.items():
-                self.carrying[label, key][value] += 1
+        self.pods[name].append(pod)
+        for keys in self.carrying:
+            self._count(pod, name, keys, 1)
         for term in terms(pod, "podAntiAffinity"):
-            self.repelling[label_of(term), term["topologyKey"]][labels[term["topologyKey"]]] += 1
+            self.repelling[self._domain(name, term)].append((term, pod))
+
+    def remove(self, pod: Manifest, name: str) -> None:
+        self.used[name].subtract(demands(pod))
+        self.ports[name] -= host_ports(pod)
+        self.pods[name].remove(pod)
+        for keys in self.carrying:
+            self._count(pod, name, keys, -1)
+        for term in terms(pod, "podAntiAffinity"):
+            self.repelling[self._domain(name, term)].remove((term, pod))
+
+    def _domain(self, name: str, term: Manifest) -> tuple[str, str]:
+        return term["topologyKey"], self.nodes[name]["metadata"]["labels"][term["topologyKey"]]
+
+    def _count(self, pod: Manifest, name: str, keys: tuple[tuple[str, ...], str], change: int) -> None:
+        values = namespace_of(pod), *map(pod["metadata"]["labels"].get, keys[0])
+        self.carrying[keys][values][self.nodes[name]["metadata"]["labels"][keys[1]]] += change
+
+    def _counts(self, pod: Manifest, term: Manifest) -> Counter[str]:
+        wanted = term["labelSelector"]["matchLabels"]
+        if (keys := (tuple(wanted), term["topologyKey"])) not in self.carrying:
+            self.carrying[keys] = defaultdict(Counter)
+            for name, others in self.pods.items():
+                for other in others:
+                    self._count(other, name, keys, 1)
+        return self.carrying[keys][namespace_of(pod), *wanted.values()]
 
     def broken_rules(self, pod: Manifest, name: str) -> Iterator[str]:
         node, spec = self.nodes[name], pod["spec"]
-        labels, own = node["metadata"]["labels"], pod["metadata"]["labels"].items()
+        labels = node["metadata"]["labels"]
         for resource, amount in demands(pod).items():
             if amount and self.used[name][resource] + amount > milli(node["status"]["allocatable"].get(resource, "0")):
                 yield f"overcommits {resource}"
@@ -81,18 +140,23 @@ class Auditor:
         tolerated = {toleration.get("key") for toleration in spec.get("tolerations", [])}
         if any(taint["key"] not in tolerated for taint in node.get("spec", {}).get("taints", [])):
             yield "ignores a taint"
-        if wanted := terms(pod, "nodeAffinity"):
-            (rule,) = wanted["nodeSelectorTerms"][0]["matchExpressions"]
-            if labels.get(rule["key"]) not in rule["values"]:
-                yield "breaks node affinity"
+        if not spec.get("nodeSelector", {}).items() <= labels.items():
+            yield "breaks its node selector"
+        if (wanted := terms(pod, "nodeAffinity")) and not is_among(node, wanted):
+            yield "breaks node affinity"
+        for volume in spec.get("volumes", []):
+            reach = self.reach.get((namespace_of(pod), volume.get("persistentVolumeClaim", {}).get("claimName")))
+            if reach and not is_among(node, reach):
+                yield "is out of its volume's reach"
         for term in terms(pod, "podAntiAffinity"):
-            if self.carrying[label_of(term), term["topologyKey"]][labels[term["topologyKey"]]]:
+            key, value = self._domain(name, term)
+            if any(selects(term, pod, other) for each in self.domains[key][value] for other in self.pods[each]):
                 yield "breaks its anti-affinity"
-        if any(self.repelling[label, key][value] for label in own for key, value in labels.items()):
+        if any(selects(*held, pod) for domain in labels.items() for held in self.repelling.get(domain, ())):
             yield "breaks another pod's anti-affinity"
         for term in terms(pod, "podAffinity"):
-            counts = self.carrying[label_of(term), term["topologyKey"]]
-            if not counts[labels[term["topologyKey"]]] and (counts or label_of(term) not in own):
+            counts = self._counts(pod, term)
+            if not counts[labels[term["topologyKey"]]] and (+counts or not selects(term, pod, pod)):
                 yield "breaks its affinity"
         if self.exceeds_skew(pod, name, arriving=1):
             yield SKEWED
@@ -102,7 +166,7 @@ class Auditor:
         for term in pod["spec"].get("topologySpreadConstraints", []):
             if term["whenUnsatisfiable"] == "DoNotSchedule":
                 key = term["topologyKey"]
-                counts = self.carrying[label_of(term), key]
+                counts = self._counts(pod, term)
                 least = min(counts[domain] for domain in self.domains[key])
                 if counts[labels[key]] + arriving - least > term["maxSkew"]:
                     return True
@@ -139,7 +203,7 @@ def audit(work: Workload, bindings: Iterable[tuple[str, str]], exact_order: bool
 def _left_behind(auditor: Auditor, pods: list[Manifest]) -> Iterator[str]:
     verdicts: dict[str, str | None] = {}  # Pods left over mostly share a few shapes.
     for pod in pods:
-        shape = repr((pod["spec"], pod["metadata"]["labels"]))
+        shape = repr((namespace_of(pod), pod["spec"], pod["metadata"]["labels"]))
         if shape not in verdicts:
             verdicts[shape] = next((node for node in auditor.nodes if not any(auditor.broken_rules(pod, node))), None)
         if verdicts[shape]:

@@ -5,6 +5,8 @@ from typing import Any
 Manifest = dict[str, Any]
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 MIB = 1 << 20
+EBS = "ebs.csi.aws.com"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def name_of(manifest: Manifest) -> str:
@@ -16,7 +18,11 @@ def node_name(index: int) -> str:
 
 
 def deletion(manifest: Manifest) -> Manifest:
-    return {"type": "DELETED", "object": {"kind": manifest["kind"], "metadata": manifest["metadata"]}}
+    return {"type": "DELETED", "object": {key: manifest[key] for key in ("apiVersion", "kind", "metadata")}}
+
+
+def is_deletion(change: Manifest) -> bool:
+    return change.get("type") == "DELETED"
 
 
 def manifest(kind: str, name: str, api: str = "v1", **fields: Any) -> Manifest:
@@ -48,7 +54,7 @@ def term(app: str, key: str) -> Manifest:
 
 
 def required(kind: str, app: str, key: str) -> Manifest:
-    return {"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term(app, key)]}}}
+    return {"affinity": {kind: {REQUIRED: [term(app, key)]}}}
 
 
 def preferred(kind: str, app: str, key: str) -> Manifest:
@@ -56,11 +62,12 @@ def preferred(kind: str, app: str, key: str) -> Manifest:
     return {"affinity": {kind: {"preferredDuringSchedulingIgnoredDuringExecution": terms}}}
 
 
+def selected_nodes(key: str, values: list[str]) -> Manifest:
+    return {"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": values}]}]}
+
+
 def node_affinity(key: str, values: list[str]) -> Manifest:
-    terms = [{"matchExpressions": [{"key": key, "operator": "In", "values": values}]}]
-    return {
-        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
-    }
+    return {"affinity": {"nodeAffinity": {REQUIRED: selected_nodes(key, values)}}}
 
 
 def spread(app: str, key: str, when: str, skew: int) -> Manifest:

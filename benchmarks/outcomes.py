@@ -9,7 +9,7 @@ from benchmarks.wire import Wire
 
 
 class Outcomes:
-    """Pods go by name alone: every workload keeps to one namespace."""
+    """Pods go by name alone: no workload has one name in two namespaces."""
 
     def __init__(self, port: int) -> None:
         self.bindings: list[tuple[str, str]] = []  # Pod and node, in order of arrival.

@@ -1,22 +1,24 @@
 """Times the real kube-scheduler.
 
 Every object is stored before it starts, and the clock runs from its first attempt until it has made one for each
-pod, so neither creating pods nor starting up counts against it.
+pod, so neither creating pods nor starting up counts against it. The changes between pods are made as its
+attempts reach them.
 """
 
 import time
+from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import metrics, usage
 from benchmarks.audit import audit
-from benchmarks.manifests import Manifest, name_of
+from benchmarks.manifests import Manifest, is_deletion, name_of
 from benchmarks.workloads import Workload
-from conformance.control_plane import ControlPlane, collection_url, control_plane
+from conformance.control_plane import ControlPlane, collection_url, control_plane, url
 from conformance.processes import wait_for
 
 LIMIT_S = 3600
-PODS = "/api/v1/namespaces/default/pods"
+PODS = "/api/v1/pods"
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def measure(work: Workload, programs: Path, score_all: bool = False) -> PeerResu
     with control_plane(programs) as plane:
         create(plane, work)
         port = plane.start_scheduler({"percentageOfNodesToScore": 100} if score_all else None)
-        first, last = _watch(plane, port, len(work.pending))
+        first, last = _watch(plane, port, work)
         peak_mb = usage.peak_mb(plane.processes.pids["kube-scheduler"])
         bindings = stored_bindings(plane, work)
     attempts, runs = last.attempts - first.attempts, last.algorithm_runs - first.algorithm_runs
@@ -63,19 +65,31 @@ def create(plane: ControlPlane, work: Workload) -> None:
         _call(plane, "POST", collection_url(each), each)
 
 
-def _watch(plane: ControlPlane, port: int, pods: int) -> tuple[Sample, Sample]:
+def _watch(plane: ControlPlane, port: int, work: Workload) -> tuple[Sample, Sample]:
     """The first sample that shows an attempt, and the first that shows one for each pod."""
     first = last = wait_for("a first attempt", lambda: _sample(plane, port), LIMIT_S, every_s=0.05)
+    pods, changes = len(work.pending), deque(sorted(work.changes.items()))
     pause_s = 0.05
     while last.attempts < pods:
         if time.monotonic() > first.time_s + LIMIT_S:
             raise TimeoutError(f"kube-scheduler tried {last.attempts:.0f} of {pods} pods in {LIMIT_S} s")
-        time.sleep(pause_s)
+        resume_s = time.monotonic() + pause_s
+        while changes and changes[0][0] <= last.attempts and time.monotonic() < resume_s:
+            for change in changes.popleft()[1]:
+                _make(plane, change)
+        time.sleep(max(0, resume_s - time.monotonic()))
         last = _sample(plane, port) or last
         # A scrape costs it CPU, and a late one adds to its time: look seldom, then often near the end.
         left_s = (pods - last.attempts) * (last.time_s - first.time_s) / max(1, last.attempts - first.attempts)
         pause_s = min(1.0, max(0.02, left_s / 4))
     return first, last
+
+
+def _make(plane: ControlPlane, change: Manifest) -> None:
+    if is_deletion(change):
+        _call(plane, "DELETE", url(change["object"]), {"gracePeriodSeconds": 0})  # No kubelet would confirm it.
+    else:
+        _call(plane, "POST", collection_url(change), change)
 
 
 def _sample(plane: ControlPlane, port: int) -> Sample | None:

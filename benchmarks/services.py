@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from benchmarks.audit import audit
 from benchmarks.deployment import Deployment, deploy
-from benchmarks.manifests import name_of
+from benchmarks.manifests import Manifest, name_of
 from benchmarks.wire import frame, publish, publish_paced
 from benchmarks.workloads import Workload
 
@@ -31,13 +31,19 @@ def measure(work: Workload, workers: int = 1, *, list_size: int = 1, fsync: bool
 
 
 def drive(deployment: Deployment, work: Workload, per_s: float | None = None, *, list_size: int = 1) -> ServicesResult:
-    """Send the pending pods, all at once or `per_s` messages a second, and wait for each one's answer."""
+    """Send the pending pods and the changes between them, all at once or `per_s` messages a second. Wait for the answers."""
     pods, outcomes = work.pending, deployment.outcomes
-    lists = [pods[start : start + list_size] for start in range(0, len(pods), list_size)]
-    frames = [frame({"kind": "List", "items": items} if list_size > 1 else items[0]) for items in lists]
+    events: list[Manifest] = []
+    carriers = []  # The place of each pod's message among the events.
+    for start in range(0, len(pods), list_size):
+        items = pods[start : start + list_size]
+        events += [change for place in range(start, start + len(items)) for change in work.changes.get(place, ())]
+        carriers += [len(events)] * len(items)
+        events.append({"kind": "List", "items": items} if list_size > 1 else items[0])
+    frames = [frame(event) for event in events]
     cpu_before = deployment.cpu_seconds()
     sent = publish_paced(deployment.port, frames, per_s) if per_s else publish(deployment.port, frames)
-    sent = [at for at, items in zip(sent, lists, strict=True) for _ in items]
+    began, sent = sent[0], [sent[place] for place in carriers]
     deployment.wait_for_answers(pods)
     cpu_s = {name: now - cpu_before[name] for name, now in deployment.cpu_seconds().items()}
     if len(outcomes.bound_at) < len(pods):
@@ -46,7 +52,7 @@ def drive(deployment: Deployment, work: Workload, per_s: float | None = None, *,
     waits_ms = sorted(1e3 * (end - start) for start, end in zip(sent, answered, strict=True))
     return ServicesResult(
         bound=len(outcomes.bound_at),
-        pods_per_s=len(pods) / (max(answered) - sent[0]),
+        pods_per_s=len(pods) / (max(answered) - began),
         p50_ms=percentile(waits_ms, 50),
         p99_ms=percentile(waits_ms, 99),
         max_ms=waits_ms[-1],

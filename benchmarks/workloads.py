@@ -6,11 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from benchmarks import releases
 from benchmarks.manifests import (
+    EBS,
     HOST,
     MIB,
     ZONE,
     Manifest,
+    deletion,
     manifest,
     node,
     node_affinity,
@@ -21,7 +24,6 @@ from benchmarks.manifests import (
     spread,
 )
 
-EBS = "ebs.csi.aws.com"
 OPENB_NODES, OPENB_PODS = "openb_node_list_all_node.csv", "openb_pod_list_gpuspec33.csv"
 OPENB_SOURCE = "the folder data/csv of https://github.com/hkust-adsl/kubernetes-scheduler-simulator"
 
@@ -32,6 +34,12 @@ class Workload:
     pending: list[Manifest]  # The pods that are timed.
     running: list[Manifest] = field(default_factory=list)
     objects: list[Manifest] = field(default_factory=list)
+    changes: dict[int, list[Manifest]] = field(default_factory=dict)
+    """By a pending pod's place in the list: the objects and deletions that come just before it, on the clock."""
+
+    def arrive(self, pod: Manifest, after: list[Manifest]) -> None:
+        self.changes[len(self.pending)] = after
+        self.pending.append(pod)
 
     def cluster(self) -> list[Manifest]:
         """All that exists before the clock starts."""
@@ -125,6 +133,41 @@ def mixed(nodes: int, pods: int) -> Workload:
     )
 
 
+def charts(nodes: int, pods: int) -> Workload:
+    """Helm releases, tenants and jobs, with as many pods running as arrive. Before every other arrival, a pod ends."""
+    rng = random.Random(7)
+    work = Workload([node(i, "16", "64Gi") for i in range(nodes)], [])
+    teams = [f"team-{i}" for i in range(max(1, pods // 200))]
+    work.objects += map(releases.namespace, teams)
+    drivers = [{"name": EBS, "nodeID": "id", "allocatable": {"count": 39}}]
+    work.objects += [
+        manifest("CSINode", node_name(i), "storage.k8s.io/v1", spec={"drivers": drivers}) for i in range(nodes)
+    ]
+    kinds: list[Callable[[str], releases.Release]] = [
+        *[lambda name: releases.deployment(name, rng.choice(teams))] * 4,
+        *[releases.tenant] * 3,
+        *[lambda name: releases.stateful_set(name, rng.choice(teams))] * 2,
+        lambda name: releases.exclusive_job(name, teams[0]),
+    ]
+    installed = [kinds[i % len(kinds)](f"app-{i}") for i in range(max(1, pods // 5))]
+    for release in installed:
+        release.spec["requests"] = {"cpu": f"{rng.randint(1, 10) * 50}m", "memory": f"{rng.randint(1, 16) * 64}Mi"}
+        work.objects += release.objects
+    for number in range(2 * pods):
+        place = rng.randrange(len(installed))
+        release = installed[place]
+        is_job = release.owner[1] == "Job"
+        home = place // len(kinds) % nodes if is_job else rng.randrange(nodes)  # No two jobs run on one node.
+        spec: Manifest = {"nodeName": node_name(home)} if number < pods else {}
+        if release.owner[1] == "StatefulSet":
+            storage, uses = releases.bound_claim(release, number, work.nodes[home]["metadata"]["labels"][ZONE])
+            work.objects += storage
+            spec |= uses
+        (work.running if number < pods else work.pending).append(release.pod(number, **spec))
+    work.changes = {2 * i: [deletion(each)] for i, each in enumerate(rng.sample(work.running, pods // 2))}
+    return work
+
+
 def openb(folder: Path) -> Workload:
     """A production GPU cluster, all its tasks at once. A share of a GPU counts as a whole one, so not all fit."""
     fleet, tasks = [], []
@@ -154,6 +197,7 @@ SYNTHETIC: dict[str, Callable[[int, int], Workload]] = {
     "topology-spread": lambda n, p: uniform(n, p, lambda _: spread("web", ZONE, "DoNotSchedule", 5)),
     "unique": unique,
     "mixed": mixed,
+    "charts": charts,
 }
 
 

@@ -12,7 +12,7 @@ from asched.objects.base import Deletion
 from asched.objects.node import Node
 from asched.objects.pod import Pod
 from asched.state.records import WRITERS, Adopt, Bind, NodeChange, Outcome, Renumber, Sweep
-from benchmarks.audit import Auditor, demands, host_ports, label_of, terms
+from benchmarks.audit import Auditor
 from tests.chaos.load import NODES, REVISION
 
 KINDS = LOST, TWICE, BROKEN, UNFENCED, MISPUBLISHED = (
@@ -24,18 +24,6 @@ KINDS = LOST, TWICE, BROKEN, UNFENCED, MISPUBLISHED = (
 )
 
 
-class _Cluster(Auditor):
-    def remove(self, pod, name):
-        labels = self.nodes[name]["metadata"]["labels"]
-        self.used[name].subtract(demands(pod))
-        self.ports[name] -= host_ports(pod)
-        for label in pod["metadata"]["labels"].items():
-            for key, value in labels.items():
-                self.carrying[label, key][value] -= 1
-        for term in terms(pod, "podAntiAffinity"):
-            self.repelling[label_of(term), term["topologyKey"]][labels[term["topologyKey"]]] -= 1
-
-
 class Audit:
     def __init__(self, load, lost_histories=()):
         """`lost_histories` has each position after which LOG lost its tail, and the decisions made before the loss."""
@@ -43,7 +31,7 @@ class Audit:
         self.bindings = 0
         self._load = load
         self._findings = defaultdict(list)
-        self._cluster = _Cluster(SimpleNamespace(nodes=[_plain(each) for each in load.revisions[:NODES]], running=[]))
+        self._cluster = Auditor(SimpleNamespace(nodes=[_plain(each) for each in load.revisions[:NODES]], running=[]))
         self._node_of = {}
         """Of each pod that exists. A pending one has None."""
         self._gone = set()
