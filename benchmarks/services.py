@@ -31,7 +31,7 @@ def measure(work: Workload, workers: int = 1, *, list_size: int = 1, fsync: bool
 
 
 def drive(deployment: Deployment, work: Workload, per_s: float | None = None, *, list_size: int = 1) -> ServicesResult:
-    """Send the pending pods and the changes between them, all at once or `per_s` messages a second. Wait for the answers."""
+    """Send the pending pods and the changes, all at once or `per_s` messages a second, and wait for the answers."""
     pods, outcomes = work.pending, deployment.outcomes
     events: list[Manifest] = []
     carriers = []  # The place of each pod's message among the events.

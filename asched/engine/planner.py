@@ -2,7 +2,10 @@
 
 from typing import Generic, TypeVar
 
+from msgspec.structs import replace
+
 from asched.config.configuration import Configuration
+from asched.engine.lookalikes import Lookalikes
 from asched.engine.plan import Filters
 from asched.objects.pod import Pod, Shape
 from asched.snapshot.snapshot import Snapshot
@@ -18,6 +21,7 @@ class Planner(Generic[T]):
         self._snapshot = snapshot
         self._cached: dict[Shape, T | None] = {}
         self._last: tuple[Shape, T] | None = None
+        self._lookalikes = Lookalikes(snapshot)
         self._epoch = snapshot.epoch
 
     def plan(self, pod: Pod) -> T:
@@ -27,6 +31,7 @@ class Planner(Generic[T]):
         cached = self._cached
         if self._epoch != snapshot.epoch or len(cached) > _MAX_CACHED:
             cached.clear()
+            self._lookalikes.clear()
             self._last = None
             self._epoch = snapshot.epoch
         if pod.claims or pod.node:  # These are not in its shape.
@@ -35,6 +40,10 @@ class Planner(Generic[T]):
             is_new_size = self._last and shape not in cached and shape.differs_only_in_size(self._last[0])
             like = self._last[1] if self._last and is_new_size else None
             profile = self._profiles[shape.spec.scheduler_name]
+            is_new = like is None and shape not in cached and profile.can_resize_plans  # A user's plugin reads labels.
+            if is_new and (earlier := self._lookalikes.earlier(shape)) is not shape:
+                cached[shape] = None
+                return cached.get(earlier) or self.plan(replace(pod, shape=earlier))
             made = self._kind(pod, profile, snapshot, like)
             self._last = (shape, made) if profile.can_resize_plans and not made.unplaceable else None
             # Only a shape's second pod caches it: keeping one-off plans costs more than making them.

@@ -4,7 +4,7 @@ A rule's answer depends only on its fields and on what it says it `reads`. So eq
 whichever pod they came from.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -111,7 +111,7 @@ class Check(Rule, frozen=True):
     def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
         """The rows that pass beside the room held against `priority`, and without their pods of at most `up_to`.
 
-        This and the next two only save preemption time: what they leave open is tried row by row. It may let rows
+        This and the next only save preemption time: what they leave open is tried row by row. It may let rows
         through that would fail, and None lets all through.
         """
         return None
@@ -119,10 +119,6 @@ class Check(Rule, frozen=True):
     def whoever_leaves(self, snapshot: Snapshot) -> Mask | None:
         """The rows that pass whichever of their pods leave, held room aside. None stands for all."""
         return self.all(snapshot)
-
-    def in_the_way(self, snapshot: Snapshot) -> Collection[str] | None:
-        """The keys of some pods, if a row that `after_evicting` lets through passes just when none of them is on it."""
-        return None
 
     def reserve(self, row: Row, snapshot: Snapshot) -> tuple[Assignment, ...]:
         """What the pod takes by going to this row. Only a check that `reserves` is asked."""
@@ -193,5 +189,8 @@ def share_of_best(raw: Column, feasible: Mask) -> Column:
 
 
 def extremes(raw: Column, among: Mask) -> tuple[float, float]:
-    values = raw.compress(among)  # Faster than indexing by the mask, as `argmin` is than `min`.
-    return (values.item(values.argmin()), values.item(values.argmax())) if len(values) else (0, 0)
+    """The lowest and the highest value among these rows. It overwrites the others, which is faster than picking."""
+    if not among[first := among.argmax()]:
+        return 0, 0
+    np.putmask(raw, ~among, raw.item(first))
+    return raw.item(raw.argmin()), raw.item(raw.argmax())  # Twice as fast as `min` and `max`.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
+from functools import lru_cache
 
 from asched.objects.errors import InvalidError, quote
 
@@ -40,8 +41,13 @@ def check_uid(uid: str, field: str) -> str:
     return uid
 
 
+@lru_cache(maxsize=1024)  # A cluster's objects share a few keys.
+def _is_short_key(key: str) -> bool:
+    return key.find("/") <= 253 and _is_key(key) is not None
+
+
 def is_key(key: str) -> bool:
-    return len(key) <= 317 and key.find("/") <= 253 and _is_key(key) is not None
+    return len(key) <= 317 and _is_short_key(key)
 
 
 def is_value(value: str) -> bool:
@@ -62,8 +68,9 @@ def check_value(value: str, field: str) -> str:
 
 def check_labels(labels: Mapping[str, str], field: str) -> None:
     for key, value in labels.items():
-        check_key(key, field)
-        check_value(value, f"{field}[{key}]")
+        if not (is_key(key) and _is_value(value)):
+            check_key(key, field)
+            check_value(value, f"{field}[{key}]")
 
 
 def check_choice(value: str, choices: Collection[str], field: str) -> str:

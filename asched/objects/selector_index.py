@@ -4,6 +4,7 @@ Both give candidates: all that match, and perhaps a few that do not.
 """
 
 from collections.abc import Collection, Iterable
+from math import inf
 from typing import Generic, TypeVar
 
 from asched.objects.memo import FEW
@@ -46,12 +47,16 @@ class SelectorIndex(Generic[T]):
             return
         buckets = self._buckets.setdefault(namespace, {})
 
-        def crowding(anchors: list[_Anchor]) -> int:
-            others = sum([len(buckets.get(key, {}).get(value, ())) + 1 for key, value in anchors])
-            return others + FEW * (anchors[0][1] is None)  # Far more pods have a key than have it with one value.
-
+        rarest, least = [_UNANCHORED], inf
+        for anchors in filter(None, map(_anchors, selector)):
+            crowding = len(anchors) + FEW * (anchors[0][1] is None)  # Far more pods have a key than one of its values.
+            for key, value in anchors:
+                if by_value := buckets.get(key):
+                    crowding += len(by_value.get(value, ()))
+            if crowding < least:
+                rarest, least = anchors, crowding
         filed = self._filed.setdefault(item, [])
-        for key, value in min(filter(None, map(_anchors, selector)), key=crowding, default=[_UNANCHORED]):
+        for key, value in rarest:
             if item not in (bucket := buckets.setdefault(key, {}).setdefault(value, {})):
                 bucket[item] = None
                 filed.append((namespace, (key, value)))
@@ -123,7 +128,9 @@ class LabelIndex(Generic[T]):
             return None
         found = set[T]().union(*ways[0])
         for others in ways[1:]:
-            if len(others) <= FEW:
+            if len(others) == 1:
+                found = found.intersection(*others)
+            elif len(others) <= FEW:
                 found = set[T]().union(*[found & each for each in others])
         return found
 

@@ -69,8 +69,10 @@ def matches(selector: Selector | None, labels: Labels) -> bool:
         return False
     if len(selector) > FEW and len(selector) > len(labels):
         return _matches_by_key(selector, labels)
-    for requirement in selector:  # noqa: SIM110 - a generator costs more than the test itself.
-        if not requirement.accepts(labels.get(requirement.key)):
+    for requirement in selector:
+        value = labels.get(requirement.key)
+        # Most requirements are of one value, and a call costs more than that test.
+        if not ((requirement.operator == "In" and value in requirement.values[:1]) or requirement.accepts(value)):
             return False
     return True
 

@@ -1,7 +1,8 @@
 """InterPodAffinity: pods that must or would rather be near, or away from, other pods. It holds in both directions."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import ClassVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from asched.objects.node import Node
 from asched.objects.pod import Pod, PodAffinity, PodSelector, PodTerm, Shape
 from asched.objects.policy import Namespace
 from asched.objects.selectors import matches
+from asched.plugins.exclusion import Exclusion
 from asched.snapshot.columns import Column, Mask
 from asched.snapshot.pod_counter import CountQuery
 from asched.snapshot.pod_selectors import selects, signed_parts
@@ -39,6 +41,15 @@ def _sums(weighted: _Weighted, snapshot: Snapshot) -> dict[str, Column]:
             table = counts.per_domain(snapshot.topology(key)) * factor
             tables[key] = tables[key] + table if key in tables else table
     return tables
+
+
+def _per_row(tables: dict[str, Column], snapshot: Snapshot) -> Column | None:
+    """A new array with the sum of those."""
+    total = None
+    for key, table in tables.items():
+        column = table.take(snapshot.topology(key).of_row)
+        total = column if total is None else np.add(total, column, out=total)
+    return total
 
 
 def _counted(queries: Iterable[tuple[CountQuery, int]], snapshot: Snapshot) -> list[tuple[str, Counts, int]]:
@@ -105,15 +116,9 @@ class HasCompany(Check, frozen=True):
         return f"run a pod {self._wanted()} in {', '.join(f'{key}={row.labels[key]}' for key in keys)}"
 
 
-class _Avoids(Check, frozen=True):
-    evictable: ClassVar[bool] = True
-
+class _Avoids(Exclusion, frozen=True):
     def barred(self, snapshot: Snapshot) -> _Weighted:
         """Counts whose sum is above 0 in the domains to stay out of, and 0 in all others."""
-        raise NotImplementedError
-
-    def barring(self, snapshot: Snapshot) -> Iterator[tuple[str, str]]:
-        """The pods behind those counts, each after the topology key by which it bars its domain."""
         raise NotImplementedError
 
     def one(self, row: Row, snapshot: Snapshot) -> bool:
@@ -131,37 +136,17 @@ class _Avoids(Check, frozen=True):
             passes = rows if passes is None else passes & rows
         return passes
 
-    def _by_domain(self, snapshot: Snapshot) -> dict[str, dict[str, list[str]]]:
-        """The barring pods, by topology key and domain."""
-        found = defaultdict[str, dict[str, list[str]]](dict)
-        for key, pod in self.barring(snapshot):
-            if (domain := snapshot.row_of_pod[pod].labels.get(key)) is not None:
-                found[key].setdefault(domain, []).append(pod)
-        return found
-
-    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
-        """A barred domain opens only on a node that has all its barring pods, and may lose them."""
-        passes = None
-        for key, domains in self._by_domain(snapshot).items():
-            topology = snapshot.topology(key)
-            is_open = np.ones(len(topology.numbers) + 1, np.bool_)
-            is_open[[topology.numbers[domain] for domain in domains]] = False
-            rows = is_open.take(topology.of_row)
-            for pods in domains.values():
-                row = snapshot.row_of_pod[pods[0]]
-                rows[row.index] = all(pod in row.pods and row.pods[pod].shape.victim_priority <= up_to for pod in pods)
-            passes = rows if passes is None else passes & rows
-        return passes
-
-    def in_the_way(self, snapshot: Snapshot) -> list[str]:
-        return [pod for key, pod in self.barring(snapshot) if key in snapshot.row_of_pod[pod].labels]
+    def clashes_against(self, snapshot: Snapshot) -> Column | None:
+        return _per_row(_sums(self.barred(snapshot), snapshot), snapshot)
 
     def rivals(self, rows: list[Row], snapshot: Snapshot) -> list[str]:
         """The pods that bar these rows, wherever in their domains they are."""
         found: set[str] = set()
-        for key, domains in self._by_domain(snapshot).items():
-            for domain in domains.keys() & {row.labels.get(key) for row in rows}:
-                found.update(domains[domain])
+        clashes = cache(lambda shape: self.clashes(shape, snapshot))
+        for key in {key for key, _, _ in self.barred(snapshot)}:
+            domains = {row.labels.get(key) for row in rows}
+            neighbours = (row for row in snapshot.topologies.labelled(key) if row.labels.get(key) in domains)
+            found.update(pod.key for row in neighbours for pod in row.pods.values() if key in clashes(pod.shape))
         return sorted(found)
 
     def remedy(self, row: Row, leavers: Sequence[str], snapshot: Snapshot) -> str:
@@ -177,23 +162,11 @@ class AvoidsOthers(_Avoids, frozen=True):
     def barred(self, snapshot: Snapshot) -> _Weighted:
         return _counted(self.queries, snapshot)
 
-    def barring(self, snapshot: Snapshot) -> Iterator[tuple[str, str]]:
-        for term in self.terms:
-            for pod, _ in snapshot.pod_counter.matching(_sought(term)):
-                yield term.topology_key, pod
-
-    def beside_held_room(self, rows: Mask, priority: int, snapshot: Snapshot) -> Mask:
-        sought = [(term.topology_key, _sought(term)) for term in self.terms]
-        passes = rows.copy()
-        for row in map(snapshot.row_at, rows.nonzero()[0].tolist()):
-            for holder in snapshot.held.against(row, priority):
-                for key, selector in sought:
-                    if selects(selector, holder.shape, snapshot.catalog) and key in row.labels:
-                        passes[row.index] = False
-        return passes
+    def clashes(self, shape: Shape, snapshot: Snapshot) -> list[str]:
+        return [term.topology_key for term in self.terms if selects(term.pods, shape, snapshot.catalog)]
 
     def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
-        terms = (f"{term.topology_key} with a pod {wording.pods(_sought(term))}" for term in self.terms)
+        terms = (f"{term.topology_key} with a pod {wording.pods(term.pods)}" for term in self.terms)
         return Finding(f"must not share its {', nor its '.join(terms)}", self.rivals(rows, snapshot))
 
 
@@ -205,18 +178,18 @@ class IsWelcome(_Avoids, frozen=True):
         forbidding = snapshot.terms.aimed_at(self.shape).forbidding
         return [(held.term.topology_key, held.counts, held.sign) for held in forbidding] if forbidding else ()
 
-    def barring(self, snapshot: Snapshot) -> Iterator[tuple[str, str]]:
-        terms = Counter[tuple[str, str]]()
-        for held in snapshot.terms.aimed_at(self.shape).forbidding:
-            for pod, times in held.holders.items():
-                terms[held.term.topology_key, pod] += held.sign * times
-        return iter(+terms)
+    def clashes(self, shape: Shape, snapshot: Snapshot) -> list[str]:
+        terms = shape.spec.pod_affinity.forbidden if shape.spec.pod_affinity else ()
+        return [term.topology_key for term in terms if selects(term.pods, self.shape, snapshot.catalog)]
 
     def beside_held_room(self, rows: Mask, priority: int, snapshot: Snapshot) -> Mask:
-        return Check.beside_held_room(self, rows, priority, snapshot) if snapshot.held.anti_affine else rows
+        return Exclusion.beside_held_room(self, rows, priority, snapshot) if snapshot.held.anti_affine else rows
 
     def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
-        keys = " or ".join(sorted({key for key, _ in self.barring(snapshot)}))
+        holders = Counter[str]()
+        for held in snapshot.terms.aimed_at(self.shape).forbidding:
+            holders[held.term.topology_key] += held.sign * held.holders
+        keys = " or ".join(sorted(+holders))
         return Finding(f"other pods refuse to share their {keys} with it", self.rivals(rows, snapshot))
 
 
@@ -230,19 +203,15 @@ class Attraction(RelativeScore, frozen=True):
         if self.own:
             return True
         weighing = snapshot.terms.aimed_at(self.shape).weighing
-        return bool(weighing) and sum([held.sign * held.times for held in weighing]) > 0
+        return bool(weighing) and sum([held.sign * held.holders for held in weighing]) > 0
 
     def among(self, snapshot: Snapshot, feasible: Mask) -> Column:
         weighted = _counted(self.own, snapshot)
         for held in snapshot.terms.aimed_at(self.shape).weighing:
             weight = held.term.weight if held.role == PREFERRED else self.hard_weight
             weighted.append((held.term.topology_key, held.counts, held.sign * weight))
-        tables = _sums(weighted, snapshot)
-        if not tables:
+        if (raw := _per_row(_sums(weighted, snapshot), snapshot)) is None:
             return np.zeros(snapshot.width)
-        raw, *others = [table.take(snapshot.topology(key).of_row) for key, table in tables.items()]
-        for other in others:
-            raw += other
         lowest, highest = extremes(raw, feasible)
         if lowest == highest:
             return np.zeros(snapshot.width)
@@ -300,7 +269,8 @@ class InterPodAffinity(FrameworkPlugin):
                 queries = tuple(CountQuery(selectors, key) for key in keys)
                 checks.append(HasCompany(queries, all(selects(each, shape, snapshot.catalog) for each in selectors)))
             if affinity.forbidden:
-                checks.append(AvoidsOthers(affinity.forbidden, _queries(affinity.forbidden)))
+                terms = tuple([replace(term, pods=_sought(term)) for term in affinity.forbidden])
+                checks.append(AvoidsOthers(terms, _queries(terms)))
         checks.append(IsWelcome(shape))
         return checks
 

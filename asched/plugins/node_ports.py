@@ -11,17 +11,17 @@ from asched.framework.plugin import FrameworkPlugin
 from asched.framework.rules import Check, Finding
 from asched.objects.base import Object
 from asched.objects.node import Node
-from asched.objects.pod import HostPort, Pod
-from asched.snapshot.columns import Mask, Reads
+from asched.objects.pod import HostPort, Pod, Shape
+from asched.plugins.exclusion import Exclusion
+from asched.snapshot.columns import Column, Mask, Reads
 from asched.snapshot.holdings import clash, hold_of_ports
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 from asched.state.catalog import Catalog
 
 
-class PortsAreFree(Check, frozen=True):
+class PortsAreFree(Exclusion, frozen=True):
     reads: ClassVar[Reads] = Reads.PODS
-    evictable: ClassVar[bool] = True
     reason: ClassVar[str] = "node(s) didn't have free ports for the requested pod ports"
     ports: tuple[HostPort, ...]
 
@@ -33,16 +33,12 @@ class PortsAreFree(Check, frozen=True):
         passes[snapshot.ports.barring(hold_of_ports(self.ports))] = False
         return passes
 
-    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask:
-        passes = np.ones(snapshot.width, np.bool_)
-        for key in self.in_the_way(snapshot):
-            row = snapshot.row_of_pod[key]
-            if row.pods[key].shape.victim_priority > up_to:
-                passes[row.index] = False
-        return passes
+    def clashes(self, shape: Shape, snapshot: Snapshot) -> Sequence[str]:
+        held = shape.spec.ports
+        return [""] if held and clash(hold_of_ports(self.ports), hold_of_ports(held)) else ()
 
-    def in_the_way(self, snapshot: Snapshot) -> list[str]:
-        return self._holders(list(map(snapshot.row_at, set(snapshot.ports.barring(hold_of_ports(self.ports))))))
+    def clashes_against(self, snapshot: Snapshot) -> Column:
+        return snapshot.ports.clashes(hold_of_ports(self.ports), snapshot.width)
 
     def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
         return Finding(f"needs host port {', '.join(map(wording.port, self.ports))}", self._holders(rows))

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
-import numpy as np
-
 from asched.framework import wording
 from asched.framework.hints import node_turns
 from asched.framework.plugin import FrameworkPlugin
@@ -22,7 +20,16 @@ from asched.framework.rules import (
 from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import Pod
-from asched.objects.taints import CORDON, PREFER_NO_SCHEDULE, Taint, Toleration, admit, is_tolerated
+from asched.objects.taints import (
+    CORDON,
+    NO_EXECUTE,
+    NO_SCHEDULE,
+    PREFER_NO_SCHEDULE,
+    Taint,
+    Toleration,
+    admit,
+    is_tolerated,
+)
 from asched.snapshot.columns import Column, Mask, Reads
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
@@ -42,10 +49,9 @@ class ToleratesTaints(Check, frozen=True):
         return not row.taints or admit(row.taints, self.tolerations)
 
     def all(self, snapshot: Snapshot) -> Mask:
-        passes = np.ones(snapshot.width, np.bool_)
-        for taint, indexes in snapshot.tainted.items():
-            if not admit((taint,), self.tolerations):
-                passes[list(indexes)] = False
+        barring = snapshot.taints.untolerated(NO_SCHEDULE, self.tolerations)
+        barring += snapshot.taints.untolerated(NO_EXECUTE, self.tolerations)
+        passes: Mask = barring == 0
         return passes
 
     def _barring(self, row: Row) -> list[str]:
@@ -67,11 +73,7 @@ class Deterrents(Rule, frozen=True):
         return _deterrents(set(row.taints), self.tolerations)
 
     def all(self, snapshot: Snapshot) -> Column:
-        counts = np.zeros(snapshot.width)
-        for taint, indexes in snapshot.tainted.items():
-            if _deterrents((taint,), self.tolerations):
-                counts[list(indexes)] += 1
-        return counts
+        return snapshot.taints.untolerated(PREFER_NO_SCHEDULE, self.tolerations)
 
 
 class FewestDeterrents(RelativeScore, frozen=True):
@@ -91,11 +93,11 @@ class TaintToleration(FrameworkPlugin):
     wakes_on = (Node,)
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
-        return [ToleratesTaints(pod.shape.spec.tolerations)] if snapshot.tainted else ()
+        return [ToleratesTaints(pod.shape.spec.tolerations)] if snapshot.taints else ()
 
     def score(self, pod: Pod, snapshot: Snapshot) -> Score | RelativeScore:
         tolerations = pod.shape.spec.tolerations
-        if snapshot.tainted and _deterrents(snapshot.tainted, tolerations):
+        if snapshot.taints.any_untolerated(PREFER_NO_SCHEDULE, tolerations):
             return FewestDeterrents(Deterrents(tolerations))
         return _UNDETERRED
 

@@ -2,12 +2,19 @@
 
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
+from itertools import chain
+
+import numpy as np
 
 from asched.objects.memo import by_identity
 from asched.objects.pod import HostPort
 from asched.objects.storage import EBS, GCE_PD, ISCSI, RBD, Disk
+from asched.snapshot.columns import Column, Indexes
 
 _ANY_ADDRESS = "0.0.0.0"
+_PORTS_PER_MARK = 64
+_Marks = dict[Hashable, int]
+"""Each mark with its bits. A range of ports takes few marks that way."""
 
 
 class Hold:
@@ -15,20 +22,30 @@ class Hold:
 
     __slots__ = ("bars", "marks")
 
-    def __init__(self, marks: Iterable[Hashable], bars: Iterable[Hashable]) -> None:
-        self.marks = frozenset(marks)
-        self.bars = frozenset(bars)
+    def __init__(self, marks: Iterable[tuple[Hashable, int]], bars: Iterable[tuple[Hashable, int]]) -> None:
+        self.marks = frozenset(_merged(marks).items())
+        self.bars = _merged(bars)
+
+
+def _merged(marks: Iterable[tuple[Hashable, int]]) -> _Marks:
+    merged: _Marks = {}
+    for mark, bits in marks:
+        merged[mark] = merged.get(mark, 0) | bits
+    return merged
 
 
 @by_identity
 def hold_of_ports(ports: tuple[HostPort, ...]) -> Hold:
-    marks: list[Hashable] = []
-    bars: list[Hashable] = []
+    blocks: dict[tuple[int, str, str], int] = {}
     for each in ports:
-        anywhere = (each.port, each.protocol)
-        here = (each.port, each.protocol, each.ip)
-        marks += anywhere, here
-        bars += (anywhere,) if each.ip == _ANY_ADDRESS else (here, (*anywhere, _ANY_ADDRESS))
+        here = each.port // _PORTS_PER_MARK, each.protocol, each.ip
+        blocks[here] = blocks.get(here, 0) | 1 << each.port % _PORTS_PER_MARK
+    marks: list[tuple[Hashable, int]] = []
+    bars: list[tuple[Hashable, int]] = []
+    for here, bits in blocks.items():
+        anywhere = here[:2]
+        marks += (anywhere, bits), (here, bits)
+        bars += [(anywhere, bits)] if here[2] == _ANY_ADDRESS else [(here, bits), ((*anywhere, _ANY_ADDRESS), bits)]
     return Hold(marks, bars)
 
 
@@ -45,40 +62,54 @@ def hold_of_disks(disks: tuple[Disk, ...]) -> Hold:
                 written = (disk.plugin, disk.id, monitor, "written")
                 marks.append(read if shares else written)
                 bars += (written,) if shares else (read, written)
-    return Hold(marks, bars)
+    return Hold([(mark, 1) for mark in marks], [(mark, 1) for mark in bars])
 
 
 @lru_cache(maxsize=32)  # Preemption asks about the same few pairs on node after node.
 def clash(wanted: Hold, held: Hold) -> bool:
-    return not wanted.bars.isdisjoint(held.marks)
+    return any(wanted.bars.get(mark, 0) & bits for mark, bits in held.marks)
 
 
 class Holdings:
     """Pods that hold the same are filed together, so a replica costs the same however much it holds."""
 
     def __init__(self) -> None:
-        self._rows: dict[frozenset[Hashable], dict[int, int]] = {}
-        self._marked: dict[Hashable, dict[int, dict[int, int]]] = {}
-        """By mark: those values of `_rows` that have it, each under its id."""
+        self._rows: dict[frozenset[tuple[Hashable, int]], dict[int, int]] = {}
+        """How many pods with these marks each row has."""
+        self._marked: dict[Hashable, dict[int, dict[int, dict[int, int]]]] = {}
+        """By mark and bits: those values of `_rows` that have them, each under its id."""
 
     def count(self, hold: Hold, index: int, change: int) -> None:
         if (rows := self._rows.get(hold.marks)) is None:
             rows = self._rows[hold.marks] = {}
-            for mark in hold.marks:
-                self._marked.setdefault(mark, {})[id(rows)] = rows
+            for mark, bits in hold.marks:
+                self._marked.setdefault(mark, {}).setdefault(bits, {})[id(rows)] = rows
         rows[index] = rows.get(index, 0) + change
         if not rows[index]:
             del rows[index]
         if not rows:
             del self._rows[hold.marks]
-            for mark in hold.marks:
-                del self._marked[mark][id(rows)]
-                if not self._marked[mark]:
-                    del self._marked[mark]
+            for mark, bits in hold.marks:
+                by_bits = self._marked[mark]
+                del by_bits[bits][id(rows)]
+                if not by_bits[bits]:
+                    del by_bits[bits]
+                    if not by_bits:
+                        del self._marked[mark]
 
-    def barring(self, wanted: Hold) -> list[int]:
+    def barring(self, wanted: Hold) -> Indexes:
         """The rows with a pod that clashes."""
+        return np.fromiter(chain.from_iterable(self._clashing(wanted)), np.intp)
+
+    def clashes(self, wanted: Hold, width: int) -> Column:
+        """How many such pods each row has."""
+        counts = np.fromiter(chain.from_iterable(map(dict.values, self._clashing(wanted))), float)
+        return np.bincount(self.barring(wanted), counts, width).astype(float)
+
+    def _clashing(self, wanted: Hold) -> Iterable[dict[int, int]]:
         found: dict[int, dict[int, int]] = {}
-        for mark in wanted.bars:
-            found.update(self._marked.get(mark, ()))
-        return [index for rows in found.values() for index in rows]
+        for mark, barred in wanted.bars.items():
+            for bits, holders in self._marked.get(mark, {}).items():
+                if bits & barred:
+                    found.update(holders)
+        return found.values()

@@ -6,6 +6,7 @@ dropped once following has cost more, since it was last read, than building it a
 
 from collections import Counter, OrderedDict
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -21,6 +22,8 @@ from asched.state.catalog import Catalog
 
 _FEW_ROWS = 32
 """So many are checked one by one faster than a column of all is made."""
+_NO_TOPOLOGY = "/"
+"""No node has this key, so counting by it costs only the selection."""
 
 
 class _View(Protocol):
@@ -50,25 +53,27 @@ class CountQuery(Struct, frozen=True, cache_hash=True):
 class _Group:
     """The placed pods that look alike to any selector."""
 
-    __slots__ = ("members", "selections", "shape")
+    __slots__ = ("members", "selections", "shape", "terminating")
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self.members: dict[str, Row] = {}
+        self.terminating = 0
         self.selections: list[_Selection] = []
 
 
 class _Selection:
     """The groups that some selectors match. Queries that differ only in how they count those share it."""
 
-    __slots__ = ("any_selector", "groups", "selectors", "size", "tallies")
+    __slots__ = ("any_selector", "groups", "selectors", "size", "tallies", "terminating")
 
     def __init__(self, selectors: tuple[PodSelector, ...], any_selector: bool) -> None:
         self.selectors = selectors
         self.any_selector = any_selector
         self.groups: set[_Group] = set()
         self.size = 0
-        """In pods."""
+        self.terminating = 0
+        """Both are in pods."""
         self.tallies: list[_Tally] = []
 
     def leads(self) -> tuple[PodSelector, ...]:
@@ -79,10 +84,13 @@ class _Selection:
         return (replace(first, labels=tuple([each for one in self.selectors for each in one.labels or ()])),)
 
     def offer(self, group: _Group, catalog: Catalog) -> None:
-        hits = (selects(selector, group.shape, catalog) for selector in self.selectors)
-        if any(hits) if self.any_selector else all(hits):
+        for selector in self.selectors:  # It stops at the first that settles the matter.
+            if (hit := selects(selector, group.shape, catalog)) == self.any_selector:
+                break
+        if hit:
             self.groups.add(group)
             self.size += len(group.members)
+            self.terminating += group.terminating
             group.selections.append(self)
 
 
@@ -120,6 +128,12 @@ class PodCounter:
         tally.unread = 0
         return tally.counts
 
+    def totals(self, selector: PodSelector) -> tuple[int, int]:
+        """How many pods it selects, and how many of those are terminating."""
+        self.count(CountQuery((selector,), _NO_TOPOLOGY))
+        selection = self._selections[(selector,), False]
+        return selection.size, selection.terminating
+
     def matching(self, selector: PodSelector) -> Iterator[tuple[str, Row]]:
         """The key and the row of each pod that it selects."""
         for group in self._group_index.candidates(selector):
@@ -129,6 +143,8 @@ class PodCounter:
     def add(self, pod: Pod, row: Row) -> None:
         group = self._groups.get(pod.shape.labels_key) or self._new_group(pod.shape)
         group.members[pod.key] = row
+        if pod.deleting or pod.evicted:
+            group.terminating += 1
         if group.selections:
             self._follow(group, pod, row, 1)
 
@@ -136,6 +152,8 @@ class PodCounter:
         """With `for_now`, its group stays until `sweep`, so that no selector is tried again if it comes back."""
         group = self._groups[pod.shape.labels_key]
         del group.members[pod.key]
+        if pod.deleting or pod.evicted:
+            group.terminating -= 1
         if group.selections:
             self._follow(group, pod, row, -1)
         if not group.members:
@@ -165,6 +183,7 @@ class PodCounter:
         nodes, passes = None, True  # A pod's constraints mostly share one check of the node, so it is asked once.
         for selection in group.selections:
             selection.size += change
+            selection.terminating += change * terminating
             for tally in selection.tallies:
                 tally.unread += 1
                 if tally.unread > tally.patience:
@@ -187,8 +206,10 @@ class PodCounter:
         by_row, cost = self._counted(selection, query)
         tally = self._tallies[query] = _Tally(query, selection, self.MIN_PATIENCE + cost)
         selection.tallies.append(tally)
+        by_domain, key = tally.counts.by_domain, query.topology_key
         for row, count in by_row.items():
-            tally.counts.add(row.domain(query.topology_key), count)
+            if (domain := row.domain(key)) is not None:
+                by_domain[domain] = by_domain.get(domain, 0) + count
         return tally
 
     def _counted(self, selection: _Selection, query: CountQuery) -> tuple[dict[Row, int], int]:
@@ -197,9 +218,11 @@ class PodCounter:
         nodes = query.nodes
         if not (selection.size and snapshot.topologies.labelled(query.topology_key)):
             return {}, selection.size
-        if nodes is None or selection.size <= _FEW_ROWS:
+        if nodes is None:
+            return self._by_row(selection, query.with_terminating), selection.size
+        if selection.size <= _FEW_ROWS:
             by_row = self._by_row(selection, query.with_terminating).items()
-            return {row: count for row, count in by_row if nodes is None or nodes.one(row, snapshot)}, selection.size
+            return {row: count for row, count in by_row if nodes.one(row, snapshot)}, selection.size
         passes = snapshot.cached(nodes)
         indexes = passes.nonzero()[0]
         # Each pod of a DaemonSet asks about all its siblings, but on one node only.
@@ -218,9 +241,14 @@ class PodCounter:
     def _by_row(self, selection: _Selection, with_terminating: bool) -> Counter[Row]:
         """The last answer is kept, since a pod may ask about the same pods by many keys."""
         last = self._last_by_row
+        with_terminating = with_terminating or not selection.terminating
         if last is None or last[:2] != (selection, with_terminating):
-            members = (member for group in selection.groups for member in group.members.items())
-            rows = Counter([row for key, row in members if with_terminating or not row.pods[key].terminating])
+            rows = Counter(chain.from_iterable([group.members.values() for group in selection.groups]))
+            if selection.terminating and not with_terminating:
+                members = (
+                    member for group in selection.groups if group.terminating for member in group.members.items()
+                )
+                rows -= Counter([row for key, row in members if row.pods[key].terminating])
             last = self._last_by_row = selection, with_terminating, rows
         return last[2]
 

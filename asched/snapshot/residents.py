@@ -5,7 +5,7 @@ is filled on first use, and again after its row has changed.
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from itertools import chain
 from math import inf
 from typing import Protocol
@@ -21,7 +21,7 @@ from asched.snapshot.row import Row
 from asched.state.catalog import Catalog
 
 Table = NDArray[np.float64]
-_Cells = Callable[[list[Pod]], list[float]]
+_Cells = Callable[[Row, list[Pod]], list[float]]
 
 
 def start_of(pod: Pod) -> float:
@@ -58,7 +58,7 @@ class _Kept:
 class Residents:
     MAX_DEPTH = 512
     """Lines in a table. A row that needs more is cut short, and `is_cut` says so."""
-    MAX_TABLES = 12
+    MAX_TABLES = 16
     _LEAST_DEPTH = 16
 
     def __init__(self, snapshot: _View) -> None:
@@ -66,14 +66,14 @@ class Residents:
         self._position = 0
         self._width = 0
         self._pods: dict[int, list[Pod]] = {}
-        self._kept: OrderedDict[tuple[str, ...], _Kept] = OrderedDict()
+        self._kept: OrderedDict[Hashable, _Kept] = OrderedDict()
         self._budget_numbers: dict[str, int] = {}
         self.budget_keys: list[str] = []
         """By the numbers that `charges` gives."""
 
     def batches(self, indexes: Indexes) -> Iterator[Indexes]:
         """Places in `indexes`, grouped so that one crowded node does not make the tables deep for all."""
-        lengths = self._current(("priority",), _priorities, inf, indexes).lengths.take(indexes)
+        lengths = self._current("priority", _priorities, inf, indexes).lengths.take(indexes)
         places = np.arange(len(indexes))
         depth = self._LEAST_DEPTH
         while len(places):
@@ -82,26 +82,19 @@ class Residents:
                 places, lengths = places.compress(~fits), lengths.compress(~fits)
             depth *= 2
 
-    def pods(self, index: int) -> list[Pod]:
-        """Those that the lines stand for, as of the last table asked for."""
-        if (pods := self._pods.get(index)) is None:
-            placed = self._snapshot.row_at(index).pods.values()
-            pods = self._pods[index] = sorted([pod for pod in placed if pod.shape.spec.preemptible], key=importance)
-        return pods
-
     def priorities(self, indexes: Indexes) -> Table:
         """Infinite past a row's last pod."""
-        return self._table(("priority",), _priorities, inf, indexes)
+        return self.table("priority", _priorities, inf, indexes)
 
     def starts(self, indexes: Indexes, lines: Indexes) -> NDArray[np.float64]:
         """Of one pod on each row."""
-        return self._current(("start",), lambda pods: list(map(start_of, pods)), 0, indexes).cells[lines, indexes]
+        return self._current("start", _starts, 0, indexes).cells[lines, indexes]
 
     def requests(self, resource: str, indexes: Indexes) -> Table:
-        def cells(pods: list[Pod]) -> list[float]:
+        def cells(row: Row, pods: list[Pod]) -> list[float]:
             return [1] * len(pods) if resource == PODS else [pod.shape.spec.requests.get(resource, 0) for pod in pods]
 
-        return self._table(("request", resource), cells, 0, indexes)
+        return self.table(("request", resource), cells, 0, indexes)
 
     def charges(self, indexes: Indexes) -> tuple[Indexes, Indexes]:
         """What evictions would charge to budgets, in order of budget and then of pod.
@@ -111,13 +104,13 @@ class Residents:
         catalog = self._snapshot.catalog
         numbers = self._budget_numbers
         if len(numbers) > 2 * len(catalog.of(PodDisruptionBudget)) + 1024:  # Most are of budgets that are gone.
-            self._kept.pop(("charge",), None)
+            self._kept.pop("charge", None)
             numbers.clear()
             self.budget_keys.clear()
         over: dict[bytes, list[PodDisruptionBudget]] = {}
         shift = self.MAX_DEPTH.bit_length()
 
-        def cells(pods: list[Pod]) -> list[float]:
+        def cells(row: Row, pods: list[Pod]) -> list[float]:
             found: list[float] = []
             for line, pod in enumerate(pods[: self.MAX_DEPTH]):
                 if (budgets := over.get(pod.shape.labels_key)) is None:
@@ -130,19 +123,25 @@ class Residents:
                         found.append(numbers[budget.key] << shift | line)
             return sorted(found)
 
-        table = self._table(("charge",), cells, -1, indexes).astype(np.intp)
+        table = self.table("charge", cells, -1, indexes).astype(np.intp)
         return table >> shift, table & ((1 << shift) - 1)
+
+    def cut_rows(self) -> Mask:
+        """Of the rows whose priorities were asked for, those that may lack lines."""
+        cut: Mask = self._current("priority", _priorities, inf, np.empty(0, np.intp)).lengths == self.MAX_DEPTH
+        return cut
 
     def is_cut(self, table: NDArray[np.float64 | np.intp], filler: float) -> Mask:
         """Which columns may lack lines."""
         cut: Mask = table[-1] != filler
         return cut if len(table) == self.MAX_DEPTH else np.zeros_like(cut)
 
-    def _table(self, name: tuple[str, ...], cells: _Cells, filler: float, indexes: Indexes) -> Table:
+    def table(self, name: Hashable, cells: _Cells, filler: float, indexes: Indexes) -> Table:
+        """A new array. `name` stands for all that `cells` reads beside the row and its pods."""
         kept = self._current(name, cells, filler, indexes)
         return kept.cells[: kept.lengths.take(indexes).max(initial=1)].take(indexes, axis=1)
 
-    def _current(self, name: tuple[str, ...], cells: _Cells, filler: float, indexes: Indexes) -> _Kept:
+    def _current(self, name: Hashable, cells: _Cells, filler: float, indexes: Indexes) -> _Kept:
         self._catch_up()
         if (kept := self._kept.get(name)) is None:
             if len(self._kept) >= self.MAX_TABLES:
@@ -150,7 +149,8 @@ class Residents:
             kept = self._kept[name] = _Kept(self._width)
         self._kept.move_to_end(name)
         if len(stale := indexes.compress(kept.stale.take(indexes))):
-            columns = [cells(self.pods(index))[: self.MAX_DEPTH] for index in stale.tolist()]
+            rows = map(self._snapshot.row_at, stale.tolist())
+            columns = [cells(row, self._sorted(row))[: self.MAX_DEPTH] for row in rows]
             lengths = np.array(list(map(len, columns)))
             if (lacking := lengths.max() - len(kept.cells)) > 0:
                 kept.cells = np.pad(kept.cells, ((0, lacking), (0, 0)), constant_values=filler)
@@ -160,6 +160,12 @@ class Residents:
             kept.lengths[stale] = lengths
             kept.stale[stale] = False
         return kept
+
+    def _sorted(self, row: Row) -> list[Pod]:
+        if (pods := self._pods.get(row.index)) is None:
+            pods = self._pods[row.index] = [pod for pod in row.pods.values() if pod.shape.spec.preemptible]
+            pods.sort(key=importance)
+        return pods
 
     def _catch_up(self) -> None:
         changed, self._position = self._snapshot.changed_rows(self._position)
@@ -174,5 +180,9 @@ class Residents:
                 kept.stale[changed] = True
 
 
-def _priorities(pods: list[Pod]) -> list[float]:
+def _starts(row: Row, pods: list[Pod]) -> list[float]:
+    return list(map(start_of, pods))
+
+
+def _priorities(row: Row, pods: list[Pod]) -> list[float]:
     return [pod.shape.priority for pod in pods]

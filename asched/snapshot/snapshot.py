@@ -21,7 +21,6 @@ from asched.objects.policy import Namespace, PodDisruptionBudget, Service
 from asched.objects.quantity import CPU, MEMORY, PODS
 from asched.objects.selector_index import SelectorIndex
 from asched.objects.storage import CSINode
-from asched.objects.taints import Taint
 from asched.snapshot.cache import Cache, Cacheable
 from asched.snapshot.columns import Column, Reads
 from asched.snapshot.held_room import HeldRoom
@@ -32,6 +31,7 @@ from asched.snapshot.residents import Residents
 from asched.snapshot.resources import ResourceColumns
 from asched.snapshot.row import ESTIMATED, Row
 from asched.snapshot.storage import BEHIND_CLAIMS, Storage
+from asched.snapshot.taints import Taints
 from asched.snapshot.terms import Terms
 from asched.snapshot.topology import Topologies, Topology
 from asched.state.catalog import Catalog
@@ -53,6 +53,7 @@ class Snapshot:
         self.node_count = 0
         self.epoch = 0
         """Rises with every change that can alter the plan of a pod without claims."""
+        self.namespaces_epoch = 0
         self._version = 0
 
         self.row_named: dict[str, Row] = {}
@@ -69,7 +70,7 @@ class Snapshot:
         self.disks = Holdings()
         self.topologies = Topologies(self.width)
         self.services = SelectorIndex[Service]()
-        self.tainted: dict[Taint, set[int]] = {}
+        self.taints = Taints(self.width)
         self.priorities: dict[int, int] = {}
         """How many placed pods have each."""
 
@@ -282,7 +283,7 @@ class Snapshot:
         else:
             del self.priorities[shape.victim_priority]
         if shape.spec.pod_affinity:
-            self.terms.count(pod, shape.spec.pod_affinity, row, sign)
+            self.terms.count(shape.spec.pod_affinity, row, sign)
         if shape.spec.ports:
             self.ports.count(hold_of_ports(shape.spec.ports), row.index, sign)
         if shape.spec.disks:
@@ -305,6 +306,7 @@ class Snapshot:
             case Node():
                 self._set_node(either.key, either if new else None)
             case Namespace():
+                self.namespaces_epoch += 1
                 self.pod_counter.namespace_relabelled(either.key)
                 self.terms.namespace_relabelled()
             case Service():
@@ -344,10 +346,7 @@ class Snapshot:
         if was_live and recount:
             for pod in row.pods.values():
                 self._index(pod, row, -1)
-            for taint in set(row.taints):
-                self.tainted[taint].remove(row.index)
-                if not self.tainted[taint]:
-                    del self.tainted[taint]
+            self.taints.remove(row)
             self.topologies.remove(row)
         if not was_live:
             self._occupy(row)
@@ -360,8 +359,7 @@ class Snapshot:
             self._vacate(row)
         elif recount:
             self.topologies.add(row)
-            for taint in row.taints:
-                self.tainted.setdefault(taint, set()).add(row.index)
+            self.taints.add(row)
             for pod in row.pods.values():
                 self._index(pod, row, 1)
 
@@ -403,6 +401,7 @@ class Snapshot:
         self.live = np.pad(self.live, (0, more))
         self.zeros = np.zeros(self.width)
         self._resources.widen(self.width)
+        self.taints.widen(self.width)
         self.topologies.widen(self.width)
         self._cache.clear(Reads.NODE)
 

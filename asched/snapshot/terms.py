@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from asched.objects.pod import Pod, PodAffinity, PodTerm, Shape
+from asched.objects.pod import PodAffinity, PodTerm, Shape
 from asched.snapshot.pod_selectors import PodSelectorIndex, selects, signed_parts
 from asched.snapshot.row import Row
 from asched.snapshot.topology import Counts
@@ -23,16 +23,13 @@ PREFERRED = "preferred"
 class HeldTerm:
     """One of the `signed_parts` of some pods' terms. Only sums over all the parts that select a pod mean anything."""
 
-    __slots__ = ("counts", "holders", "role", "sign", "term", "times")
+    __slots__ = ("counts", "holders", "role", "sign", "term")
 
     def __init__(self, role: str, term: PodTerm, sign: int) -> None:
         self.role = role
         self.term = term
         self.sign = sign
-        self.holders: dict[str, int] = {}
-        """By pod, how many times it holds the part."""
-        self.times = 0
-        """The sum of those."""
+        self.holders = 0
         self.counts = Counts()
 
 
@@ -56,18 +53,14 @@ class Terms:
         self._index = PodSelectorIndex[HeldTerm](catalog)
         self._aimed: dict[bytes, Aimed] = {}
 
-    def count(self, pod: Pod, affinity: PodAffinity, row: Row, change: int) -> None:
+    def count(self, affinity: PodAffinity, row: Row, change: int) -> None:
         for part in _parts(affinity):
             if (held := self._held.get(part)) is None:
                 held = self._held[part] = HeldTerm(*part)
                 self._index.add(held, held.term.pods)
                 self._aimed.clear()
             held.counts.add(row.domain(held.term.topology_key), change)
-            held.times += change
-            if times := held.holders.get(pod.key, 0) + change:
-                held.holders[pod.key] = times
-            else:
-                del held.holders[pod.key]
+            held.holders += change
             if not held.holders:
                 del self._held[part]
                 self._index.remove(held)

@@ -37,6 +37,11 @@ class Topology:
         self._bit_sets = None
         self.of_row[index] = 0 if value is None else self.numbers.setdefault(value, len(self.numbers) + 1)
 
+    def widen(self, width: int) -> None:
+        self._masks.clear()
+        self._bit_sets = None
+        self.of_row = np.pad(self.of_row, (0, width - len(self.of_row)))
+
     def rows_in(self, domains: Mask) -> Mask:
         """Do not write to it. With a few domains, such as zones, the same few sets are asked for again and again."""
         if len(domains) > _FEW_DOMAINS:
@@ -159,46 +164,48 @@ class Topologies:
 
     def widen(self, width: int) -> None:
         self._width = width
-        self._made.clear()
-        self._absent = Topology("", (), width)
+        for topology in (self._absent, *self._made.values()):
+            topology.widen(width)
 
 
 class Counts:
     """How many of something each domain holds. A dense copy is kept only once there are many domains to copy."""
 
-    __slots__ = ("_dense", "_topology", "by_domain", "total")
+    __slots__ = ("_dense", "_topology", "by_domain")
     _FEW = 48
 
     def __init__(self) -> None:
         self.by_domain: dict[str | None, int] = {}
         """Holds neither zeros nor the key None."""
-        self.total = 0
         self._dense: Column | None = None
         self._topology: Topology | None = None
 
     def add(self, domain: str | None, change: int) -> None:
         if domain is None:
             return
-        self.total += change
         if count := self.by_domain.get(domain, 0) + change:
             self.by_domain[domain] = count
         else:
             del self.by_domain[domain]
         if self._dense is not None and self._topology is not None:
-            number = self._topology.numbers.get(domain, len(self._dense))
-            if number < len(self._dense):
-                self._dense[number] = count
-            else:
+            if (number := self._topology.numbers.get(domain)) is None:  # The topology has been made anew.
                 self._dense = None
+            else:
+                self._grown(self._dense, number + 1)[number] = count
+
+    def _grown(self, dense: Column, length: int) -> Column:
+        self._dense = dense if len(dense) >= length else np.concatenate((dense, np.zeros(length - len(dense))))
+        return self._dense
 
     def per_domain(self, topology: Topology) -> Column:
         """Indexed by the topology's numbers. Do not write to it."""
-        dense = self._dense
-        if dense is None or self._topology is not topology or len(dense) <= len(topology.numbers):
-            dense = np.zeros(len(topology.numbers) + 1)
-            for domain, count in self.by_domain.items():
-                dense[topology.numbers[domain or ""]] = count
-            self._dense, self._topology = (dense, topology) if len(self.by_domain) > self._FEW else (None, None)
+        numbers = topology.numbers
+        if self._dense is not None and self._topology is topology:
+            return self._grown(self._dense, len(numbers) + 1)
+        dense = np.zeros(len(numbers) + 1)
+        for domain, count in self.by_domain.items():
+            dense[numbers[domain or ""]] = count
+        self._dense, self._topology = (dense, topology) if len(self.by_domain) > self._FEW else (None, None)
         return dense
 
     def per_row(self, topology: Topology) -> Column:

@@ -53,7 +53,6 @@ def preempt(work: Workload) -> engine.EngineResult:
     scheduler = Scheduler()
     for each in work.cluster():
         scheduler.apply(each)
-    gc.collect()
     gc.freeze()
     began = time.perf_counter()
     found = [scheduler.explain(each).preemption for each in work.pending]

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import pytest
 
+from benchmarks import releases
 from benchmarks.audit import audit
-from benchmarks.manifests import HOST, ZONE, node, node_affinity, node_name, pod, required, spread
+from benchmarks.manifests import HOST, ZONE, deletion, node, node_affinity, node_name, pod, required, spread
 from benchmarks.scenarios.preemption import audit_evictions, full_cluster
 from benchmarks.workloads import Workload
 
@@ -38,6 +41,7 @@ def old(app="web", on=A, **spec):
         ("breaks its anti-affinity", pod("new", "db", **required("podAntiAffinity", "web", HOST)), [old()], A),
         ("breaks another pod's anti-affinity", pod("new", "db"), [old(**required("podAntiAffinity", "db", HOST))], A),
         ("breaks its affinity", pod("new", "web", **required("podAffinity", "web", ZONE)), [old(on=B)], A),
+        ("breaks its node selector", pod("new", "web", nodeSelector={ZONE: "zone-1"}), [], A),
         ("exceeds maxSkew", pod("new", "web", **SPREAD), [old()], A),
         ("names an unknown node", pod("new", "web"), [], "nowhere"),
     ],
@@ -48,6 +52,28 @@ def test_a_broken_rule_is_a_fault_and_a_kept_one_is_not(fault, new, running, wro
     work = cluster(new, running=running)
     assert audit(work, [("new", wrong)], exact_order)[0] == f"new on {wrong} {fault}"
     assert audit(work, [("new", B)], exact_order) == []
+
+
+def test_a_job_keeps_out_the_other_jobs_of_its_namespace():
+    mine, theirs, foreign = releases.exclusive_job("a"), releases.exclusive_job("b"), releases.exclusive_job("c", "far")
+    work = cluster(
+        mine.pod(1), running=[mine.pod(0, nodeName=A), theirs.pod(0, nodeName=B), foreign.pod(0, nodeName=C)]
+    )
+    assert [len(audit(work, [("a-1", at)])) for at in (A, B, C)] == [0, 2, 0]
+
+
+def test_a_pod_must_be_where_its_volume_is():
+    database = releases.stateful_set("db")
+    storage, uses = releases.bound_claim(database, 0, "zone-1")
+    work = replace(cluster(database.pod(0, **uses)), objects=storage)
+    assert audit(work, [("db-0", A)]) == [f"db-0 on {A} is out of its volume's reach"]
+    assert audit(work, [("db-0", B)]) == []
+
+
+def test_a_pod_that_ends_leaves_its_room():
+    work = cluster(running=[old()])
+    work.arrive(pod("new", "web", {"cpu": "4"}), after=[deletion(old())])
+    assert audit(work, [("new", A)]) == []
 
 
 def test_earlier_bindings_count_against_later_ones():

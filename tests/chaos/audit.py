@@ -6,13 +6,13 @@ shares no code with asched.
 
 import json
 from collections import Counter, defaultdict, deque
-from types import SimpleNamespace
 
 from asched.objects.base import Deletion
 from asched.objects.node import Node
 from asched.objects.pod import Pod
 from asched.state.records import WRITERS, Adopt, Bind, NodeChange, Outcome, Renumber, Sweep
 from benchmarks.audit import Auditor
+from benchmarks.workloads import Workload
 from tests.chaos.load import NODES, REVISION
 
 KINDS = LOST, TWICE, BROKEN, UNFENCED, MISPUBLISHED = (
@@ -31,7 +31,7 @@ class Audit:
         self.bindings = 0
         self._load = load
         self._findings = defaultdict(list)
-        self._cluster = Auditor(SimpleNamespace(nodes=[_plain(each) for each in load.revisions[:NODES]], running=[]))
+        self._cluster = Auditor(Workload([_plain(each) for each in load.revisions[:NODES]], []))
         self._node_of = {}
         """Of each pod that exists. A pending one has None."""
         self._gone = set()

@@ -68,13 +68,13 @@ class Objects:
         tight = not {"resources", "priorities"}.isdisjoint(self.features)
         owner = {"kind": "ReplicaSet", "name": "set", "controller": True}
         return {
-            "labels": self._labels(app=_APPS, tier=("1", "2")),
+            "labels": self._labels(app=_APPS, tier=("1", "2"), index=("0", "1", "2")),
             "metadata": {"ownerReferences": [owner] if chance(0.4, "groups") else []},
             "cpu": pick(None, "500m", "1", "1", "1500m", "2") if tight else pick(None, "0", "50m"),
             "memory": pick("50E", "4E") if chance(0.06, "resources") else pick(None, "100Mi", "2Gi" if tight else "1M"),
             "resources": {key: pick(1, 2) for key in (GPU, "ephemeral-storage") if chance(0.2, "resources")},
             "image": pick(*_IMAGES, "example.com/big"),
-            "host_port": pick(80, 81) if chance(0.6, "ports") else None,
+            "host_port": pick(80, 81, 144) if chance(0.6, "ports") else None,
             "claims": self.some(CLAIMS) if chance(0.7, "claims") else (),
             "volumes": [self._disk()] if chance(0.6, "disks") else [],
             "priority": pick(-5, 0, 0, 1, 10, 100) if "priorities" in self.features else 0,
@@ -117,11 +117,14 @@ class Objects:
 
     def _selector(self):
         by_label = {"matchLabels": {"app": self.pick(*_APPS)}}
-        return self.pick(by_label, by_label, {"matchExpressions": [self._expression("tier", ("1", "2"))]}, {})
+        by_tier = {"matchExpressions": [self._expression("tier", ("1", "2"))]}
+        excluding = [{"key": "index", "operator": "NotIn", "values": self.some(("0", "1", "2"))}]
+        by_several = {"matchExpressions": [self._expression("app", _APPS), *excluding, *by_tier["matchExpressions"]]}
+        return self.pick(by_label, by_label, by_label, by_tier, by_label | by_tier, by_several, {})
 
     def _pod_term(self):
         selected = {"namespaceSelector": {"matchExpressions": [self._expression("team", ("red", "blue"))]}}
-        where = self.pick({}, {}, {"namespaces": ["default", "other"]}, selected)
+        where = self.pick({}, {}, {"namespaces": ["default", "other"]}, selected, selected | {"namespaces": ["other"]})
         return {"labelSelector": self._selector(), "topologyKey": self.pick(HOSTNAME, ZONE, "rack"), **where}
 
     def _pod_affinity(self, probability):
@@ -149,14 +152,14 @@ class Objects:
         return {"labels": self._labels(team=("red", "blue"))}
 
     def service(self):
-        return {"selector": self.pick({"app": self.pick(*_APPS)}, {"tier": "1"})}
+        return {"selector": self.pick({"app": self.pick(*_APPS)}, {"tier": "1"}, {"app": "web", "index": "0"})}
 
     def replica_set(self):
         return {"spec": {"selector": self._selector()}}
 
     def budget(self):
         bound = self.pick({"allowed": self.pick(0, 1, 2)}, {"minAvailable": self.pick(1, "50%")}, {"maxUnavailable": 1})
-        return {"labels": {"app": self.pick(*_APPS)}, **bound}
+        return {"labels": self.pick({"app": self.pick(*_APPS)}, {"tier": "1"}), **bound}
 
     def volume(self):
         in_tree = self.chance(0.3)

@@ -18,10 +18,13 @@ from asched.framework.rules import Rule
 from asched.objects.pod import SCHEDULER_ERROR
 from asched.plugins.builtin import NAMES_ONLY
 from asched.plugins.registry import PLUGINS
+from asched.snapshot import pod_counter
 from asched.snapshot.cache import Cache, Journal
 from asched.snapshot.columns import Reads
 from asched.snapshot.free_volumes import FreeVolumes
 from asched.snapshot.pod_counter import PodCounter
+from asched.snapshot.residents import Residents
+from asched.snapshot.resources import ResourceColumns
 from asched.snapshot.topology import Counts
 from asched.state.records import Bind
 from tests.engine.histories import World, and_each_feature, for_histories
@@ -39,6 +42,12 @@ def live_rows(snapshot):
 def rules_of(plan):
     ratings = [(plugin, rating) for plugin, rating, _ in plan.ratings if isinstance(rating, Rule)]
     return [(plugin, check) for plugin, checks in plan.stages for check in checks] + ratings
+
+
+def unshaped(entry):
+    """A pod may get the plan of a lookalike."""
+    plugin, rule = entry
+    return plugin, replace(rule, shape=None) if hasattr(rule, "shape") else rule
 
 
 def by_name(column, snapshot):
@@ -63,7 +72,7 @@ def plain_preempt(plan, among, snapshot):
     for row in live_rows(snapshot):
         if not among[row.index]:
             reasons[NOT_HELPFUL] += 1
-        elif all(pod.shape.priority >= plan.priority for pod in row.pods.values()):
+        elif all(pod.shape.victim_priority >= plan.priority for pod in row.pods.values()):
             reasons["No preemption victims found for incoming pod"] += 1
         elif isinstance(outcome := select_victims(plan, row, snapshot, Budgets(snapshot)), Candidate):
             candidates.append(outcome)
@@ -99,7 +108,7 @@ class CheckedWorld(World):
 
     def check_rules(self, plan, fresh_plan, fresh):
         snapshot = self.snapshot
-        assert rules_of(plan) == rules_of(fresh_plan)
+        assert list(map(unshaped, rules_of(plan))) == list(map(unshaped, rules_of(fresh_plan)))
         for _, rule in [*rules_of(plan), (None, plan.row_total)]:
             one = {row.name: rule.one(row, snapshot) for row in live_rows(snapshot)}
             assert one == {row.name: rule.one(row, fresh) for row in live_rows(fresh)}, rule
@@ -188,8 +197,13 @@ def test_answers_agree_when_every_cache_overflows(history):
         patch.object(Cache, "MAX_COLUMNS", 6),
         patch.object(Journal, "_KEPT", 2),
         patch.object(PodCounter, "MAX_QUERIES", 3),
+        patch.object(PodCounter, "MIN_PATIENCE", 0),
+        patch.object(pod_counter, "_FEW_ROWS", 0),
         patch.object(Counts, "_FEW", 1),
         patch.object(FreeVolumes, "MAX_POOLS", 1),
+        patch.object(Residents, "MAX_DEPTH", 3),
+        patch.object(Residents, "MAX_TABLES", 2),
+        patch.object(ResourceColumns, "MAX_KEPT", 2),
     ):
         play_checked(history, set())
 

@@ -1,7 +1,5 @@
 """Affinity costs nothing where it is not used."""
 
-from collections import Counter
-
 import pytest
 
 from asched.objects.parse import parse_manifest
@@ -16,7 +14,7 @@ TERM = pod_term(WEB)
 def tracked(simulation):
     snapshot = simulation.worker.snapshot
     aimed = snapshot.terms.aimed_at(parse_manifest("Pod", pod("web", labels=WEB)).shape)
-    return Counter(snapshot.row_of_pod[key].name for terms in aimed for held in terms for key in held.holders)
+    return {name: count for terms in aimed for held in terms for name, count in held.counts.by_domain.items()}
 
 
 @pytest.mark.parametrize(

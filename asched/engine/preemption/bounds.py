@@ -1,7 +1,7 @@
 """A lower bound of `Candidate.cost` for many nodes at once.
 
-It makes the choice of `select_victims` in tables, one line of pods at a time. Where only room and pods that are plainly
-in the way decide, that gives the cost itself. Elsewhere it gives what any choice of victims must cost.
+It makes the choice of `select_victims` in tables, one line of pods at a time. Where only room and exclusions
+decide, that gives the cost itself. Elsewhere it gives what any choice of victims must cost.
 """
 
 from collections.abc import Iterable
@@ -13,6 +13,7 @@ from asched.engine.preemption.budgets import Budgets
 from asched.engine.preemption.outlook import Outlook
 from asched.engine.preemption.victims import PRIORITY_OFFSET
 from asched.objects.policy import PodDisruptionBudget
+from asched.plugins.exclusion import Exclusion
 from asched.plugins.freeable import Held, is_rounded
 from asched.plugins.node_resources_fit import HasRoom
 from asched.snapshot.columns import Column, Indexes, Mask
@@ -37,14 +38,16 @@ def lower_bounds(
     """A line for each part of the cost, and a column for each of these rows, which all have pods of lower priority."""
     bounds = np.empty((_PARTS_OF_COST, len(indexes)))
     rooms = [outlook.room for outlook in outlooks if outlook.room]
-    in_the_way = {key for outlook in outlooks for key in outlook.in_the_way}
+    exclusions = [(each.exclusion, each.exclusion.all(snapshot)) for each in outlooks if each.exclusion]
     unforeseen = np.zeros(snapshot.width, np.bool_)
     for outlook in outlooks:
         unforeseen |= outlook.unforeseen
     for places in snapshot.residents.batches(indexes):
         rows = _Rows(priority, indexes.take(places), snapshot)
         rows.need(rooms)
-        rows.must_lose(in_the_way)
+        for exclusion, passes in exclusions:
+            if passes is not None:
+                rows.must_lose(exclusion, passes)
         rows.protect(budgets)
         costs = rows.costs()
         if (vague := unforeseen.take(rows.indexes)).any():
@@ -81,13 +84,10 @@ class _Rows:
                 self._shortages.append(_Shortage(requests, left - held + requests.sum(axis=0)))
                 self.unknown |= is_rounded(room.resource, indexes, snapshot)
 
-    def must_lose(self, keys: set[str]) -> None:
-        if keys:
-            snapshot = self._snapshot
-            affected = np.isin(self.indexes, [snapshot.row_of_pod[key].index for key in keys])
-            for column in affected.nonzero()[0].tolist():
-                pods = snapshot.residents.pods(self.indexes.item(column))[: len(self._doomed)]
-                self._doomed[: len(pods), column] = [pod.key in keys for pod in pods]
+    def must_lose(self, exclusion: Exclusion, passes: Mask) -> None:
+        if len(barred := np.flatnonzero(~passes.take(self.indexes))):
+            clashes = exclusion.clashes_on(self.indexes.take(barred), self._snapshot)
+            self._doomed[: len(clashes), barred] |= clashes > 0
 
     def protect(self, budgets: Budgets) -> None:
         """As `Budgets.protected` does."""

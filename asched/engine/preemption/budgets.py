@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from asched.objects.pod import Pod, PodSelector
 from asched.objects.policy import PodDisruptionBudget
-from asched.snapshot.pod_counter import CountQuery
 from asched.snapshot.snapshot import Snapshot
 
 
@@ -44,15 +43,12 @@ class Budgets:
         if budget.allowed is not None:
             return budget.allowed - spent
         # No disruption controller wrote a status, so count as it would.
-        healthy = self._placed(budget, with_terminating=False)
-        expected = max(self._placed(budget, with_terminating=True), healthy + spent)
+        placed, terminating = self._snapshot.pod_counter.totals(PodSelector(budget.selector, (budget.namespace,)))
+        healthy = placed - terminating
+        expected = max(placed, healthy + spent)
         if budget.max_unavailable is not None:
             return healthy - expected + _amount(budget.max_unavailable, expected)
         return healthy - _amount(budget.min_available or 0, expected)
-
-    def _placed(self, budget: PodDisruptionBudget, *, with_terminating: bool) -> int:
-        query = CountQuery((PodSelector(budget.selector, (budget.namespace,)),), "", with_terminating)
-        return self._snapshot.pod_counter.count(query).total
 
 
 def _amount(bound: int | str, expected: int) -> int:

@@ -90,6 +90,11 @@ class AffinitySchema(Schema):
     pod_affinity: PodAffinitySchema = field(default_factory=PodAffinitySchema)
     pod_anti_affinity: PodAffinitySchema = field(default_factory=PodAffinitySchema)
 
+    def terms(self) -> list[PodTermSchema]:
+        kinds = self.pod_affinity, self.pod_anti_affinity
+        preferred = [preference.pod_affinity_term for kind in kinds for preference in kind.preferred]
+        return [*self.pod_affinity.required, *self.pod_anti_affinity.required, *preferred]
+
     def on_pods(self, namespace: str, labels: Labels, faults: Faults) -> PodAffinity | None:
         required, liked = self.pod_affinity.parse(namespace, labels, 1, "spec.affinity.podAffinity", faults)
         forbidden, disliked = self.pod_anti_affinity.parse(

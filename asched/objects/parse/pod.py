@@ -167,6 +167,15 @@ class PodSpec(Schema):
             return replace(spec, unsupported=f"having over {limits.POD_TERMS} terms on other pods in {fields}")
         return spec
 
+    def reads_of(self, namespace: str, labels: dict[str, str]) -> list[str | None]:
+        """What `parse` takes from these two."""
+        if not (self.affinity or self.topology_spread_constraints):
+            return []
+        terms = self.affinity.terms() if self.affinity else []
+        keys = [key for term in terms for key in term.match_label_keys + term.mismatch_label_keys]
+        keys += [key for spread in self.topology_spread_constraints for key in spread.match_label_keys]
+        return [namespace, *map(labels.get, keys)]
+
     def _host_ports(self) -> tuple[HostPort, ...]:
         """Of the containers that keep running: the apps and the sidecars."""
         ports: list[HostPort] = []
@@ -287,7 +296,7 @@ def _owner(metadata: Metadata) -> Owner | None:
 _encode = msgpack.Encoder().encode
 _recent_shapes: dict[bytes, Shape] = {}
 _recent_specs: dict[bytes, Spec] = {}
-"""By all but the containers' resources, which is often the only thing in which a batch of jobs differs."""
+"""By all but the containers' resources and the labels that no term reads, in which alone a batch of jobs may differ."""
 _RECENT, _RECENT_KEY_BYTES = 4096, 4096  # Not `lru_cache`, which would have to hash the manifest itself.
 
 
@@ -302,13 +311,13 @@ def _shape(namespace: str, metadata: Metadata, spec: PodSpec) -> Shape:
     sizes = [container.resources for container in spec.containers]
     for container in spec.containers:
         container.resources = None
-    unsized = _fingerprint((namespace, labels, spec, stored, preemptible))
+    unsized = _fingerprint((spec.reads_of(namespace, labels), spec, stored, preemptible))
     for container, size in zip(spec.containers, sizes, strict=True):
         container.resources = size
+    check_labels(labels, "metadata.labels")
     if alike := _recent_specs.get(unsized):
         parsed = _sized(alike, spec.demand())
     else:
-        check_labels(labels, "metadata.labels")
         parsed = _remember(
             _recent_specs, unsized, replace(spec.parse(namespace, labels, stored=stored), preemptible=preemptible)
         )
