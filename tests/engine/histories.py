@@ -6,7 +6,7 @@ the events that matter, and its manifests are printed. Set HISTORIES=5000 to run
 
 import os
 from functools import partial
-from itertools import count
+from itertools import count, cycle, islice
 from random import Random
 
 from hypothesis import HealthCheck, example, given, note, settings
@@ -149,8 +149,8 @@ class World:
             self._others.append(("CSINode", partial(m.manifest, "CSINode"), make.csi_node, self._nodes))
 
         # Probes are asked about again and again, and pods to be placed are their equals, so caches get used.
-        profiles = list(CONFIGURATION.profiles)
-        self.templates = [make.pod() | {"schedulerName": make.pick(*profiles)} for _ in range(probes)]
+        profiles = self.random.sample(list(CONFIGURATION.profiles), len(CONFIGURATION.profiles))
+        self.templates = [make.pod() | {"schedulerName": profile} for profile in islice(cycle(profiles), probes)]
         self.probes = [self.parsed_pod("probe", **template) for template in self.templates]
         for name in self._nodes[:size]:
             self._put("Node", m.node, make.node, name)
