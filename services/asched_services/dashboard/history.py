@@ -8,8 +8,8 @@ from msgspec import Struct
 from asched.bus.queries import Summary
 
 _SPAN_S = 300
-_LONGEST_STEP_S = 90
-"""A browser lets a hidden tab ask once a minute. After a longer silence, nobody was looking."""
+_LONGEST_STEP_S = 5
+"""An average over a longer time would smear a burst, so the charts get a gap instead."""
 
 
 class Sample(Struct):
@@ -21,7 +21,8 @@ class Sample(Struct):
     conflicts: float
     p50: float | None
     p99: float | None
-    queues: dict[str, int]
+    reasons: dict[str, int]
+    """The pods that were pending at `time`."""
 
 
 class History:
@@ -30,6 +31,10 @@ class History:
         self.worker_rates: dict[str, float] = {}
         """Bindings per second, in the last sample."""
         self._last: tuple[Summary, float] | None = None
+
+    def interrupt(self) -> None:
+        """The queue did not answer, so no sample may span this moment."""
+        self._last = None
 
     def add(self, summary: Summary, now: float) -> None:
         last = self._last
@@ -42,13 +47,13 @@ class History:
         old = last[0].totals
         new = summary.totals
         seconds = now - last[1]
-        if seconds > _LONGEST_STEP_S:
+        if seconds > _LONGEST_STEP_S or new.work.proposed < old.work.proposed:  # Or it lost and regained its lease.
             return
         counts = [after - before for before, after in zip(old.latency.counts, new.latency.counts, strict=True)]
         p50, p99 = (quantile(share, new.latency.bounds_seconds, counts) for share in (0.5, 0.99))
         bindings = new.work.bindings - old.work.bindings
         conflicts = new.work.conflicts - old.work.conflicts
-        self.samples.append(Sample(now, seconds, bindings / seconds, conflicts / seconds, p50, p99, summary.queues))
+        self.samples.append(Sample(now, seconds, bindings / seconds, conflicts / seconds, p50, p99, summary.reasons))
         for worker, work in new.workers.items():
             before = old.workers[worker].bindings if worker in old.workers else 0
             self.worker_rates[worker] = max(work.bindings - before, 0) / seconds  # One that was away starts anew.

@@ -1,8 +1,8 @@
-"""The HTTP side: the page's files, its four JSON resources, and who may have them."""
+"""The HTTP side: the page's files, its JSON resources, and who may have them."""
 
 import os
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from ipaddress import ip_address
 from pathlib import Path
@@ -13,6 +13,7 @@ from aiohttp.typedefs import Handler
 from yarl import URL
 
 from asched.bus.client import BusError, NotFoundError
+from asched_services.dashboard.resources import RESOURCES, Resource
 from asched_services.dashboard.source import NoNatsError, Source
 from asched_services.runtime.settings import DashboardSettings
 
@@ -51,10 +52,7 @@ async def serving(source: Source, settings: DashboardSettings) -> AsyncIterator[
     app.on_response_prepare.append(_add_headers)
     app.add_routes(
         [
-            _resource("overview", lambda _: source.overview.get()),
-            _resource("nodes", lambda _: source.nodes.get()),
-            _resource("node", source.node),
-            _resource("explanation", source.explanation),
+            *(_route(path, resource, source) for path, resource in RESOURCES.items()),
             web.get("/", _page),
             web.static("/", _ASSETS),
         ]
@@ -107,14 +105,14 @@ async def _page(_: web.Request) -> web.FileResponse:
     return web.FileResponse(_ASSETS / "index.html")
 
 
-def _resource(path: str, answer: Callable[[str], Awaitable[bytes]]) -> web.RouteDef:
+def _route(path: str, resource: Resource, source: Source) -> web.RouteDef:
     async def handle(request: web.Request) -> web.Response:
         if request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
             return _failure(403, "Another site may not put the scheduler to work", "open the dashboard itself")
         try:
-            return web.Response(body=await answer(request.query.get("name", "")), content_type="application/json")
+            return web.Response(body=await resource(source, request.query), content_type="application/json")
         except ValueError as error:
-            return _failure(400, "That is not a valid name", error)
+            return _failure(400, "That is not valid", error)
         except NotFoundError as error:
             return _failure(404, "Not found", error)
         except NoNatsError as error:

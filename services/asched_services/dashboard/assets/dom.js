@@ -4,24 +4,38 @@ export const $ = (selector) => document.querySelector(selector);
 
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
-function filled(element, attributes, children) {
+/** The first of `children` may be a plain object of attributes. */
+function filled(element, children) {
+  const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
   element.append(...present(children));
   return element;
 }
 
-/** `tag` may carry classes: "span.badge.red". Children that are null, false or "" are left out. */
+/** `tag` may carry an id and classes: "span#health.badge.red". Children that are null, false or "" are left out. */
 export function el(tag, ...children) {
-  const [name, ...classes] = tag.split(".");
-  return filled(document.createElement(name), classes.length ? { class: classes.join(" ") } : {}, children);
+  const [name, ...marks] = tag.split(/(?=[#.])/);
+  const element = document.createElement(name);
+  for (const mark of marks) {
+    if (mark[0] === "#") element.id = mark.slice(1);
+    else element.classList.add(mark.slice(1));
+  }
+  return filled(element, children);
 }
 
-export function svg(tag, attributes, ...children) {
-  return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+export const svg = (tag, ...children) => filled(document.createElementNS("http://www.w3.org/2000/svg", tag), children);
+
+/** A card of the page. `marks` are its id and classes, and `tools` go beside the title. */
+export function panel(marks, title, tools, ...children) {
+  return el(`section${marks}`, { "aria-label": title, tabindex: -1 }, el("header", el("h2", title), tools), children);
 }
 
 export const address = (kind, name) => `#${new URLSearchParams({ [kind]: name })}`;
-export const link = (kind, name) => filled(el("a"), { href: address(kind, name) }, [name]);
+export const link = (kind, name) => el("a.name", { href: address(kind, name) }, name);
+
+export function open(kind, name) {
+  if (name) location.hash = address(kind, name);
+}
 
 /** Links to the first few of `total` pods or nodes. */
 export function links(kind, names, total = names.length) {
@@ -31,10 +45,17 @@ export function links(kind, names, total = names.length) {
   return [shown.map((name, index) => [index > 0 && ", ", link(kind, name)]), more];
 }
 
-export function table(headings, rows) {
-  const row = (tag, cells) => el("tr", cells.map((cell) => el(tag, cell)));
-  return el("table", el("thead", row("th", headings)), el("tbody", rows.map((cells) => row("td", cells))));
+function grid(tag, headings, rows) {
+  const cell = (cells) => (heading, index) => el("td", typeof heading === "string" ? { "data-heading": heading } : {}, cells[index]);
+  const head = el("thead", el("tr", headings.map((heading) => el("th", heading))));
+  return el("div.scrolls", el(tag, head, el("tbody", rows.map((cells) => el("tr", headings.map(cell(cells)))))));
 }
+
+/** A table whose columns are compared. On a phone it scrolls sideways. */
+export const table = (headings, rows) => grid("table", headings, rows);
+
+/** A table whose rows stand alone. On a phone each becomes a block under its first cell. */
+export const records = (headings, rows) => grid("table.records", headings, rows);
 
 export function bar(share) {
   const fill = el("i");

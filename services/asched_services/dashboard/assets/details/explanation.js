@@ -1,18 +1,12 @@
 // The report of `asched explain`. Its length does not grow with the cluster.
 
-import { el, link, links, table } from "./dom.js";
-import { amount, count, counted } from "./format.js";
-
-const BEST_NODES = 4;
-const TONES = new Map([["Pending", "amber"], ["Fits", "blue"], ["Bound", "green"], ["Finished", "violet"]]);
+import { el, link, links, records, table } from "../dom.js";
+import { count, counted } from "../format.js";
 
 export function explanation(report) {
-  const requests = Object.entries(report.requests).map(([name, value]) => `${amount(name, value)} ${name}`);
   return [
-    el("p", el(`span.badge.${TONES.get(report.verdict) ?? "red"}`, report.verdict), " ", el("strong", headline(report))),
-    el("p.quiet", `It requests ${requests.join(", ") || "nothing"}; priority ${report.priority}, profile ${report.profile}.`),
+    report.verdict === "Fits" && fits(report),
     report.nominated && el("p", "It is nominated to ", link("node", report.nominated), ", where pods were preempted for it."),
-    report.message && el("p", report.message),
     recorded(report),
     report.feasible.length > 0 && scores(report),
     report.refused.length > 0 && [el("h3", "Nodes that refuse it"), report.refused.map(refusal)],
@@ -21,9 +15,8 @@ export function explanation(report) {
   ];
 }
 
-function headline({ verdict, reason, node, feasible, nodeCount }) {
-  if (verdict !== "Fits") return [reason, node && [" on ", link("node", node)]];
-  return [`on ${count(feasible.length)} of ${counted(nodeCount, "node")}, and would go to `, link("node", node)];
+function fits({ node, feasibleCount, nodeCount }) {
+  return el("p", `It fits on ${count(feasibleCount)} of ${counted(nodeCount, "node")} now, and would go to `, link("node", node), ".");
 }
 
 function recorded({ verdict, recorded }) {
@@ -35,8 +28,7 @@ function recorded({ verdict, recorded }) {
   return [title, el("p", `The node had the best total${tie}.`), table(["Plugin", "Score"], [...rows, ["Total", total]])];
 }
 
-function scores({ plugins, feasible }) {
-  const best = feasible.slice(0, BEST_NODES);
+function scores({ plugins, feasible: best }) {
   const rows = plugins.map((plugin, index) => [plugin, ...best.map((each) => each.scores[index])]);
   return [
     el("h3", "Best nodes, by weighted score"),
@@ -44,21 +36,21 @@ function scores({ plugins, feasible }) {
   ];
 }
 
-function refusal({ plugin, reason, detail, nodes, taints, pods, podCount }) {
+function refusal({ plugin, reason, detail, nodes, count: nodeCount, taints, pods, podCount }) {
   const tainted = Object.entries(taints).slice(0, 5).map(([taint, many]) => `${taint} on ${count(many)}`);
   return el(
     "div.cause.amber",
-    el("p", el("strong", `${counted(nodes.length, "node")}: ${reason.replace(/^node\(s\) /, "")}`), el("span.quiet", ` · ${plugin}`)),
+    el("p", el("strong", `${counted(nodeCount, "node")}: ${reason.replace(/^node\(s\) /, "")}`), el("span.quiet", ` · ${plugin}`)),
     detail && el("p", detail),
     tainted.length > 0 && el("p", "Taints: ", tainted.join(", ")),
     pods.length > 0 && el("p", "In the way: ", links("pod", pods, podCount)),
-    el("p", "Nodes: ", links("node", nodes)),
+    el("p", "Nodes: ", links("node", nodes, nodeCount)),
   );
 }
 
 function nearMisses({ nearMisses }) {
   const rows = nearMisses.map(({ node, changes }) => [link("node", node), changes.map((change) => el("p", change))]);
-  return [el("h3", "Nearest misses"), table(["Node", "What would have to change"], rows)];
+  return [el("h3", "Nearest misses"), records(["Node", "What would have to change"], rows)];
 }
 
 function preemption({ preemption, preemptionMessage }) {
@@ -69,6 +61,6 @@ function preemption({ preemption, preemptionMessage }) {
   const rows = preemption.victims.map((each) => [link("pod", each.pod), each.priority, each.breaksBudget ? "yes" : "no"]);
   return [
     el("h3", `Preemption would evict ${counted(rows.length, "pod")} from `, link("node", preemption.node)),
-    table(["Pod", "Priority", "Breaks a budget"], rows),
+    records(["Pod", "Priority", "Breaks a budget"], rows),
   ];
 }

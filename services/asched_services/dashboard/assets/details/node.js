@@ -1,0 +1,27 @@
+// A node and its pods.
+
+import { bar, el, link, records } from "../dom.js";
+import { counted, percent, resourceName, shareOf } from "../format.js";
+import { badges, requests } from "../states.js";
+
+export function node({ cell, taints, labels, pods }) {
+  const resources = Object.entries(cell.resources).map(([resource, use]) => [
+    el("span.name", resourceName(resource)), bar(shareOf(use)), percent(shareOf(use)), use[2],
+  ]);
+  return [
+    el("p#status", badges(cell.state)),
+    records(["Resource", "Requested", "Share", "Amount"], resources),
+    chips("Taints", taints),
+    chips("Labels", Object.entries(labels).map((pair) => pair.join("="))),
+    el("h3", counted(pods.length, "pod")),
+    pods.length > 0 && records(["Pod", "Status", "Age", "Requests"], pods.map(podRow)),
+  ];
+}
+
+function chips(title, texts) {
+  return texts.length > 0 && [el("h3", title), el("p.chips", texts.map((text) => el("span.badge", text)))];
+}
+
+function podRow(pod) {
+  return [[link("pod", pod.key), pod.message && el("p.quiet", pod.message)], badges(pod.state), pod.age, requests(pod)];
+}

@@ -1,0 +1,16 @@
+// A pod: its state as `asched get` has it, and then its explanation.
+
+import { el, link, notice } from "../dom.js";
+import { badges, requests } from "../states.js";
+import { explanation } from "./explanation.js";
+
+export function pod({ pod, report, unexplained }) {
+  // An explanation judges a pending pod afresh, and the pod's own message is that of its last attempt.
+  const message = pod.node || !report ? pod.message : report.message;
+  return [
+    el("p#status", badges(pod.state), pod.node && el("strong", " on ", link("node", pod.node))),
+    el("p.quiet", "It requests ", requests(pod), `. Age ${pod.age}, priority ${pod.priority}`, report && `, profile ${report.profile}`, "."),
+    message && el("p", message),
+    report ? explanation(report) : notice("amber", "No explanation", unexplained),
+  ];
+}

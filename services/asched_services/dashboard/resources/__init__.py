@@ -1,0 +1,17 @@
+"""What the page asks for under `api/`. Each resource makes JSON from the source and the address's parameters."""
+
+from collections.abc import Awaitable, Callable, Mapping
+
+from asched_services.dashboard.resources import nodes, overview, pods
+from asched_services.dashboard.source import Source
+
+Resource = Callable[[Source, Mapping[str, str]], Awaitable[bytes]]
+
+RESOURCES: dict[str, Resource] = {
+    "alive": overview.alive,
+    "overview": overview.overview,
+    "nodes": nodes.nodes,
+    "node": nodes.node,
+    "pending": pods.pending,
+    "pod": pods.pod,
+}
