@@ -22,7 +22,7 @@ def summary(workers, counts=(0, 0, 0), *, queue="first", conflicts=0):
     bindings = sum(workers.values())
     each = {name: Work(count, count, 0) for name, count in workers.items()}
     totals = Totals(Work(bindings, bindings + conflicts, conflicts), each, Latency([1, 2], list(counts)))
-    nothing = (Positions(0, 0, 0, 0, 0), PodCounts(0, 0, 0, 0), NodeCounts(0, 0, 0), {}, [])
+    nothing = (Positions(0, 0, 0, 0, 0), PodCounts(0, 0, 0, 0), NodeCounts(0, 0, 0), {"Queued": 3}, [])
     return Summary(queue, {"active": 3}, list(workers), True, *nothing, totals)
 
 
@@ -46,16 +46,26 @@ def test_a_sample_has_only_what_happened_since_the_last():
     history.add(summary({"a": 100}, [100, 0, 0], conflicts=10), 10)
     history.add(summary({"a": 120, "b": 40}, [100, 60, 0], conflicts=16), 12)
     [sample] = history.samples
-    assert (sample.bindings, sample.conflicts, sample.p50, sample.queues) == (30, 3, 1.5, {"active": 3})
+    assert (sample.bindings, sample.conflicts, sample.p50, sample.reasons) == (30, 3, 1.5, {"Queued": 3})
     assert history.worker_rates == {"a": 10, "b": 20}
 
 
-@pytest.mark.parametrize(("queue", "now"), [("second", 1), ("first", 200)], ids=["a new queue", "nobody looked"])
-def test_no_sample_spans_a_break(queue, now):
+@pytest.mark.parametrize(
+    ("queue", "now", "bindings", "interrupted"),
+    [
+        pytest.param("second", 1, 500, False, id="a new queue"),
+        pytest.param("first", 1, 5, False, id="the same queue in a new term"),
+        pytest.param("first", 6, 500, False, id="a long silence"),
+        pytest.param("first", 2, 500, True, id="a short outage"),
+    ],
+)
+def test_no_sample_spans_a_break(queue, now, bindings, interrupted):
     history = History()
     history.add(summary({"a": 100}), 0)
-    history.add(summary({"a": 500}, queue=queue), now)
-    history.add(summary({"a": 507}, queue=queue), now + 1)
+    if interrupted:
+        history.interrupt()
+    history.add(summary({"a": bindings}, queue=queue), now)
+    history.add(summary({"a": bindings + 7}, queue=queue), now + 1)
     assert [sample.bindings for sample in history.samples] == [7]
 
 
@@ -90,6 +100,22 @@ async def test_browsers_share_an_answer_or_a_failure_while_it_is_kept(fails, kep
         for _ in range(5):
             tasks.start_soon(browse)
     assert (len(asked), heard) == (questions, ["away" if fails else "here"] * 5)
+
+
+@pytest.mark.anyio
+async def test_a_good_answer_is_kept_until_its_version_changes():
+    answers = iter(["first", UnavailableError("away"), "second"])
+
+    async def ask():
+        if isinstance(answer := next(answers), Exception):
+            raise answer
+        return answer
+
+    shared = Shared(ask, 0, 0)
+    assert [await shared.get(1), await shared.get(1)] == ["first", "first"]
+    with pytest.raises(UnavailableError):
+        await shared.get(2)
+    assert [await shared.get(2), await shared.get(2)] == ["second", "second"]
 
 
 @pytest.mark.parametrize("taken_back", [False, True])

@@ -23,17 +23,18 @@ def site():
         outside = deployment.start_all(workers=2).outside
         outside.send(node("a", zone="west", resources={GPU: 2}), node("b", unschedulable=True))
         payload = {"annotations": {"asched.io/payload": "for-the-node"}}
-        outside.send(pod("web", cpu="1500m", memory="1Gi", metadata=payload), pod("huge", cpu="64"))
+        outside.send(pod("web", cpu="1500m", memory="1Gi", metadata=payload), pod("huge", cpu="64", metadata=payload))
         outside.node_of("web")
         outside.event("huge")
         yield site
 
 
 def test_the_heat_map_gets_each_nodes_requests_and_room(site):
-    resources = {"cpu": [1500, 4000], "memory": [2**30, 2**33], "pods": [1, 110], GPU: [0, 2]}
+    resources = {"cpu": [1500, 4000, "1.5/4"], "memory": [2**30, 2**33, "1Gi/8Gi"], "pods": [1, 110, "1/110"]}
+    resources[GPU] = [0, 2, "0/2"]
     a, b = site.wait("nodes")
     assert a == {"name": "a", "zone": "west", "state": "Ready", "resources": resources}
-    assert (b["zone"], b["state"]) == ("", "Cordoned")
+    assert (b["zone"], b["state"]) == ("", "Ready,SchedulingDisabled")
 
 
 def test_the_totals_agree_with_the_binders_metrics(site):
@@ -43,10 +44,17 @@ def test_the_totals_agree_with_the_binders_metrics(site):
     assert sum(totals["latency"]["counts"]) == 1
 
 
-def test_a_nodes_pods_come_without_their_payloads(site):
-    answer = site.wait("node?name=a")
-    assert [each["metadata"]["name"] for each in answer["pods"]] == ["web"]
-    assert "for-the-node" not in str(answer)
+@pytest.mark.parametrize(("resource", "name"), [("node?name=a", "web"), ("pod?name=web", "web"), ("pending", "huge")])
+def test_pods_come_without_their_payloads(site, resource, name):
+    answer = str(site.wait(resource))
+    assert f"default/{name}" in answer
+    assert "for-the-node" not in answer
+
+
+@pytest.mark.parametrize(("query", "total"), [("page=7", 1), ("page=7&search=nobody", 0)])
+def test_a_page_past_the_end_gives_the_last(site, query, total):
+    answer = site.wait(f"pending?{query}")
+    assert (answer["page"], answer["total"], len(answer["pods"])) == (1, total, total)
 
 
 @pytest.mark.parametrize(
@@ -55,8 +63,9 @@ def test_a_nodes_pods_come_without_their_payloads(site):
         ("node", 400, "is required"),
         ("node?name=a.%3E", 400, "lower-case letters"),
         ("node?name=gone", 404, "node gone not found"),
-        ("explanation", 400, "is required"),
-        ("explanation?name=default/gone", 404, "default/gone"),
+        ("pending?page=0", 400, "whole number"),
+        ("pod", 400, "is required"),
+        ("pod?name=default/gone", 404, "default/gone"),
     ],
 )
 def test_a_bad_name_is_answered_with_its_cause(site, resource, status, cause):
@@ -115,12 +124,14 @@ def test_a_file_has_the_type_that_a_browser_demands(site, path, ending):
 
 
 def test_it_asks_nothing_until_a_browser_does(site):
-    deployment = site.deployment
-    with Wire(deployment.server.port, f"{deployment.prefix}.query.>", timeout_s=60) as wire:
+    """Under a prefix of its own, since the other dashboard has been looked at and goes on sampling."""
+    server = site.deployment.server
+    with Deployment(server) as deployment, Wire(server.port, f"{deployment.prefix}.query.>", timeout_s=60) as wire:
         other = Site(deployment)
+        deployment.start("queue")
         deployment.wait_until_ready()
-        other.wait("explanation?name=huge")
-        assert next(wire.messages())[0].decode() == f"{deployment.prefix}.query.explain"
+        other.wait("pending")
+        assert next(wire.messages())[0].decode() == f"{deployment.prefix}.query.pods"
         assert other.process.stop() == 0
 
 

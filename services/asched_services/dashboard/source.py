@@ -22,8 +22,8 @@ _TIMEOUT_S = 5
 _INTERVAL_S = 1
 _REST_PER_WORK = 10
 _LEAST_REST_S = 0.9
-_MOST_STATUS_REST_S = 2
-_MOST_REST_S = 15
+_MOST_REST_S = 2
+_MOST_COSTLY_REST_S = 15
 _SHARED_ANSWERS = 256
 _WATCHED_FOR_S = 90
 """A browser lets a hidden tab ask once a minute. After a longer silence, nobody is looking."""
@@ -77,7 +77,7 @@ class Source:
         self.prefix = prefix
         self.history = History()
         self._access = access
-        self._status = Shared(self._sample, _LEAST_REST_S, _MOST_STATUS_REST_S)
+        self._status = Shared(self._sample, _LEAST_REST_S, _MOST_REST_S)
         self._shared_for = lru_cache(_SHARED_ANSWERS)(self._share)
         self._watched_until = -inf
         self._open: Client | None = None
@@ -102,18 +102,21 @@ class Source:
         return await self._status.get()
 
     async def shared(
-        self, ask: Callable[[Client, *Arguments], Awaitable[T]], *arguments: *Arguments, until_log_grows: bool = False
+        self, ask: Callable[[Client, *Arguments], Awaitable[T]], *arguments: *Arguments, costly: bool = False
     ) -> T:
-        """`ask(client, *arguments)`, once for all who want the same. `until_log_grows` spares a cluster at rest."""
+        """`ask(client, *arguments)`, once for all who want the same.
+
+        A `costly` answer may be kept longer, and is not asked for again until LOG has grown.
+        """
         version = None
-        if until_log_grows:
+        if costly:
             summary = (await self.status()).summary
             version = (summary.queue, summary.positions.log)
-        answer: T = await self._shared_for(ask, arguments).get(version)
+        answer: T = await self._shared_for(ask, arguments, _MOST_COSTLY_REST_S if costly else _MOST_REST_S).get(version)
         return answer
 
-    def _share(self, ask: Callable[..., Awaitable[Any]], arguments: tuple[Any, ...]) -> Shared[Any]:
-        return Shared(lambda: ask(self._client(), *arguments), _LEAST_REST_S, _MOST_REST_S)
+    def _share(self, ask: Callable[..., Awaitable[Any]], arguments: tuple[Any, ...], most_s: float) -> Shared[Any]:
+        return Shared(lambda: ask(self._client(), *arguments), _LEAST_REST_S, most_s)
 
     async def _keep_open(self) -> None:
         while True:

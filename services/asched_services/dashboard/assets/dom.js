@@ -63,7 +63,10 @@ export function bar(share) {
   return el("span.bar", fill);
 }
 
-export const notice = (tone, title, cause) => el(`p.notice.${tone}`, el("strong", `${title}.`), " ", cause);
+/** Text in which a name such as "gpu-a-0" does not break at its hyphens. */
+export const prose = (text) => text.split(/(?<!\S)(\S+-\S+)/).map((part, index) => (index % 2 ? el("span.name", part) : part));
+
+export const notice = (tone, title, cause) => el(`p.notice.${tone}`, el("strong", `${title}.`), " ", prose(cause));
 
 /** Changes only what differs, so that focus, selection and scrolling outlast a refresh. */
 export function show(parent, ...children) {

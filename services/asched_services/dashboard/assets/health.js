@@ -40,7 +40,7 @@ function warnings({ leaders, summary }) {
   const late = panels.filter(({ feed }) => feed.failure);
   return [
     ...absent.map(([service, consequence]) => [`No ${service} service is active`, consequence]),
-    lost.length > 0 && [`${counted(lost.length, "worker")} stopped answering`, `The queue gave up on ${lost.join(", ")}.`],
+    lost.length > 0 && [`${counted(lost.length, "worker")} stopped answering`, `No pod goes to ${lost.join(", ")} any more.`],
     !summary.workers.length && ["No worker is running", "No pod is tried or explained."],
     !summary.accepting && ["The inbox is closed", "Too many pods are pending, so new ones are refused."],
     ...late.map(({ feed, title }) => [`${title} is out of date`, feed.failure.cause]),

@@ -23,7 +23,7 @@ class Cell(Struct):
 
 
 async def nodes(source: Source, _parameters: Mapping[str, str]) -> bytes:
-    return await source.shared(_all, until_log_grows=True)
+    return await source.shared(_all, costly=True)
 
 
 async def node(source: Source, parameters: Mapping[str, str]) -> bytes:

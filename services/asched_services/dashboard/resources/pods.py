@@ -59,7 +59,7 @@ async def pod(source: Source, parameters: Mapping[str, str]) -> bytes:
     if not (await source.status()).summary.workers:
         return encode({"pod": row, "unexplained": "no worker is running"})
     try:
-        report = await source.shared(_report, row.key, (row.uid, row.state, row.node), until_log_grows=True)
+        report = await source.shared(_report, row.key, (row.uid, row.state, row.node), costly=True)
     except BusError as error:
         return encode({"pod": row, "unexplained": str(error)})
     return encode({"pod": row, "report": report})

@@ -1,6 +1,6 @@
 // The report of `asched explain`. Its length does not grow with the cluster.
 
-import { el, link, links, records, table } from "../dom.js";
+import { el, link, links, prose, records, table } from "../dom.js";
 import { count, counted } from "../format.js";
 
 export function explanation(report) {
@@ -40,23 +40,23 @@ function refusal({ plugin, reason, detail, nodes, count: nodeCount, taints, pods
   const tainted = Object.entries(taints).slice(0, 5).map(([taint, many]) => `${taint} on ${count(many)}`);
   return el(
     "div.cause.amber",
-    el("p", el("strong", `${counted(nodeCount, "node")}: ${reason.replace(/^node\(s\) /, "")}`), el("span.quiet", ` · ${plugin}`)),
-    detail && el("p", detail),
-    tainted.length > 0 && el("p", "Taints: ", tainted.join(", ")),
+    el("p", el("strong", prose(`${counted(nodeCount, "node")}: ${reason.replace(/^node\(s\) /, "")}`)), " ", el("span.quiet", plugin)),
+    detail && el("p", prose(detail)),
+    tainted.length > 0 && el("p", "Taints: ", prose(tainted.join(", "))),
     pods.length > 0 && el("p", "In the way: ", links("pod", pods, podCount)),
     el("p", "Nodes: ", links("node", nodes, nodeCount)),
   );
 }
 
 function nearMisses({ nearMisses }) {
-  const rows = nearMisses.map(({ node, changes }) => [link("node", node), changes.map((change) => el("p", change))]);
+  const rows = nearMisses.map(({ node, changes }) => [link("node", node), changes.map((change) => el("p", prose(change)))]);
   return [el("h3", "Nearest misses"), records(["Node", "What would have to change"], rows)];
 }
 
 function preemption({ preemption, preemptionMessage }) {
   if (!preemption) {
     const why = preemptionMessage?.replace(/^preemption: /, "");
-    return why && [el("h3", "Preemption cannot place it now"), el("p", why)];
+    return why && [el("h3", "Preemption cannot place it now"), el("p", prose(why))];
   }
   const rows = preemption.victims.map((each) => [link("pod", each.pod), each.priority, each.breaksBudget ? "yes" : "no"]);
   return [

@@ -1,6 +1,6 @@
 // A node and its pods.
 
-import { bar, el, link, records } from "../dom.js";
+import { bar, el, link, prose, records } from "../dom.js";
 import { counted, percent, resourceName, shareOf } from "../format.js";
 import { badges, requests } from "../states.js";
 
@@ -23,5 +23,5 @@ function chips(title, texts) {
 }
 
 function podRow(pod) {
-  return [[link("pod", pod.key), pod.message && el("p.quiet", pod.message)], badges(pod.state), pod.age, requests(pod)];
+  return [[link("pod", pod.key), pod.message && el("p.quiet", prose(pod.message))], badges(pod.state), pod.age, requests(pod)];
 }

@@ -1,6 +1,6 @@
 // A pod: its state as `asched get` has it, and then its explanation.
 
-import { el, link, notice } from "../dom.js";
+import { el, link, notice, prose } from "../dom.js";
 import { badges, requests } from "../states.js";
 import { explanation } from "./explanation.js";
 
@@ -9,8 +9,8 @@ export function pod({ pod, report, unexplained }) {
   const message = pod.node || !report ? pod.message : report.message;
   return [
     el("p#status", badges(pod.state), pod.node && el("strong", " on ", link("node", pod.node))),
-    el("p.quiet", "It requests ", requests(pod), `. Age ${pod.age}, priority ${pod.priority}`, report && `, profile ${report.profile}`, "."),
-    message && el("p", message),
+    el("p.quiet", "It requests ", requests(pod), `. Age ${pod.age}, priority ${pod.priority}`, report && prose(`, profile ${report.profile}`), "."),
+    message && el("p", prose(message)),
     report ? explanation(report) : notice("amber", "No explanation", unexplained),
   ];
 }

@@ -9,7 +9,7 @@ import { onOverview } from "../health.js";
 const element = el("dl#figures");
 
 function nodesIn(state, many, words) {
-  const text = `${count(many)} ${words}`;
+  const text = el("span.name", `${count(many)} ${words}`);
   return many ? choiceLink("nodes", { state, zone: "", find: "" }, text) : text;
 }
 

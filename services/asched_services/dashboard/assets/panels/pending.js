@@ -36,7 +36,7 @@ feed.listen(({ data, failure }) => {
   const { total, page, pageSize, pods } = data;
   const pages = Math.ceil(total / pageSize), before = (page - 1) * pageSize;
   const none = el("p.empty", FILTERS.some(choice) ? "No pending pod matches." : "No pod is waiting.");
-  show(range, total > 0 && `${count(before + 1)}–${count(before + pods.length)} of ${count(total)}`);
+  show(range, total > 0 && `${count(before + 1)} to ${count(before + pods.length)} of ${count(total)}`);
   show(body, total ? records(["Pod", "Status", "Age", "Priority", "Requests", "Message"], pods.map(row)) : none);
   show(ofPages, `of ${count(pages)}`);
   pager.hidden = pages < 2;

@@ -1,7 +1,7 @@
 // Why pods wait: each reason, with its most common messages.
 
 import { choiceLink } from "../choices.js";
-import { el, links, panel, show } from "../dom.js";
+import { el, links, panel, prose, show } from "../dom.js";
 import { counted } from "../format.js";
 import { onOverview } from "../health.js";
 import { toneOf } from "../states.js";
@@ -17,7 +17,7 @@ function reasonBlock(reason, total, groups) {
   return el(
     `div.${toneOf(reason)}`,
     el("h3", reason, choiceLink("pending", all, el("span.badge", `List ${counted(total, "pod")}`))),
-    groups.map((group) => el("div.cause", el("p", group.message), el("p", links("pod", group.pods, group.count)))),
+    groups.map((group) => el("div.cause", el("p", prose(group.message)), el("p", links("pod", group.pods, group.count)))),
     rest > 0 && el("p.cause.quiet", `${counted(rest, "pod")} with rarer messages`),
   );
 }
