@@ -1,7 +1,7 @@
 """Small inputs for `simulate`, each with its right answer in a comment `# expect:`.
 
-`on` maps pods to nodes, `bound` is a count, `pending` a count or names, and `room` the count of `--how-many`. `warns` is a
-pattern for standard error, and `args` go to the command.
+`on` maps pods to nodes, `bound` is a count, `pending` a count or names, and `room` the count of `--how-many`. `warns`
+is a pattern for standard error, and `args` go to the command.
 """
 
 import json

@@ -78,17 +78,23 @@ def test_apply_names_the_pods_that_fewer_replicas_leave_behind(run):
     assert run("apply", "-f", "-", input=three).stderr == ""
     warning = run("apply", "-f", "-", input=one).stderr.splitlines()[0]
     run("delete", "-f", "-", input=three)
-    assert warning == "Warning: StatefulSet db: leaves behind 2 pods that it no longer asks for: scaled/db-1, scaled/db-2"
+    assert (
+        warning == "Warning: StatefulSet db: leaves behind 2 pods that it no longer asks for: scaled/db-1, scaled/db-2"
+    )
 
 
 def test_apply_admits_pods_and_generates_a_new_name_each_time(run):
-    limits = manifest("LimitRange", "l", namespace="named", spec={"limits": [{"type": "Container", "max": {"cpu": 99}}]})
+    limits = manifest(
+        "LimitRange", "l", namespace="named", spec={"limits": [{"type": "Container", "max": {"cpu": 99}}]}
+    )
     unnamed = pod(None, namespace="named", metadata={"generateName": "run-"})
     said = [run("apply", "-f", "-", input=json.dumps([limits, unnamed])).stdout for _ in range(2)]
     pods = json.loads(run("get", "pods", "-n", "named", "-o", "json").stdout)["items"]
     run("delete", "-f", "-", input=json.dumps(pods))
     assert [each["spec"]["resources"]["requests"] for each in pods] == [{"cpu": "99"}] * 2
-    assert {text.splitlines()[1] for text in said} == {f"Named a Pod named/{each['metadata']['name']}." for each in pods}
+    assert {text.splitlines()[1] for text in said} == {
+        f"Named a Pod named/{each['metadata']['name']}." for each in pods
+    }
     too_large = pod("big", namespace="named", cpu=100)
     assert "would refuse it" in run("apply", "-f", "-", input=json.dumps([limits, too_large]), status=2).stderr
 

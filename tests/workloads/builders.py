@@ -24,7 +24,10 @@ def workload(kind, name="web", of=None, *, uid=None, namespace=None, status=None
 
 
 def owned(name, kind, owner="web", *, ready=None, phase=None, deleting=False, annotations=None, created=None, **fields):
-    metadata = {"ownerReferences": [{"kind": kind, "name": owner, "controller": True}], "annotations": annotations or {}}
+    metadata = {
+        "ownerReferences": [{"kind": kind, "name": owner, "controller": True}],
+        "annotations": annotations or {},
+    }
     metadata |= {"deletionTimestamp": "2026-01-01T00:00:00Z"} if deleting else {}
     metadata |= {"creationTimestamp": created} if created else {}
     status = {"phase": phase} if phase else {}

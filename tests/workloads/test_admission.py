@@ -53,11 +53,20 @@ def test_only_new_pods_of_its_namespace_get_defaults(other):
 @pytest.mark.parametrize(
     ("limit", "cause"),
     [
-        (limit_range(max={"cpu": "1500m"}), "wants of each container at most 1500m cpu, but the request is 1 and the limit 2"),
+        (
+            limit_range(max={"cpu": "1500m"}),
+            "wants of each container at most 1500m cpu, but the request is 1 and the limit 2",
+        ),
         (limit_range(min={"cpu": "1500m"}), "wants of each container at least 1500m cpu"),
         (limit_range(maxLimitRequestRatio={"cpu": 1.5}), "a cpu limit of at most 1.5 times the request"),
-        (limit_range(type="Pod", max={"cpu": 3}), "wants of each pod at most 3 cpu, but the request is 2 and the limit 4"),
-        (limit_range(default={"memory": "1Gi"}), "with the defaults of LimitRange limits, spec.containers[0].resources"),
+        (
+            limit_range(type="Pod", max={"cpu": 3}),
+            "wants of each pod at most 3 cpu, but the request is 2 and the limit 4",
+        ),
+        (
+            limit_range(default={"memory": "1Gi"}),
+            "with the defaults of LimitRange limits, spec.containers[0].resources",
+        ),
     ],
 )
 def test_pods_that_the_api_server_would_refuse_are_not_made(limit, cause):
@@ -86,7 +95,10 @@ def test_deleting_finds_the_pods_that_admission_would_now_refuse():
 
 @pytest.mark.parametrize(
     ("limit", "message"),
-    [(limit_range(default={"cpu": "lots"}), r"spec.limits\[0\].default\[cpu\]"), (limit_range(type="container"), "must be Container")],
+    [
+        (limit_range(default={"cpu": "lots"}), r"spec.limits\[0\].default\[cpu\]"),
+        (limit_range(type="container"), "must be Container"),
+    ],
 )
 def test_a_bad_limit_range_is_an_error(limit, message):
     with pytest.raises(InputError, match=message):

@@ -32,7 +32,12 @@ def autoscaler(least, most, kind="Deployment"):
 
 
 def test_a_dump_at_rest_gets_no_pod_and_no_remark():
-    dump = workload("Deployment", uid="d", replicas=1), replica_set("old", 1, cpu=1), replica_set("abc", 2), replica("p")
+    dump = (
+        workload("Deployment", uid="d", replicas=1),
+        replica_set("old", 1, cpu=1),
+        replica_set("abc", 2),
+        replica("p"),
+    )
     result = Expansion(*dump)
     assert (list(result.pods), result.remarks) == (["p"], [])
 
@@ -106,7 +111,9 @@ def test_an_autoscaler_without_its_target_gets_a_warning():
     ]
 
 
-@pytest.mark.parametrize(("made", "word"), [(workload("Deployment", paused=True), "paused"), (workload("Job", suspend=True), "suspended")])
+@pytest.mark.parametrize(
+    ("made", "word"), [(workload("Deployment", paused=True), "paused"), (workload("Job", suspend=True), "suspended")]
+)
 def test_a_paused_or_suspended_workload_makes_no_pods_and_says_so(made, word):
     result = Expansion(made)
     assert result.pods == {} and word in result.remarks[0]
@@ -125,7 +132,10 @@ def test_a_paused_or_suspended_workload_makes_no_pods_and_says_so(made, word):
     ],
 )
 def test_a_job_counts_the_pods_that_it_has(spec, kept, made):
-    pods = [owned(name, "Job", node="a", **state) for name, state in (("a", {}), ("b", {"phase": "Succeeded"}), ("c", {"deleting": True}))]
+    pods = [
+        owned(name, "Job", node="a", **state)
+        for name, state in (("a", {}), ("b", {"phase": "Succeeded"}), ("c", {"deleting": True}))
+    ]
     result = Expansion(workload("Job", **spec), *pods)
     assert (len(result.pods) - len(result.new), len(result.new)) == (kept, made)
 
@@ -164,11 +174,16 @@ def test_a_cron_job_is_one_run_unless_it_is_suspended_or_running(manifests, coun
 
 def test_applying_a_cron_job_starts_nothing():
     result = Expansion(cron_job(), purpose=Purpose.APPLY)
-    assert (result.pods, result.remarks) == ({}, ["CronJob nightly: is left out, since asched starts nothing on a schedule"])
+    assert (result.pods, result.remarks) == (
+        {},
+        ["CronJob nightly: is left out, since asched starts nothing on a schedule"],
+    )
 
 
 def job_set(*jobs, annotations=None, **spec):
-    made = manifest("JobSet", "train", metadata={"annotations": annotations or {}}, spec={"replicatedJobs": list(jobs)} | spec)
+    made = manifest(
+        "JobSet", "train", metadata={"annotations": annotations or {}}, spec={"replicatedJobs": list(jobs)} | spec
+    )
     return made | {"apiVersion": "jobset.x-k8s.io/v1alpha2"}
 
 
@@ -178,7 +193,9 @@ def replicated(name, pods=1, of=None, **fields):
 
 
 def test_a_job_set_makes_the_indexed_jobs_that_need_not_wait():
-    after = [replicated(status.lower(), dependsOn=[{"name": "w", "status": status}]) for status in ("Ready", "Complete")]
+    after = [
+        replicated(status.lower(), dependsOn=[{"name": "w", "status": status}]) for status in ("Ready", "Complete")
+    ]
     result = Expansion(job_set(replicated("w", 2, replicas=2), *after))
     labels = [each["metadata"]["labels"] for each in result.pods.values()]
     assert [(each["job-name"], each["jobset.sigs.k8s.io/job-global-index"], each[INDEX]) for each in labels] == [
@@ -195,7 +212,9 @@ def test_a_job_set_in_a_dump_makes_only_the_jobs_that_it_lacks():
 
 
 def test_exclusive_placement_gives_each_job_a_domain_of_its_own():
-    exclusive = job_set(replicated("w", 2, replicas=3), annotations={"alpha.jobset.sigs.k8s.io/exclusive-topology": ZONE})
+    exclusive = job_set(
+        replicated("w", 2, replicas=3), annotations={"alpha.jobset.sigs.k8s.io/exclusive-topology": ZONE}
+    )
     result = Simulated([*(node(f"{zone}{number}", zone=zone) for zone in "ab" for number in "12"), exclusive])
     zones = {(name[:9], on[0]) for name, on in result.bound.items()}
     assert (len(result.bound), len(result.pending), len(zones), len({zone for _, zone in zones})) == (4, 2, 2, 2)
@@ -205,7 +224,10 @@ def test_exclusive_placement_gives_each_job_a_domain_of_its_own():
     ("made", "path"),
     [
         (cron_job(of={"cpu": "x"}), "CronJob nightly: spec.jobTemplate.spec.template.spec.containers"),
-        (job_set(replicated("w", of={"cpu": "x"})), "JobSet train: spec.replicatedJobs[0].template.spec.template.spec."),
+        (
+            job_set(replicated("w", of={"cpu": "x"})),
+            "JobSet train: spec.replicatedJobs[0].template.spec.template.spec.",
+        ),
     ],
 )
 def test_a_fault_in_a_nested_template_is_traced_to_its_field(made, path):
@@ -254,6 +276,9 @@ def test_the_settings_of_kustomize_and_helm_in_a_folder_are_skipped(tmp_path):
         saved(tmp_path / name, {"name": "app"})
     result = asched("simulate", "-f", tmp_path, "--fail-on-pending")
     assert [line.split(": ")[1:3] for line in result.stderr.splitlines()] == [
-        [str(tmp_path / name), f"is skipped, and has no effect on the other files; to apply it, pipe `{command}` to `-f -`"]
+        [
+            str(tmp_path / name),
+            f"is skipped, and has no effect on the other files; to apply it, pipe `{command}` to `-f -`",
+        ]
         for name, command in (("Chart.yaml", "helm template"), ("kustomization.yaml", "kubectl kustomize"))
     ]

@@ -10,7 +10,9 @@ FOR_DATA = {"namespace": "default", "name": "data"}
 
 
 def bound_to(*manifests):
-    (record,) = [to_object(each) for each in Expansion(*manifests).documents if each.object["metadata"]["name"] == "data"]
+    (record,) = [
+        to_object(each) for each in Expansion(*manifests).documents if each.object["metadata"]["name"] == "data"
+    ]
     return record.volume if record.bound else None
 
 
@@ -36,7 +38,12 @@ def test_an_unbound_claim_that_leaves_out_its_class_gets_the_newest_default(give
 
 def test_a_claim_takes_the_smallest_volume_with_the_fewest_access_modes():
     both = ["ReadWriteOnce", "ReadWriteMany"]
-    volumes = [volume("tiny"), volume("large", size="9Gi"), volume("fits", size="3Gi"), volume("wide", size="2Gi", accessModes=both)]
+    volumes = [
+        volume("tiny"),
+        volume("large", size="9Gi"),
+        volume("fits", size="3Gi"),
+        volume("wide", size="2Gi", accessModes=both),
+    ]
     assert bound_to(*volumes, new_claim("data", size="2Gi")) == "fits"
 
 
@@ -72,7 +79,9 @@ def test_a_claim_that_waits_for_its_consumer_is_bound_only_to_a_reserved_volume(
     assert bound_to(*waiting, volume("reserved", claimRef=FOR_DATA)) == "reserved"
 
 
-@pytest.mark.parametrize("rival", [new_claim("rival", volumeName="v"), claim("rival", volume="v")], ids=["new", "bound"])
+@pytest.mark.parametrize(
+    "rival", [new_claim("rival", volumeName="v"), claim("rival", volume="v")], ids=["new", "bound"]
+)
 def test_a_volume_that_another_claim_names_is_not_taken(rival):
     assert bound_to(volume("v"), new_claim("data"), rival) is None
 
@@ -84,7 +93,9 @@ def test_a_released_volume_is_free_once_its_reference_is_removed():
 
 
 def test_a_claims_manifest_after_the_dump_leaves_it_bound():
-    assert bound_to(provisioning("disk"), in_a_dump(claim("data", volume="v"), "Bound"), new_claim("data", "disk")) == "v"
+    assert (
+        bound_to(provisioning("disk"), in_a_dump(claim("data", volume="v"), "Bound"), new_claim("data", "disk")) == "v"
+    )
 
 
 def test_a_provisioned_volume_is_in_the_allowed_topologies():
@@ -122,5 +133,7 @@ def test_an_ephemeral_volume_gets_a_claim_that_its_pod_owns_unless_the_pod_runs_
 
 def test_a_fault_in_an_ephemeral_claim_is_traced_to_its_template():
     claim_document, _ = Expansion(workload("Job", of={"volumes": ephemeral(size="much")})).documents
-    with pytest.raises(InputError, match=r"Job web: spec.template.spec.volumes\[0\].ephemeral.volumeClaimTemplate.spec"):
+    with pytest.raises(
+        InputError, match=r"Job web: spec.template.spec.volumes\[0\].ephemeral.volumeClaimTemplate.spec"
+    ):
         to_object(claim_document)

@@ -113,7 +113,9 @@ def test_a_moved_pod_is_admitted_again():
     ],
 )
 def test_a_terminating_pod_needs_a_place_if_its_successor_waits_for_it(kind, controller, returns):
-    assert drain(owned("web-0", kind, node="a", deleting=True), *controller).bound == ({"web-0": "b"} if returns else {})
+    assert drain(owned("web-0", kind, node="a", deleting=True), *controller).bound == (
+        {"web-0": "b"} if returns else {}
+    )
 
 
 def test_another_controllers_daemon_stays_in_a_drain_and_comes_with_a_new_node():
@@ -125,7 +127,11 @@ def test_another_controllers_daemon_stays_in_a_drain_and_comes_with_a_new_node()
 
 @pytest.mark.parametrize(
     ("key", "lasts"),
-    [("node.cilium.io/agent-not-ready", False), ("karpenter.sh/disrupted", False), ("node.kubernetes.io/lifecycle", True)],
+    [
+        ("node.cilium.io/agent-not-ready", False),
+        ("karpenter.sh/disrupted", False),
+        ("node.kubernetes.io/lifecycle", True),
+    ],
 )
 def test_a_new_node_has_only_the_lasting_taints_of_its_model(key, lasts):
     result = Simulated([node("a", taints=[taint(key)]), pod("p")], "--add-nodes", 1, "a")
@@ -136,7 +142,9 @@ def test_a_new_node_gets_the_daemons_that_its_model_waits_for_or_was_too_ill_for
     term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["a"]}]}
     pin = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
     pods = owned("x", "DaemonSet", "waiting", affinity=pin), owned("y", "DaemonSet", "elsewhere", node="b")
-    result = Simulated([node("a", taints=[taint("ToBeDeletedByClusterAutoscaler")]), node("b"), *pods], "--add-nodes", 1, "a")
+    result = Simulated(
+        [node("a", taints=[taint("ToBeDeletedByClusterAutoscaler")]), node("b"), *pods], "--add-nodes", 1, "a"
+    )
     assert result.bound == {"waiting-a-new-1": "a-new-1", "elsewhere-a-new-1": "a-new-1"}
 
 
@@ -148,7 +156,12 @@ def test_a_new_nodes_daemon_is_admitted_and_its_daemon_set_is_not_called_idle(tm
 
 
 def test_a_new_node_has_its_models_volume_limit():
-    manifests = [node("a"), attach_limit("a", 1), provisioning("disk"), workload("Job", of={"volumes": ephemeral("disk")}, parallelism=3)]
+    manifests = [
+        node("a"),
+        attach_limit("a", 1),
+        provisioning("disk"),
+        workload("Job", of={"volumes": ephemeral("disk")}, parallelism=3),
+    ]
     assert len(Simulated(manifests, "--add-nodes", 1, "a").pending) == 1
 
 
@@ -159,7 +172,9 @@ def room(manifests, name):
 @pytest.mark.parametrize("waits", [False, True])
 def test_each_copy_gets_its_own_claims(waits):
     disk = provisioning("disk", default=True, waits=waits)
-    stateful = workload("StatefulSet", replicas=0, volumeClaimTemplates=[{"metadata": {"name": "data"}, "spec": claim_spec()}])
+    stateful = workload(
+        "StatefulSet", replicas=0, volumeClaimTemplates=[{"metadata": {"name": "data"}, "spec": claim_spec()}]
+    )
     assert room([disk, stateful], "web") == 3
     assert room([disk, pod("p", volumes=ephemeral())], "p") == 2
     assert room([disk, new_claim("data"), pod("p", cpu="500m", claims=["data"])], "p") == 7
@@ -220,7 +235,13 @@ def test_the_nodes_needed_come_on_top_of_other_changes_and_spare_the_victims():
 
 def test_a_new_node_has_the_storage_that_its_model_has_left():
     driver = manifest("CSIDriver", "csi.example.com", spec={"storageCapacity": True})
-    left = manifest("CSIStorageCapacity", "a", storageClassName="disk", capacity="1Gi", nodeTopology={"matchLabels": {HOSTNAME: "a"}})
+    left = manifest(
+        "CSIStorageCapacity",
+        "a",
+        storageClassName="disk",
+        capacity="1Gi",
+        nodeTopology={"matchLabels": {HOSTNAME: "a"}},
+    )
     manifests = [node("a"), driver, left, provisioning("disk", waits=True)]
     pods = pod("small", volumes=ephemeral("disk")), pod("large", volumes=ephemeral("disk", size="2Gi"))
     result = Simulated([*manifests, *pods], "--drain", "a", "--add-nodes", 1, "a")

@@ -71,7 +71,9 @@ async def _warn_of_leftovers(client: Client, workloads: Iterable[Workload], sent
     for pod in await pods_in(client, {namespace for namespace, _ in by_prefix}):
         prefix = pod.metadata.name.rstrip(digits)
         workload = by_prefix.get((pod.metadata.namespace, prefix))
-        if workload and pod.key not in sent and not (pod.finished or pod.evicted):
+        if workload is None or pod.key in sent or pod.finished or pod.evicted:
+            continue
+        if workload.match_labels.items() <= pod.metadata.labels.items():
             leftovers[f"{workload.kind} {workload.name}"].append(pod.key)
     for subject, keys in leftovers.items():
         count = terminal.counted(len(keys), "pod")
