@@ -26,15 +26,10 @@ _UNSCALABLE = frozenset({"Job", "DaemonSet", "Node"})
 class _Budget:
     """Its status counts as given. What that lacks is worked out as the disruption controller would."""
 
-    def __init__(self, record: PodDisruptionBudget, manifest: Manifest, neighbours: list[Manifest]) -> None:
+    def __init__(self, record: PodDisruptionBudget, manifest: Manifest, pods: list[Manifest]) -> None:
         self._record = record
         self._manifest = manifest
-        self._neighbours = neighbours
-
-    def covers(self, pod: Manifest) -> bool:
-        if self._record.selector == () and self._manifest.get("apiVersion") == "policy/v1beta1":
-            return False  # Only since policy/v1 does an empty selector cover the namespace.
-        return matches(self._record.selector, mapping(pod, "metadata", "labels"))
+        self._pods = pods
 
     @cached_property
     def status(self) -> dict[str, int]:
@@ -46,7 +41,7 @@ class _Budget:
 
     def _computed(self) -> dict[str, int]:
         least, most = self._record.min_available, self._record.max_unavailable
-        pods = [pod for pod in self._neighbours if is_active(pod) and self.covers(pod)]
+        pods = self._pods
         healthy = sum(map(is_ready, pods))
         if isinstance(least, int):
             expected = len(pods)
@@ -76,11 +71,11 @@ class Evictions:
         self.protected: list[str] = []
         """Those whose budget allows no disruption now."""
         self._charged = defaultdict[_Budget, list[str]](list)
-        by_namespace = _budgets(inventory, budgets)
+        by_pod = _budgets(inventory, budgets)
         for pod in pods:
             if not is_active(pod) or phase_of(pod) == "Pending":
                 continue
-            over = [budget for budget in by_namespace[namespace_of(pod)] if budget.covers(pod)]
+            over = by_pod[full_name(pod)]
             if len(over) > 1:
                 self.overlapped.append(full_name(pod))
             elif over and over[0].charges_for(pod):
@@ -96,11 +91,24 @@ class Evictions:
 
 
 def _budgets(inventory: Inventory, records: Mapping[str, PodDisruptionBudget]) -> defaultdict[str, list[_Budget]]:
-    pods = defaultdict[str, list[Manifest]](list)
-    for pod in inventory.of_kind(POD) if records else ():
-        pods[namespace_of(pod)].append(pod)
+    """Those over each active pod."""
+    having = defaultdict[tuple[str, ...], list[Manifest]](list)  # By namespace, and by namespace and label.
+    for pod in filter(is_active, inventory.of_kind(POD) if records else ()):
+        for label in ((), *mapping(pod, "metadata", "labels").items()):
+            having[namespace_of(pod), *label].append(pod)
     budgets = defaultdict[str, list[_Budget]](list)
     for record in records.values():
         manifest = inventory.get(("PodDisruptionBudget", record.namespace, record.name)) or {}
-        budgets[record.namespace].append(_Budget(record, manifest, pods[record.namespace]))
+        if record.selector == () and manifest.get("apiVersion") == "policy/v1beta1":
+            continue  # Only since policy/v1 does an empty selector cover the namespace.
+        needed = [
+            (each.key, *each.values)
+            for each in record.selector or ()
+            if each.operator == "In" and len(each.values) == 1
+        ]
+        candidates = min((having[record.namespace, *label] for label in ((), *needed)), key=len)
+        pods = [pod for pod in candidates if matches(record.selector, mapping(pod, "metadata", "labels"))]
+        budget = _Budget(record, manifest, pods)
+        for pod in pods:
+            budgets[full_name(pod)].append(budget)
     return budgets

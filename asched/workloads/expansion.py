@@ -189,7 +189,8 @@ class _Expander(Generic[D]):
                     plans[index] = [size.add(plan) for plan in planner.plans(manifest, partial(self._say, document))]
                 self._note_workloads(manifest, plans[index])
             elif would_make_pods(manifest) and not planner.has_offspring(manifest):
-                what = "a watch event" if schema.is_workload(manifest) else "this kind"
+                kind = f"{text(manifest, 'apiVersion')} {manifest.get('kind')}".strip()
+                what = "a watch event" if schema.is_workload(manifest) else f"the kind {kind}"
                 self._say(document, f"is left out, since asched makes no pods for {what}", Outcome.LEFT_OUT)
         return plans
 

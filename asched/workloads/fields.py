@@ -73,7 +73,9 @@ def label(manifest: Manifest, key: str) -> str:
 
 
 def annotation(manifest: Manifest, key: str) -> str:
-    return text(manifest, "metadata", "annotations", key)
+    """YAML makes a boolean or a number of one that lacks its quotes."""
+    value = field(manifest, "metadata", "annotations", key)
+    return str(value).lower() if isinstance(value, int) else text(value)
 
 
 def uid_of(manifest: Manifest) -> str:

@@ -60,7 +60,7 @@ class Spec(_Fields):
     volume_claim_templates: list[Template] = []
     parallelism: Natural | None = None
     completions: Natural | None = None
-    completion_mode: str = ""
+    completion_mode: Literal["", "NonIndexed", "Indexed"] = ""
     manual_selector: bool = False
     suspend: bool = False
     backoff_limit: Natural | None = None

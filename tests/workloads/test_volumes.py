@@ -36,6 +36,12 @@ def test_an_unbound_claim_that_leaves_out_its_class_gets_the_newest_default(give
     assert result.claims["data"]["spec"].get("storageClassName") == expected
 
 
+def test_the_mark_of_the_default_class_counts_without_its_quotes():
+    marked = provisioning("disk")
+    marked["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"] = True
+    assert bound_to(marked, new_claim("data"))
+
+
 def test_a_claim_takes_the_smallest_volume_with_the_fewest_access_modes():
     both = ["ReadWriteOnce", "ReadWriteMany"]
     volumes = [
