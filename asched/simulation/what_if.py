@@ -153,7 +153,7 @@ class Cluster:
     def _replace(self, leaving: Sequence[Pod], returning: Sequence[Pod]) -> None:
         successors = [anew(self._manifest(pod), pod.name) for pod in returning]
         self.simulator.apply(Deletion(pod.key, pod.uid, POD) for pod in leaving)
-        self._apply([event for pod in leaving for event in self.admission.delete(self._manifest(pod))])
+        self._apply(self.admission.delete(list(map(self._manifest, leaving))))
         self._create(successors)
 
     def _create(self, pods: Iterable[Manifest]) -> None:

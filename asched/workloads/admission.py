@@ -1,6 +1,6 @@
 """What the API server and the volume controllers make of a new pod or claim."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from asched.workloads.fields import Manifest, key_of, merged, name_of, text
 from asched.workloads.inventory import Inventory
@@ -55,7 +55,10 @@ class Admission:
         self.inventory.put(pod)
         return [*changed, pod]
 
-    def delete(self, pod: Manifest) -> list[Manifest]:
-        """The claims of its ephemeral volumes go with it. Returns the watch events for their volumes."""
-        self.inventory.remove(key_of(pod))
-        return [event for _, claim in ephemeral_claims(pod) for event in self.volumes.release(key_of(claim))]
+    def delete(self, pods: Sequence[Manifest]) -> list[Manifest]:
+        """Their volumes are detached, and their ephemeral ones go with them. Returns the watch events for those."""
+        for pod in pods:
+            self.inventory.remove(key_of(pod))
+        events = [{"type": "DELETED", "object": each} for each in self.volumes.detach(pods)]
+        claims = (claim for pod in pods for _, claim in ephemeral_claims(pod))
+        return events + [event for claim in claims for event in self.volumes.release(key_of(claim))]

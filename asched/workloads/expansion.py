@@ -39,7 +39,7 @@ from asched.workloads.nodes import registered
 from asched.workloads.planning import Plan, Planner
 from asched.workloads.purpose import Outcome, Purpose
 from asched.workloads.schema import Autoscaler, LimitRange, Workload
-from asched.workloads.volumes import ephemeral_claims
+from asched.workloads.volumes import claim_names, ephemeral_claims
 
 MAX_PODS = 500_000
 MAX_BYTES = 256 << 20
@@ -114,8 +114,8 @@ class _Expander(Generic[D]):
         self._seeds = ((seed, number) for number in count())
         self._given = [item for document in documents if (item := self._receive(document))]
         self._held = self._inventory.copy()
-        self._gone: set[Key] = set()
-        """The pods of the input that their controllers delete."""
+        self._gone: dict[Key, Manifest] = {}
+        """The objects of the input that controllers delete."""
         limit_ranges = [] if purpose is Purpose.DELETE else self._parsed(LimitRange, _checked_limit_range)
         self._admission = Admission(self._inventory, LimitRanges(each for _, each in limit_ranges))
 
@@ -133,6 +133,7 @@ class _Expander(Generic[D]):
                 items += self._admitted(item)
             for plan in plans.get(index, ()):
                 items += self._made(item.document, plan)
+        self._gone |= {key_of(each): each for each in self._admission.volumes.detach(list(self._gone.values()))}
         items = [each for each in items if each.template is not None or key_of(each.manifest) not in self._gone]
         return Expansion(self._with_claims_bound(items), list(self._remarks.values()), self._workloads, self._admission)
 
@@ -213,7 +214,7 @@ class _Expander(Generic[D]):
                     continue
                 self._delete(held)
             # A StatefulSet makes no pod until it has made that pod's claims.
-            if refused_claims and not refused_claims.isdisjoint(_claim_names(manifest)):
+            if refused_claims and not refused_claims.isdisjoint(claim_names(manifest)):
                 continue
             template = f"{plan.path}.volumeClaimTemplates[]" if kind == CLAIM else f"{plan.path}.template"
             admitted = self._admitted(Item(document, manifest, template))
@@ -223,7 +224,7 @@ class _Expander(Generic[D]):
 
     def _delete(self, pod: Manifest) -> None:
         if self._purpose is not Purpose.DELETE:
-            self._gone.add(key_of(pod))
+            self._gone[key_of(pod)] = pod
             self._inventory.remove(key_of(pod))
 
     def _admitted(self, item: Item[D]) -> list[Item[D]]:
@@ -307,10 +308,6 @@ def _is_stored(manifest: Manifest) -> bool:
     if find_kind(manifest.get("kind"), manifest.get("apiVersion")):
         return True
     return not (schema.schema_of(manifest) or has_pod_template(manifest))
-
-
-def _claim_names(pod: Manifest) -> Iterator[str]:
-    return (text(volume, "persistentVolumeClaim", "claimName") for volume in mappings(pod, "spec", "volumes"))
 
 
 def _checked_limit_range(manifest: Manifest) -> LimitRange:

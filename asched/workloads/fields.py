@@ -10,7 +10,7 @@ POD = "Pod"
 CLAIM = "PersistentVolumeClaim"
 VOLUME = "PersistentVolume"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_CLUSTER_WIDE = frozenset({"Node", "CSINode", "StorageClass", VOLUME})
+_CLUSTER_WIDE = frozenset({"Node", "CSINode", "StorageClass", "VolumeAttachment", VOLUME})
 
 
 def field(value: Any, *path: str | int) -> Any:

@@ -5,7 +5,7 @@ A claim whose class waits for its first consumer is left to the scheduler, unles
 
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -67,6 +67,14 @@ def ephemeral_claims(pod: Manifest) -> Iterator[tuple[int, Manifest]]:
             yield index, {"apiVersion": "v1", "kind": CLAIM, "metadata": metadata, "spec": template.get("spec", {})}
 
 
+def claim_names(pod: Manifest) -> Iterator[str]:
+    for volume in mappings(pod, "spec", "volumes"):
+        if name := text(volume, "persistentVolumeClaim", "claimName"):
+            yield name
+        elif "ephemeral" in volume:
+            yield f"{name_of(pod)}-{text(volume, 'name')}"
+
+
 class VolumeController:
     """It writes what it changes to the inventory. An invalid object is left as it is, for the parser to name."""
 
@@ -118,6 +126,26 @@ class VolumeController:
         if not volume_name and not _SHARED_MODES.isdisjoint(wanted.access_modes):
             volume = self._provisioned(claim, wanted)
         return self._bind(claim, volume) if volume else []
+
+    def detach(self, leaving: Sequence[Manifest]) -> list[Manifest]:
+        """Deletes and returns the VolumeAttachments that only these pods needed. Call it once the pods are gone."""
+        attachments = list(self._inventory.of_kind("VolumeAttachment")) if leaving else []
+        unused = self._mounts(leaving) - self._mounts(self._inventory.of_kind(POD)) if attachments else set()
+        detached = [
+            each
+            for each in attachments
+            if (text(each, "spec", "nodeName"), text(each, "spec", "source", "persistentVolumeName")) in unused
+        ]
+        for each in detached:
+            self._inventory.remove(key_of(each))
+        return detached
+
+    def _mounts(self, pods: Iterable[Manifest]) -> set[tuple[str, str]]:
+        """The pairs of node and volume."""
+        claims = ((pod, (CLAIM, namespace_of(pod), name)) for pod in pods for name in claim_names(pod))
+        return {
+            (text(pod, "spec", "nodeName"), text(self._inventory.get(key), "spec", "volumeName")) for pod, key in claims
+        }
 
     def release(self, key: Key) -> list[Manifest]:
         """Deletes a claim. Returns the watch event for its volume, if it had one."""

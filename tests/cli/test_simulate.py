@@ -9,6 +9,7 @@ from tests.support.manifests import (
     affinity,
     anti_affinity,
     budget,
+    claim,
     configuration,
     manifest,
     node,
@@ -257,3 +258,9 @@ def test_long_lists_are_cut_unless_the_output_is_wide(tmp_path):
     file = saved(tmp_path / "in.yaml", node("a"), *(pod(f"p{n}") for n in range(40)))
     assert asched("simulate", "-f", file).stdout.count("default/p") == 30
     assert asched("simulate", "-f", file, "-o", "wide").stdout.count("default/p") == 40
+
+
+def test_the_short_text_names_a_claim_that_keeps_a_pod_pending(tmp_path):
+    file = saved(tmp_path / "in.yaml", node("a"), claim("data", storage_class="fast"), pod("p", claims=["data"]))
+    (line,) = [each for each in asched("simulate", "-f", file).stdout.splitlines() if "For default/p" in each]
+    assert "'data'" in line and "'fast'" in line

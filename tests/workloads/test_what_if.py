@@ -19,6 +19,7 @@ from tests.support.manifests import (
     volume,
 )
 from tests.workloads.builders import (
+    DRIVER,
     Simulated,
     attach_limit,
     claim_spec,
@@ -95,6 +96,19 @@ def test_a_local_disk_serves_the_ephemeral_volume_of_a_rescheduled_pod_again():
     disk = volume("v", storage_class="local", claimRef={"name": "web-0-tmp"}, persistentVolumeReclaimPolicy="Delete")
     manifests = [node("a"), storage_class("local"), disk, claim("web-0-tmp", volume="v")]
     assert Simulated([*manifests, web(0, "a", volumes=ephemeral("local"))], "--reschedule").bound == {"web-0": "a"}
+
+
+@pytest.mark.parametrize(("scale", "args"), [([], ["--reschedule"]), ([workload("ReplicaSet", replicas=0)], [])])
+def test_the_volume_of_a_pod_that_has_left_is_detached(scale, args):
+    spec = {"attacher": DRIVER, "nodeName": "a", "source": {"persistentVolumeName": "v"}}
+    old = (
+        volume("v"),
+        claim("data", volume="v"),
+        manifest("VolumeAttachment", "x", spec=spec),
+        web(0, "a", claims=["data"]),
+    )
+    new = provisioning("disk"), pod("new", volumes=ephemeral("disk"), priority=1, preemptionPolicy="Never")
+    assert Simulated([node("a"), attach_limit("a", 1), *old, *new, *scale], *args).bound == {"new": "a"}
 
 
 def test_a_moved_pod_is_admitted_again():

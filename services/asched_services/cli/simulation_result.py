@@ -58,16 +58,19 @@ def _show_bindings(result: Result, most: int | None) -> None:
 
 
 def _show_pending(pending: list[Pending], wide: bool) -> None:
-    groups = defaultdict[tuple[str, str], list[str]](list)
+    groups = defaultdict[tuple[str, str], list[Pending]](list)
     for each in pending:
-        groups[each.reason, each.message if wide else each.message.partition(" preemption: ")[0]].append(each.pod)
+        groups[each.reason, each.message if wide else each.message.partition(" preemption: ")[0]].append(each)
     if not groups:
         return
     most = None if wide else _REASONS
     heading("Pending (asched explain says more of each)")
     for (reason, message), pods in sorted(groups.items(), key=lambda group: -len(group[1]))[:most]:
-        say(f"  {wording.some(pods, 3 if most else len(pods))}")
+        say(f"  {wording.some([each.pod for each in pods], 3 if most else len(pods))}")
         say(f"    {reason}: {message}")
+        # The claims are named after the part on preemption, and differ from pod to pod.
+        if claims := pods[0].message.removeprefix(message).partition(". The ")[2]:
+            say(f"    For {pods[0].pod}, the {claims}")
     _end_list(len(groups), most)
 
 
