@@ -35,6 +35,9 @@ logger = logging.getLogger("asched.inbox")
 _ENTRY_BYTES = 256 << 10  # An entry ends with the object that takes it past this.
 _REJECTIONS_AT_ONCE = 1024
 _THREAD_BYTES = 64 << 10  # A larger message may take a second to read, and the lease must be renewed meanwhile.
+# An entry costs every service a round of work. Past a burst, those that no new pod waits for come at this interval.
+_UNHURRIED_INTERVAL_S = 0.04
+_UNHURRIED_BURST = 8
 _TRIM_INTERVAL_S = 5
 _WATCH_INTERVAL_S = 0.5
 _KIND_CHANGED = {NodeReport: "Node", NodePatch: "Node", PodPatch: "Pod", Cancel: "Pod", EvictionRequest: "Pod"}
@@ -63,6 +66,7 @@ class Inbox:
         self._writer = writer
         self._gather_s = gather_s
         self._wanted = 0
+        self._unhurried_from = 0.0
         self._hurried = Signal()
         self._records: list[Raw] = []
         self._rejections = Rejections(store, writer)
@@ -88,6 +92,10 @@ class Inbox:
     async def positions(self, *, whole: bool) -> dict[str, int]:
         """More fields for the entry that is about to be appended. `whole` if it ends with the end of a message."""
         return {}
+
+    def has_new_pods(self) -> bool:
+        """Whether any has been parsed since the last entry."""
+        return False
 
     async def tick(self) -> float:
         """Called between batches. Returns when to call it again at the latest."""
@@ -150,15 +158,32 @@ class Inbox:
                     messages = await reader.read()
                 if messages:
                     next_at = clock() + self._gather_s
-                    await self._take(messages)
+                    await self._take(messages, writer.last.skip)
+                    last = await self._gather(reader, messages[-1])
+                    await self._flush(last.sequence, 0, last.stamp)
                     if not reader.pending and reader.cursor >= self._wanted and clock() < next_at:
-                        self._hurried = Signal()
-                        await self._hurried.wait(next_at)
+                        await self._pause(next_at)
                 elif clock() >= writer.idle_deadline:
                     await self._flush(writer.last.cursor, writer.last.skip, writer.last.stamp)
 
-    async def _take(self, messages: list[Message]) -> None:
-        skip = self._writer.last.skip
+    async def _gather(self, reader: Reader, last: Message) -> Message:
+        """Takes more messages while the entry is in no hurry, and returns the last."""
+        while not (self.has_new_pods() or reader.pending or self._wanted > self._writer.last.cursor):
+            if (now := clock()) >= self._unhurried_from:
+                earliest = now - _UNHURRIED_BURST * _UNHURRIED_INTERVAL_S
+                self._unhurried_from = max(self._unhurried_from, earliest) + _UNHURRIED_INTERVAL_S
+                break
+            await self._pause(min(now + self._gather_s, self._unhurried_from))
+            if messages := reader.arrived():
+                await self._take(messages, 0)
+                last = messages[-1]
+        return last
+
+    async def _pause(self, until: float) -> None:
+        self._hurried = Signal()
+        await self._hurried.wait(until)
+
+    async def _take(self, messages: list[Message], skip: int) -> None:
         breather = Breather()
         for message in messages:
             if len(message.data) > _THREAD_BYTES:
@@ -176,7 +201,6 @@ class Inbox:
             skip = 0
             if len(message.data) > 4096:
                 await breather.breathe()
-        await self._flush(messages[-1].sequence, 0, messages[-1].stamp)
 
     def _parsed(self, message: Message) -> Iterable[Object | Refusal]:
         try:

@@ -22,7 +22,7 @@ DISOWN_HEADER = "Asched-Disown"
 """On input: ends the claim of the owner that it names."""
 
 _MESSAGE_CHARACTERS = 64 << 10  # So that an event fits a NATS message, however it is escaped.
-_WARNINGS = ("FailedScheduling", "Failed", "NodeLost", "Tainted", "Released")
+_WARNINGS = ("FailedScheduling", "Failed", "NodeLost", "Tainted", "DeadlineExceeded", "Released")
 
 
 class Message(Struct, frozen=True, rename="camel", gc=False):
@@ -72,7 +72,7 @@ class Eviction(Output, frozen=True, tag_field="kind", tag=True):
 
     @property
     def cause(self) -> str:
-        """`Preempted`, `Deleted`, `Replaced`, `Drained`, `Tainted` or `NodeLost`."""
+        """`Preempted`, `Deleted`, `Replaced`, `Drained`, `Tainted`, `DeadlineExceeded` or `NodeLost`."""
         return self.metadata.annotations[CAUSE_ANNOTATION]
 
 

@@ -11,10 +11,13 @@ from asched.commit.worker import forget
 from asched.config.configuration import Configuration
 from asched.engine.engine import Engine
 from asched.engine.filtering import objections
+from asched.engine.forecast import forecast
 from asched.engine.plan import Filters
 from asched.engine.preemption.budgets import Budgets
 from asched.engine.preemption.victims import Candidate, select_victims
+from asched.engine.reservations import backfilling, is_taken
 from asched.objects.pod import SCHEDULER_ERROR, Failure, Pod, Shape
+from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 from asched.state.lifecycle import Change
 from asched.state.records import BINDER, Bind, Entry, Fail, Outcome, Placement, Preempt, Proposal, Step, Sweep
@@ -44,6 +47,7 @@ class Binder:
     def observe(self, entry: Entry, changes: list[Change]) -> None:
         """Call it after the state has applied the entry."""
         self.snapshot.apply(changes)
+        self.engine.now = self.state.lifecycle.now
         if changes:
             self._changed_at = self.state.position
             self._excused.clear()
@@ -106,7 +110,7 @@ class Binder:
         except Exception:
             return False
         if holds:
-            snapshot.place(pod, step.node)
+            self.engine.assume(pod, step)
             self._assumed[step.key] = step
         return holds
 
@@ -125,13 +129,17 @@ class Binder:
                 return self._fail(proposed, _refusal(f"{cause}; the worker has another configuration"))
             case Failure() as fault:
                 return self._fail(proposed, fault)
-            case _ if not same_view:
+            case _ if not same_view or self._may_have_backfilled(proposed):
                 return None
             case _ if misled and proposed[0].key not in self._excused:
                 self._excused.add(proposed[0].key)
                 return None
             case cause:  # Nothing explains it, so trying again at once would only repeat it.
                 return self._fail(proposed, _refusal(cause))
+
+    def _may_have_backfilled(self, placement: Placement) -> bool:
+        """The worker's clock is a little behind, so it may have seen time for a pod that there no longer is."""
+        return bool(self.snapshot.held.reserving) and any(self.state.pods[step.key].deadline_s for step in placement)
 
     def _is_open(self, placement: Placement) -> bool:
         """One step per pod and entry: a second would be checked against a pod that the first has changed."""
@@ -169,7 +177,7 @@ class Binder:
 
     def _recheck(self, pod: Pod, step: Step) -> Step | str:
         """The step to commit, or why there is none."""
-        if isinstance(step, Fail):
+        if isinstance(step, Fail) and not (step.nominated and step.reservation):
             return step if step.nominated in ("", pod.nominated) else "its nomination was cleared"
         if failure := self.engine.obstacle(pod):
             return failure.message
@@ -179,13 +187,23 @@ class Binder:
         filters = self.engine.filters(pod)
         if filters.unplaceable:
             return str(filters.unplaceable[1])
+        if isinstance(step, Fail):
+            if is_taken(filters.priority, self.snapshot):
+                return "another pod holds a reservation"
+            return step if forecast(filters, row, self.snapshot).ready_at < inf else f"it could never fit on {node}"
+        if pod.deadline_s and self.snapshot.held.reserving:
+            with backfilling(pod, self.snapshot, self.engine.now, row):
+                return self._recheck_on(row, pod, filters, step)
+        return self._recheck_on(row, pod, filters, step)
+
+    def _recheck_on(self, row: Row, pod: Pod, filters: Filters, step: Bind | Preempt) -> Step | str:
         if isinstance(step, Preempt):
             now = select_victims(filters, row, self.snapshot, Budgets(self.snapshot))
             # A budget that was spent meanwhile shows as more violations: another node may now be the better one.
             same = isinstance(now, Candidate) and now.identities == step.victims and now.violations <= step.violations
-            return step if same else f"the victims on {node} have changed"
+            return step if same else f"the victims on {row.name} have changed"
         if failing := objections(filters, row, self.snapshot):
-            return f"{node}: {failing[0][1].reason}"
+            return f"{row.name}: {failing[0][1].reason}"
         assigned = filters.reserve(row, self.snapshot)
         self._run = None if assigned or pod.claims else (pod.shape, filters)
         return step if assigned == step.assigned else replace(step, assigned=assigned)

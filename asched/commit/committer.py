@@ -7,6 +7,7 @@ from math import inf
 from msgspec import Struct
 
 from asched.commit.binder import Binder
+from asched.commit.deadlines import Deadlines
 from asched.commit.evictor import Evictor
 from asched.state.lifecycle import Change
 from asched.state.records import Entry, Proposal, Record
@@ -32,6 +33,8 @@ class Committer:
         self._expiry = expiry
         self._proposals = deque[tuple[Proposal, int]](maxlen=_WAITING_PROPOSALS)
         self._next_sweep = now
+        self._deadlines = Deadlines(binder.state)
+        self._log_ahead_s = binder.state.lifecycle.now - now
         self._evictor: Evictor | None = None
         if expiry.node_lost_after_s is not None:
             self._evictor = Evictor(binder.state, binder.snapshot, expiry.node_lost_after_s, now)
@@ -43,12 +46,14 @@ class Committer:
 
     def observe(self, entry: Entry, changes: list[Change], now: float) -> None:
         """Call it after the binder has observed the entry."""
+        self._deadlines.observe(changes)
         if self._evictor:
             self._evictor.observe(entry, changes, now)
 
     def deadline(self) -> float:
         """When to call `records` again, if nothing happens before."""
-        return min(self._next_sweep, self._evictor.deadline() if self._evictor else inf)
+        expiry = self._deadlines.next_expiry() - self._log_ahead_s
+        return min(self._next_sweep, expiry, self._evictor.deadline() if self._evictor else inf)
 
     @property
     def next_proposal(self) -> Proposal | None:
@@ -64,6 +69,10 @@ class Committer:
         """Those of the next entry, if any. The state must include the entry before."""
         binder, expiry = self._binder, self._expiry
         binder.reset()
+        binder.engine.now = log_time
+        self._log_ahead_s = log_time - now
+        if expired := self._deadlines.due(log_time):
+            return expired
         if self._evictor and (evictions := self._evictor.due(now)):
             return evictions
         if now >= self._next_sweep:

@@ -41,7 +41,7 @@ class Watchdog:
             raise EndlessAttemptError(f"the attempt to place pod {pod.key} has not ended in {_HOPELESS_S} s")
         if lasted_s > _SLOW_S:
             return []
-        failure = Fail(pod.key, pod.uid, TOO_SLOW, pod.nominated)
+        failure = Fail(pod.key, pod.uid, TOO_SLOW, "" if pod.reserves else pod.nominated)
         digest = worker.engine.configuration.digest
         return [
             WorkerHeartbeat(worker.name, leaving=True, stuck_on=pod.key),

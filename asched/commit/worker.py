@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from msgspec import msgpack
 
+from asched.commit.freed_room import FreedRoom
 from asched.config.configuration import Configuration
 from asched.engine.engine import Engine
 from asched.objects.pod import SCHEDULER_ERROR, Failure, Pod
@@ -54,6 +55,9 @@ class Worker:
         self.engine = Engine(configuration, self.snapshot)
         self.engine.prepare()
         self._assumed: dict[str, list[Step]] = {}
+        self._freed_room = FreedRoom(state, self.snapshot)
+        self._crowded_at: dict[str, int] = {}
+        """The positions of the open loans in which a new pod found no room. The queue has yet to put it in line."""
         self.attempting: tuple[Loan, Pod] | None = None
         """The attempt in progress, for a watchdog in another thread."""
         self._first_position = state.position
@@ -65,6 +69,8 @@ class Worker:
         self.snapshot.apply(changes)
         self.engine.prepare()
         state = self.state
+        if entry.writer != BINDER:
+            self._freed_room.observe(changes)
         if entry.writer == INTAKE and state.after_nodes > state.cursors[NODES]:
             self._ahead.append((state.position, state.after_nodes, changes))
         while self._ahead and min(self._ahead[0][1], state.after_nodes) <= state.cursors[NODES]:
@@ -79,14 +85,31 @@ class Worker:
         assert self.state.position >= loan.position
         for token in self._assumed.keys() - loan.earlier:
             self._forget(token)
+        self._crowded_at = {token: at for token, at in self._crowded_at.items() if token in loan.earlier}
         self.engine.round_robin.worker_index = loan.worker_index
+        self.engine.now = self.state.lifecycle.now
+        since = loan.position if loan.others_wait else self.state.position
+        if not loan.offered:
+            since = min([since, *self._crowded_at.values()])
+        with self._freed_room.hidden(loan, since) as is_behind:
+            steps = self._assumed[loan.token] = self._attempt_each(loan, out_of_time)
+        pods = self.state.pods
+        if any(type(step) is Fail and step.failure.crowded and not pods[step.key].attempts for step in steps):
+            self._crowded_at[loan.token] = loan.position
+        position = loan.position if is_behind else self.state.position
+        placements: list[Placement] = [(step,) for step in steps]
+        return Proposal(loan.token, self.name, position, self.engine.configuration.digest, placements)
+
+    def _attempt_each(self, loan: Loan, out_of_time: Callable[[], bool]) -> list[Step]:
         steps: list[Step] = []
         size_bytes = 0
+        reserver = self.state.pods.get(loan.reserver)
         for key in self._in_order(loan):
             if (pod := self.state.pods.get(key)) is None or not pod.pending:
                 continue
+            may_reserve = reserver is None or pod is reserver or pod.shape.priority > reserver.shape.priority
             self.attempting = loan, pod
-            step = self.engine.attempt(pod)
+            step = self.engine.attempt(pod, may_reserve=may_reserve)
             self.attempting = None
             if isinstance(step, Bind) and not step.assigned:
                 size_bytes += len(key) + len(step.uid) + len(step.node) + len(step.rationale) + _BIND_OVERHEAD_BYTES
@@ -98,9 +121,7 @@ class Worker:
             steps.append(step)
             if size_bytes > _PROPOSAL_BYTES or out_of_time():
                 break
-        self._assumed[loan.token] = steps
-        placements: list[Placement] = [(step,) for step in steps]
-        return Proposal(loan.token, self.name, self.state.position, self.engine.configuration.digest, placements)
+        return steps
 
     def _in_order(self, loan: Loan) -> list[str]:
         """Without the pods that were changed or replaced since the loan, and now wait for nodes stored before them."""

@@ -19,7 +19,7 @@ from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_free_name
 from asched.objects.parse.plugin_inputs import PluginInputs, union
 from asched.plugin.adapter import Adapter
-from asched.plugins.builtin import DefaultPreemption, SchedulingGates
+from asched.plugins.builtin import DefaultPreemption, Reservations, ReservationsArgs, SchedulingGates
 
 _DEFAULT_QPS = 50.0
 _DEFAULT_BURST = 100
@@ -110,12 +110,14 @@ def _load_profile(
     made = reader.make_plugins(chain(*at.values()), schema.plugin_config, f"{field}.pluginConfig")
     filters = [made[each][0] for each in at["filter"] if each in made]
     scorers = tuple((made[each][0], weight) for each, weight in at["score"].items() if each in made)
+    reserves = made[Reservations][1] if Reservations in at["postFilter"] and Reservations in made else None
     profile = Profile(
         name=name,
         filters=tuple(_guarded(filters, [plugin for plugin, _ in scorers])),
         scorers=scorers,
         gates=SchedulingGates in at["preEnqueue"],
         preempts=may_preempt and DefaultPreemption in at["postFilter"],
+        patience_s=reserves.patience_seconds if isinstance(reserves, ReservationsArgs) else 0,
     )
     args = {
         each.name: (each.__module__, each.__qualname__, each.effective_args(made[each][1]))
@@ -123,7 +125,8 @@ def _load_profile(
         if each in made
     }
     weights = {each.name: weight for each, weight in at["score"].items()}
-    return profile, ([each.name for each in at["filter"]], weights, args, profile.gates, profile.preempts)
+    filter_names = [each.name for each in at["filter"]]
+    return profile, (filter_names, weights, args, profile.gates, profile.preempts, profile.patience_s)
 
 
 def _guarded(filters: list[FrameworkPlugin], scorers: list[FrameworkPlugin]) -> Iterator[FrameworkPlugin]:

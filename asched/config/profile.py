@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from asched.framework.plugin import FrameworkPlugin
+from asched.objects.pod import Pod
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +17,8 @@ class Profile:
     gates: bool
     """Whether scheduling gates hold a pod back."""
     preempts: bool
+    patience_s: float = 0
+    """How long a reservation may make no progress. With 0, its pods reserve nothing."""
 
     @cached_property
     def obstructors(self) -> tuple[FrameworkPlugin, ...]:
@@ -26,6 +29,10 @@ class Profile:
     def narrowers(self) -> tuple[FrameworkPlugin, ...]:
         """The few filters that have a `narrow` to ask."""
         return tuple(plugin for plugin in self.filters if type(plugin).narrow is not FrameworkPlugin.narrow)
+
+    def least_room(self, pod: Pod) -> dict[str, int]:
+        """How much a node must have free for the pod, by resource."""
+        return {resource: amount for plugin in self.filters for resource, amount in plugin.least_room(pod).items()}
 
     @cached_property
     def can_resize_plans(self) -> bool:

@@ -106,9 +106,15 @@ _PACKING = {
     "resources": [{"name": name, "weight": weight} for name, weight in _PACKING_WEIGHTS.items()],
 }
 _CLASSIC_SCORES = PluginSet(enabled=tuple(PluginEntry(plugin.name) for plugin in CLASSIC), disabled=(PluginEntry("*"),))
+_PACKING_ARGS = (PluginConfig("NodeResourcesFit", {"scoringStrategy": _PACKING}),)
+_BATCH = PluginSet(
+    enabled=(PluginEntry("ImagePull"), PluginEntry("Reservations")),
+    disabled=(PluginEntry("ImageLocality"), PluginEntry("NodeResourcesBalancedAllocation")),
+)
 
 BUILT_IN_PROFILES = (
     ProfileSchema(DEFAULT_NAME),
-    ProfileSchema("asched-pack", plugin_config=(PluginConfig("NodeResourcesFit", {"scoringStrategy": _PACKING}),)),
+    ProfileSchema("asched-pack", plugin_config=_PACKING_ARGS),
+    ProfileSchema("asched-batch", plugins=PluginSets(multi_point=_BATCH), plugin_config=_PACKING_ARGS),
     ProfileSchema("asched-classic", plugins=PluginSets(score=_CLASSIC_SCORES)),
 )

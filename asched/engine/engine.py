@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from asched.config.configuration import Configuration
 from asched.engine import rationale
-from asched.engine.filtering import Refusal, objections, refusals, summary, tally
+from asched.engine.filtering import objections, refusals, suitable, summary, tally
 from asched.engine.plan import Filters, Plan
 from asched.engine.planner import Planner
 from asched.engine.preemption.search import NOT_HELPFUL, preempt, resolvable
 from asched.engine.preemption.victims import Candidate
+from asched.engine.reservations import backfilling, is_taken, may_backfill, reserve
 from asched.engine.run import Run
 from asched.engine.selection import RoundRobin, wide_totals
 from asched.framework import compiled, wording
@@ -45,6 +46,8 @@ class Engine:
         self._rationales = rationales
         self.configuration = configuration
         self.snapshot = snapshot
+        self.now = 0.0
+        """LOG's time, by which deadlines and reservations are judged. The engine's owner sets it."""
         self.round_robin = RoundRobin(snapshot)
         self.plan = Planner(Plan, configuration, snapshot).plan
         """For a pod with no obstacle."""
@@ -92,24 +95,42 @@ class Engine:
             score.confirm(snapshot.row_at(index), snapshot)
         return snapshot.rows[index]
 
-    def attempt(self, pod: Pod, *, may_preempt: bool = True) -> Step:
+    def attempt(self, pod: Pod, *, may_preempt: bool = True, may_reserve: bool = False) -> Step:
         """Choose, and assume the outcome. A plugin's exception fails this pod alone."""
         self.snapshot.take_out(pod.key)
         try:
-            step = self.choose(pod, may_preempt=may_preempt)
+            step = self.choose(pod, may_preempt=may_preempt, may_reserve=may_reserve)
         except Exception as error:
             step = Fail(pod.key, pod.uid, self.blame(pod, error))
         self.assume(pod, step)
         return step
 
-    def choose(self, pod: Pod, *, may_preempt: bool = True) -> Step:
+    def choose(self, pod: Pod, *, may_preempt: bool = True, may_reserve: bool = False) -> Step:
         """For a pod that is taken out of the snapshot. It moves the round robin on, and changes nothing else."""
-        if self._run and (step := self._run.choose(pod, with_rationale=self._rationales)):
-            return step
+        if self._run and (bind := self._run.choose(pod, with_rationale=self._rationales)):
+            return bind
         self._run = None
         if failure := self.obstacle(pod):
             return Fail(pod.key, pod.uid, failure)
         plan = self.plan(pod)
+        if pod.deadline_s and any(may_backfill(pod, each, self.now) for each in self.snapshot.held.reserving.values()):
+            with backfilling(pod, self.snapshot, self.now):
+                step = self._step(pod, plan, may_preempt)
+        else:
+            step = self._step(pod, plan, may_preempt)
+        if isinstance(step, Fail) and not step.nominated and (may_reserve or pod.reservation):
+            return self._with_reservation(pod, plan, step, may_reserve or pod.reserves)
+        return step
+
+    def _with_reservation(self, pod: Pod, plan: Plan, step: Fail, has_turn: bool) -> Fail:
+        snapshot = self.snapshot
+        patience_s = self.configuration.profiles[pod.shape.spec.scheduler_name].patience_s
+        if not (has_turn and patience_s and step.failure.crowded) or is_taken(plan.priority, snapshot):
+            return replace(step, reservation=pod.reservation)
+        node, reservation = reserve(pod, plan, suitable(plan, snapshot), snapshot, self.now, patience_s)
+        return replace(step, nominated=node, reservation=reservation)
+
+    def _step(self, pod: Pod, plan: Plan, may_preempt: bool) -> Step:
         snapshot = self.snapshot
         if plan.failed and plan.failed[0] == (snapshot.version, may_preempt) and not pod.nominated:
             return Fail(pod.key, pod.uid, plan.failed[1])
@@ -139,9 +160,11 @@ class Engine:
         """Count the step of a pod that is taken out, before LOG has it. `Snapshot.set_pod` forgets it, pod by pod."""
         snapshot = self.snapshot
         if isinstance(step, Bind):
-            snapshot.place(replace(pod, assigned=step.assigned) if step.assigned else pod, step.node)
+            is_plain = not (step.assigned or pod.deadline_s)
+            snapshot.place(pod if is_plain else replace(pod, assigned=step.assigned, since=self.now), step.node)
         elif step.nominated:
-            snapshot.hold(pod, step.nominated)
+            reservation = step.reservation if isinstance(step, Fail) else None
+            snapshot.hold(replace(pod, nominated=step.nominated, reservation=reservation), step.nominated)
             for key, _ in step.victims if isinstance(step, Preempt) else ():
                 snapshot.evict(key)
 
@@ -152,14 +175,14 @@ class Engine:
         count = snapshot.node_count
         if not count:
             return Diagnosis(Failure(UNSCHEDULABLE, "no nodes available to schedule pods"))
-        found: list[Refusal] = []
         if plan.unplaceable:
             plugin, error = plan.unplaceable
             failure = Failure(error.reason, summary(count, str(error)), (plugin.name,))
         else:
             found, _ = refusals(plan, snapshot)
             plugins = tuple(dict.fromkeys(refusal.plugin.name for refusal in found))
-            crowded = any(refusal.check.evictable for refusal in found)
+            rows = resolvable(plan, found, snapshot)
+            crowded = bool((rows & suitable(plan, snapshot)).any())
             failure = Failure(UNSCHEDULABLE, summary(count, tally(found)), plugins, crowded)
         if not (may_preempt and self.configuration.profiles[spec.scheduler_name].preempts):
             return Diagnosis(failure)
@@ -167,8 +190,8 @@ class Engine:
             return Diagnosis(failure, "preemption: not eligible due to preemptionPolicy=Never.")
         if plan.unplaceable:
             return Diagnosis(failure, f"preemption: {summary(count, f'{count} {NOT_HELPFUL}')}")
-        rows = resolvable(plan, found, snapshot)
-        if (row := snapshot.live_row(pod.nominated)) and rows[row.index] and _is_making_room(row, pod):
+        row = None if pod.reserves else snapshot.live_row(pod.nominated)
+        if row and rows[row.index] and _is_making_room(row, pod):
             message = "preemption: not eligible due to a terminating pod on the nominated node."
             return Diagnosis(failure, message, keeps_nomination=True)
         outcome = preempt(plan, rows, snapshot)
@@ -182,6 +205,17 @@ class Engine:
         refusing = (plugin for plugin in filters if plugin.name in failure.plugins)
         clauses = dict.fromkeys(each for plugin in refusing for each in plugin.details(pod, self.snapshot.catalog))
         return f"The {wording.some(list(clauses))}." if clauses else ""
+
+    def may_evict_on(self, row: Row, pod: Pod) -> bool:
+        """Whether the pod would look for victims on this row."""
+        spec = pod.shape.spec
+        preempts = self.configuration.profiles[spec.scheduler_name].preempts and spec.preemption_policy != "Never"
+        is_waiting = pod.nominated and not pod.reserves
+        return (
+            preempts
+            and not is_waiting
+            and any(each.shape.victim_priority < pod.shape.priority for each in row.pods.values())
+        )
 
     def blame(self, pod: Pod, error: Exception) -> Failure:
         """Names the first plugin through whose methods, or whose rules' methods, the exception passed."""

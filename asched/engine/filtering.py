@@ -103,3 +103,12 @@ def summary(node_count: int, reasons: Counter[str] | str) -> str:
     if not isinstance(reasons, str):
         reasons = ", ".join(sorted(f"{count} {reason}" for reason, count in reasons.items() if count))
     return f"0/{node_count} nodes are available: {reasons}."
+
+
+def suitable(filters: Filters, snapshot: Snapshot) -> Mask:
+    """The rows that pass the checks which no pod's leaving can change."""
+    rows = snapshot.live.copy()
+    for check in filters.checks:
+        if check.reads == Reads.NODE:
+            rows &= snapshot.cached(check)
+    return rows

@@ -7,6 +7,7 @@ import numpy as np
 from asched.engine.engine import Engine
 from asched.engine.filtering import refusals
 from asched.engine.plan import Plan
+from asched.engine.reservations import backfilling
 from asched.framework.rules import FallibleScore, RelativeScore, Uniform
 from asched.objects.pod import Pod
 from asched.snapshot.columns import Mask
@@ -43,6 +44,11 @@ class Explanation:
 
 def explain(engine: Engine, pod: Pod) -> Explanation:
     """For a pod that the snapshot neither places nor nominates."""
+    with backfilling(pod, engine.snapshot, engine.now):
+        return _explain(engine, pod)
+
+
+def _explain(engine: Engine, pod: Pod) -> Explanation:
     if failure := engine.obstacle(pod):
         return Explanation(reason=failure.reason, message=failure.message)
     plan = engine.plan(pod)

@@ -13,7 +13,9 @@ from asched.engine.filtering import Refusal, refusals
 from asched.engine.plan import Plan
 from asched.engine.preemption.budgets import Budgets
 from asched.engine.preemption.victims import must_leave
+from asched.engine.reservations import backfilling
 from asched.explain.explanation import Explanation, explain, rows_by_name
+from asched.explain.waiting import Held, held_for, place_in_line, why_held
 from asched.framework import wording
 from asched.framework.rules import MOVING_PODS, Check, Finding
 from asched.objects.owners import belongs_to_its_node
@@ -103,6 +105,9 @@ class Report(_Part):
     preemption: Preemption | None = None
     preemption_message: str | None = None
     """Why preemption does not help."""
+    place_in_line: int | None = None
+    """From 1, among the pods that wait for room."""
+    held: Held | None = None
 
 
 def report(engine: Engine, state: State, pod: Pod) -> Report:
@@ -118,12 +123,14 @@ def report(engine: Engine, state: State, pod: Pod) -> Report:
     if pod.node or pod.finished:
         return _of_decided(head, pod)
     if pod is known and (held := snapshot.held.of(pod.key)):
-        pod = replace(pod, nominated=held[1])
+        pod = replace(pod, nominated=held[1], reservation=held[0].reservation)
+    engine.now = state.lifecycle.now
     head.nominated = pod.nominated or None
-    with snapshot.transaction():
+    head.held = held_for(pod, engine.now)
+    with snapshot.transaction(), backfilling(pod, snapshot, engine.now):
         snapshot.take_out(pod.key)
         try:
-            return _of_undecided(replace(head), pod, engine)
+            return _of_undecided(replace(head), pod, engine, state)
         except Exception as error:
             failure = engine.blame(pod, error)
             return replace(head, reason=failure.reason, message=failure.message)
@@ -145,7 +152,7 @@ def _of_decided(result: Report, pod: Pod) -> Report:
     return result
 
 
-def _of_undecided(result: Report, pod: Pod, engine: Engine) -> Report:
+def _of_undecided(result: Report, pod: Pod, engine: Engine, state: State) -> Report:
     found = explain(engine, pod)
     snapshot = engine.snapshot
     result.reason = found.reason
@@ -156,7 +163,7 @@ def _of_undecided(result: Report, pod: Pod, engine: Engine) -> Report:
     if (plan := engine.plan(pod)).unplaceable:
         result.message = f"{found.message} {engine.details(pod, engine.diagnose(pod, plan).failure)}".rstrip()
         return result
-    groups = (_group(refusal, plan, snapshot) for refusal in refusals(plan, snapshot)[0])
+    groups = (_group(refusal, plan, engine) for refusal in refusals(plan, snapshot)[0])
     result.refused = sorted(groups, key=lambda group: -len(group.nodes))
     if found.node:
         result.verdict = "Fits"
@@ -166,6 +173,8 @@ def _of_undecided(result: Report, pod: Pod, engine: Engine) -> Report:
         result.message = " ".join(_fault(*each) for each in found.score_faults.items()) or None
         return result
     result.near_misses = _near_misses(plan, snapshot)
+    if engine.diagnose(pod, plan, may_preempt=False).failure.crowded:
+        result.place_in_line = place_in_line(pod, state)
     if found.preemption:
         pods = snapshot.row_named[found.preemption.node].pods
         victims = [pods[key] for key in found.preemption.victims]
@@ -187,16 +196,14 @@ def _ranked(found: Explanation, chosen: str) -> list[Scored]:
     return sorted(scored, key=lambda each: (each.node != chosen, -each.total))
 
 
-def _nominees(rows: list[Row], plan: Plan, snapshot: Snapshot) -> list[str]:
-    return [pod.key for row in rows for pod in snapshot.held.against(row, plan.priority)]
-
-
-def _group(refusal: Refusal, plan: Plan, snapshot: Snapshot) -> Group:
+def _group(refusal: Refusal, plan: Plan, engine: Engine) -> Group:
+    snapshot = engine.snapshot
     plugin = refusal.plugin
     check = refusal.check
     rows = rows_by_name(refusal.rows, snapshot)
     if check.one(rows[0], snapshot):
-        finding = Finding("the room is held for pods that preempted there", _nominees(rows, plan, snapshot))
+        holders = [pod for row in rows for pod in snapshot.held.against(row, plan.priority)]
+        finding = Finding(why_held(holders, engine.now), [pod.key for pod in holders])
     else:
         finding = check.finding(rows, snapshot)
     detail, pods, taints = finding
@@ -217,8 +224,8 @@ def _near_misses(plan: Plan, snapshot: Snapshot) -> list[NearMiss]:
         if np.isfinite(effort[index]):
             row = snapshot.row_at(index)
             changes = _remedies(plan.checks, row, snapshot)
-            if nominees := _nominees([row], plan, snapshot):
-                changes.append(f"allow for {wording.some(nominees)}, nominated there")
+            if holders := [pod.key for pod in snapshot.held.against(row, plan.priority)]:
+                changes.append(f"allow for {wording.some(holders)}, nominated there")
             misses.append(NearMiss(row.name, changes))
     return misses
 

@@ -29,3 +29,15 @@ def pod_leaves(old: Object | None, new: Object | None) -> Pod | None:
         return None
     stays = isinstance(new, Pod) and (new.node, new.shape, new.claims) == (old.node, old.shape, old.claims)
     return None if stays else old
+
+
+def widens(old: Object | None, new: Object | None) -> bool:
+    """A node joins, or changes in what the local plugins read of it."""
+    if not (isinstance(old, Node) and isinstance(new, Node)):
+        return isinstance(new, Node)
+    return (old.labels, old.status.allocatable, old.all_taints, old.unschedulable) != (
+        new.labels,
+        new.status.allocatable,
+        new.all_taints,
+        new.unschedulable,
+    )

@@ -5,7 +5,7 @@ once per shape, and again after any node or other object changes. So `checks` an
 to decide which rules apply, but whatever depends on placed pods belongs inside the rules.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from msgspec import Struct
@@ -42,6 +42,8 @@ class FrameworkPlugin:
     """The kinds of object whose changes could help a pod that this plugin refused."""
     wakes_on_arrivals: ClassVar[bool] = True
     """False if, of pods, only one that leaves, or changes what it holds, could help. Every binding is an arrival."""
+    is_local: ClassVar[bool] = False
+    """Its checks read only one node's labels, taints, room and pods, so the queue itself sees when they pass."""
     gives_every_reason: ClassVar[bool] = False
     """A node reports all of this plugin's checks that fail, and not just the first."""
     reads_requests: ClassVar[bool | None] = None
@@ -62,6 +64,10 @@ class FrameworkPlugin:
     def obstacle(self, pod: Pod) -> Failure | None:
         """What keeps the pod waiting whatever the nodes are like."""
         return None
+
+    def least_room(self, pod: Pod) -> Mapping[str, int]:
+        """How much its checks need a node to have free, by resource."""
+        return {}
 
     def narrow(self, pod: Pod) -> Check | None:
         """A check that comes before every plugin's others, as the result of upstream's preFilter does."""

@@ -28,6 +28,14 @@ def quantity(resource: str, amount: int) -> str:
     return f"{number(resource, amount)} {name}"
 
 
+def duration(seconds: float) -> str:
+    """Such as "45s" and "2h5m"."""
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = zip((*divmod(hours, 24), minutes, rest), "dhms", strict=True)
+    return "".join([f"{count}{unit}" for count, unit in parts if count][:2]) or "0s"
+
+
 def taint(taint: Taint) -> str:
     return f"{taint.key}={taint.value}:{taint.effect}" if taint.value else f"{taint.key}:{taint.effect}"
 

@@ -26,3 +26,9 @@ def identities(reference: str) -> tuple[str, ...]:
     if not digest:
         return (by_tag,)
     return (by_digest, by_tag) if tag else (by_digest,)
+
+
+@lru_cache(maxsize=4096)
+def to_pull(references: tuple[str, ...]) -> tuple[str, ...]:
+    """What a runtime would ask a registry for, each image once."""
+    return tuple(dict.fromkeys(identities(reference)[0] for reference in references if reference))

@@ -9,3 +9,8 @@ STATIC = "Node"
 
 def belongs_to_its_node(pod: Pod) -> bool:
     return pod.shape.owner is not None and pod.shape.owner[0] in (DAEMON_SET, STATIC)
+
+
+def is_kept_running(pod: Pod) -> bool:
+    """A replica of a service, which ends only when somebody changes the service."""
+    return pod.shape.owner is not None and pod.shape.owner[0] in ("ReplicaSet", "ReplicationController", "StatefulSet")

@@ -7,6 +7,7 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from asched.objects.base import Object, Value
+from asched.objects.images import to_pull
 from asched.objects.selectors import NodeSelector, NodeTerm, Selector
 from asched.objects.storage import Disk
 from asched.objects.taints import Toleration
@@ -108,6 +109,11 @@ class Spec(Value, frozen=True):
     node_features: tuple[str, ...] = ()
     """Those that its node must declare."""
 
+    @property
+    def pulls(self) -> tuple[str, ...]:
+        """All of its images, fully qualified."""
+        return to_pull(self.init_images + self.images + self.volume_images)
+
 
 _encode = msgpack.Encoder().encode
 _load_spec = lru_cache(maxsize=1024)(msgpack.Decoder(Spec).decode)
@@ -208,7 +214,24 @@ class Failure(Value, frozen=True):
     plugins: tuple[str, ...] = ()
     """Those that refused: the queue asks them which changes could help."""
     crowded: bool = False
-    """Some node was refused for what other pods hold, so a pod that leaves could help."""
+    """Some node was refused only for what other pods hold, so a pod that leaves could help."""
+
+
+UNKNOWN_TIME = 1e15
+"""An expected time from here on is no forecast. It only ranks what will end some day before what may never end."""
+
+
+class Reservation(Value, frozen=True):
+    """The terms on which a pod holds room on its nominated node until running pods end. Times are LOG's."""
+
+    ready_at: float
+    shortfall: float
+    """The least share of its requests that it has lacked there. A lower one is progress."""
+    lapses_at: float
+    stalls: int = 0
+    """How often its reservations have made no progress."""
+    stalled_on: tuple[str, ...] = ()
+    """The last few nodes on which that happened."""
 
 
 UNSCHEDULABLE = "Unschedulable"
@@ -253,6 +276,10 @@ class Pod(Object, frozen=True):
     """When intake first read it."""
     preemptor: str = ""
     """The uid of the pod that it was evicted for."""
+    deadline_s: int = 0
+    """The producer's `activeDeadlineSeconds`. It is not in the shape, since equal jobs often differ in it."""
+    reservation: Reservation | None = None
+    """It stays when the nomination ends, for its count of stalls."""
 
     @property
     def volumes(self) -> dict[str, str]:
@@ -271,6 +298,11 @@ class Pod(Object, frozen=True):
     @property
     def pending(self) -> bool:
         return not self.node and not self.deleting and self.phase not in FINISHED
+
+    @property
+    def reserves(self) -> bool:
+        """It holds room on its nominated node without having evicted anybody."""
+        return self.reservation is not None and bool(self.nominated)
 
     @property
     def terminating(self) -> bool:

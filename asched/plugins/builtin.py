@@ -1,4 +1,4 @@
-"""Upstream's plugins whose work is not a rule about nodes. They are here so that a configuration can name them."""
+"""The plugins whose work is not a rule about nodes. They are here so that a configuration can name them."""
 
 from collections.abc import Sequence
 
@@ -46,6 +46,22 @@ class DefaultPreemption(FrameworkPlugin):
     points = ("preEnqueue", "postFilter", "podGroupPostFilter")
     reads_requests = False
     args_type = PreemptionArgs
+
+
+class ReservationsArgs(Args, frozen=True):
+    patience_seconds: float = 600
+
+    def errors(self) -> Sequence[InvalidError]:
+        return () if 0 < self.patience_seconds < 2**31 else [InvalidError("patienceSeconds", "must be more than 0")]
+
+
+class Reservations(FrameworkPlugin):
+    """With it, room is held for the first pod in line that fits nowhere until running pods end."""
+
+    name = "Reservations"
+    points = ("postFilter",)
+    reads_requests = False
+    args_type = ReservationsArgs
 
 
 class DynamicResourcesArgs(Args, frozen=True):

@@ -12,7 +12,7 @@ from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 
 
-def _request(pod: Pod, resource: str) -> int:
+def request_of(pod: Pod, resource: str) -> int:
     return 1 if resource == PODS else pod.shape.spec.requests.get(resource, 0)
 
 
@@ -32,8 +32,8 @@ class Freeable(Rule, frozen=True):
 
     def one(self, row: Row, snapshot: Snapshot) -> int:
         resource = self.resource
-        freed = sum([_request(pod, resource) for pod in row.pods.values() if pod.shape.victim_priority <= self.up_to])
-        claimed = sum([_request(pod, resource) for pod in snapshot.held.against(row, self.priority)])
+        freed = sum([request_of(pod, resource) for pod in row.pods.values() if pod.shape.victim_priority <= self.up_to])
+        claimed = sum([request_of(pod, resource) for pod in snapshot.held.against(row, self.priority)])
         return max(row.free.get(resource, 0) + freed - claimed, 0)
 
     def all(self, snapshot: Snapshot) -> Column:
@@ -62,4 +62,4 @@ class Held(Rule, frozen=True):
     priority: int
 
     def one(self, row: Row, snapshot: Snapshot) -> int:
-        return sum([_request(pod, self.resource) for pod in snapshot.held.against(row, self.priority)])
+        return sum([request_of(pod, self.resource) for pod in snapshot.held.against(row, self.priority)])

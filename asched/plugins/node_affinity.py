@@ -131,6 +131,7 @@ class NodeAffinity(FrameworkPlugin):
     points = ("preFilter", "filter", "preScore", "score")
     reads_requests = False
     args_type = NodeAffinityArgs
+    is_local = True
     wakes_on = (Node,)
 
     def __init__(self, args: NodeAffinityArgs) -> None:

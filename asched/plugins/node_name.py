@@ -42,6 +42,7 @@ class NodeName(FrameworkPlugin):
     name = "NodeName"
     points = ("filter",)
     reads_requests = False
+    is_local = True
     wakes_on = (Node,)
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:

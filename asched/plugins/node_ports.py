@@ -56,6 +56,7 @@ class NodePorts(FrameworkPlugin):
     name = "NodePorts"
     points = ("preFilter", "filter")
     reads_requests = False
+    is_local = True
     wakes_on = (Node, Pod)
     wakes_on_arrivals = False
 

@@ -7,7 +7,6 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from asched.framework import wording
-from asched.framework.hints import pod_leaves
 from asched.framework.plugin import Args, FrameworkPlugin
 from asched.framework.rules import CHANGING_MACHINES, MAX_SCORE, MOVING_PODS, Check, Finding, Score
 from asched.objects.base import Object
@@ -242,8 +241,8 @@ class NodeResourcesFit(FrameworkPlugin):
     points = ("preFilter", "filter", "preScore", "score", "placementScore")
     reads_requests = True
     args_type = FitArgs
-    wakes_on = (Node, Pod)
-    wakes_on_arrivals = False
+    is_local = True
+    wakes_on = (Node,)
     gives_every_reason = True
 
     def __init__(self, args: FitArgs) -> None:
@@ -261,6 +260,9 @@ class NodeResourcesFit(FrameworkPlugin):
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:
         return self._needs(pod)
+
+    def least_room(self, pod: Pod) -> dict[str, int]:
+        return {need.resource: need.amount for need in self._needs(pod)}
 
     def _needs(self, pod: Pod) -> list[HasRoom]:
         needs = [_ROOM_FOR_A_POD]
@@ -285,12 +287,10 @@ class NodeResourcesFit(FrameworkPlugin):
         return CapacityRatio(tuple(demands), self._curve) if self._curve else Allocation(tuple(demands), self._most)
 
     def could_help(self, pod: Pod, old: Object | None, new: Object | None, catalog: Catalog) -> bool:
-        left = pod_leaves(old, new)
-        node = catalog.of(Node).get(left.node) if left else new
-        if not isinstance(node, Node):
+        if not isinstance(new, Node):
             return False
         needs = self._needs(pod)
-        has = node.status.allocatable
+        has = new.status.allocatable
         if any(has.get(need.resource, 0) < need.amount for need in needs):
             return False
         had = old.status.allocatable if isinstance(old, Node) else {}

@@ -39,6 +39,7 @@ class NodeUnschedulable(FrameworkPlugin):
     name = "NodeUnschedulable"
     points = ("filter",)
     reads_requests = False
+    is_local = True
     wakes_on = (Node,)
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:

@@ -8,6 +8,7 @@ from asched.plugins.builtin import (
     DefaultPreemption,
     DynamicResources,
     PrioritySort,
+    Reservations,
     SchedulingGates,
 )
 from asched.plugins.classic.balanced_resource import BalancedResourceAllocation
@@ -18,6 +19,7 @@ from asched.plugins.classic.node_label import NodeLabelPriority
 from asched.plugins.classic.selector_spread import SelectorSpreadPriority
 from asched.plugins.classic.service_anti_affinity import ServiceAntiAffinityPriority
 from asched.plugins.image_locality import ImageLocality
+from asched.plugins.image_pull import ImagePull
 from asched.plugins.inter_pod_affinity import InterPodAffinity
 from asched.plugins.node_affinity import NodeAffinity
 from asched.plugins.node_declared_features import NodeDeclaredFeatures
@@ -65,6 +67,12 @@ CLASSIC: tuple[type[FrameworkPlugin], ...] = (
 )
 """What `asched-classic` scores by."""
 
-_OPTIONAL: tuple[type[FrameworkPlugin], ...] = (*CLASSIC, ServiceAntiAffinityPriority, NodeLabelPriority)
+_OPTIONAL: tuple[type[FrameworkPlugin], ...] = (
+    *CLASSIC,
+    ServiceAntiAffinityPriority,
+    NodeLabelPriority,
+    ImagePull,
+    Reservations,
+)
 
 PLUGINS = {plugin.name: plugin for plugins in (DEFAULTS, _OPTIONAL, NAMES_ONLY) for plugin in plugins}

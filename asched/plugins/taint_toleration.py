@@ -90,6 +90,7 @@ class TaintToleration(FrameworkPlugin):
     name = "TaintToleration"
     points = ("filter", "preScore", "score")
     reads_requests = False
+    is_local = True
     wakes_on = (Node,)
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:

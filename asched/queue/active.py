@@ -61,8 +61,11 @@ class Active:
             self._compact()
         return True
 
-    def take(self, worker: str, most: int, workers: int) -> dict[str, Lane]:
-        """The next pods of the lanes that this worker has or may have. Hand each back to `returned`."""
+    def take(self, worker: str, most: int, workers: int, *, strict: bool) -> dict[str, Lane]:
+        """The next pods of the lanes that this worker has or may have. Hand each back to `returned`.
+
+        With `strict`, none passes a pod that is waiting for another worker. Otherwise one of equal priority may.
+        """
         taken: dict[str, Lane] = {}
         heads, ready = self._heads, self._ready
         passed: list[_Listing] = []
@@ -72,7 +75,7 @@ class Active:
             if heads[0] is not lane.listing:
                 heappop(heads)
                 continue
-            if passed and lane.priority < passed[0][3].priority:
+            if passed and (strict or lane.priority < passed[0][3].priority):
                 break  # It could take the room of the pods that are waiting for another worker.
             item = lane.pods[0]
             if ready.get(item[1]) is item:

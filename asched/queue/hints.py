@@ -1,10 +1,13 @@
-"""Whether a change could help a pod that failed. The plugins that refused it say so."""
+"""Whether a change could help a pod that failed. The plugins that refused it say so.
+
+Room that frees on one node is no hint: the queue offers it to the first pod in line that fits there.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from asched.config.configuration import Configuration
-from asched.framework.hints import pod_leaves
+from asched.framework.hints import pod_leaves, widens
 from asched.framework.plugin import FrameworkPlugin
 from asched.objects.base import Object
 from asched.objects.node import Node
@@ -13,7 +16,7 @@ from asched.state.catalog import Catalog
 from asched.state.lifecycle import Change
 
 ARRIVAL = "arrival"
-VACATED_NOMINATION = "vacated nomination"
+WIDENING = "widening"
 SPARED = "spared"
 
 Topic = type[Object] | str
@@ -32,10 +35,10 @@ def hints_of(changes: Iterable[Change]) -> Iterator[Hint]:
         if not isinstance(either := old or new, Pod):
             assert either is not None
             yield Hint(type(either), old, new)
+            if widens(old, new):
+                yield Hint(WIDENING, old, new)
             continue
         assert isinstance(old, Pod | None) and isinstance(new, Pod | None)
-        if old and old.nominated and not (new and old.nominated in (new.nominated, new.node)):
-            yield Hint(VACATED_NOMINATION, old, None)
         before, after = old if old and old.placed else None, new if new and new.placed else None
         if before and after and before.terminating and not after.terminating:
             yield Hint(SPARED, before, after)
@@ -48,25 +51,33 @@ class Interest:
 
     def __init__(self, pod: Pod, failure: Failure, configuration: Configuration) -> None:
         self._pod = pod
+        self._crowded = failure.crowded
         profile = configuration.profiles.get(pod.shape.spec.scheduler_name)
         self.topics: dict[Topic, list[FrameworkPlugin]] = {}
         for plugin in profile.filters if profile else ():
             if plugin.name in failure.plugins:
-                arrivals = (ARRIVAL,) if Pod in plugin.wakes_on and plugin.wakes_on_arrivals else ()
-                for topic in (*plugin.wakes_on, *arrivals):
-                    self.topics.setdefault(topic, []).append(plugin)
+                self.add(plugin)
         self._any_node = failure.reason == UNSCHEDULABLE and not failure.plugins  # There were no nodes.
         if self._any_node or pod.nominated:
             self.topics.setdefault(Node, [])
         if pod.nominated:
             self.topics.setdefault(Pod, [])
             self.topics[SPARED] = []
-        if failure.crowded:
-            self.topics[VACATED_NOMINATION] = []
 
     @staticmethod
     def key(pod: Pod, failure: Failure) -> tuple[object, ...]:
-        return pod.shape, pod.claims, pod.nominated, failure.reason, failure.plugins, failure.crowded
+        return pod.shape, pod.claims, pod.deadline_s, pod.nominated, failure.reason, failure.plugins, failure.crowded
+
+    def add(self, plugin: FrameworkPlugin) -> None:
+        """The plugin has refused the pod somewhere."""
+        topics: tuple[Topic, ...] = plugin.wakes_on
+        if plugin.is_local:  # A pod that no node suits needs an attempt to learn that one does, if that one is full.
+            topics = () if self._crowded else (WIDENING,)
+        elif Pod in topics and plugin.wakes_on_arrivals:
+            topics += (ARRIVAL,)
+        for topic in topics:
+            if plugin not in (plugins := self.topics.setdefault(topic, [])):
+                plugins.append(plugin)
 
     def is_helped_by(self, hint: Hint, catalog: Catalog) -> bool:
         topic, old, new = hint
@@ -74,8 +85,6 @@ class Interest:
             return False
         if topic == SPARED:  # It may have been waiting for that pod to leave.
             return isinstance(old, Pod) and old.node == self._pod.nominated
-        if topic == VACATED_NOMINATION:
-            return isinstance(old, Pod) and old.shape.priority >= self._pod.shape.priority
         if (topic is Node and self._any_node) or (self._pod.nominated and self._bears_on_nomination(old, new)):
             return True
         try:

@@ -127,20 +127,22 @@ class Lender:
             self._dropped = {name: heard for name, heard in self._dropped.items() if now - heard < LOST_FOR_S}
             self._dropped[borrower.name] = borrower.heard_at
         loans = []
+        is_ready = self.queue.has_ready(now)
         chosen = self._chosen()
         able = [each for each in chosen if len(each.loans) < MAX_OPEN]
-        while self.queue.has_ready(now) and able:
+        while is_ready and able:
             borrower = min(able, key=lambda each: (len(each.loans), each.last_lent))
             if loan := self._lend_to(borrower, len(chosen), now):
                 loans.append(loan)
             if not loan or len(borrower.loans) == MAX_OPEN:
                 able.remove(borrower)
+            is_ready = self.queue.has_ready(now)
         return loans
 
     def _chosen(self) -> list[_Borrower]:
-        """The workers that may be lent to."""
+        """The workers that may be lent to. Only one is while room is on offer, so that it goes in the line's order."""
         borrowers = list(self._borrowers.values())
-        if not (self._solo and borrowers):
+        if not ((self._solo or self.queue.has_offers) and borrowers):
             return borrowers
         if busy := [each for each in borrowers if each.loans]:
             return [max(busy, key=lambda each: each.last_lent)]
@@ -160,7 +162,8 @@ class Lender:
         loan.size = len(loan.pods)
         borrower.last_lent = serial
         self._loans[loan.token] = borrower.loans[loan.token] = loan
-        return Loan(loan.token, borrower.name, loan.position, list(loan.pods), earlier, borrower.index)
+        terms = self.queue.others_wait, self.queue.has_offers, loan.reserver
+        return Loan(loan.token, borrower.name, loan.position, list(loan.pods), earlier, borrower.index, *terms)
 
     def _settle(self, outcome: Outcome, now: float) -> None:
         if loan := self._loans.get(outcome.token):
@@ -174,7 +177,7 @@ class Lender:
             if 8 * outcome.conflicts > outcome.tried:
                 self._solo = min(self._solo + _SOLO_PER_CONFLICT * outcome.conflicts, _MAX_SOLO)
             else:
-                self._solo = max(self._solo - len(outcome.steps), 0)
+                self._solo = max(self._solo - len(outcome.placements), 0)
             self._close(loan)
 
     def _close(self, loan: _OpenLoan) -> None:

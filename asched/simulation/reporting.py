@@ -20,11 +20,11 @@ class ReportingEngine(Engine):
         running = (pod for key in keys if not (pod := simulator.state.pods[key]).pending)
         self._decisive = {pod.key: report(self, self._state, pod) for pod in running}
 
-    def attempt(self, pod: Pod, *, may_preempt: bool = True) -> Step:
+    def attempt(self, pod: Pod, *, may_preempt: bool = True, may_reserve: bool = False) -> Step:
         # A preemptor's next attempt only finds the room that it made, so the one with the victims says more.
-        if pod.key in self._keys and not (pod.nominated and pod.key in self._decisive):
+        if pod.key in self._keys and not (pod.nominated and not pod.reserves and pod.key in self._decisive):
             self._decisive[pod.key] = report(self, self._state, pod)
-        return super().attempt(pod, may_preempt=may_preempt)
+        return super().attempt(pod, may_preempt=may_preempt, may_reserve=may_reserve)
 
     def report(self, key: str) -> Report:
         """A pending pod's report is of things as they are, and a watched pod's of when it got its node."""

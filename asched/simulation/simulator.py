@@ -46,8 +46,8 @@ class Simulator(Machines):
                     while committer.next_proposal:
                         self._append(BINDER, list(committer.records(self.now, self.now)))
                 progress(lender.queue.sizes()["active"])
-            elif lender.queue.sizes()["backoff"] > self._broken():
-                self.now = lender.deadline()
+            elif lender.queue.is_catching_up or lender.queue.sizes()["backoff"] > self._broken():
+                self.now = max(self.now, lender.deadline())
             else:
                 return
 

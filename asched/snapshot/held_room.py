@@ -1,4 +1,4 @@
-"""Room that is held on nodes for pending pods, such as a preemptor's on its nominated node."""
+"""Room that is held on nodes for pending pods: a preemptor's while its victims leave, or a reservation."""
 
 from asched.objects.pod import Pod
 from asched.snapshot.row import Row
@@ -10,6 +10,8 @@ class HeldRoom:
     def __init__(self) -> None:
         self.anti_affine = 0
         """How many of the holders forbid other pods beside them."""
+        self.reserving: dict[str, Pod] = {}
+        """The holders that have a reservation."""
         self._by_pod: dict[str, tuple[Pod, str]] = {}
         self._by_node: dict[str, dict[str, Pod]] = {}
 
@@ -29,6 +31,8 @@ class HeldRoom:
         self._by_pod[pod.key] = pod, node
         self._by_node.setdefault(node, {})[pod.key] = pod
         self.anti_affine += _is_anti_affine(pod)
+        if pod.reserves:
+            self.reserving[pod.key] = pod
 
     def remove(self, key: str) -> None:
         pod, node = self._by_pod.pop(key)
@@ -36,6 +40,7 @@ class HeldRoom:
         if not self._by_node[node]:
             del self._by_node[node]
         self.anti_affine -= _is_anti_affine(pod)
+        self.reserving.pop(key, None)
 
 
 def _is_anti_affine(pod: Pod) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from asched.objects.images import identities
+from asched.objects.pod import Pod
 from asched.snapshot.row import Row
 
 
@@ -10,7 +11,28 @@ class Images:
     def __init__(self) -> None:
         self.sizes: dict[str, dict[int, int]] = {}
         """For each name as nodes spell it, the size on each row that lists it."""
+        self.running: dict[str, dict[int, int]] | None = None
+        """For each image that placed pods use, how many do on each row. It is kept from the first `users` on."""
         self._spellings: dict[str, set[str]] = {}
+
+    def users(self, image: str, rows: Iterable[Row | None]) -> dict[int, int]:
+        """`rows` are all of the snapshot's."""
+        if self.running is None:
+            self.running = {}
+            for row in filter(None, rows):
+                for pod in row.pods.values():
+                    self.count(pod, row, 1)
+        return self.running.get(image, {})
+
+    def count(self, pod: Pod, row: Row, change: int) -> None:
+        assert self.running is not None
+        for image in pod.shape.spec.pulls:
+            users = self.running.setdefault(image, {})
+            users[row.index] = users.get(row.index, 0) + change
+            if not users[row.index]:
+                del users[row.index]
+                if not users:
+                    del self.running[image]
 
     def update(self, row: Row, before: dict[str, int]) -> None:
         for name, _ in before.items() ^ row.images.items():  # Unlike `-`, this builds no set of all the items.

@@ -82,7 +82,6 @@ class Snapshot:
         self._resources = ResourceColumns(self.width)
         self._names: list[str] = []
         self._order: NDArray[np.intp] | None = None
-        self._name_positions: list[int] | None = None
 
     @classmethod
     def of(cls, state: State) -> "Snapshot":
@@ -137,14 +136,6 @@ class Snapshot:
         if self._order is None:
             self._order = np.array([self.row_named[name].index for name in reversed(self._names)], np.intp)
         return self._order
-
-    def name_positions(self) -> list[int]:
-        """Each row's place in that order, -1 where it is vacant."""
-        if self._name_positions is None:
-            ranks = np.full(self.width, -1)
-            ranks[self.descending()] = np.arange(self.node_count)
-            self._name_positions = ranks.tolist()
-        return self._name_positions
 
     def row_at(self, index: int) -> Row:
         row = self.rows[index]
@@ -219,7 +210,7 @@ class Snapshot:
     def hold(self, pod: Pod, node: str) -> None:
         """Hold room on the node for a pending pod."""
         held = self.held.of(pod.key)
-        if not (held and held[1] == node and held[0].shape is pod.shape and held[0].claims == pod.claims):
+        if not (held and held[1] == node and _same_footprint(held[0], pod) and held[0].reservation == pod.reservation):
             self.stop_holding(pod.key)
             if self._transaction:
                 self._transaction.held.setdefault(pod.key, None)
@@ -288,6 +279,8 @@ class Snapshot:
             self.ports.count(hold_of_ports(shape.spec.ports), row.index, sign)
         if shape.spec.disks:
             self.disks.count(hold_of_disks(shape.spec.disks), row.index, sign)
+        if self.images.running is not None:
+            self.images.count(pod, row, sign)
         if sign > 0:
             self.pod_counter.add(pod, row)
             if pod.claims or shape.spec.disks:
@@ -379,7 +372,6 @@ class Snapshot:
         if self._order is not None:
             self._order = np.insert(self._order, len(self._names) - place, row.index)
         self._names.insert(place, row.name)
-        self._name_positions = None
 
     def _vacate(self, row: Row) -> None:
         self.rows[row.index] = None
@@ -389,7 +381,6 @@ class Snapshot:
         del self._names[bisect_left(self._names, row.name)]
         if self._order is not None:
             self._order = self._order[self._order != row.index]
-        self._name_positions = None
         row.index = -1
         if not row.pods:
             del self.row_named[row.name]
@@ -470,4 +461,5 @@ def _same_footprint(one: Pod, other: Pod) -> bool:
         and one.deleting == other.deleting
         and one.evicted == other.evicted
         and one.started == other.started
+        and one.deadline_s == other.deadline_s
     )

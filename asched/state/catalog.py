@@ -9,6 +9,7 @@ from asched.objects.pod import Shape
 from asched.objects.policy import Namespace, PodDisruptionBudget, namespace_labels
 from asched.objects.selector_index import SelectorIndex
 from asched.objects.selectors import Labels, matches
+from asched.state.pulled import Pulled
 
 T = TypeVar("T", bound=Object)
 
@@ -17,6 +18,7 @@ class Catalog:
     def __init__(self) -> None:
         self._kinds: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self._budgets = SelectorIndex[str]()
+        self.pulled = Pulled()
 
     def of(self, kind: type[T]) -> dict[str, T]:
         """By key. The mapping stays current; do not write to it."""

@@ -4,13 +4,18 @@ from typing import TYPE_CHECKING, Any, Union, get_args
 
 from msgspec.structs import astuple
 
+from asched.objects.pod import Failure
 from asched.state import records
 from asched.state.records import Bind, Preempt, Record, SilenceConfirmed, Step, Tagged
 
 
-class Fail(records.Fail, frozen=True):
+class Fail(Tagged, frozen=True):
     """With victims, it stood for a preemption."""
 
+    key: str
+    uid: str
+    failure: Failure
+    nominated: str = ""
     victims: tuple[tuple[str, str], ...] = ()
     violations: int = 0
 

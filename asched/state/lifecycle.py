@@ -24,7 +24,7 @@ from asched.state.admission import admitted, readmitted
 from asched.state.catalog import Catalog
 from asched.state.fates import Fates
 from asched.state.outputs import Outputs
-from asched.state.records import Adopt, Bind, Evict, Fail, Placement, Preempt, Sweep
+from asched.state.records import Adopt, Bind, Evict, Expire, Fail, Placement, Preempt, Sweep
 
 Change = tuple[Object | None, Object | None]
 """An object before and after. None where it did not exist."""
@@ -44,7 +44,7 @@ def _shared(failure: Failure) -> Failure:
 
 def _untried(pod: Pod) -> Pod:
     """What was found about its old spec says nothing of this one."""
-    return replace(pod, attempts=0, failure=None, message="", nominated="")
+    return replace(pod, attempts=0, failure=None, message="", nominated="", reservation=None)
 
 
 def _scoped_uid(pod: Pod | Adopt) -> str:
@@ -69,6 +69,8 @@ class PodLifecycle:
         """When each uid went, oldest first."""
         self.fates = Fates()
         self.now = 0.0
+        self.reserving: dict[str, None] = {}
+        """The keys of the pods that hold a reservation."""
         self._catalog = catalog
         self._outputs = outputs
         self._changed = changed
@@ -89,6 +91,7 @@ class PodLifecycle:
                     _unfile(self._unadmitted, name, old.key)
             if old.nominated:
                 _unfile(self._nominees, old.nominated, old.key)
+                self.reserving.pop(old.key, None)
         if new is not None:
             self.by_key[new.key] = new
             if new.phase and new.finished:
@@ -98,6 +101,8 @@ class PodLifecycle:
                     self._unadmitted[name][new.key] = None
             if new.nominated:
                 self._nominees[new.nominated][new.key] = None
+                if new.reservation:
+                    self.reserving[new.key] = None
         self._changed((old, new))
 
     # What producers say
@@ -114,7 +119,7 @@ class PodLifecycle:
                 return
             self._depart(old, "Replaced", "Replaced by a new pod of the same name")
         if sent.node or sent.phase or sent.deleting:
-            sent = replace(sent, since=self.now)
+            sent = replace(sent, since=self._since(sent))
         self.store(None, admitted(sent, self._catalog))
         if sent.deleting and not sent.node:
             self._depart(self.by_key[sent.key], "Deleted", "Deleted before it was bound")
@@ -131,6 +136,7 @@ class PodLifecycle:
             deleting=old.deleting or sent.deleting,
             phase=old.phase if sent.phase in ("", "Pending") else sent.phase,
             started=sent.started or old.started,
+            deadline_s=sent.deadline_s,
         )
         if sent.shape is not (old.sent or old.shape) or sent.claims != old.claims:
             new = readmitted(replace(new, claims=sent.claims), sent.shape, self._catalog)
@@ -139,7 +145,7 @@ class PodLifecycle:
         if sent.node and sent.node != old.node:
             self._tell_node(old, "Replaced")
             new = replace(new, node=sent.node, binding=0, evicted=False, nominated="", failure=None, message="")
-            new = replace(new, since=self.now, reason="", assigned=(), rationale=b"", preemptor="")
+            new = replace(new, since=self._since(sent), reason="", assigned=(), rationale=b"", preemptor="")
         elif new.finished or new.deleting != old.deleting:
             new = replace(new, evicted=self._tell_node(old, "Deleted"))
             if not new.finished:
@@ -189,6 +195,7 @@ class PodLifecycle:
             return
         self._outputs.notice(old, "Released", message)
         fresh = replace(old, node="", binding=0, phase="", started=None, reason="", message="", assigned=())
+        del self.by_key[old.key]  # The order of the keys is that of the line, which it joins at the end.
         self.store(old, replace(fresh, attempts=old.attempts + 1, rationale=b""))
 
     def spare(self, spare: Spare) -> None:
@@ -223,7 +230,7 @@ class PodLifecycle:
             old, node=bind.node, binding=sequence, since=self.now, assigned=bind.assigned, rationale=bind.rationale
         )
         if old.attempts:
-            new = replace(new, nominated="", failure=None, message="")
+            new = replace(new, nominated="", failure=None, message="", reservation=None)
         self.store(old, new)
         self._outputs.decide(new)
         for budget in self._catalog.budgets_covering(new.shape):
@@ -232,7 +239,14 @@ class PodLifecycle:
 
     def _fail(self, old: Pod, step: Fail | Preempt) -> None:
         failure = _shared(step.failure)
-        new = replace(old, failure=failure, attempts=old.attempts + 1, nominated=step.nominated)
+        reservation = step.reservation if isinstance(step, Fail) else None
+        new = replace(
+            old, failure=failure, attempts=old.attempts + 1, nominated=step.nominated, reservation=reservation
+        )
+        if new.reserves and not old.reserves:  # It takes the turn of any pod of lower priority.
+            for key in sorted(self.reserving):
+                if (other := self.by_key[key]).shape.priority < new.shape.priority:
+                    self.store(other, replace(other, nominated=""))
         is_due = failure.message != old.message and self.now >= old.since + EVENT_INTERVAL_S
         if is_due or not old.message or new.nominated != old.nominated:
             new = replace(new, message=failure.message, since=self.now)
@@ -265,6 +279,10 @@ class PodLifecycle:
         elif not old.terminating:
             self._evict(old, "Tainted", f"Does not tolerate the taint {evict.taint} of node {old.node}")
 
+    def expire(self, expire: Expire) -> None:
+        if (old := self._on_node(expire.key, expire.uid, expire.node)) and old.deadline_s and not old.terminating:
+            self._evict(old, "DeadlineExceeded", f"Ran for longer than its deadline of {old.deadline_s} s")
+
     def adopt(self, adopt: Adopt, *, owned: bool) -> None:
         """The room of a pod that LOG has lost too cannot be counted, so it is evicted, and its uid is not bound again.
 
@@ -280,6 +298,7 @@ class PodLifecycle:
             new = old
             if adopt.binding:
                 new = replace(_untried(old), node=adopt.node, binding=adopt.binding, assigned=adopt.assigned)
+                new = replace(new, since=self.now)
             if adopt.cause and new.node == adopt.node:
                 new = replace(new, evicted=True, reason=adopt.cause)
             self.store(old, new)
@@ -310,8 +329,18 @@ class PodLifecycle:
         pod = self.by_key.get(key)
         return pod if pod and pod.node == node and uid in ("", pod.uid) and not pod.finished else None
 
+    def _since(self, sent: Pod) -> float:
+        """A deadline runs from the pod's start, which may have been before asched heard of it."""
+        ran_s = self._outputs.wall_time - sent.started if sent.deadline_s and sent.started and sent.placed else 0
+        return self.now - max(ran_s, 0)
+
+    def _note_images(self, leaving: Pod) -> None:
+        if leaving.placed and leaving.node in self._catalog.of(Node):
+            self._catalog.pulled.add(leaving.node, leaving.shape.spec.pulls)
+
     def _enter_phase(self, old: Pod, new: Pod) -> None:
         if new.finished:
+            self._note_images(old)
             new = replace(new, since=self.now, nominated="", failure=None)
         if new.phase != old.phase and (new.finished or (new.phase == "Running" and new.binding)):
             self._outputs.notice(new, new.phase, new.message or new.reason or new.phase)
@@ -332,6 +361,7 @@ class PodLifecycle:
 
     def _depart(self, old: Pod, cause: str, message: str) -> None:
         self._tell_node(old, cause)
+        self._note_images(old)
         if not old.finished and (old.binding or not old.node):
             self._outputs.notice(old, cause, message)
         uid = _scoped_uid(old)

@@ -10,9 +10,10 @@ from asched.objects.base import Deletion, Object, Value
 from asched.objects.node import Node
 from asched.objects.parse import KINDS
 from asched.objects.patches import Cancel, EvictionRequest, PodPatch
-from asched.objects.pod import Assignment, Failure, Shape
+from asched.objects.pod import Assignment, Failure, Reservation, Shape
 from asched.objects.reports import NodeReport, PodReport, Release, Spare
 from asched.state.fates import Refused
+from asched.state.pulled import PulledImages
 
 INTAKE, NODES, BINDER = WRITERS = ("intake", "nodes", "binder")
 
@@ -36,7 +37,8 @@ class Fail(Tagged, frozen=True):
     uid: str
     failure: Failure
     nominated: str = ""
-    """The node on which the pod goes on waiting for its victims to leave."""
+    """The node on which the pod waits: for its victims to leave or, with a reservation, for running pods to end."""
+    reservation: Reservation | None = None
 
 
 class Preempt(Tagged, frozen=True):
@@ -80,6 +82,12 @@ class Loan(Value, frozen=True):
     """The worker's loans that are still open. It forgets what it assumed for any other."""
     worker_index: int = 0
     """Differs between workers, so that their round robins do."""
+    others_wait: bool = False
+    """Pods are waiting in line, so room that frees after `position` is not for these."""
+    offered: bool = False
+    """The queue has offered freed room to some of these pods, or to those of the worker's open loans."""
+    reserver: str = ""
+    """The pod whose turn it is to hold a reservation. Only one of higher priority may take its place."""
 
 
 class Proposal(Value, frozen=True):
@@ -125,6 +133,14 @@ class Evict(Tagged, frozen=True):
     taint: str
     lost: bool
     """The node is silent, so no report will come and the pod ends here."""
+
+
+class Expire(Tagged, frozen=True):
+    """A pod outlived its `activeDeadlineSeconds`."""
+
+    key: str
+    uid: str
+    node: str
 
 
 class NodeChange(Tagged, frozen=True):
@@ -192,7 +208,7 @@ class Renumber(Tagged, frozen=True):
 if TYPE_CHECKING:
     Stored = Object
 else:
-    Stored = Union[*(kind.record for kind in KINDS.values())]
+    Stored = Union[*(kind.record for kind in KINDS.values()), PulledImages]
 Record = (
     Stored
     | Deletion
@@ -207,6 +223,7 @@ Record = (
     | Spare
     | Outcome
     | Evict
+    | Expire
     | Liveness
     | SilenceConfirmed
     | Sweep

@@ -16,6 +16,7 @@ from asched.state.catalog import Catalog
 from asched.state.fates import Refused
 from asched.state.lifecycle import Change, PodLifecycle
 from asched.state.outputs import Outputs
+from asched.state.pulled import PulledImages
 from asched.state.records import (
     BINDER,
     INTAKE,
@@ -24,6 +25,7 @@ from asched.state.records import (
     Adopt,
     Entry,
     Evict,
+    Expire,
     Liveness,
     NodeChange,
     Outcome,
@@ -129,7 +131,7 @@ class State:
 
     def objects(self) -> list[Object]:
         """Everything, pods last and in order of arrival. Objects are immutable, so the list stays as it is."""
-        return [*self.catalog, *self.pods.values()]
+        return [*self.catalog, *self.catalog.pulled, *self.pods.values()]
 
     def restore(self, head: Head, objects: Iterable[Object], departed: Iterable[tuple[str, float]]) -> None:
         """Fill an empty state from a checkpoint."""
@@ -151,6 +153,8 @@ class State:
                 self._changes.clear()
                 if each.binding and each.placed and each.node not in self.nodes:  # Format 1 lists no deleted nodes.
                     self.deleted_nodes[each.node] = None
+            elif isinstance(each, PulledImages):
+                self.catalog.pulled.add(each.key, each.images)
             else:
                 self.catalog.put(_compact(each))
         self.lifecycle.departed.update(departed)
@@ -183,6 +187,9 @@ class State:
             case Evict():
                 if not record.lost or self.is_lost(record.node):  # Void if the node came back just in time.
                     self.lifecycle.evict(record)
+            case Expire():
+                if not self.owner:
+                    self.lifecycle.expire(record)
             case Adopt():
                 if record.node not in self.nodes:  # It was lost too, and is as good as deleted until it is sent again.
                     self.deleted_nodes[record.node] = None
@@ -217,6 +224,12 @@ class State:
         if isinstance(new, Node):
             new = replace(new, silent=self.heartbeats.get(new.key, new.silent))
             self.deleted_nodes.pop(new.key, None)
+            if (
+                isinstance(old, Node)
+                and new.key in self.catalog.pulled.by_node
+                and new.status.images != old.status.images
+            ):
+                self.catalog.pulled.forget(new.key)
         if new == (replace(old, spent=0) if isinstance(old, PodDisruptionBudget) else old):
             return
         self.catalog.put(new)
@@ -232,6 +245,7 @@ class State:
         self._changes.append((old, None))
         if isinstance(old, Node):
             self.heartbeats.pop(old.key, None)
+            self.catalog.pulled.forget(old.key)
             self.deleted_nodes[old.key] = None
             self.lifecycle.clear_nominations(old.key)
 

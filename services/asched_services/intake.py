@@ -66,6 +66,9 @@ class _PodInbox(Inbox):
             f"{pod.namespace}/{pod.name}", pod.uid, rejection.field, cause, rejection.sequence, rejection.index
         )
 
+    def has_new_pods(self) -> bool:
+        return self._saw_pending
+
     async def positions(self, *, whole: bool) -> dict[str, int]:
         """Any node stored before these pods is in its inbox by now, so they wait until LOG covers that.
 

@@ -30,7 +30,7 @@ from asched.state.records import Bind
 from tests.engine.histories import World, and_each_feature, for_histories
 
 # What they do is no rule about nodes. test_simulation.py covers them.
-WITHOUT_RULES = {"SchedulingGates", "PrioritySort", "DynamicResources", "DefaultBinder"}
+WITHOUT_RULES = {"SchedulingGates", "PrioritySort", "DynamicResources", "DefaultBinder", "Reservations"}
 WITHOUT_RULES |= {plugin.name for plugin in NAMES_ONLY}
 
 

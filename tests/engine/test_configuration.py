@@ -64,9 +64,9 @@ def errors_of(source):
 
 
 @pytest.mark.parametrize("source", [None, {}, {"profiles": None}, {"profiles": []}, {"parallelism": 4}])
-def test_without_profiles_there_are_three_and_an_alias(source):
+def test_without_profiles_there_are_four_and_an_alias(source):
     profiles = load_configuration(source).profiles
-    assert set(profiles) == {"default-scheduler", "asched", "asched-pack", "asched-classic"}
+    assert set(profiles) == {"default-scheduler", "asched", "asched-pack", "asched-batch", "asched-classic"}
     assert profiles["asched"] is profiles["default-scheduler"]
     assert all(filters_of(each) == FILTERS and each.gates and each.preempts for each in profiles.values())
     assert weights_of(profiles["asched"]) == weights_of(profiles["asched-pack"]) == WEIGHTS

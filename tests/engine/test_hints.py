@@ -1,6 +1,9 @@
-"""Queueing hints may wake a pod in vain, but must miss nothing."""
+"""Hints may wake a pod in vain, but with the offers they must miss nothing."""
 
-from asched.queue.hints import Interest, hints_of
+from asched.engine.filtering import objections
+from asched.queue.hints import hints_of
+from asched.queue.line import Line
+from asched.queue.offers import Offers
 from tests.engine.histories import CONFIGURATION, World, and_each_feature, for_histories
 
 
@@ -9,9 +12,15 @@ def failure_of(pod, engine):
     return None if engine.best_row(plan) else engine.diagnose(pod, plan).failure
 
 
-def is_woken(pod, failure, changes, catalog):
-    interest = Interest(pod, failure, CONFIGURATION)
-    return any(interest.is_helped_by(hint, catalog) for hint in hints_of(changes))
+def is_woken(pod, failure, changes, world):
+    """By a hint, or by an offer of room on a node that the change has freed."""
+    line = Line(CONFIGURATION, world.state.catalog)
+    line.add(pod, failure, 1)
+    offers = Offers(world.state, CONFIGURATION, line)
+    offers.note_freed(changes)
+    rows = filter(None, map(world.snapshot.live_row, offers._freed))
+    is_offered = any(not objections(world.engine.plan(pod), row, world.snapshot) for row in rows)
+    return is_offered or any(line.helped_by(hint, 0) for hint in hints_of(changes))
 
 
 def nominee_brings_its_disk(failure, changes):
@@ -35,7 +44,7 @@ def test_a_change_that_makes_a_refused_pod_feasible_wakes_it():
             before, failures = failures, [failure_of(pod, world.engine) for pod in world.probes]
             for pod, old, new in zip(world.probes, before, failures, strict=True):
                 if old and not new and not nominee_brings_its_disk(old, changes):
-                    assert is_woken(pod, old, changes, world.state.catalog), (pod, old, changes)
+                    assert is_woken(pod, old, changes, world), (pod, old, changes)
                     lifted.update(old.plugins)
 
     play()

@@ -44,7 +44,7 @@ def test_gates_hold_nothing_back_without_their_plugin():
     [
         ({"schedulingGates": [{"name": "quota"}]}, "Gated", "quota"),
         ({"resourceClaims": [{"name": "gpu"}]}, "Unsupported", "spec.resourceClaims is not supported"),
-        ({"schedulerName": "volcano"}, "MissingObject", '"volcano" not found; there are: asched, asched-classic'),
+        ({"schedulerName": "volcano"}, "MissingObject", '"volcano" not found; there are: asched, asched-batch'),
         ({"priorityClassName": "high"}, "MissingObject", 'priorityclass "high" not found'),
         ({"runtimeClassName": "kata"}, "MissingObject", 'runtimeclass "kata" not found'),
     ],

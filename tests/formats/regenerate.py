@@ -24,6 +24,7 @@ from asched.state.records import (
     Bind,
     Entry,
     Evict,
+    Expire,
     Liveness,
     NodeChange,
     Outcome,
@@ -89,6 +90,7 @@ def entries():
         claims=["data"],
         metadata={"annotations": {"asched.io/payload": "serve"}},
         runtimeClassName="sandbox",
+        activeDeadlineSeconds=2,
         tolerations=[{"key": "gpu", "operator": "Exists"}],
         topologySpreadConstraints=[m.spread(WEB)],
         affinity=m.anti_affinity(m.pod_term(WEB))
@@ -126,7 +128,7 @@ def entries():
         (BINDER, [Outcome("loan-1", 2, 2, [tuple(binds), (preemption,)], 2)], {}),
         (NODES, reports, {"cursor": 5}),
         (INTAKE, [*sent(deleted(pod("gone"))), *requests], {"cursor": 2, "after_nodes": 2}),
-        (BINDER, [lost, Sweep(START, START)], {"cursor": 6, "noticed": 3}),
+        (BINDER, [lost, Expire("default/victim", "uid-victim", "a"), Sweep(START, START)], {"cursor": 6, "noticed": 3}),
         (BINDER, [Outcome("loan-2", 6, 6, [(bind("late", "a"),)], 1)], {"cursor": 6, "noticed": 3}),
         (BINDER, [Adopt("default/late", "uid-late", "a", 8), Renumber(True, 6, 9)], {"cursor": 6, "noticed": 3}),
     ]

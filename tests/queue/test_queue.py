@@ -34,12 +34,41 @@ def test_backoff_doubles_up_to_the_maximum(attempts, initial_s, max_s, delay_s):
     assert backoff_s(attempts, initial_s, max_s) == delay_s
 
 
-def test_a_woken_pod_still_waits_out_its_backoff():
-    rig = Rig(m.node("n", cpu="1"), m.pod("blocker", cpu="1", node="n"), m.pod("web", cpu="1"), podMaxBackoffSeconds=5)
+def failing_again(**settings):
+    """A pod that each relabelling of the node wakes in vain."""
+    rig = Rig(m.node("n"), m.pod("web", affinity=m.affinity(m.pod_term(DB))), **settings)
     rig.settle()
+    return rig
+
+
+def test_a_pod_that_keeps_failing_waits_out_its_backoff_while_others_are_ready():
+    rig = failing_again(podMaxBackoffSeconds=5)
+
+    def tried_beside_a_new_pod(wait_s):
+        rig.now += wait_s
+        rig.send(m.pod("new", uid=str(rig.now)))
+        rig.queue.has_ready(rig.now)
+        return "default/web" in rig.queue._active
+
     for attempt, delay_s in enumerate([1, 2, 4, 5, 5]):
-        rig.send(m.pod("blocker", uid=str(attempt), cpu="1", node="n"))
-        assert (rig.settle(delay_s - 0.125), rig.settle(0.125)) == ([], ["web"])
+        rig.send(m.node("n", labels={"round": str(attempt)}))
+        assert (tried_beside_a_new_pod(delay_s - 0.125), tried_beside_a_new_pod(0.125)) == (False, True)
+        rig.settle()
+
+
+def test_a_woken_pod_leaves_backoff_when_no_other_is_ready():
+    rig = failing_again()
+    rig.send(m.node("n", labels={"round": "1"}))
+    assert rig.settle() == ["web"]
+
+
+def test_pods_that_keep_failing_leave_backoff_early_only_at_a_bounded_rate():
+    rig = failing_again()
+    tried = 0
+    for number in range(500):
+        rig.send(m.node("n", labels={"round": str(number)}))
+        tried += len(rig.settle())
+    assert 0 < tried < 100
 
 
 @pytest.mark.parametrize(("settings", "flush_s"), [({}, 60), ({"podMaxInUnschedulablePodsSeconds": 5}, 5)])
@@ -83,7 +112,7 @@ def test_a_change_that_the_attempt_saw_does_not_count():
 
 def test_a_pod_wakes_for_company_that_is_bound_right_after_it_failed():
     rig = Rig(m.node("n"), m.pod("web", affinity=m.affinity(m.pod_term(DB))), m.pod("db", labels=DB))
-    assert (rig.settle(), rig.settle(1), rig["web"].node) == (["web", "db"], ["web"], "n")
+    assert (rig.settle(), rig["web"].node) == (["web", "db", "web"], "n")
 
 
 def test_a_node_status_that_changes_nothing_requeues_nothing():
@@ -111,7 +140,8 @@ CHANGES = {
     ("wish", "helpful"),
     [
         ({"cpu": "6"}, {"the node grows"}),
-        ({"cpu": "4"}, {"the node grows", "the database leaves", "the port's holder leaves"}),
+        ({"cpu": "4"}, {"the node grows"}),
+        ({"cpu": "3"}, {"the node grows", "the database leaves", "the port's holder leaves"}),
         ({"host_port": 80}, {"the port's holder leaves"}),
         ({"nodeSelector": {"disk": "ssd"}}, {"the node is labelled"}),
         ({"affinity": m.affinity(m.pod_term({"app": "cache"}))}, {"a cache arrives", "the node is labelled"}),
@@ -186,7 +216,7 @@ def test_a_new_queue_tries_every_pending_pod_again():
     rig.send(m.pod("lent", cpu="4"))
     rig.propose()
     rig.start_lender("successor")
-    assert (rig.settle(), rig.settle(1), rig["lent"].node) == (["lent"], ["huge"], "n")
+    assert (rig.settle(), rig["lent"].node) == (["lent", "huge"], "n")
 
 
 @pytest.mark.parametrize("sends_heartbeats", [pytest.param(False, id="dead"), pytest.param(True, id="stuck")])

@@ -1,10 +1,14 @@
-"""Checks the four promises against a model that is built from what was sent, never from the services' state."""
+"""Checks the promises against a model that is built from what was sent.
+
+Of the services' state it takes only who holds room, and until when.
+"""
 
 from collections import Counter
 
-from asched.state.records import INTAKE, NODES, Bind, Evict, Outcome, Preempt
+from asched.objects.pod import UNKNOWN_TIME
+from asched.state.records import INTAKE, NODES, Bind, Evict, Expire, Fail, Outcome, Preempt
 from asched.state.state import State
-from tests.simulation.model import Model, broken_rule
+from tests.simulation.model import Model, beside_holders, broken_rule
 from tests.simulation.processes import QueueProcess
 from tests.simulation.world import Observer, encode
 
@@ -38,6 +42,8 @@ class Audit(Observer):
         self._history = [({}, {}, 0)]
         """By position: the pods, the nodes, and how many node messages those cover."""
         self._fingerprints = [_fingerprint(self.state)]
+        self._reservations = [{}]
+        """By position: each holder's node, and when the room is expected to be ready."""
         self._commits = []
         self._published = 0
         self._holders = {}
@@ -52,13 +58,20 @@ class Audit(Observer):
             for message, after_nodes in self.sent[entry.writer][self.covered[entry.writer] : entry.cursor]:
                 model.receive(message, after_nodes)
             self.covered[entry.writer] = max(self.covered[entry.writer], entry.cursor)
+        reservations = None
         for record in entry.records:
             if isinstance(record, Outcome):
-                self._commit(position, record)
+                reservations = dict(self._reservations[record.checked]) if reservations is None else reservations
+                self._commit(position, record, reservations, entry.time)
+            elif isinstance(record, Expire):
+                model.evict(_name(record.key), record.uid, record.node, "DeadlineExceeded")
             elif isinstance(record, Evict):
                 model.evict(_name(record.key), record.uid, record.node, "Tainted")
         self._history.append((dict(model.pods), dict(model.nodes), self.covered[NODES]))
         self.state.apply(position, entry)
+        holders = [pod for pod in self.state.pods.values() if pod.reserves]
+        self._reservations.append({pod.name: (pod.nominated, pod.reservation.ready_at) for pod in holders})
+        require(len(holders) <= 1, "one pod holds the reservation", f"at {position}: {self._reservations[-1]}")
         self._fingerprints.append(_fingerprint(self.state))
         held = {(pod.name, pod.uid, pod.node, pod.terminating) for pod in self.state.pods.values() if not pod.finished}
         owed = {(name, live.sent.uid, live.node, live.terminating) for name, live in model.pods.items()}
@@ -84,9 +97,11 @@ class Audit(Observer):
 
     def stepped(self, process):
         if isinstance(process, QueueProcess) and process.lender:
-            process.lender.queue.check_invariants()
-            for key in process.lender.queue._unschedulable:
-                self._check_parked(process.state, key)
+            queue = process.lender.queue
+            queue.check_invariants()
+            for key in () if queue.has_offers else queue._unschedulable:
+                if not queue._line.group_of(key).stirred:  # Else an equal pod is being tried for it.
+                    self._check_parked(process.state, key)
 
     def _check_parked(self, state, key):
         """A missed wake-up shows here at once, before some later change hides it."""
@@ -97,7 +112,7 @@ class Audit(Observer):
                 refused = broken_rule(pods[_name(key)].sent, node, pods, nodes)
                 require(refused, "no wake-up is missed", f"at {state.position}, {key} fits on {node} and sleeps")
 
-    def unfinished_business(self):
+    def unfinished_business(self, now):
         """What a cluster at rest still owes, or None."""
         model = self.model
         if any(self.covered[inbox] < len(sent) for inbox, sent in self.sent.items()):
@@ -110,17 +125,21 @@ class Audit(Observer):
                 return f"{name} is still terminating"
             if node and node.effect == "NoExecute" and not live.sent.tolerant:
                 return f"{name} is not evicted from the tainted {node.name}"
+            if live.node and live.sent.deadline_s and pod.since + live.sent.deadline_s < now:
+                return f"{name} has outlived its deadline"
             if not live.node:
+                holders = _against(live.sent, self._reservations[-1], now)
                 for node in model.nodes:
-                    if not broken_rule(live.sent, node, model.pods, model.nodes):
-                        return f"{name} fits on {node}, but is pending: {pod.failure}"
+                    views = model.pods, beside_holders(live.sent, node, model.pods, holders)
+                    if not any(broken_rule(live.sent, node, pods, model.nodes) for pods in views):
+                        return f"{name} waits while room that it may use is free on {node}: {pod.failure}"
                 if not pod.failure:
                     return f"{name} is pending with no reason"
-                if pod.nominated:
+                if pod.nominated and not pod.reserves:
                     return f"{name} is still nominated to {pod.nominated}"
         return None
 
-    def _commit(self, position, outcome):
+    def _commit(self, position, outcome, reservations, now):
         """Messages that landed after the binder's check count as later ones. Other commits never do."""
         self.seen["conflict"] += outcome.conflicts
         judged_pods, _, judged_nodes = self._history[outcome.judged]
@@ -143,6 +162,16 @@ class Audit(Observer):
             if isinstance(step, Bind):
                 rule = broken_rule(live.sent, step.node, checked.pods, nodes)
                 require(not rule, "no hard rule is broken", f"at {position}, {name} on {step.node} breaks {rule}")
+                beside = beside_holders(live.sent, step.node, checked.pods, _against(live.sent, reservations, now))
+                rule = broken_rule(live.sent, step.node, beside, nodes)
+                require(not rule, "held room is kept", f"at {position}, {name} on {step.node} breaks {rule}")
+                self.seen["beside held room"] += any(
+                    held == step.node and each != name for each, (held, _) in reservations.items()
+                )
+            reservations.pop(name, None)
+            if isinstance(step, Fail) and step.nominated and step.reservation:
+                reservations[name] = step.nominated, step.reservation.ready_at
+                self.seen["reservation"] += 1
             for key, uid in getattr(step, "victims", ()):
                 victim = checked.find(_name(key), uid, step.nominated)
                 require(
@@ -153,6 +182,12 @@ class Audit(Observer):
             _take(step, checked)
             _take(step, self.model)
             self._commits.append((position, live, step))
+
+
+def _against(pod, reservations, now):
+    """Those that the pod cannot backfill."""
+    ends_at = now + pod.deadline_s if pod.deadline_s else UNKNOWN_TIME
+    return {name: held for name, held in reservations.items() if not ends_at <= held[1] < UNKNOWN_TIME}
 
 
 def _take(step, model):

@@ -27,6 +27,8 @@ class PodSent(NamedTuple):
     tolerant: bool = False
     node: str = ""
     deleting: bool = False
+    batch: bool = False
+    deadline_s: int = 0
 
     reporter = ""
 
@@ -46,6 +48,8 @@ class PodSent(NamedTuple):
             labels={"app": self.app} if self.app else None,
             metadata={"deletionTimestamp": "2025-01-01T00:00:00Z"} if self.deleting else None,
             priority=self.priority,
+            schedulerName="asched-batch" if self.batch else None,
+            activeDeadlineSeconds=self.deadline_s or None,
             affinity=affinity,
             topologySpreadConstraints=[m.spread({"app": term.app}, term.topology) for term in [self.spreads] if term],
             schedulingGates=[{"name": "wait"}] * self.gated,

@@ -130,5 +130,13 @@ def broken_rule(pod, name, pods, nodes):
     return next((rule for rule, holds in rules.items() if not holds), None)
 
 
+def beside_holders(pod, node, pods, holders):
+    """The pods, as if those had come for which `pod` must leave room on the node."""
+    expected = (name for name, (held, _) in holders.items() if held == node and name in pods and name != pod.name)
+    return pods | {
+        name: pods[name]._replace(node=node) for name in expected if pods[name].sent.priority >= pod.priority
+    }
+
+
 def _domain(node, term):
     return node.zone if term.topology == ZONE else node.name

@@ -1,9 +1,13 @@
-"""One seed: a storm of changes and faults over a small, crowded cluster, then calm until all is settled."""
+"""One seed: a storm of changes and faults over a small, crowded cluster, then calm until all is settled.
+
+Some seeds go on with a stream of small jobs that keeps the cluster full.
+"""
 
 from asched.config.configuration import load_configuration
 from asched.state.records import BINDER, INTAKE, NODES
 from tests.simulation.audit import Audit, require
 from tests.simulation.messages import Deleted, Finished, NodeSent, PodSent, Released, Term
+from tests.simulation.model import broken_rule
 from tests.simulation.processes import start_services
 from tests.simulation.world import LEASE_S, Weather, World
 from tests.support.manifests import HOSTNAME, ZONE, configuration
@@ -11,6 +15,8 @@ from tests.support.manifests import HOSTNAME, ZONE, configuration
 STORM_S, CALM_S, REST_S = 10, 60, 2.5
 # With the flush out of reach, a missed wake-up leaves its pod pending.
 CONFIGURATION = load_configuration(configuration(podMaxBackoffSeconds=2, podMaxInUnschedulablePodsSeconds=86400))
+ROUNDS_PER_POD = 130
+"""Enough for the longest rest between two turns to reserve, and for a node to drain."""
 APPS = ("red", "green", "blue")
 
 
@@ -42,6 +48,8 @@ class Scenario:
         world.run(STORM_S + 0.5)
         world.weather = Weather()
         self._settle()
+        if random.random() < 0.3:
+            self._stream()
         return self.audit.seen
 
     def _actions(self):
@@ -54,11 +62,40 @@ class Scenario:
             self._stop_terminating()
             before = len(world.log)
             world.run(0.5)
-            owed = self.audit.unfinished_business()
+            owed = self.audit.unfinished_business(world.now)
             quiet_s = 0 if owed or len(world.log) > before else quiet_s + 0.5
             if quiet_s >= REST_S:
                 return
         require(False, "it settles", owed or "LOG keeps growing")
+
+    def _stream(self):
+        """Each round one job ends on every node, and small ones are waiting to take its place."""
+        model = self.audit.model
+        self._send_pod(
+            PodSent("large", "uid-large", max([2000, *(n.cpu_milli for n in model.nodes.values())]), batch=True)
+        )
+        self.world.run(0.5)
+        owed = {
+            name
+            for name, live in model.pods.items()
+            if live.sent.batch and not live.node and self._could_fit(live.sent)
+        }
+        for _ in range(ROUNDS_PER_POD * len(owed)):
+            if not (owed := {name for name in owed if name in model.pods and not model.pods[name].node}):
+                return
+            waiting = sum(name.startswith("small") and not live.node for name, live in model.pods.items())
+            for number in range(len(self._pods), len(self._pods) + 2 * len(model.nodes) - waiting):
+                self._send_pod(PodSent(f"small-{number}", f"uid-{number}", 1000, batch=True))
+            self.world.run(0.25)
+            youngest_first = sorted(model.pods.items(), key=lambda each: -each[1].binding)
+            for node, (name, live) in {live.node: (name, live) for name, live in youngest_first if live.node}.items():
+                self.send(NODES, Finished(name, live.sent.uid, node))
+            self.world.run(0.25)
+        require(not owed, "every pod that could fit starts", f"{sorted(owed)} did not")
+
+    def _could_fit(self, pod):
+        nodes = self.audit.model.nodes
+        return any(not broken_rule(pod, name, {}, nodes) for name in nodes)
 
     def send(self, inbox, message):
         self.audit.stored(inbox, message)
@@ -96,6 +133,8 @@ class Scenario:
             spreads=terms[2],
             gated=self._sometimes(0.07, True, False),
             tolerant=self._sometimes(0.3, True, False),
+            batch=self._sometimes(0.5, True, False),
+            deadline_s=choice((0, 0, 2, 5, 300, 900)),
         )
 
     def _arrive(self):
@@ -113,6 +152,7 @@ class Scenario:
             pod._replace(gated=False),
             pod._replace(app=self.random.choice(APPS)),
             pod._replace(deleting=True),
+            pod._replace(deadline_s=self.random.choice((0, 2, 900))),
             pod._replace(node=self.random.choice(self._node_names)),
             self._pod(pod.name, pod.uid),
             self._pod(pod.name, f"uid-{len(self._pods)}"),

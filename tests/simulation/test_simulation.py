@@ -6,7 +6,10 @@ from pathlib import Path
 import pytest
 
 from asched.commit.binder import Binder
+from asched.engine import reservations
 from asched.queue.hints import Interest
+from asched.queue.offers import Offers
+from asched.snapshot.held_room import HeldRoom
 from asched.state.lifecycle import PodLifecycle
 from asched.state.records import BINDER, Bind
 from asched.state.state import State
@@ -19,7 +22,10 @@ def test_the_promises_hold_under_faults():
     for seed in range(30):
         print(f"python -m tests.simulation --seed {seed}")
         seen += Scenario(seed).run()
-    assert seen.keys() == {"Bound", "Deleted", "Preempted", "Replaced", "Tainted", "conflict", "restart"}
+    assert seen.keys() == {
+        *("Bound", "DeadlineExceeded", "Deleted", "Preempted", "Replaced", "Tainted"),
+        *("beside held room", "conflict", "reservation", "restart"),
+    }
 
 
 def test_a_seed_gives_the_same_run_in_another_process():
@@ -61,7 +67,10 @@ def without_departed(restore):
 @pytest.mark.parametrize(
     ("kind", "method", "broken", "promise"),
     [
-        pytest.param(Interest, "is_helped_by", lambda *_: False, "no wake-up is missed", id="no hints"),
+        pytest.param(Interest, "is_helped_by", lambda *_: False, "no wake-up is missed|still nominated", id="no hints"),
+        pytest.param(Offers, "note_freed", lambda *_: None, "no wake-up is missed", id="no offers"),
+        pytest.param(reservations, "_best", lambda *_: None, "every pod that could fit starts", id="no reservations"),
+        pytest.param(HeldRoom, "against", lambda *_: [], "held room is kept", id="no held room"),
         pytest.param(State, "after_nodes", property(lambda _: 0, lambda *_: None), "order", id="no waiting for nodes"),
         pytest.param(PodLifecycle, "store", forgetful(PodLifecycle.store), "nothing is lost", id="a lost pod"),
         pytest.param(State, "restore", without_departed(State.restore), "followers agree", id="half a checkpoint"),

@@ -76,6 +76,10 @@ class Reader:
                 raise self._error
             self._news.clear()
             await self._news.wait()
+        return self.arrived()
+
+    def arrived(self) -> list[Message]:
+        """The messages that `read` would return at once, if any."""
         messages, self._ready = self._ready, []
         self.cursor = self._received
         self.pending = int(self._left)

@@ -106,6 +106,7 @@ class PodSpec(Schema):
     volumes: tuple[PodVolume, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
     resource_claims: tuple[Named, ...] = ()
+    active_deadline_seconds: Annotated[int, Meta(ge=1, le=2**31 - 1)] | None = None
 
     def demand(self, resize: Resize | None = None) -> Demand:
         apps = each(self.containers, "spec.containers", Container.requests)
@@ -221,8 +222,10 @@ class PodManifest(Manifest):
         namespace = metadata.namespace or "default"
         node = _optional_name(spec.node_name, "spec.nodeName")
         claims: tuple[str, ...] = ()
-        # The node, the claims and the names of most volumes differ between equal pods.
+        deadline_s = spec.active_deadline_seconds or 0
+        # The node, the deadline, the claims and the names of most volumes differ between equal pods.
         spec.node_name = ""
+        spec.active_deadline_seconds = None
         if volumes := spec.volumes:
             names = each(volumes, "spec.volumes", lambda volume: volume.claim_name(metadata.name))
             claims = tuple([f"{namespace}/{name}" for name in names if name])
@@ -236,6 +239,7 @@ class PodManifest(Manifest):
             claims=claims,
             payload=_payload(metadata) if metadata.annotations else "",
             deleting=bool(metadata.deletion_timestamp),
+            deadline_s=deadline_s,
         )
         return self._with_status(pod, self.status) if self.status else pod
 

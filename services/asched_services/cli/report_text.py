@@ -1,6 +1,7 @@
 """A Report for people. Its length does not grow with the cluster."""
 
 from asched.explain.report import Group, Recorded, Report
+from asched.explain.waiting import Held
 from asched.framework import wording
 from asched_services.cli.terminal import counted, heading, say, section, table
 
@@ -12,7 +13,11 @@ def show_report(report: Report) -> None:
     heading(_headline(report))
     requests = ", ".join(wording.quantity(*each) for each in report.requests.items()) or "nothing"
     say(f"It requests {requests}; priority {report.priority}, profile {report.profile}.")
-    if report.nominated:
+    if report.place_in_line:
+        say(f"It is number {report.place_in_line:,} in the line of the pods that wait for room.")
+    if report.held:
+        _show_held(report.held)
+    elif report.nominated:
         say(f"It is nominated to {report.nominated}, where pods were preempted for it.")
     if report.message:
         say(report.message)
@@ -52,10 +57,19 @@ def _headline(report: Report) -> str:
             return f"{report.pod} has finished{f' on {report.node}' if report.node else ''}: {report.reason}"
 
 
+def _show_held(held: Held) -> None:
+    say(f"Room is held for it on {wording.some(held.nodes, 8)}.")
+    if held.starts_in_seconds is None:
+        lapse = wording.duration(held.lapses_in_seconds)
+        say(f"A pod in its way has no deadline. Unless room frees within {lapse}, the reservation moves or lapses.")
+    else:
+        say(f"It is expected to start within {wording.duration(held.starts_in_seconds)}.")
+
+
 def _show_recorded(recorded: Recorded) -> None:
     section("Why there, as recorded when it was decided")
     if not recorded.ties:
-        say("  It took the node where pods were preempted for it, which is not scored.")
+        say("  It took the node on which room was held for it, which is not scored.")
         return
     tie = f", tied with {counted(recorded.ties - 1, 'other node')}" if recorded.ties > 1 else ""
     say(f"  The node had the best total{tie}.")

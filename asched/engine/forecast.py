@@ -1,0 +1,110 @@
+"""When running pods will have left enough room on a node for a pod that waits. Times are LOG's."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from math import inf
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from asched.engine.filtering import objections
+from asched.engine.plan import Filters
+from asched.framework.rules import Rule
+from asched.objects.owners import belongs_to_its_node, is_kept_running
+from asched.objects.pod import UNKNOWN_TIME, Pod
+from asched.plugins.freeable import request_of
+from asched.plugins.node_resources_fit import HasRoom
+from asched.snapshot.columns import Mask, Reads
+from asched.snapshot.row import Row
+from asched.snapshot.snapshot import Snapshot
+
+_SIGNIFICANT_BITS = 4
+
+
+class Forecast(NamedTuple):
+    """The lower, the better the node."""
+
+    ready_at: float
+    """Infinite if the pod would not fit even once all pods have ended that ever will."""
+    shortfall: float
+    """The largest share of one of its requests that is lacking now."""
+
+
+def expected_end(pod: Pod) -> float:
+    if pod.terminating:
+        return 0
+    if pod.deadline_s:
+        return pod.since + pod.deadline_s
+    return inf if belongs_to_its_node(pod) else UNKNOWN_TIME * (1 + is_kept_running(pod))
+
+
+def _room_ready_at(needs: Iterable[tuple[str, int]], row: Row) -> float:
+    ready_at = 0.0
+    leaving = None
+    for resource, amount in needs:
+        if (lacking := amount - row.free.get(resource, 0)) > 0:
+            leaving = leaving or sorted(row.pods.values(), key=expected_end)
+            for pod in leaving:
+                if (lacking := lacking - request_of(pod, resource)) <= 0:
+                    ready_at = max(ready_at, expected_end(pod))
+                    break
+            else:
+                return inf
+    return ready_at
+
+
+class _RoomReadyAt(Rule, frozen=True):
+    reads: ClassVar[Reads] = Reads.PODS
+    needs: tuple[tuple[str, int], ...]
+
+    def one(self, row: Row, snapshot: Snapshot) -> float:
+        return _room_ready_at(self.needs, row)
+
+
+def _needs(filters: Filters) -> dict[str, int]:
+    return {check.resource: check.amount for check in filters.checks if type(check) is HasRoom}
+
+
+def forecast(filters: Filters, row: Row, snapshot: Snapshot) -> Forecast:
+    """For a pod that is taken out of the snapshot. It must leave the room that is held against it."""
+    own = _needs(filters)
+    needs: Mapping[str, int] = own
+    if holders := snapshot.held.against(row, filters.priority):
+        needs = Counter(own) + Counter({name: sum(request_of(each, name) for each in holders) for name in own})
+    shortfall = max([(needs[name] - row.free.get(name, 0)) / amount for name, amount in own.items()], default=0)
+    ready_at = _room_ready_at(needs.items(), row)
+    if ready_at < inf and (
+        holders or not all(check.one(row, snapshot) for check in filters.checks if type(check) is not HasRoom)
+    ):
+        ready_at = _passes_at(filters, row, snapshot)
+    return Forecast(ready_at, max(shortfall, 0))
+
+
+def _passes_at(filters: Filters, row: Row, snapshot: Snapshot) -> float:
+    ready_at = 0.0
+    leaving = sorted(row.pods.values(), key=expected_end, reverse=True)
+    with snapshot.transaction():
+        while ready_at < inf and (failing := objections(filters, row, snapshot)):
+            if not (leaving and failing[0][1].evictable):
+                return inf
+            ready_at = expected_end(pod := leaving.pop())
+            snapshot.remove(pod.key)
+    return ready_at
+
+
+def most_promising(filters: Filters, rows: Mask, snapshot: Snapshot) -> Iterator[Row]:
+    """Those of the rows that could have room, the soonest first as far as a column can tell."""
+    needs = _needs(filters)
+    # Amounts are rounded down, so that pods of about one size share the column.
+    rounded = tuple((name, amount >> (shift := _spare_bits(amount)) << shift) for name, amount in needs.items())
+    ready_at = snapshot.cached(_RoomReadyAt(rounded))
+    order = snapshot.descending()
+    indexes = order.compress((rows & (ready_at < inf)).take(order))
+    shortfall = np.zeros(len(indexes))
+    for name, amount in needs.items():
+        np.maximum(shortfall, 1 - snapshot.free(name).take(indexes) / float(amount), out=shortfall)
+    return map(snapshot.row_at, indexes.take(np.lexsort((shortfall, ready_at.take(indexes)))).tolist())
+
+
+def _spare_bits(amount: int) -> int:
+    return max(amount.bit_length() - _SIGNIFICANT_BITS, 0)

@@ -1,0 +1,239 @@
+"""The line of the pods that have failed, by priority and then arrival. A pod keeps its place while it is tried again.
+
+Equal pods that failed equally form a group, for which its first pod stands. A table has a column for each group, so
+finding the first pod that fits some room takes a few array operations, however many pods wait.
+"""
+
+from collections.abc import Iterator
+from enum import IntEnum
+from heapq import heappop, heappush
+from math import inf
+
+import numpy as np
+
+from asched.config.configuration import Configuration
+from asched.framework.plugin import FrameworkPlugin
+from asched.framework.rules import Check
+from asched.objects.pod import UNSCHEDULABLE, Failure, Pod
+from asched.queue.hints import Hint, Interest, Topic
+from asched.snapshot.columns import Column, Mask
+from asched.state.catalog import Catalog
+
+_MOST_RESOURCES = 12
+"""Any others are left to the pod's own checks."""
+# Past this rate, asking costs more than the needless attempts that it saves.
+_HINTS_PER_S = 50_000
+
+
+class Field(IntEnum):
+    """The table's lines. Those of the resources follow."""
+
+    PRIORITY = 0
+    ARRIVAL = 1
+    PREEMPTS_BELOW = 2
+    DEADLINE = 3
+    """In seconds, and infinite for none."""
+    WANTS_ROOM = 4
+    BARRIERS = 5
+    """An index into `Line.barriers`."""
+    RESERVES_FROM = 6
+    """The time from which it may have a turn to reserve. Infinite if it never does."""
+    TURN = 7
+    """Stands in for its arrival when that turn is decided, if it is later."""
+
+
+class Group:
+    __slots__ = ("crowded", "interest", "key", "pods", "size", "slot", "stirred")
+
+    def __init__(self, key: tuple[object, ...], interest: Interest, slot: int, *, crowded: bool) -> None:
+        self.key = key
+        self.interest = interest
+        self.slot = slot
+        self.crowded = crowded
+        self.pods: list[tuple[int, str]] = []
+        """A heap of arrivals and keys. The first is always in the group; others may have left."""
+        self.size = 0
+        self.stirred = 0
+        """After a change that may have helped, and until one of its pods fails as before: how many were last woken."""
+
+    @property
+    def first(self) -> str:
+        return self.pods[0][1]
+
+
+class Line:
+    def __init__(self, configuration: Configuration, catalog: Catalog) -> None:
+        self.groups: list[Group] = []
+        """By slot."""
+        self.crowded = 0
+        """How many groups a pod's leaving could help."""
+        self.resources: dict[str, int] = {}
+        """The table's line for each, which says how much of it a group needs."""
+        self.barriers: list[frozenset[Check]] = [frozenset()]
+        """Sets of checks that have kept some group from room that it was small enough for."""
+        self.version = 0
+        self._configuration = configuration
+        self._catalog = catalog
+        self._table = np.zeros((len(Field) + _MOST_RESOURCES, 16))
+        self._by_key: dict[tuple[object, ...], Group] = {}
+        self._members: dict[str, tuple[Group, tuple[int, str]]] = {}
+        self._listening: dict[Topic, dict[Group, None]] = {}
+        self._barrier_numbers: dict[frozenset[Check], int] = {frozenset(): 0}
+        self._second = 0
+        self._hints_asked = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._members)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __getitem__(self, field: int) -> Column:
+        """By slot. Writing to it changes the table."""
+        return self._table[field, : len(self.groups)]
+
+    @property
+    def is_listening(self) -> bool:
+        return any(self._listening.values())
+
+    def group_of(self, key: str) -> Group | None:
+        return member[0] if (member := self._members.get(key)) else None
+
+    def add(self, pod: Pod, failure: Failure, arrival: int) -> Group:
+        """For a pod that is not in line."""
+        group = self._by_key.get(key := Interest.key(pod, failure)) or self._new_group(key, pod, failure)
+        self._members[pod.key] = group, (item := (arrival, pod.key))
+        heappush(group.pods, item)
+        group.size += 1
+        self._table[Field.ARRIVAL, group.slot] = group.pods[0][0]
+        self.version += 1
+        return group
+
+    def discard(self, key: str) -> Group | None:
+        """Returns its group, if that has pods left."""
+        if (member := self._members.pop(key, None)) is None:
+            return None
+        group = member[0]
+        group.size -= 1
+        self.version += 1
+        if not group.size:
+            self._drop(group)
+            return None
+        if len(group.pods) > 2 * group.size + 64:
+            group.pods = sorted(filter(self._is_member, group.pods))
+        while not self._is_member(group.pods[0]):
+            heappop(group.pods)
+        self._table[Field.ARRIVAL, group.slot] = group.pods[0][0]
+        return group
+
+    def leaders(self, group: Group, most: int) -> list[str]:
+        """Its first pods."""
+        found: list[tuple[int, str]] = []
+        while group.pods and len(found) < most:
+            if self._is_member(item := heappop(group.pods)):
+                found.append(item)
+        for item in found:
+            heappush(group.pods, item)
+        return [key for _, key in found]
+
+    def in_order(self, among: Mask, arrivals: Column | None = None) -> Iterator[Group]:
+        """The first, often the only one wanted, comes without a sort. The line must not change meanwhile."""
+        if not len(slots := among.nonzero()[0]):
+            return
+        priorities = self[Field.PRIORITY].take(slots)
+        arrivals = (self[Field.ARRIVAL] if arrivals is None else arrivals).take(slots)
+        first = np.where(priorities == priorities.max(), arrivals, inf).argmin()
+        yield self.groups[slots.item(first)]
+        for slot in slots.take(np.lexsort((arrivals, -priorities))[1:]).tolist():
+            yield self.groups[slot]
+
+    def helped_by(self, hint: Hint, now: float) -> list[Group]:
+        """They are stirred, and are not asked again until one of their pods has been tried."""
+        if not (groups := self._listening.get(hint.topic)):
+            return []
+        if int(now) != self._second:
+            self._second = int(now)
+            self._hints_asked = 0
+        self._hints_asked += len(groups)
+        ask = self._hints_asked <= _HINTS_PER_S
+        helped = [group for group in groups if not ask or group.interest.is_helped_by(hint, self._catalog)]
+        for group in helped:
+            self.stir(group)
+        return helped
+
+    def stir(self, group: Group) -> None:
+        group.stirred = 1
+        self._table[Field.BARRIERS, group.slot] = 0  # Its checks may be others now.
+        self._stop_listening(group)
+
+    def calm(self, group: Group) -> None:
+        """One of its pods has failed as before."""
+        group.stirred = 0
+        for topic in group.interest.topics:
+            self._listening.setdefault(topic, {})[group] = None
+
+    def bar(self, group: Group, plugin: FrameworkPlugin, check: Check | None) -> None:
+        """The plugin keeps the group from some free room, so its hints count too. Next time the check comes first."""
+        group.interest.add(plugin)
+        if not group.stirred:
+            self.calm(group)
+        if check is None:
+            return
+        if len(self.barriers) > 2 * len(self.groups) + 64:
+            self._forget_barriers()
+        checks = self.barriers[int(self._table[Field.BARRIERS, group.slot])] | {check}
+        if checks not in self._barrier_numbers:
+            self._barrier_numbers[checks] = len(self.barriers)
+            self.barriers.append(checks)
+        self._table[Field.BARRIERS, group.slot] = self._barrier_numbers[checks]
+
+    def _is_member(self, item: tuple[int, str]) -> bool:
+        return (member := self._members.get(item[1])) is not None and member[1] is item
+
+    def _new_group(self, key: tuple[object, ...], pod: Pod, failure: Failure) -> Group:
+        interest = Interest(pod, failure, self._configuration)
+        group = self._by_key[key] = Group(key, interest, len(self.groups), crowded=failure.crowded)
+        self.groups.append(group)
+        self.crowded += failure.crowded
+        self.calm(group)
+        if group.slot == self._table.shape[1]:
+            self._table = np.pad(self._table, ((0, 0), (0, group.slot)))
+        cells = [0.0] * len(Field) + [-inf] * _MOST_RESOURCES
+        cells[Field.PRIORITY] = pod.shape.priority
+        cells[Field.PREEMPTS_BELOW] = -inf
+        cells[Field.DEADLINE] = pod.deadline_s or inf
+        cells[Field.RESERVES_FROM] = inf
+        profile = self._configuration.profiles.get(pod.shape.spec.scheduler_name)
+        if profile and failure.reason == UNSCHEDULABLE:
+            cells[Field.WANTS_ROOM] = True
+            is_preempting = pod.nominated and not pod.reserves
+            if profile.preempts and pod.shape.spec.preemption_policy != "Never" and not is_preempting:
+                cells[Field.PREEMPTS_BELOW] = pod.shape.priority
+            if profile.patience_s and failure.crowded and not pod.nominated:
+                cells[Field.RESERVES_FROM] = -inf
+            for resource, amount in profile.least_room(pod).items():
+                if resource in self.resources or len(self.resources) < _MOST_RESOURCES:
+                    cells[self.resources.setdefault(resource, len(Field) + len(self.resources))] = amount
+        self._table[:, group.slot] = cells
+        return group
+
+    def _drop(self, group: Group) -> None:
+        del self._by_key[group.key]
+        self.crowded -= group.crowded
+        self._stop_listening(group)
+        if (last := self.groups.pop()) is not group:
+            self._table[:, group.slot] = self._table[:, last.slot]
+            last.slot = group.slot
+            self.groups[last.slot] = last
+        if not self.groups:
+            self.resources.clear()
+            self._forget_barriers()
+
+    def _stop_listening(self, group: Group) -> None:
+        for topic in group.interest.topics:
+            self._listening.get(topic, {}).pop(group, None)
+
+    def _forget_barriers(self) -> None:
+        del self.barriers[1:]
+        self._barrier_numbers = {frozenset(): 0}
+        self[Field.BARRIERS][:] = 0
