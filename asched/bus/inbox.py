@@ -36,7 +36,7 @@ _ENTRY_BYTES = 256 << 10  # An entry ends with the object that takes it past thi
 _REJECTIONS_AT_ONCE = 1024
 _THREAD_BYTES = 64 << 10  # A larger message may take a second to read, and the lease must be renewed meanwhile.
 # An entry costs every service a round of work. Past a burst, those that no new pod waits for come at this interval.
-_UNHURRIED_INTERVAL_S = 0.04
+_UNHURRIED_INTERVAL_S = 0.05
 _UNHURRIED_BURST = 8
 _TRIM_INTERVAL_S = 5
 _WATCH_INTERVAL_S = 0.5

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from asched.config.configuration import Configuration
 from asched.engine import rationale
-from asched.engine.filtering import objections, refusals, suitable, summary, tally
+from asched.engine.filtering import objections, reachable, refusals, suitable, summary, tally
 from asched.engine.plan import Filters, Plan
 from asched.engine.planner import Planner
 from asched.engine.preemption.search import NOT_HELPFUL, preempt, resolvable
@@ -181,8 +181,7 @@ class Engine:
         else:
             found, _ = refusals(plan, snapshot)
             plugins = tuple(dict.fromkeys(refusal.plugin.name for refusal in found))
-            rows = resolvable(plan, found, snapshot)
-            crowded = bool((rows & suitable(plan, snapshot)).any())
+            crowded = bool(reachable(found, snapshot).any())
             failure = Failure(UNSCHEDULABLE, summary(count, tally(found)), plugins, crowded)
         if not (may_preempt and self.configuration.profiles[spec.scheduler_name].preempts):
             return Diagnosis(failure)
@@ -190,6 +189,7 @@ class Engine:
             return Diagnosis(failure, "preemption: not eligible due to preemptionPolicy=Never.")
         if plan.unplaceable:
             return Diagnosis(failure, f"preemption: {summary(count, f'{count} {NOT_HELPFUL}')}")
+        rows = resolvable(plan, found, snapshot)
         row = None if pod.reserves else snapshot.live_row(pod.nominated)
         if row and rows[row.index] and _is_making_room(row, pod):
             message = "preemption: not eligible due to a terminating pod on the nominated node."

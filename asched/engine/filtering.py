@@ -91,6 +91,14 @@ def refusals(filters: Filters, snapshot: Snapshot) -> tuple[list[Refusal], Mask]
     return found + refuse_held_room(filters, feasible, snapshot), feasible
 
 
+def reachable(found: list[Refusal], snapshot: Snapshot) -> Mask:
+    """The rows whose reasons might all go if pods left."""
+    rows = snapshot.live.copy()
+    for refusal in found:
+        rows &= ~refusal.rows | refusal.check.reachable(snapshot)
+    return rows
+
+
 def tally(found: list[Refusal]) -> Counter[str]:
     reasons = Counter[str]()
     for refusal in found:

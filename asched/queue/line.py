@@ -4,6 +4,7 @@ Equal pods that failed equally form a group, for which its first pod stands. A t
 finding the first pod that fits some room takes a few array operations, however many pods wait.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from enum import IntEnum
 from heapq import heappop, heappush
@@ -71,6 +72,10 @@ class Line:
         """The table's line for each, which says how much of it a group needs."""
         self.barriers: list[frozenset[Check]] = [frozenset()]
         """Sets of checks that have kept some group from room that it was small enough for."""
+        self.least: dict[str, float] = {}
+        """By resource: no group needs less. It may be too low until `tighten`."""
+        self.priorities = Counter[int]()
+        """How many groups have each."""
         self.version = 0
         self._configuration = configuration
         self._catalog = catalog
@@ -79,6 +84,7 @@ class Line:
         self._members: dict[str, tuple[Group, tuple[int, str]]] = {}
         self._listening: dict[Topic, dict[Group, None]] = {}
         self._barrier_numbers: dict[frozenset[Check], int] = {frozenset(): 0}
+        self._is_loose = False
         self._second = 0
         self._hints_asked = 0
 
@@ -138,14 +144,23 @@ class Line:
 
     def in_order(self, among: Mask, arrivals: Column | None = None) -> Iterator[Group]:
         """The first, often the only one wanted, comes without a sort. The line must not change meanwhile."""
-        if not len(slots := among.nonzero()[0]):
+        priorities = self[Field.PRIORITY]
+        arrivals = self[Field.ARRIVAL] if arrivals is None else arrivals
+        highest = among
+        if len(self.priorities) > 1:
+            highest = among & (priorities == priorities.max(initial=-inf, where=among))
+        if not (self.groups and among[first := np.where(highest, arrivals, inf).argmin()]):
             return
-        priorities = self[Field.PRIORITY].take(slots)
-        arrivals = (self[Field.ARRIVAL] if arrivals is None else arrivals).take(slots)
-        first = np.where(priorities == priorities.max(), arrivals, inf).argmin()
-        yield self.groups[slots.item(first)]
-        for slot in slots.take(np.lexsort((arrivals, -priorities))[1:]).tolist():
+        yield self.groups[first]
+        slots = among.nonzero()[0]
+        for slot in slots.take(np.lexsort((arrivals.take(slots), -priorities.take(slots)))[1:]).tolist():
             yield self.groups[slot]
+
+    def tighten(self) -> None:
+        if self._is_loose:
+            self._is_loose = False
+            wanting = self[Field.WANTS_ROOM] > 0
+            self.least = {name: self[field].min(initial=inf, where=wanting) for name, field in self.resources.items()}
 
     def helped_by(self, hint: Hint, now: float) -> list[Group]:
         """They are stirred, and are not asked again until one of their pods has been tried."""
@@ -214,19 +229,27 @@ class Line:
             for resource, amount in profile.least_room(pod).items():
                 if resource in self.resources or len(self.resources) < _MOST_RESOURCES:
                     cells[self.resources.setdefault(resource, len(Field) + len(self.resources))] = amount
+            for resource, field in self.resources.items():
+                self.least[resource] = min(self.least.get(resource, -inf if group.slot else inf), cells[field])
         self._table[:, group.slot] = cells
+        self.priorities[pod.shape.priority] += 1
         return group
 
     def _drop(self, group: Group) -> None:
         del self._by_key[group.key]
         self.crowded -= group.crowded
+        self._is_loose = True
         self._stop_listening(group)
+        self.priorities[priority := int(self._table[Field.PRIORITY, group.slot])] -= 1
+        if not self.priorities[priority]:
+            del self.priorities[priority]
         if (last := self.groups.pop()) is not group:
             self._table[:, group.slot] = self._table[:, last.slot]
             last.slot = group.slot
             self.groups[last.slot] = last
         if not self.groups:
             self.resources.clear()
+            self.least.clear()
             self._forget_barriers()
 
     def _stop_listening(self, group: Group) -> None:

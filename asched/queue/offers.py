@@ -141,12 +141,16 @@ class Offers:
     def _offer(self, row: Row, engine: Engine) -> str:
         line = self._line
         self.can_improve = self.can_improve or self._is_sooner(row, engine)
-        for group in line.in_order(self._may_fit(row, engine)):
+        has_victims = min(engine.snapshot.priorities, default=inf) < max(line.priorities, default=-inf)
+        if not has_victims and any(row.free.get(name, 0) < least for name, least in line.least.items()):
+            return ""
+        for group in line.in_order(self._may_fit(row, engine, has_victims)):
             if (refusal := self._book(self._state.pods[group.first], row, engine)) is None:
                 return group.first
             if refusal:
                 plugin, check = refusal[0]
                 line.bar(group, plugin, None if type(check) is HasRoom and check.resource in line.resources else check)
+        line.tighten()
         return ""
 
     def _is_sooner(self, row: Row, engine: Engine) -> bool:
@@ -181,14 +185,13 @@ class Offers:
             booking.commit()
         return None
 
-    def _may_fit(self, row: Row, engine: Engine) -> Mask:
+    def _may_fit(self, row: Row, engine: Engine, has_victims: bool) -> Mask:
         """By slot: the groups that the table does not rule out."""
         line, snapshot = self._line, engine.snapshot
         fits: Mask = line[Field.WANTS_ROOM] > 0
-        victims = sorted(row.pods.values(), key=lambda pod: pod.shape.victim_priority)
-        preempts = line[Field.PREEMPTS_BELOW] > (victims[0].shape.victim_priority if victims else inf)
+        victims = sorted(row.pods.values(), key=lambda pod: pod.shape.victim_priority) if has_victims else []
         evicted = None
-        if preempts.any():
+        if victims and victims[0].shape.victim_priority < max(line.priorities):
             evicted = np.searchsorted([pod.shape.victim_priority for pod in victims], line[Field.PREEMPTS_BELOW])
         holders = [(holder, self._kept_out_by(holder, engine.now)) for holder in snapshot.held.against(row, -inf)]
         for resource, field in line.resources.items():
@@ -199,7 +202,7 @@ class Offers:
                 room = room - kept_out * float(request_of(holder, resource))
             fits &= line[field] <= room
         if len(line.barriers) > 1 and fits.any():
-            fits &= self._unbarred(row, snapshot, fits, preempts)
+            fits &= self._unbarred(row, snapshot, fits, False if evicted is None else evicted > 0)
         return fits
 
     def _kept_out_by(self, holder: Pod, now: float) -> Mask:
@@ -211,7 +214,7 @@ class Offers:
             kept_out[own.slot] = False
         return kept_out
 
-    def _unbarred(self, row: Row, snapshot: Snapshot, among: Mask, preempts: Mask) -> Mask:
+    def _unbarred(self, row: Row, snapshot: Snapshot, among: Mask, preempts: Mask | bool) -> Mask:
         """Each set of checks is asked once, however many groups it stands for. Evictions may cure those of pods."""
         numbers = self._line[Field.BARRIERS].astype(np.intp)
         passes = np.ones((2, len(self._line.barriers)), np.bool_)

@@ -11,7 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from asched.engine.filtering import Refusal, summary
+from asched.engine.filtering import Refusal, reachable, summary
 from asched.engine.plan import Filters
 from asched.engine.preemption.bounds import lower_bounds
 from asched.engine.preemption.budgets import Budgets
@@ -36,9 +36,7 @@ class _LowestPriority(Rule, frozen=True):
 
 def resolvable(filters: Filters, found: list[Refusal], snapshot: Snapshot) -> Mask:
     """Of the rows, which all refuse the pod, those where evictions might help."""
-    rows = snapshot.live.copy()
-    for refusal in found:
-        rows &= ~refusal.rows | refusal.check.reachable(snapshot)
+    rows = reachable(found, snapshot)
     for check in filters.checks:
         if (unjudged := check.unjudged(snapshot)) is not None:
             rows &= ~unjudged
