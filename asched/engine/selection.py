@@ -24,9 +24,10 @@ def wide_totals(plan: Plan, row_totals: Column, snapshot: Snapshot, relative: di
     relative_scores = [each for each in plan.wide.relative_scores if each[0].applies(snapshot)]
     if feasible is None and not (relative_scores or plan.wide.scores or snapshot.held):
         return None
+    is_narrowed = feasible is not None or snapshot.held
     feasible = row_totals > REFUSED if feasible is None else feasible & (row_totals > REFUSED)
     refuse_held_room(plan, feasible, snapshot)
-    totals = np.where(feasible, row_totals, REFUSED)
+    totals = np.where(feasible, row_totals, REFUSED) if is_narrowed else row_totals.copy()
     for score, weight in plan.wide.scores:
         if (column := score.all(snapshot)) is not None:
             totals += np.where(feasible, column * weight, 0)

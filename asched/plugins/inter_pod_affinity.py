@@ -33,22 +33,21 @@ _Weighted = Iterable[tuple[str, Counts, int]]
 """Topology keys, each with counts by it and a factor for those."""
 
 
-def _sums(weighted: _Weighted, snapshot: Snapshot) -> dict[str, Column]:
-    """By topology key, and there per domain: there are often far fewer domains than rows."""
-    tables: dict[str, Column] = {}
-    for key, counts, factor in weighted:
-        if counts.by_domain:
-            table = counts.per_domain(snapshot.topology(key)) * factor
+def _per_row(weighted: _Weighted, snapshot: Snapshot) -> Column | None:
+    """A new array with their sum, or None if they count nothing."""
+    if not (counted := [each for each in weighted if each[1].by_domain]):
+        return None
+    total = np.zeros(snapshot.width)
+    tables: dict[str, Column] = {}  # Counts by one key are summed per domain first: there are often few domains.
+    for key, counts, factor in counted:
+        if counts.is_sparse(topology := snapshot.topology(key)):
+            for domain, count in counts.by_domain.items():
+                total[topology.sole_rows[domain or ""]] += count * factor
+        else:
+            table = counts.per_domain(topology) * factor
             tables[key] = tables[key] + table if key in tables else table
-    return tables
-
-
-def _per_row(tables: dict[str, Column], snapshot: Snapshot) -> Column | None:
-    """A new array with the sum of those."""
-    total = None
     for key, table in tables.items():
-        column = table.take(snapshot.topology(key).of_row)
-        total = column if total is None else np.add(total, column, out=total)
+        total += snapshot.topology(key).per_row(table)
     return total
 
 
@@ -130,14 +129,10 @@ class _Avoids(Exclusion, frozen=True):
     def all(self, snapshot: Snapshot) -> Mask | None:
         if not (weighted := self.barred(snapshot)):
             return None
-        passes = None
-        for key, table in _sums(weighted, snapshot).items():
-            rows = snapshot.topology(key).rows_in(table == 0)
-            passes = rows if passes is None else passes & rows
-        return passes
+        return None if (clashes := _per_row(weighted, snapshot)) is None else clashes == 0
 
     def clashes_against(self, snapshot: Snapshot) -> Column | None:
-        return _per_row(_sums(self.barred(snapshot), snapshot), snapshot)
+        return _per_row(self.barred(snapshot), snapshot)
 
     def rivals(self, rows: list[Row], snapshot: Snapshot) -> list[str]:
         """The pods that bar these rows, wherever in their domains they are."""
@@ -210,7 +205,7 @@ class Attraction(RelativeScore, frozen=True):
         for held in snapshot.terms.aimed_at(self.shape).weighing:
             weight = held.term.weight if held.role == PREFERRED else self.hard_weight
             weighted.append((held.term.topology_key, held.counts, held.sign * weight))
-        if (raw := _per_row(_sums(weighted, snapshot), snapshot)) is None:
+        if (raw := _per_row(weighted, snapshot)) is None:
             return np.zeros(snapshot.width)
         lowest, highest = extremes(raw, feasible)
         if lowest == highest:

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-import numpy as np
-
 from asched.framework import wording
 from asched.framework.hints import node_joins, pod_leaves
 from asched.framework.plugin import FrameworkPlugin
@@ -29,8 +27,7 @@ class PortsAreFree(Exclusion, frozen=True):
         return not self._holders([row])
 
     def all(self, snapshot: Snapshot) -> Mask:
-        passes = np.ones(snapshot.width, np.bool_)
-        passes[snapshot.ports.barring(hold_of_ports(self.ports))] = False
+        passes: Mask = self.clashes_against(snapshot) == 0
         return passes
 
     def clashes(self, shape: Shape, snapshot: Snapshot) -> Sequence[str]:

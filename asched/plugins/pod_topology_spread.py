@@ -158,9 +158,7 @@ class Evenness(RelativeScore, frozen=True):
             if empty := topology.numbers.get(""):  # To upstream, no label and an empty one are one domain.
                 domains[0] &= ~domains[empty]
         weight = log(np.count_nonzero(domains) + 2)  # A pod counts for more where there are many domains.
-        by_domain = snapshot.pod_counter.count(query).per_domain(topology) * weight
-        by_domain += max_skew - 1
-        part = by_domain.take(topology.of_row)
+        part = snapshot.pod_counter.count(query).per_row(topology, weight, max_skew - 1)
         label = key or HOSTNAME
         if self.labelled is None and len(snapshot.topologies.labelled(label)) < snapshot.node_count:
             part *= snapshot.cached(_having((label,)))

@@ -34,8 +34,7 @@ class DisksAreFree(Check, frozen=True):
         )
 
     def all(self, snapshot: Snapshot) -> Mask:
-        passes = np.ones(snapshot.width, np.bool_)
-        passes[snapshot.disks.barring(hold_of_disks(self.disks))] = False
+        passes: Mask = snapshot.disks.clashes(hold_of_disks(self.disks), snapshot.width) == 0
         return passes
 
 

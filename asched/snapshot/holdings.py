@@ -2,14 +2,13 @@
 
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
-from itertools import chain
 
 import numpy as np
 
 from asched.objects.memo import by_identity
 from asched.objects.pod import HostPort
 from asched.objects.storage import EBS, GCE_PD, ISCSI, RBD, Disk
-from asched.snapshot.columns import Column, Indexes
+from asched.snapshot.columns import Column
 
 _ANY_ADDRESS = "0.0.0.0"
 _PORTS_PER_MARK = 64
@@ -70,46 +69,67 @@ def clash(wanted: Hold, held: Hold) -> bool:
     return any(wanted.bars.get(mark, 0) & bits for mark, bits in held.marks)
 
 
+class _Holders:
+    """How many pods with the same marks each row has. Many rows, as of a DaemonSet, are kept as a column too."""
+
+    __slots__ = ("_dense", "rows")
+    _FEW = 48
+
+    def __init__(self) -> None:
+        self.rows: dict[int, int] = {}
+        self._dense: Column | None = None
+
+    def count(self, index: int, change: int) -> None:
+        if count := self.rows.get(index, 0) + change:
+            self.rows[index] = count
+        else:
+            del self.rows[index]
+        if self._dense is not None and index < len(self._dense):
+            self._dense[index] = count
+
+    def add_to(self, column: Column) -> None:
+        if len(self.rows) <= self._FEW:
+            for index, count in self.rows.items():
+                column[index] += count
+            return
+        if self._dense is None or len(self._dense) != len(column):
+            self._dense = np.zeros(len(column))
+            self._dense[list(self.rows)] = list(self.rows.values())
+        column += self._dense
+
+
 class Holdings:
     """Pods that hold the same are filed together, so a replica costs the same however much it holds."""
 
     def __init__(self) -> None:
-        self._rows: dict[frozenset[tuple[Hashable, int]], dict[int, int]] = {}
-        """How many pods with these marks each row has."""
-        self._marked: dict[Hashable, dict[int, dict[int, dict[int, int]]]] = {}
-        """By mark and bits: those values of `_rows` that have them, each under its id."""
+        self._holders: dict[frozenset[tuple[Hashable, int]], _Holders] = {}
+        self._marked: dict[Hashable, dict[int, set[_Holders]]] = {}
+        """By mark, then by its bits."""
 
     def count(self, hold: Hold, index: int, change: int) -> None:
-        if (rows := self._rows.get(hold.marks)) is None:
-            rows = self._rows[hold.marks] = {}
+        if (holders := self._holders.get(hold.marks)) is None:
+            holders = self._holders[hold.marks] = _Holders()
             for mark, bits in hold.marks:
-                self._marked.setdefault(mark, {}).setdefault(bits, {})[id(rows)] = rows
-        rows[index] = rows.get(index, 0) + change
-        if not rows[index]:
-            del rows[index]
-        if not rows:
-            del self._rows[hold.marks]
+                self._marked.setdefault(mark, {}).setdefault(bits, set()).add(holders)
+        holders.count(index, change)
+        if not holders.rows:
+            del self._holders[hold.marks]
             for mark, bits in hold.marks:
                 by_bits = self._marked[mark]
-                del by_bits[bits][id(rows)]
+                by_bits[bits].remove(holders)
                 if not by_bits[bits]:
                     del by_bits[bits]
                     if not by_bits:
                         del self._marked[mark]
 
-    def barring(self, wanted: Hold) -> Indexes:
-        """The rows with a pod that clashes."""
-        return np.fromiter(chain.from_iterable(self._clashing(wanted)), np.intp)
-
     def clashes(self, wanted: Hold, width: int) -> Column:
-        """How many such pods each row has."""
-        counts = np.fromiter(chain.from_iterable(map(dict.values, self._clashing(wanted))), float)
-        return np.bincount(self.barring(wanted), counts, width).astype(float)
-
-    def _clashing(self, wanted: Hold) -> Iterable[dict[int, int]]:
-        found: dict[int, dict[int, int]] = {}
+        """A new array: how many pods on each row clash."""
+        clashing: set[_Holders] = set()
         for mark, barred in wanted.bars.items():
             for bits, holders in self._marked.get(mark, {}).items():
                 if bits & barred:
-                    found.update(holders)
-        return found.values()
+                    clashing |= holders
+        column = np.zeros(width)
+        for each in clashing:
+            each.add_to(column)
+        return column

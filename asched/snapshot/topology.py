@@ -28,6 +28,11 @@ class Topology:
         self.numbers = {value: number for number, value in enumerate(dict.fromkeys(values), 1)}
         self.of_row = np.zeros(width, np.intp)
         self.of_row[[row.index for row in rows]] = [self.numbers[value] for value in values]
+        self.sole_rows = {value: row.index for value, row in zip(values, rows, strict=True)}
+        """Each domain's row, while no domain has had two, as with host names. Otherwise empty."""
+        self._is_shared = len(self.sole_rows) < len(rows)
+        if self._is_shared:
+            self.sole_rows.clear()
         self._masks: dict[bytes, Mask] = {}
         self._bit_sets: list[int] | None = None
         self._integers: tuple[Mask, NDArray[np.int64]] | None = None
@@ -35,12 +40,21 @@ class Topology:
     def update(self, index: int, value: str | None) -> None:
         self._masks.clear()
         self._bit_sets = None
+        if value is not None and not self._is_shared:
+            before = self.sole_rows.get(value, index)
+            self.sole_rows[value] = index
+            if before != index and self.of_row[before] == self.numbers[value]:
+                self._is_shared = True
+                self.sole_rows.clear()
         self.of_row[index] = 0 if value is None else self.numbers.setdefault(value, len(self.numbers) + 1)
 
     def widen(self, width: int) -> None:
         self._masks.clear()
         self._bit_sets = None
         self.of_row = np.pad(self.of_row, (0, width - len(self.of_row)))
+
+    def per_row(self, per_domain: Column) -> Column:
+        return per_domain.take(self.of_row, mode="clip")  # The fastest mode. Every number is in range.
 
     def rows_in(self, domains: Mask) -> Mask:
         """Do not write to it. With a few domains, such as zones, the same few sets are asked for again and again."""
@@ -208,8 +222,21 @@ class Counts:
         self._dense, self._topology = (dense, topology) if len(self.by_domain) > self._FEW else (None, None)
         return dense
 
-    def per_row(self, topology: Topology) -> Column:
-        return self.per_domain(topology).take(topology.of_row)
+    def is_sparse(self, topology: Topology) -> bool:
+        """Whether only a few rows have any, each alone in its domain. Then those cells are best written one by one."""
+        return len(self.by_domain) <= self._FEW and bool(topology.sole_rows)
+
+    def per_row(self, topology: Topology, factor: float = 1, offset: float = 0) -> Column:
+        """A new array: the count of each row's domain, times `factor`, plus `offset`."""
+        if self.is_sparse(topology):
+            column = np.full(len(topology.of_row), offset, float) if offset else np.zeros(len(topology.of_row))
+            for domain, count in self.by_domain.items():
+                column[topology.sole_rows[domain or ""]] = count * factor + offset
+            return column
+        table = self.per_domain(topology) * factor
+        if offset:
+            table += offset
+        return topology.per_row(table)
 
     def occupied(self, topology: Topology) -> Mask:
         """The rows whose domain holds any. Do not write to it."""

@@ -18,7 +18,7 @@ from asched.framework.rules import Rule
 from asched.objects.pod import SCHEDULER_ERROR
 from asched.plugins.builtin import NAMES_ONLY
 from asched.plugins.registry import PLUGINS
-from asched.snapshot import pod_counter
+from asched.snapshot import holdings, pod_counter
 from asched.snapshot.cache import Cache, Journal
 from asched.snapshot.columns import Reads
 from asched.snapshot.free_volumes import FreeVolumes
@@ -200,6 +200,7 @@ def test_answers_agree_when_every_cache_overflows(history):
         patch.object(PodCounter, "MIN_PATIENCE", 0),
         patch.object(pod_counter, "_FEW_ROWS", 0),
         patch.object(Counts, "_FEW", 1),
+        patch.object(holdings._Holders, "_FEW", 1),
         patch.object(FreeVolumes, "MAX_POOLS", 1),
         patch.object(Residents, "MAX_DEPTH", 3),
         patch.object(Residents, "MAX_TABLES", 2),

@@ -42,8 +42,8 @@ def test_the_snapshot_tracks_the_nodes_that_hold_pods_with_terms(terms):
 @pytest.mark.parametrize(("labels", "is_visited"), [({"app": "db"}, False), (WEB, True)])
 def test_only_a_pod_that_some_term_selects_pays_for_a_pass_over_the_nodes(labels, is_visited, monkeypatch):
     simulation = Simulation(node("a"), node("b"), pod("loner", node="b", affinity=anti_affinity(TERM)))
-    passes, per_domain = [], Counts.per_domain
-    monkeypatch.setattr(Counts, "per_domain", lambda *arguments: passes.append(1) or per_domain(*arguments))
+    passes, is_sparse = [], Counts.is_sparse
+    monkeypatch.setattr(Counts, "is_sparse", lambda *arguments: passes.append(1) or is_sparse(*arguments))
     simulation.send(pod("new", labels=labels))
     assert simulation.bound == {"new": "a"}
     assert bool(passes) == is_visited
