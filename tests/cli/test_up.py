@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from asched_services import supervisor
 from asched_services.supervisor import SupervisorError, programs
 from conformance.processes import free_port, wait_for
 from tests.support.commands import asched, asched_json, saved
@@ -110,6 +112,16 @@ def test_up_refuses_the_data_of_another_and_leaves_no_child_when_killed_outright
         asched("apply", "-f", saved(tmp_path / "in.yaml", node("a"), pod("web")), "--wait", *live)
         up.kill()
         until("its children to end", lambda: not children(up))
+
+
+def test_each_process_of_up_has_the_metrics_port_that_the_manual_states(monkeypatch):
+    commands = []
+    monkeypatch.setattr(supervisor, "Child", lambda _, command, **__: commands.append(command))
+    monkeypatch.setattr(supervisor, "free_port", int)
+    supervisor.Supervisor({"metrics_port": 9100}).start_all(workers=1)
+    manual = (Path(__file__).parents[2] / "docs/operations.md").read_text()
+    stated = re.findall(r':(\d+)"\], labels: \{service: (\w+)', manual)
+    assert [(each[each.index("--metrics-port") + 1], each[each.index("run") + 1]) for each in commands] == stated
 
 
 def test_up_names_a_port_that_is_taken(tmp_path):

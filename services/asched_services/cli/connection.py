@@ -1,5 +1,6 @@
 """The options of every command that talks to NATS."""
 
+import re
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -11,10 +12,23 @@ from asched.bus.jetstream.errors import RefusedError
 from asched.bus.names import DEFAULT_PREFIX, Names
 
 FILE = click.Path(exists=True, dir_okay=False)
+_DURATION_PART = r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h)"
+_UNIT_S = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
-def timeout_option(default: int, text: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    seconds = click.FloatRange(0, min_open=True)
+class _Seconds(click.FloatRange):
+    """A number of seconds, or a duration as kubectl takes it."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if isinstance(value, str) and re.fullmatch(f"(?:{_DURATION_PART})+", value):
+            value = sum(float(number) * _UNIT_S[unit] for number, unit in re.findall(_DURATION_PART, value))
+        return super().convert(value, param, ctx)
+
+
+def timeout_option(
+    default: int, text: str, *, zero: bool = False
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    seconds = _Seconds(0, min_open=not zero)
     return click.option("--timeout", type=seconds, default=default, show_default=True, metavar="SECONDS", help=text)
 
 

@@ -1,11 +1,13 @@
 """`asched get`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing, suppress
+from typing import Any
 
 import click
 import msgspec
 
-from asched.bus.client import Client, List, NodeView, PodView
+from asched.bus.client import Change, Client, Event, List, NodeView, PodView
 from asched.objects.quantity import CPU, MEMORY, PODS
 from asched_services import display
 from asched_services.cli import terminal
@@ -14,11 +16,14 @@ from asched_services.manifests import to_yaml
 
 _PODS = ("pods", "pod", "po")
 _NODES = ("nodes", "node", "no")
+_EVENTS = ("events", "event", "ev")
 _NONE = "<none>"
 
 
 @click.command()
-@click.argument("kind", metavar="pods|nodes", type=click.Choice([*_PODS, *_NODES], case_sensitive=False))
+@click.argument(
+    "kind", metavar="pods|nodes|events", type=click.Choice([*_PODS, *_NODES, *_EVENTS], case_sensitive=False)
+)
 @click.argument("name", default="")
 @click.option("-n", "--namespace", default="default", help="The pods', unless NAME is NAMESPACE/NAME.")
 @click.option("-A", "--all-namespaces", is_flag=True, help="Pods of every namespace.")
@@ -26,6 +31,8 @@ _NONE = "<none>"
 @click.option("--node", default="", help="Only the pods of this node.")
 @click.option("--pending", is_flag=True, help="Only the pods that wait for a node.")
 @click.option("-o", "--output", type=click.Choice(["wide", "json", "yaml", "name"]))
+@click.option("-w", "--watch", is_flag=True, help="After the list, print each change until interrupted.")
+@click.option("--output-watch-events", is_flag=True, help="With -w: say whether each is ADDED, MODIFIED or DELETED.")
 @live_options
 def command(
     kind: str,
@@ -36,13 +43,21 @@ def command(
     node: str,
     pending: bool,
     output: str | None,
+    watch: bool,
+    output_watch_events: bool,
     live: Live,
 ) -> None:
-    """List pods or nodes, or show the one with NAME."""
-    if kind in _PODS and "/" in name:
+    """List pods, nodes or events. With NAME, show that one, or the events of that pod."""
+    if kind not in _NODES and "/" in name:
         namespace, name = name.split("/", 1)
     elif all_namespaces:
         namespace = ""
+    if kind in _EVENTS:
+        if selector or node or pending:
+            raise click.UsageError("Events can be chosen only by namespace and by the name of their pod.")
+        with suppress(KeyboardInterrupt):
+            live.run(lambda client: _get_events(client, namespace, name, output, watch=watch))
+        return
     noun = "pod" if kind in _PODS else "node"
     where = f" in namespace {namespace}" if namespace and kind in _PODS else ""
 
@@ -57,7 +72,8 @@ def command(
                 listing = await client.nodes(name=name, labels=selector)
         listing.items.sort(key=lambda each: (each.metadata.namespace, each.metadata.name))
         if name and not listing.items:
-            raise terminal.Failed(f"{noun} {name} not found{where}")
+            past = await _past_of(client, f"{namespace}/{name}") if kind in _PODS and namespace else ""
+            raise terminal.Failed(f"{noun} {name} not found{where}{past}")
         if output in ("json", "yaml"):
             _dump(listing.items[0] if name and (namespace or kind in _NODES) else listing, output)
         elif not listing.items:
@@ -68,7 +84,96 @@ def command(
             rows = [_row(each, wide=output == "wide", with_namespace=not namespace) for each in listing.items]
             terminal.table(list(rows[0]), [list(row.values()) for row in rows])
 
-    live.run(work)
+    async def follow(client: Client) -> None:
+        batches: AsyncGenerator[list[Change[Any]], None]
+        if kind in _PODS:
+            batches = client.watch_pods(
+                namespace=namespace, name=name, node=node, labels=selector, pending=pending or None
+            )
+        else:
+            batches = client.watch_nodes(name=name, labels=selector)
+        gone = "Unlisted" if selector or node or pending else "Deleted"
+        table = terminal.GrowingTable()
+        async with aclosing(batches):
+            async for changes in batches:
+                rows = []
+                for change in sorted(changes, key=lambda each: each.object.key):
+                    view: PodView | NodeView = change.object
+                    if output in ("json", "yaml"):
+                        _dump_next({"type": change.type, "object": view} if output_watch_events else view, output)
+                    elif output == "name":
+                        terminal.say(f"{noun}/{view.metadata.name}")
+                    else:
+                        row = _row(view, wide=output == "wide", with_namespace=not namespace)
+                        row |= {"STATUS": gone} if change.type == "DELETED" else {}
+                        rows.append({"EVENT": change.type} | row if output_watch_events else row)
+                _add(table, rows)
+
+    if watch:
+        with suppress(KeyboardInterrupt):
+            live.run(follow)
+    else:
+        live.run(work)
+
+
+async def _past_of(client: Client, key: str) -> str:
+    fate = await client.fate(key)
+    return (
+        ""
+        if fate.pod or fate.outcome == "Unknown"
+        else f"; its last state was {fate.outcome}: see `asched describe pod {key}`"
+    )
+
+
+async def _get_events(client: Client, namespace: str, pod: str, output: str | None, *, watch: bool) -> None:
+    table = terminal.GrowingTable()
+
+    def show(events: list[Event]) -> None:
+        for event in events if output in ("json", "yaml", "name") else ():
+            if output == "name":
+                terminal.say(f"event/{event.metadata.name}")
+            else:
+                _dump_next(event, str(output))
+        if output in (None, "wide"):
+            _add(table, [_event_row(each, with_namespace=not namespace) for each in events])
+
+    with terminal.progress("Listing"):
+        kept = await client.recent_events(namespace=namespace)
+    events = [each for each in kept if pod in ("", each.involved_object.name)]
+    if watch:
+        show(events)
+        async with aclosing(client.events(namespace=namespace, after=kept[-1].sequence if kept else None)) as later:
+            async for event in later:
+                show([event] if pod in ("", event.involved_object.name) else [])
+    elif output in ("json", "yaml"):
+        _dump({"apiVersion": "v1", "kind": "List", "items": events}, output)
+    elif events:
+        show(events)
+    else:
+        terminal.note(f"No events found{namespace and f' in namespace {namespace}'}.")
+
+
+def _event_row(event: Event, *, with_namespace: bool) -> dict[str, object]:
+    row: dict[str, object] = {"NAMESPACE": event.metadata.namespace} if with_namespace else {}
+    return row | {
+        "LAST SEEN": display.age(event.last_timestamp),
+        "TYPE": event.type,
+        "REASON": event.reason,
+        "OBJECT": f"pod/{event.involved_object.name}",
+        "MESSAGE": event.message,
+    }
+
+
+def _add(table: terminal.GrowingTable, rows: list[dict[str, object]]) -> None:
+    if rows:
+        table.add(list(rows[0]), [list(row.values()) for row in rows])
+
+
+def _dump_next(value: object, output: str) -> None:
+    """One of a stream of values."""
+    if output == "yaml":
+        click.echo("---")
+    _dump(value, output)
 
 
 def _dump(value: object, output: str) -> None:

@@ -17,6 +17,7 @@ from asched_services.cli.connection import connection_options, timeout_option
 
 T = TypeVar("T")
 
+_PATIENCE_S = 10
 _QUIET = logging.NullHandler()
 
 
@@ -50,10 +51,29 @@ class Live(NamedTuple):
 
 def live_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Gives the command `live`. For a tenant, its option `namespace` defaults to the tenant's."""
+    return _with_live(command, timeout_option(_PATIENCE_S, "How long to wait while nothing moves."))
 
+
+def waiting_options(default_s: int, text: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """`live_options` for a command that waits for the cluster. It gets `timeout` too, which may be 0."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(command)
+        def with_timeout(*, live: Live, **others: Any) -> Any:
+            patient = live._replace(timeout_s=max(live.timeout_s, _PATIENCE_S))
+            return command(live=patient, timeout=live.timeout_s, **others)
+
+        return _with_live(with_timeout, timeout_option(default_s, text, zero=True))
+
+    return decorate
+
+
+def _with_live(
+    command: Callable[..., Any], with_timeout: Callable[[Callable[..., Any]], Callable[..., Any]]
+) -> Callable[..., Any]:
     @connection_options()
     @click.option("--tenant", default="", metavar="NAMESPACE", help="Use only that tenant's subjects.")
-    @timeout_option(10, "How long to wait while nothing moves.")
+    @with_timeout
     @wraps(command)
     def with_live(*, access: Access, names: Names, timeout: float, tenant: str, **others: Any) -> Any:
         if tenant and click.get_current_context().get_parameter_source("namespace") is ParameterSource.DEFAULT:

@@ -15,7 +15,7 @@ namespace_option = click.option(
     "--namespace",
     default="",
     callback=lambda _context, _option, value: value and _checked(value),
-    help="For the objects that name none. No object may name another.",
+    help="For the objects that name none. None in a file may name another.",
 )
 
 

@@ -80,12 +80,26 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, indent: in
 
     rich's tables take 200 times as long, which is a minute for the pods of a large cluster.
     """
-    cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = [(" " * indent + _GAP.join(map(str.ljust, row, widths))).rstrip() for row in cells]
-    heading(lines[0])
-    if len(lines) > 1:
-        click.echo(_encodable("\n".join(lines[1:])))
+    GrowingTable(indent).add(header, rows)
+
+
+class GrowingTable:
+    """A table whose rows come over time. The header comes with the first, and a column widens when it must."""
+
+    def __init__(self, indent: int = 0) -> None:
+        self._indent = indent
+        self._widths: list[int] = []
+
+    def add(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        is_new = not self._widths
+        self._widths = widths if is_new else list(map(max, widths, self._widths))
+        lines = [(" " * self._indent + _GAP.join(map(str.ljust, row, self._widths))).rstrip() for row in cells]
+        if is_new:
+            heading(lines[0])
+        if len(lines) > 1:
+            click.echo(_encodable("\n".join(lines[1:])))
 
 
 @contextmanager
@@ -98,7 +112,8 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], N
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    # Lines of the result go above the bar, but only if both are on a terminal: rich would send them to the bar's.
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
         task = bar.add_task(printable(label), total=total)
         yield lambda done: bar.update(task, completed=done)
 

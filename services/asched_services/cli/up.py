@@ -39,6 +39,7 @@ def _default_data() -> Path:
 @click.option("--no-fsync", is_flag=True, help="Let that server acknowledge what a power cut can still lose.")
 @click.option("--dashboard-port", default=8080, type=_PORT, show_default=True, help="0 picks a free one.")
 @click.option("--dashboard/--no-dashboard", default=True, help="Serve the dashboard too.")
+@click.option("--metrics-port", default=0, type=_PORT, help="The first of the processes' ports. 0 picks free ones.")
 @config_option
 @connection_options(default_url=None)
 def command(access: Access, names: Names, config: str | None, **options: Any) -> None:
@@ -52,14 +53,11 @@ def command(access: Access, names: Names, config: str | None, **options: Any) ->
     secret = os.environ.get("ASCHED_DASHBOARD_PASSWORD") or access.token or access.password
     _refuse_idle_options(url, options)
     demanded = {} if url else _login_to_demand(login)
-    if os.environ.get("ASCHED_METRICS_PORT", "0") not in ("", "0"):
-        terminal.warn("ASCHED_METRICS_PORT cannot serve several processes; each picks a free port, and logs it")
+    given = {"nats": url, "prefix": names.prefix, "config": config, "dashboard_password": secret}
     try:
         with (
             suppress(KeyboardInterrupt),
-            Supervisor(
-                {**login, "nats": url, "prefix": names.prefix, "config": config, "dashboard_password": secret}
-            ) as supervisor,
+            Supervisor({**login, **given, "metrics_port": options["metrics_port"]}) as supervisor,
         ):
             if url:
                 where = access.where
@@ -69,6 +67,8 @@ def command(access: Access, names: Names, config: str | None, **options: Any) ->
             terminal.say(f"NATS: {where}" + ("" if url else f", with its data in {options['data']}"))
             if options["dashboard"]:
                 _start_dashboard(supervisor, options["dashboard_port"])
+            if ports := supervisor.metrics_ports:
+                terminal.say(f"Metrics: {', '.join(f'{service} on {port}' for service, port in ports)}")
             terminal.say("Ctrl-C stops everything.")
             while True:
                 time.sleep(0.5)

@@ -14,6 +14,7 @@ from asched_services.supervisor.server import Server
 
 __all__ = ["Supervisor", "SupervisorError", "free_port"]
 
+_FIRST_WORKER_OFFSET = 10
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -42,6 +43,9 @@ class Supervisor:
         self._cleanup = ExitStack()
         self._server: Server | None = None
         self._services: list[Child] = []
+        self._first_metrics_port = int(self._environment.get("ASCHED_METRICS_PORT") or 0)
+        self.metrics_ports: list[tuple[str, int]] = []
+        """Each process's service and port, if the option `metrics_port` gives the first. It keeps that port."""
 
     def __enter__(self) -> Self:
         for each in _SIGNALS:
@@ -63,9 +67,22 @@ class Supervisor:
         return self._server.access.url
 
     def start_service(self, service: str, *options: str) -> None:
+        port = str(self._next_metrics_port(service))
         # Without -P, a file or folder in the working directory could stand in for one of asched's modules.
-        command = [sys.executable, "-P", "-m", "asched_services", "run", service, "--metrics-port", "0", *options]
+        command = [sys.executable, "-P", "-m", "asched_services", "run", service, "--metrics-port", port, *options]
         self._services.append(Child(service, command, env=self._environment, stdout=self._output, stderr=self._output))
+
+    def _next_metrics_port(self, service: str) -> int:
+        """Workers count from a port of their own, so that their number moves no other process."""
+        if not self._first_metrics_port:
+            return 0
+        is_worker = service == "worker"
+        earlier = sum((each == "worker") == is_worker for each, _ in self.metrics_ports)
+        port = self._first_metrics_port + _FIRST_WORKER_OFFSET * is_worker + earlier
+        if port > 65535:
+            raise SupervisorError(f"--metrics-port leaves no port for the {service}: choose a lower one")
+        self.metrics_ports.append((service, free_port(port)))
+        return port
 
     def start_all(self, workers: int) -> None:
         for service in (*SINGLETONS, *["worker"] * workers):
