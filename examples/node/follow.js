@@ -31,6 +31,6 @@ for await (const message of await consumer.consume()) {
 
   handle(decision, message.subject.split(".").slice(2).join("."));
   position = sequence;
-  writeFileSync(`${file}.new`, String(position), { flush: true });
+  writeFileSync(`${file}.new`, String(position));
   renameSync(`${file}.new`, file);
 }

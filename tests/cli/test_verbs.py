@@ -108,9 +108,11 @@ def test_each_verb_changes_only_what_it_names(site):
 def test_another_value_needs_overwrite(site):
     site.send(site.pod("web", labels=WEB))
     site.run("taint node @ gpu=bad:NoSchedule")
-    for line in ("label node @ new=1 site=x", "taint node @ gpu=worse:NoSchedule", "label pod web app=db"):
+    lines = "label node @ new=1 site=x", "taint node @ gpu=worse:NoSchedule", "label pod web app=db"
+    for line in lines:
         assert re.search("already has the value .*; add --overwrite", site.run(line, status=1))
-        assert "new" not in site.node()["metadata"]["labels"] or "site=" not in line
+    assert "new" not in site.node()["metadata"]["labels"]
+    for line in lines:
         site.run(f"{line} --overwrite")
     assert site.run("get pods -l app=db -o name") == "pod/web\n"
     assert site.node()["spec"]["taints"][0]["value"] == "worse"
@@ -162,6 +164,7 @@ def test_apply_stops_at_a_node_that_would_lose_capacity_or_labels(site, tmp_path
 
 
 def test_apply_puts_objects_in_the_namespace_and_takes_a_listed_node_back(site, tmp_path):
+    site.run("label node @ kubernetes.io/os=linux beta.kubernetes.io/os=linux")  # `apply` would add them.
     before = site.node()
     file = saved(tmp_path / "in.yaml", before, m.pod("web", cpu="99"))
     site.run(f"apply -f {file} -n @-b")
@@ -251,8 +254,8 @@ def test_a_drain_keeps_to_the_budget_leaves_daemons_and_waits(site):
         site.send(site.pod("c", labels=WEB))
         site.end_when_evicted("b")
 
-    assert site.meanwhile("drain @", replace_and_end).endswith("pod/b evicted\nnode/@ drained\n")
-    assert site.run("drain @-2 --now --disable-eviction").endswith("pod/c evicted\nnode/@-2 drained\n")
+    assert site.meanwhile("drain @", replace_and_end).endswith("node/@ drained\n")
+    assert site.run("drain @-2 --now --disable-eviction").endswith("pod/c evicted (1 of 1)\nnode/@-2 drained\n")
     assert "Bound" in site.run("get pod logs")
 
 

@@ -237,6 +237,10 @@ def test_the_command_line_works_in_the_role(roles, tmp_path):
     assert "red/big   pending" in asched("apply", "-f", file, "--wait", env=env).stdout
     assert asched("get", "pods", "-o", "name", env=env).stdout == "pod/big\n"
     assert "red/big is pending" in asched("explain", "big", env=env).stdout
+    asched("label", "pod", "big", "a=b", env=env)
+    asched("wait", "pods", "-l", "a=b", "--for=condition=PodScheduled=False", env=env)
+    assert "a=b" in asched("describe", "pod", "big", env=env).stdout
+    assert "FailedScheduling" in asched("get", "events", env=env).stdout
     assert "not the tenant's namespace" in asched("get", "pods", "-n", "blue", env=env, status=2).stderr
     assert "a tenant may not" in asched("get", "nodes", env=env, status=1).stderr
     assert "red/big   deleted" in asched("delete", "-f", file, "--wait", env=env).stdout

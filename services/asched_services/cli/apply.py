@@ -47,7 +47,7 @@ def command(files: tuple[str, ...], wait: bool, namespace: str, force: bool, liv
         documents, expansion = await expanded_live(client, read, Purpose.APPLY)
         objects = validated(documents)
         if not force:
-            await guard_nodes(client, documents, objects)
+            await guard_nodes(client, read, objects)
         await send(client, in_sending_order(documents, objects))
         terminal.say(f"Applied {tally(documents)}.")
         for each in expansion.items:

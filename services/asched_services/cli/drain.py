@@ -45,9 +45,9 @@ def command(
     An evicted pod is not queued again: its producer or controller sends another. The pods of DaemonSets stay.
     """
     targets = parse_targets(nodes, [NODE], selector=selector, implied=NODE)
-    deadline = clock() + timeout if timeout else inf
 
     async def work(client: Client) -> None:
+        deadline = clock() + timeout if timeout else inf
         await client.pods(labels=pod_selector, limit=1)  # A bad selector is refused before anything changes.
         for node in await set_cordon(client, targets, cordoned=True):
             await _Drain(client, node.name, pod_selector, deadline, now=now, within_budgets=not disable_eviction).run()
@@ -66,6 +66,8 @@ class _Drain:
         self._deadline = deadline
         self._now = now
         self._stop = client.evict if within_budgets else client.cancel
+        self._total = 0
+        self._ended = 0
         self._said: set[str] = set()
 
     async def run(self) -> None:
@@ -74,11 +76,10 @@ class _Drain:
             if staying := [pod.key for pod in pods if _belongs_to_its_node(pod)]:
                 self._once(terminal.warn, f"leaving the pods of DaemonSets and static pods: {wording.some(staying)}")
             if leaving := [pod for pod in pods if not _belongs_to_its_node(pod)]:
-                with terminal.progress(f"Draining {self._node}", len(leaving)) as advance:
-                    await self._empty(leaving, advance)
+                await self._empty(leaving)
 
-    async def _empty(self, pods: list[PodView], advance: Callable[[int], None]) -> None:
-        total = len(pods)
+    async def _empty(self, pods: list[PodView]) -> None:
+        self._total += len(pods)
         pause_s = _FIRST_PAUSE_S
         hint_at = clock() + _HINT_AFTER_S
         for pod in pods:
@@ -91,7 +92,6 @@ class _Drain:
                 manifests = [Targets(POD, ()).manifest(pod.key, pod.metadata.uid) for pod in stopping]
                 check_taken(await self._client.delete(manifests, confirm=True), [pod.key for pod in stopping])
                 pods = await self._still_there(pods)
-            advance(total - len(pods))
             if not pods:
                 return
             for pod in pods:
@@ -120,7 +120,8 @@ class _Drain:
             if current := placed.get((pod.key, pod.metadata.uid)):
                 left.append(current)
             else:
-                terminal.say(f"pod/{pod.metadata.name} evicted")
+                self._ended += 1
+                terminal.say(f"pod/{pod.metadata.name} evicted ({self._ended:,} of {self._total:,})")
         return left
 
     def _once(self, tell: Callable[[str], None], line: str) -> None:

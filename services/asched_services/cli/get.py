@@ -93,27 +93,39 @@ def command(
         else:
             batches = client.watch_nodes(name=name, labels=selector)
         gone = "Unlisted" if selector or node or pending else "Deleted"
-        table = terminal.GrowingTable()
-        async with aclosing(batches):
-            async for changes in batches:
-                rows = []
-                for change in sorted(changes, key=lambda each: each.object.key):
-                    view: PodView | NodeView = change.object
-                    if output in ("json", "yaml"):
-                        _dump_next({"type": change.type, "object": view} if output_watch_events else view, output)
-                    elif output == "name":
-                        terminal.say(f"{noun}/{view.metadata.name}")
-                    else:
-                        row = _row(view, wide=output == "wide", with_namespace=not namespace)
-                        row |= {"STATUS": gone} if change.type == "DELETED" else {}
-                        rows.append({"EVENT": change.type} | row if output_watch_events else row)
-                _add(table, rows)
+        await _follow(batches, output, gone, with_namespace=not namespace, with_type=output_watch_events)
 
     if watch:
         with suppress(KeyboardInterrupt):
             live.run(follow)
     else:
         live.run(work)
+
+
+async def _follow(
+    batches: AsyncGenerator[list[Change[Any]], None],
+    output: str | None,
+    gone: str,
+    *,
+    with_namespace: bool,
+    with_type: bool,
+) -> None:
+    """`gone` is the status of what leaves the list."""
+    table = terminal.GrowingTable()
+    async with aclosing(batches):
+        async for changes in batches:
+            changes.sort(key=lambda each: each.object.key)
+            rows = []
+            for kind, view in changes:
+                if output in ("json", "yaml"):
+                    _dump_next({"type": kind, "object": view} if with_type else view, output)
+                elif output == "name":
+                    terminal.say(f"{'pod' if isinstance(view, PodView) else 'node'}/{view.metadata.name}")
+                else:
+                    row = _row(view, wide=output == "wide", with_namespace=with_namespace)
+                    row |= {"STATUS": gone} if kind == "DELETED" else {}
+                    rows.append({"EVENT": kind} | row if with_type else row)
+            _add(table, rows)
 
 
 async def _past_of(client: Client, key: str) -> str:

@@ -40,7 +40,7 @@ async def patch(
             (await client.fate(view.key)).rejection if targets.kind is POD else None
         )
         if refusal:
-            hint = "; add --overwrite to replace it" if refusal.error.startswith("already has") else ""
+            hint = "; add --overwrite to replace it" if "already has the value" in refusal.error else ""
             failures.append(": ".join(filter(None, (targets.title(view.key), refusal.field, refusal.error))) + hint)
         else:
             terminal.say(f"{targets.title(view.key)} {outcome(view)}")
