@@ -36,7 +36,7 @@ _ENTRY_BYTES = 256 << 10  # An entry ends with the object that takes it past thi
 _REJECTIONS_AT_ONCE = 1024
 _THREAD_BYTES = 64 << 10  # A larger message may take a second to read, and the lease must be renewed meanwhile.
 # An entry costs every service a round of work. Past a burst, those that no new pod waits for come at this interval.
-_UNHURRIED_INTERVAL_S = 0.05
+_UNHURRIED_INTERVAL_S = 0.06
 _UNHURRIED_BURST = 8
 _TRIM_INTERVAL_S = 5
 _WATCH_INTERVAL_S = 0.5
@@ -93,8 +93,8 @@ class Inbox:
         """More fields for the entry that is about to be appended. `whole` if it ends with the end of a message."""
         return {}
 
-    def has_new_pods(self) -> bool:
-        """Whether any has been parsed since the last entry."""
+    def is_urgent(self, message: Message) -> bool:
+        """A guess, before it is parsed, at whether it holds a new pod. A wrong one only changes when it is appended."""
         return False
 
     async def tick(self) -> float:
@@ -157,33 +157,35 @@ class Inbox:
                 with anyio.CancelScope(deadline=min(await self.tick(), writer.idle_deadline)):
                     messages = await reader.read()
                 if messages:
+                    if not (reader.pending or self._wanted > writer.last.cursor or any(map(self.is_urgent, messages))):
+                        messages += await self._gather(reader)
                     next_at = clock() + self._gather_s
-                    await self._take(messages, writer.last.skip)
-                    last = await self._gather(reader, messages[-1])
-                    await self._flush(last.sequence, 0, last.stamp)
+                    await self._take(messages)
                     if not reader.pending and reader.cursor >= self._wanted and clock() < next_at:
                         await self._pause(next_at)
                 elif clock() >= writer.idle_deadline:
                     await self._flush(writer.last.cursor, writer.last.skip, writer.last.stamp)
 
-    async def _gather(self, reader: Reader, last: Message) -> Message:
-        """Takes more messages while the entry is in no hurry, and returns the last."""
-        while not (self.has_new_pods() or reader.pending or self._wanted > self._writer.last.cursor):
-            if (now := clock()) >= self._unhurried_from:
-                earliest = now - _UNHURRIED_BURST * _UNHURRIED_INTERVAL_S
-                self._unhurried_from = max(self._unhurried_from, earliest) + _UNHURRIED_INTERVAL_S
-                break
-            await self._pause(min(now + self._gather_s, self._unhurried_from))
-            if messages := reader.arrived():
-                await self._take(messages, 0)
-                last = messages[-1]
-        return last
+    async def _gather(self, reader: Reader) -> list[Message]:
+        """Waits until an entry that is in no hurry is due, and returns the messages that came meanwhile."""
+        if clock() < self._unhurried_from:
+            reader.on_arrival = self._hurry_if_urgent
+            await self._pause(self._unhurried_from)
+            reader.on_arrival = None
+        earliest = clock() - _UNHURRIED_BURST * _UNHURRIED_INTERVAL_S
+        self._unhurried_from = min(max(self._unhurried_from, earliest), clock()) + _UNHURRIED_INTERVAL_S
+        return reader.arrived()
+
+    def _hurry_if_urgent(self, message: Message) -> None:
+        if self.is_urgent(message):
+            self._hurried.set()
 
     async def _pause(self, until: float) -> None:
         self._hurried = Signal()
         await self._hurried.wait(until)
 
-    async def _take(self, messages: list[Message], skip: int) -> None:
+    async def _take(self, messages: list[Message]) -> None:
+        skip = self._writer.last.skip
         breather = Breather()
         for message in messages:
             if len(message.data) > _THREAD_BYTES:
@@ -201,6 +203,7 @@ class Inbox:
             skip = 0
             if len(message.data) > 4096:
                 await breather.breathe()
+        await self._flush(messages[-1].sequence, 0, messages[-1].stamp)
 
     def _parsed(self, message: Message) -> Iterable[Object | Refusal]:
         try:

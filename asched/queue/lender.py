@@ -146,7 +146,8 @@ class Lender:
             return borrowers
         if busy := [each for each in borrowers if each.loans]:
             return [max(busy, key=lambda each: each.last_lent)]
-        return [min(borrowers, key=lambda each: each.last_lent)]
+        # For offers, the worker that decided last has its caches up to date.
+        return [(min if self._solo else max)(borrowers, key=lambda each: each.last_lent)]
 
     def _lend_to(self, borrower: _Borrower, workers: int, now: float) -> Loan | None:
         most = borrower.size

@@ -1,5 +1,6 @@
 """Validates pods and the other objects of their inbox, and appends them to LOG."""
 
+import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -26,6 +27,7 @@ from asched_services.runtime import metrics
 from asched_services.runtime.service import Context
 
 _GATHER_S = 0.008
+_ABOUT_PLACED_POD = re.compile(rb'"DELETED"|"nodeName"|"Succeeded"|"Failed"')
 
 
 def _uid_stem(message: Message) -> str:
@@ -66,8 +68,8 @@ class _PodInbox(Inbox):
             f"{pod.namespace}/{pod.name}", pod.uid, rejection.field, cause, rejection.sequence, rejection.index
         )
 
-    def has_new_pods(self) -> bool:
-        return self._saw_pending
+    def is_urgent(self, message: Message) -> bool:
+        return not _ABOUT_PLACED_POD.search(message.data)
 
     async def positions(self, *, whole: bool) -> dict[str, int]:
         """Any node stored before these pods is in its inbox by now, so they wait until LOG covers that.

@@ -5,6 +5,7 @@ doubt (a lost socket, silence, a skipped delivery, an odd status) it is replaced
 """
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
@@ -44,6 +45,8 @@ class Reader:
         self.pending = 0
         self.consumers = 0
         """How many consumers the reader has made. A new one may follow a change to the stream."""
+        self.on_arrival: Callable[[Message], None] | None = None
+        """Called with each message as it arrives, before it is read."""
         self._anchor = anchor
         self._connection = connection
         self._stream = stream
@@ -117,6 +120,8 @@ class Reader:
                 if self._anchor:
                     self._anchor = sequence, stamp
                 self._news.set()
+                if self.on_arrival:
+                    self.on_arrival(self._ready[-1])
             else:
                 self._refill()
 
