@@ -25,10 +25,10 @@ YEAR_S = 365 * 86400
 def never_finish_the_slow_pod():
     attempt = Engine.attempt
 
-    def endless(self, pod):
+    def endless(self, pod, **options):
         while pod.name == "slow":
             pass
-        return attempt(self, pod)
+        return attempt(self, pod, **options)
 
     Engine.attempt = endless
     watchdog._HOPELESS_S = 4
