@@ -108,8 +108,8 @@ class Check(Rule, frozen=True):
         """The rows that might pass once pods are evicted."""
         return self.evictable
 
-    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
-        """The rows that pass beside the room held against `priority`, and without their pods of at most `up_to`.
+    def after_evicting(self, snapshot: Snapshot, priority: int) -> Mask | None:
+        """The rows that pass beside the room held against `priority`, and without their pods of lower priority.
 
         This and the next only save preemption time: what they leave open is tried row by row. It may let rows
         through that would fail, and None lets all through.

@@ -7,6 +7,7 @@ import numpy as np
 
 from asched.framework.rules import Check
 from asched.objects.pod import Pod, Shape
+from asched.plugins.freeable import rows_held_for
 from asched.snapshot.columns import Column, Indexes, Mask
 from asched.snapshot.residents import Table
 from asched.snapshot.row import Row
@@ -38,7 +39,7 @@ class Exclusion(Check, frozen=True):
 
         return snapshot.residents.table((self, snapshot.namespaces_epoch), cells, 0, indexes)
 
-    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
+    def after_evicting(self, snapshot: Snapshot, priority: int) -> Mask | None:
         """Exact but for held room, and for a row that the tables cut short."""
         if (against := self.clashes_against(snapshot)) is None:
             return None
@@ -48,19 +49,15 @@ class Exclusion(Check, frozen=True):
         for places in residents.batches(barred):
             indexes = barred.take(places)
             priorities = residents.priorities(indexes)
-            evictable = (self.clashes_on(indexes, snapshot) * (priorities <= up_to)).sum(axis=0)
+            evictable = (self.clashes_on(indexes, snapshot) * (priorities < priority)).sum(axis=0)
             passes[indexes] = (evictable == against.take(indexes)) | residents.is_cut(priorities, np.inf)
         return passes
 
     def beside_held_room(self, rows: Mask, priority: int, snapshot: Snapshot) -> Mask:
         passes = rows.copy()
-        keys_of: dict[Shape, Sequence[str]] = {}
-        for row in map(snapshot.row_at, rows.nonzero()[0].tolist()):
-            for holder in snapshot.held.against(row, priority):
-                if (keys := keys_of.get(holder.shape)) is None:
-                    keys = keys_of[holder.shape] = self.clashes(holder.shape, snapshot)
-                if keys and _on(row, keys):
-                    passes[row.index] = False
+        for shape in snapshot.held.by_shape:
+            if shape.priority >= priority and (keys := self.clashes(shape, snapshot)):
+                passes[[row.index for row in rows_held_for(shape, snapshot) if _on(row, keys)]] = False
         return passes
 
 

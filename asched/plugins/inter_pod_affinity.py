@@ -83,7 +83,10 @@ class HasCompany(Check, frozen=True):
             passes &= topology.of_row > 0 if first else each.occupied(topology)
         return passes
 
-    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask:
+    def beside_held_room(self, rows: Mask, priority: int, snapshot: Snapshot) -> Mask:
+        return rows  # A pod that comes to a node can only be more company there.
+
+    def after_evicting(self, snapshot: Snapshot, priority: int) -> Mask:
         """Only by evicting its whole group could a pod become the first of it."""
         passes = self.all(snapshot)
         return passes | (self._on_node(snapshot) > 0) if self.selects_itself else passes

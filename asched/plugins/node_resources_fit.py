@@ -64,12 +64,12 @@ class HasRoom(Check, frozen=True):
         """Every node has enough as it is, so what its pods hold need not be added up."""
         return not snapshot.held and not (snapshot.live & (snapshot.free(self.resource) < float(self.amount))).any()
 
-    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask | None:
+    def after_evicting(self, snapshot: Snapshot, priority: int) -> Mask | None:
         if self.amount >= EXACT_FLOATS:
             return None
         if self._is_ample(snapshot):
             return snapshot.live.copy()
-        return snapshot.cached(Freeable(self.resource, priority, up_to)) >= float(self.amount)
+        return snapshot.cached(Freeable(self.resource, priority)) >= float(self.amount)
 
     def finding(self, rows: list[Row], snapshot: Snapshot) -> Finding:
         resource, amount = self.resource, self.amount

@@ -19,11 +19,13 @@ from asched.objects.parse.affinity import SpreadSchema, spread_constraints
 from asched.objects.pod import Pod, PodSelector, Shape, Spec, Spread
 from asched.objects.policy import ReplicaSet, ReplicationController, Service, StatefulSet
 from asched.objects.selectors import Requirement, matches
+from asched.plugins.freeable import rows_held_for
 from asched.plugins.groups import default_selector
 from asched.plugins.node_affinity import IsSelected
 from asched.plugins.taint_toleration import ToleratesTaints
 from asched.snapshot.columns import Column, Mask, Reads
 from asched.snapshot.pod_counter import CountQuery
+from asched.snapshot.pod_selectors import selects
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 from asched.state.catalog import Catalog
@@ -97,13 +99,21 @@ class WithinSkew(Check, frozen=True):
         topology = snapshot.topology(self.query.topology_key)
         return topology.rows_in(counts.per_domain(topology) <= self.most(counts.by_domain))
 
-    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask:
+    def beside_held_room(self, rows: Mask, priority: int, snapshot: Snapshot) -> Mask:
+        """Only a pod that it counts can make a row fail."""
+        doubtful = np.zeros_like(rows)
+        for shape in snapshot.held.by_shape:
+            if shape.priority >= priority and selects(self.query.selectors[0], shape, snapshot.catalog):
+                doubtful[[row.index for row in rows_held_for(shape, snapshot)]] = True
+        return (rows & ~doubtful) | Check.beside_held_room(self, rows & doubtful, priority, snapshot)
+
+    def after_evicting(self, snapshot: Snapshot, priority: int) -> Mask:
         """Evictions lower a domain's count by at most the matching pods of lower priority on the one node."""
         counts = snapshot.pod_counter.count(self.query)
         excess = counts.per_row(snapshot.topology(self.query.topology_key)) - self.most(counts.by_domain)
         if excess.max() > 0:
             for key, row in snapshot.pod_counter.matching(self.query.selectors[0]):
-                if row.pods[key].shape.victim_priority <= up_to:
+                if row.pods[key].shape.victim_priority < priority:
                     excess[row.index] -= 1
         return excess <= 0
 

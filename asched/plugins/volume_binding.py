@@ -116,7 +116,7 @@ class ReachesVolumes(Check, frozen=True):
     def beside_held_room(self, rows: Mask, priority: int, snapshot: Snapshot) -> Mask:
         return rows & self.all(snapshot)
 
-    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask:
+    def after_evicting(self, snapshot: Snapshot, priority: int) -> Mask:
         return self.all(snapshot)
 
     def _first_unmet(self, row: Row, snapshot: Snapshot) -> tuple[PersistentVolumeClaim, Check]:

@@ -204,7 +204,7 @@ class CanServeClaims(Check, frozen=True):
         """A pending pod has reserved nothing."""
         return rows & self.all(snapshot) if rows.any() else rows
 
-    def after_evicting(self, snapshot: Snapshot, priority: int, up_to: int) -> Mask:
+    def after_evicting(self, snapshot: Snapshot, priority: int) -> Mask:
         """An eviction matters only if it undoes a choice that its claim or volume does not show yet."""
         passes = self.all(snapshot)
         passes[self._rows_with_choices(snapshot)] = True

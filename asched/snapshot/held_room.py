@@ -1,6 +1,6 @@
 """Room that is held on nodes for pending pods: a preemptor's while its victims leave, or a reservation."""
 
-from asched.objects.pod import Pod
+from asched.objects.pod import Pod, Shape
 from asched.snapshot.row import Row
 
 
@@ -12,6 +12,8 @@ class HeldRoom:
         """How many of the holders forbid other pods beside them."""
         self.reserving: dict[str, Pod] = {}
         """The holders that have a reservation."""
+        self.by_shape: dict[Shape, dict[str, str]] = {}
+        """Each holder's node, by the holder's key."""
         self._by_pod: dict[str, tuple[Pod, str]] = {}
         self._by_node: dict[str, dict[str, Pod]] = {}
 
@@ -30,6 +32,7 @@ class HeldRoom:
     def add(self, pod: Pod, node: str) -> None:
         self._by_pod[pod.key] = pod, node
         self._by_node.setdefault(node, {})[pod.key] = pod
+        self.by_shape.setdefault(pod.shape, {})[pod.key] = node
         self.anti_affine += _is_anti_affine(pod)
         if pod.reserves:
             self.reserving[pod.key] = pod
@@ -39,6 +42,9 @@ class HeldRoom:
         del self._by_node[node][key]
         if not self._by_node[node]:
             del self._by_node[node]
+        del self.by_shape[pod.shape][key]
+        if not self.by_shape[pod.shape]:
+            del self.by_shape[pod.shape]
         self.anti_affine -= _is_anti_affine(pod)
         self.reserving.pop(key, None)
 

@@ -14,7 +14,9 @@ from asched.state.catalog import Catalog
 T = TypeVar("T")
 # In an index, a pod's namespace and that namespace's labels are more labels, under keys that no real label can have.
 _NAMESPACE = "/"
+_OPPOSITES = {"NotIn": "In", "DoesNotExist": "Exists"}
 _MOST_EXCLUSIONS = 3
+"""Each doubles the parts."""
 
 
 def selects(selector: PodSelector, shape: Shape, catalog: Catalog) -> bool:
@@ -25,18 +27,19 @@ def selects(selector: PodSelector, shape: Shape, catalog: Catalog) -> bool:
 
 
 def signed_parts(selector: PodSelector) -> list[tuple[PodSelector, int]]:
-    """Selectors without `NotIn` whose counts, each times its sign, add up to this one's.
+    """Selectors without exclusions whose counts, each times its sign, add up to this one's.
 
     "The pods of any job but mine" is a different selector for every job, and each matches nearly all pods. As "the pods
     of any job" less "those of mine", it is one count that all jobs share, and a small one.
     """
     labels = selector.labels or ()
-    exclusions = [each for each in labels if each.operator == "NotIn"][-_MOST_EXCLUSIONS:]
+    exclusions = [each for each in labels if each.operator in _OPPOSITES][-_MOST_EXCLUSIONS:]
     if not exclusions:
         return [(selector, 1)]
     parts = [(tuple([each for each in labels if each not in exclusions]), 1)]
     for exclusion in exclusions:
-        parts += [((*part, replace(exclusion, operator="In")), -sign) for part, sign in parts]
+        excluded = replace(exclusion, operator=_OPPOSITES[exclusion.operator])
+        parts += [((*part, excluded), -sign) for part, sign in parts]
     return [(replace(selector, labels=part), sign) for part, sign in parts]
 
 

@@ -186,7 +186,7 @@ class Counts:
     """How many of something each domain holds. A dense copy is kept only once there are many domains to copy."""
 
     __slots__ = ("_dense", "_topology", "by_domain")
-    _FEW = 48
+    _FEW = 128
 
     def __init__(self) -> None:
         self.by_domain: dict[str | None, int] = {}

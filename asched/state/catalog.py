@@ -18,6 +18,8 @@ class Catalog:
     def __init__(self) -> None:
         self._kinds: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self._budgets = SelectorIndex[str]()
+        self.indebted: set[str] = set()
+        """The keys of the budgets that have no status and have spent something."""
         self.pulled = Pulled()
 
     def of(self, kind: type[T]) -> dict[str, T]:
@@ -33,15 +35,21 @@ class Catalog:
     def put(self, new: Object) -> None:
         objects = self._kinds[type(new).__name__]
         old = objects.get(new.key)
-        if isinstance(new, PodDisruptionBudget) and (old is None or old.selector != new.selector):
-            self._budgets.remove(new.key)
-            self._budgets.add(new.key, new.selector, new.namespace)
+        if isinstance(new, PodDisruptionBudget):
+            if old is None or old.selector != new.selector:
+                self._budgets.remove(new.key)
+                self._budgets.add(new.key, new.selector, new.namespace)
+            if new.allowed is None and new.spent:
+                self.indebted.add(new.key)
+            else:
+                self.indebted.discard(new.key)
         objects[new.key] = new
 
     def remove(self, old: Object) -> None:
         del self._kinds[type(old).__name__][old.key]
         if isinstance(old, PodDisruptionBudget):
             self._budgets.remove(old.key)
+            self.indebted.discard(old.key)
 
     def __iter__(self) -> Iterator[Object]:
         for objects in self._kinds.values():

@@ -233,9 +233,10 @@ class PodLifecycle:
             new = replace(new, nominated="", failure=None, message="", reservation=None)
         self.store(old, new)
         self._outputs.decide(new)
-        for budget in self._catalog.budgets_covering(new.shape):
-            if budget.allowed is None and budget.spent:  # No controller will say that a victim was replaced.
-                self._spend(budget, -1)
+        if indebted := self._catalog.indebted:  # No controller will say that a victim was replaced.
+            for budget in self._catalog.budgets_covering(new.shape):
+                if budget.key in indebted:
+                    self._spend(budget, -1)
 
     def _fail(self, old: Pod, step: Fail | Preempt) -> None:
         failure = _shared(step.failure)

@@ -129,6 +129,16 @@ def rollouts(scale: Scale) -> Workload:
     return work
 
 
+def jobs_that_avoid_each_other(scale: Scale) -> Workload:
+    work = _fleet(scale)
+    jobs = [releases.exclusive_job(f"job-{i}") for i in range(len(work.nodes))]
+    count = scale(ARRIVALS)
+    work.running = [job.pod(0, nodeName=node_name(i)) for i, job in enumerate(jobs[count:])]
+    for job, ending in zip(jobs[:count], work.running, strict=False):
+        work.arrive(job.pod(0), after=[deletion(ending)])
+    return work
+
+
 def a_service_for_each_pod(scale: Scale) -> Workload:
     """As operators of brokers and databases make them."""
     work = _fleet(scale)
@@ -285,6 +295,7 @@ CASES = (
     stateful_sets,
     tenants_by_namespace_selector,
     tenants_that_avoid_each_other,
+    jobs_that_avoid_each_other,
     rollouts,
     a_service_for_each_pod,
     one_indexed_job,

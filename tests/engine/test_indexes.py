@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from asched.commit.worker import forget
-from asched.engine.filtering import refusals
+from asched.engine.filtering import objections, refusals
 from asched.engine.lookalikes import Lookalikes
 from asched.engine.preemption import search
 from asched.engine.preemption.victims import Candidate
@@ -146,6 +146,8 @@ def test_victims_that_differ_in_number_start_and_budget_are_weighed_as_by_trying
         plan = cluster.engine.plan(cluster.state.pods["default/urgent"])
         found, feasible = refusals(plan, snapshot)
         among = search.resolvable(plan, found, snapshot) & ~feasible
+        for row in filter(None, snapshot.rows):
+            assert feasible[row.index] == (not objections(plan, row, snapshot))
         trials.clear()
         outcome = search.preempt(plan, among, snapshot)
         assert outcome == plain_preempt(plan, among, snapshot)
@@ -153,5 +155,5 @@ def test_victims_that_differ_in_number_start_and_budget_are_weighed_as_by_trying
             victims.append(len(outcome.victims))
             assert len(trials) == 1 or depth == 8 or rule in ("affinity", "spread")
         if number % 10 == 0:  # It holds room from now on, and its victims stay as terminating pods.
-            cluster.attempt(pod(f"nominee-{number}", uid=f"nominee-{number}", **size))
+            cluster.attempt(pod(f"nominee-{number}", uid=f"nominee-{number}", labels={"app": "a"}, **size))
     assert len(victims) >= 10 and max(victims) > 2

@@ -9,6 +9,9 @@ from msgspec.structs import replace
 import asched
 from asched.engine.filtering import objections
 from asched.objects.selectors import Requirement, matches
+from asched.snapshot.topology import Counts
+from benchmarks.manifests import is_deletion
+from benchmarks.scenarios import Scale, shapes
 from tests.support import manifests
 from tests.support.clusters import scheduler_with
 from tests.support.manifests import claim, container, node, pod, storage_class, taint, volume
@@ -132,3 +135,23 @@ def test_a_long_selector_answers_as_its_requirements_do(requirement, value):
     padded = (*(Requirement(f"pad-{i}", "DoesNotExist") for i in range(20)), requirement)
     assert matches(padded, labels) == matches((requirement,), labels)
     assert not matches(padded, labels | {"pad-3": ""})
+
+
+@pytest.mark.parametrize("case", shapes.CASES)
+def test_a_pod_costs_no_more_in_a_cluster_of_twice_the_releases_and_pools(case, monkeypatch):
+    monkeypatch.setattr(Counts, "_FEW", 16)  # So that both clusters are past it.
+
+    def work(factor):
+        load = case(Scale(factor))
+        scheduler = scheduler_with(*load.cluster())
+
+        def place(places):
+            for place in places:
+                for change in load.changes.get(place, ()):
+                    scheduler.delete(change["object"]) if is_deletion(change) else scheduler.apply(change)
+                assert scheduler.schedule(load.pending[place]).node
+
+        place(range(4))  # They make the columns that all pods share.
+        return lines_run(lambda: place(range(4, 12)))
+
+    assert work(0.024) < 1.25 * work(0.012)

@@ -13,7 +13,7 @@ def scheduler():
 
 
 def contents(snapshot):
-    columns = snapshot.cached(Freeable("cpu", 1, 0)), snapshot.cached(Held("cpu", 0)), snapshot.free("cpu")
+    columns = snapshot.cached(Freeable("cpu", 1)), snapshot.cached(Held("cpu", 0)), snapshot.free("cpu")
     placed = {key: (row.name, row.pods[key]) for key, row in snapshot.row_of_pod.items()}
     return [each.tolist() for each in columns], placed, dict(snapshot.assumed_victims)
 

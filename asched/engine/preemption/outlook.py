@@ -29,7 +29,7 @@ def outlook_of(check: Check, priority: int, snapshot: Snapshot) -> Outlook:
     nowhere = np.zeros(snapshot.width, np.bool_)
     if check.reads == Reads.NODE:
         return Outlook(check, snapshot.cached(check), nowhere, nowhere)
-    may_pass = check.after_evicting(snapshot, priority, priority - 1)
+    may_pass = check.after_evicting(snapshot, priority)
     if may_pass is not None and isinstance(check, HasRoom):
         return Outlook(check, may_pass, nowhere, nowhere, room=check)
     # Only room is known beside the pods that a row holds it for.
