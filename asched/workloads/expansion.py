@@ -134,7 +134,8 @@ class _Expander(Generic[D]):
             for plan in plans.get(index, ()):
                 items += self._made(item.document, plan)
         self._gone |= {key_of(each): each for each in self._admission.volumes.detach(list(self._gone.values()))}
-        items = [each for each in items if each.template is not None or key_of(each.manifest) not in self._gone]
+        if self._gone:
+            items = [each for each in items if each.template is not None or key_of(each.manifest) not in self._gone]
         return Expansion(self._with_claims_bound(items), list(self._remarks.values()), self._workloads, self._admission)
 
     def _say(self, document: D, cause: str, outcome: Outcome) -> None:
@@ -228,15 +229,15 @@ class _Expander(Generic[D]):
             self._inventory.remove(key_of(pod))
 
     def _admitted(self, item: Item[D]) -> list[Item[D]]:
-        """The object as the API server would store it, after the claims of its ephemeral volumes. None if refused."""
+        """The object as the API server would store it, after the claims of its ephemeral volumes. Empty if refused."""
         manifest = item.manifest
         kind = manifest.get("kind")
         is_made = item.template is not None
-        if item.document.is_deletion or (not is_made and key_of(manifest) in self._gone):
+        is_running = kind == POD and bool(text(manifest, "spec", "nodeName"))
+        if not is_made and (is_running or item.document.is_deletion or key_of(manifest) in self._gone):
             return [item]
         is_latest = is_made or self._is_latest(item)
-        is_new = is_made or not (exists(manifest) or item.document.is_event)
-        if is_new and kind in (POD, CLAIM):
+        if kind in (POD, CLAIM) and (is_made or not (exists(manifest) or item.document.is_event)):
             try:
                 item.manifest = self._admission.pod(manifest) if kind == POD else self._admission.claim(manifest)
             except RefusedError as error:
@@ -245,20 +246,16 @@ class _Expander(Generic[D]):
                 if is_latest and kind == CLAIM:
                     self._inventory.remove(key_of(manifest))
                 return []
-        if is_latest:
-            self._inventory.put(item.manifest)
-        if (
-            kind != POD
-            or not is_latest
-            or not (is_new or (is_active(manifest) and not text(manifest, "spec", "nodeName")))
-        ):
+        if not is_latest:
             return [item]
-        claims = []
-        for index, claim in ephemeral_claims(manifest):
+        self._inventory.put(item.manifest)
+        return [*self._ephemeral_claims(item), item] if kind == POD and is_active(manifest) else [item]
+
+    def _ephemeral_claims(self, pod: Item[D]) -> Iterator[Item[D]]:
+        for index, claim in ephemeral_claims(pod.manifest):
             if key_of(claim) not in self._inventory:
-                path = f"{item.template or ''}.spec.volumes[{index}].ephemeral.volumeClaimTemplate".lstrip(".")
-                claims += self._admitted(Item(item.document, claim, path))
-        return [*claims, item]
+                path = f"{pod.template or ''}.spec.volumes[{index}].ephemeral.volumeClaimTemplate".lstrip(".")
+                yield from self._admitted(Item(pod.document, claim, path))
 
     def _with_claims_bound(self, items: list[Item[D]]) -> list[Item[D]]:
         """Claims that name their volume come first, so that no other takes it."""

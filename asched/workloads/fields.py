@@ -23,8 +23,13 @@ def field(value: Any, *path: str | int) -> Any:
 
 
 def text(value: Any, *path: str | int) -> str:
-    found = field(value, *path)
-    return found if isinstance(found, str) else ""
+    """It repeats `field` to save a call, since it runs dozens of times for each pod of a dump."""
+    try:
+        for step in path:
+            value = value[step]
+    except (LookupError, TypeError):
+        return ""
+    return value if isinstance(value, str) else ""
 
 
 def mapping(value: Any, *path: str | int) -> Manifest:
