@@ -77,7 +77,10 @@ class Residents:
         places = np.arange(len(indexes))
         depth = self._LEAST_DEPTH
         while len(places):
-            if (fits := lengths <= depth).any():
+            if (fits := lengths <= depth).all():
+                yield places
+                return
+            if fits.any():
                 yield places.compress(fits)
                 places, lengths = places.compress(~fits), lengths.compress(~fits)
             depth *= 2
@@ -88,7 +91,8 @@ class Residents:
 
     def starts(self, indexes: Indexes, lines: Indexes) -> NDArray[np.float64]:
         """Of one pod on each row."""
-        return self._current("start", _starts, 0, indexes).cells[lines, indexes]
+        cells = self._current("start", _starts, 0, indexes).cells
+        return cells.take(lines * self._width + indexes)
 
     def requests(self, resource: str, indexes: Indexes) -> Table:
         def cells(row: Row, pods: list[Pod]) -> list[float]:
@@ -139,7 +143,7 @@ class Residents:
     def table(self, name: Hashable, cells: _Cells, filler: float, indexes: Indexes) -> Table:
         """A new array. `name` stands for all that `cells` reads beside the row and its pods."""
         kept = self._current(name, cells, filler, indexes)
-        return kept.cells[: kept.lengths.take(indexes).max(initial=1)].take(indexes, axis=1)
+        return kept.cells[: kept.lengths.take(indexes).max(initial=1)].take(indexes, axis=1, mode="clip")
 
     def _current(self, name: Hashable, cells: _Cells, filler: float, indexes: Indexes) -> _Kept:
         self._catch_up()

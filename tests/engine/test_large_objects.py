@@ -154,4 +154,5 @@ def test_a_pod_costs_no_more_in_a_cluster_of_twice_the_releases_and_pools(case, 
         place(range(4))  # They make the columns that all pods share.
         return lines_run(lambda: place(range(4, 12)))
 
-    assert work(0.024) < 1.25 * work(0.012)
+    work(0.02)  # What happens once in a process is not counted.
+    assert work(0.02) < 1.25 * work(0.01)

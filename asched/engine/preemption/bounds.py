@@ -52,7 +52,10 @@ def lower_bounds(
         costs = rows.costs()
         if (vague := unforeseen.take(rows.indexes)).any():
             np.copyto(costs, rows.least_costs(), where=vague)
-        costs[:, rows.unknown] = -np.inf
+        if rows.unknown.any():
+            costs[:, rows.unknown] = -np.inf
+        if len(places) == len(indexes):
+            return costs
         bounds[:, places] = costs
     return bounds
 
@@ -121,26 +124,42 @@ class _Rows:
                     spare -= requests[line] * stays
             stay |= turn
         victims = self._lower & ~stay
-        count = victims.sum(axis=0)
-        total = np.where(victims, self._priorities, 0).sum(axis=0) + count * PRIORITY_OFFSET
-        top, start = self._pod_at(victims.argmax(axis=0))
-        return np.array([(victims & self._protected).sum(axis=0), top, total, count, -start])
+        count = _count(victims)
+        total = (np.minimum(self._priorities, self._priority) * victims).sum(axis=0) + count * PRIORITY_OFFSET
+        top, start = self._pod_at(_first(victims))
+        return np.array([_count(victims & self._protected), top, total, count, -start])
 
     def least_costs(self) -> Table:
         """If the most important pods cannot all stay, one of them is a victim, whichever others are."""
-        last = len(self._lower) - 1 - self._lower[::-1].argmax(axis=0)
+        last = len(self._lower) - 1 - _first(self._lower[::-1])
         too_many: Mask = self._doomed.copy()
         too_many[last, self._columns] = True
-        count = np.maximum(self._doomed.sum(axis=0), 1.0)
+        count = np.maximum(_count(self._doomed), 1)
         for requests, spare in self._shortages:
             too_many |= requests.cumsum(axis=0) > spare
             count = np.maximum(count, np.ceil((requests.sum(axis=0) - spare) / np.maximum(requests.max(axis=0), 1)))
-        top, start = self._pod_at(too_many.argmax(axis=0))
+        top, start = self._pod_at(_first(too_many))
         lowest, _ = self._pod_at(last)
         total = top + (count - 1) * lowest + count * PRIORITY_OFFSET
-        violations = np.maximum(count - (self._lower & ~self._protected).sum(axis=0), 0)
+        violations = np.maximum(count - _count(self._lower & ~self._protected), 0)
         return np.array([violations, top, total, count, -start])
 
     def _pod_at(self, lines: Indexes) -> tuple[Column, Column]:
         """The priority and the start of one pod on each row."""
-        return self._priorities[lines, self._columns], self._snapshot.residents.starts(self.indexes, lines)
+        priorities = self._priorities.take(lines * len(self._columns) + self._columns)
+        return priorities, self._snapshot.residents.starts(self.indexes, lines)
+
+
+# In small integers, these two are several times as fast as `sum` and `argmax` down the columns.
+
+
+def _count(flags: Mask) -> Column:
+    counts: Column = flags.sum(axis=0, dtype=np.int16).astype(float)
+    return counts
+
+
+def _first(flags: Mask) -> Indexes:
+    """The first line that is set in each column, or else the last line."""
+    lines_below = np.arange(len(flags), dtype=np.int16)[::-1, None]
+    lines: Indexes = len(flags) - 1 - (flags * lines_below).max(axis=0).astype(np.intp)
+    return lines
