@@ -10,6 +10,7 @@ scores. A probe is created only once the scheduler's cache provably holds every 
 
 import itertools
 import json
+from functools import partial
 
 from conformance import corpus
 from conformance.control_plane import ControlPlane, collection_url, url
@@ -17,6 +18,7 @@ from conformance.corpus import Json, Key, key
 from conformance.processes import wait_for
 from conformance.scheduler_log import (
     ATTEMPT,
+    BINDING_VOLUMES,
     BOUND,
     DEQUEUED,
     FAILED,
@@ -56,6 +58,7 @@ class Cluster:
         self.log: Log | None = None  # None while no scheduler runs.
         self.unsynced: set[str] = set()  # The kinds written since the last barrier.
         self.node_events = 0  # How many the running scheduler is due to log.
+        self.marked: list[Json] = []  # The claims and volumes that the last probe has changed.
         self.serial = itertools.count()
         wait_for("kube-system", lambda: plane.request("POST", collection_url(BARRIER_POD), BARRIER_POD)[0] == 201)
 
@@ -157,8 +160,12 @@ class Cluster:
         """Schedule a pod. It stays if it fits, and is deleted if not."""
         log, pod = self.sync(), step["probe"]
         name = pod["metadata"]["name"]
+        self.marked = []
         self.apply(pod)
-        outcome = wait_for(f"an attempt at {name}", lambda: log.find(FAILED, name) or log.find(BOUND, name))[0]
+        endings = (FAILED, BOUND, BINDING_VOLUMES)
+        outcome = wait_for(f"an attempt at {name}", lambda: [each for end in endings for each in log.find(end, name)])[
+            0
+        ]
         answer: Json = {"feasible": [], "scores": {}, "totals": {}, "node": None, "message": None, "preemption": None}
         if outcome["msg"] == FAILED:
             answer |= self.failure(log, pod)
@@ -166,15 +173,43 @@ class Cluster:
             for entry in sorted(log.find(PLUGIN_SCORE, name), key=lambda entry: entry["node"]):
                 answer["scores"].setdefault(entry["plugin"], {})[entry["node"]] = entry["score"]
             answer["totals"] = dict(sorted((entry["node"], entry["score"]) for entry in log.find(TOTAL_SCORE, name)))
-            answer["node"] = outcome["node"]
-            answer["feasible"] = list(answer["totals"]) or [outcome["node"]]  # A lone node is not scored.
-            assert len(answer["feasible"]) == outcome["feasibleNodes"], outcome
-            self.live[key(pod)] = bound = corpus.running(step, outcome["node"])
+            node = answer["node"] = outcome["node"]["name"] if outcome["msg"] == BINDING_VOLUMES else outcome["node"]
+            answer["feasible"] = list(answer["totals"]) or [node]  # A lone node is not scored.
+            if outcome["msg"] == BINDING_VOLUMES:
+                self.finish_binding(pod, node)
+            else:
+                assert len(answer["feasible"]) == outcome["feasibleNodes"], outcome
+            self.live[key(pod)] = bound = corpus.running(step, node)
             if "status" in bound:
                 self.call("PATCH", url(pod) + "/status", {"status": bound["status"]})
         if len(log.find(ATTEMPT, name)) > 1:
             raise RetriedError(name)
         return answer
+
+    def finish_binding(self, pod: Json, node: str) -> None:
+        """kube-scheduler marks what it chose for the claims, and would then wait for controllers that are not here."""
+        names = [each["persistentVolumeClaim"]["claimName"] for each in pod["spec"]["volumes"]]
+        for claim in (self.live["PersistentVolumeClaim", "default", name] for name in names):
+            if "volumeName" not in claim["spec"]:
+                marked = wait_for("a choice of volume", partial(self.marked_for, claim))
+                self.live[key(marked)] = marked
+                self.marked.append(marked)
+        self.stop_scheduler()
+        binding = corpus.manifest("v1", "Binding", pod["metadata"]["name"], target={"name": node})
+        self.call("POST", url(pod) + "/binding", binding)
+
+    def marked_for(self, claim: Json) -> Json | None:
+        """The claim with its selected node, or the volume that was taken for it. No manifest can foretell a uid."""
+        stored = self.call("GET", url(claim))["metadata"]
+        if annotations := stored.get("annotations"):
+            return claim | {"metadata": claim["metadata"] | {"annotations": annotations}}
+        for each in self.call("GET", "/api/v1/persistentvolumes")["items"]:
+            if each["spec"].get("claimRef", {}).get("uid") == stored["uid"]:
+                volume = self.live["PersistentVolume", "", each["metadata"]["name"]]
+                return volume | {
+                    "spec": volume["spec"] | {"claimRef": {"namespace": "default", "name": stored["name"]}}
+                }
+        return None
 
     def failure(self, log: Log, pod: Json) -> Json:
         name = pod["metadata"]["name"]

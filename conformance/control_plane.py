@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import secrets
 import ssl
 import subprocess
@@ -29,7 +30,7 @@ def loopback_tls() -> ssl.SSLContext:
 def collection_url(manifest: Json) -> str:
     kind, namespace, _ = key(manifest)
     root = "/api/v1" if manifest["apiVersion"] == "v1" else f"/apis/{manifest['apiVersion']}"
-    plural = kind.lower() + ("es" if kind.endswith("s") else "s")
+    plural = re.sub("y$", "ie", kind.lower()) + ("es" if kind.endswith("s") else "s")
     return f"{root}/namespaces/{namespace}/{plural}" if namespace else f"{root}/{plural}"
 
 
@@ -103,11 +104,14 @@ class ControlPlane:
             "clientConnection": {"kubeconfig": str(self.kubeconfig), **CLIENT_LIMITS},
             "leaderElection": {"leaderElect": False}, **(config or {}),
         }))  # fmt: skip
+        plugins = (each for profile in (config or {}).get("profiles", ()) for each in profile.get("pluginConfig", ()))
+        scores_storage = any(each["name"] == "VolumeBinding" and "shape" in each["args"] for each in plugins)
         port = free_port()
         self._spawn(
             "kube-scheduler", f"--config={path}", f"-v={verbosity}", "--logging-format=json",
             "--bind-address=127.0.0.1", f"--secure-port={port}",
             "--authorization-always-allow-paths=/healthz,/readyz,/metrics",
+            f"--feature-gates=StorageCapacityScoring={scores_storage}",
         )  # fmt: skip
         return port
 

@@ -10,7 +10,8 @@ Json = dict[str, Any]
 Key = tuple[str, str, str]  # Kind, namespace ("" for a cluster-wide kind), name.
 
 CLUSTER_WIDE = {
-    "CSINode", "Namespace", "Node", "PersistentVolume", "PriorityClass", "RuntimeClass", "StorageClass",
+    "CSIDriver", "CSINode", "Namespace", "Node", "PersistentVolume", "PriorityClass", "RuntimeClass", "StorageClass",
+    "VolumeAttachment",
 }  # fmt: skip
 
 

@@ -29,8 +29,14 @@ def _play(cluster: Cluster, scenario: Json) -> Json:
             step = {"apply": edited} if "edit" in step else {"delete": current}
         steps.append(cluster.play(step))
         if preemption := steps[-1].get("expect", {}).get("preemption"):
+            # Whether a nomination there survives is not compared. No barrier shows that a pending pod has gone.
+            if nominee := cluster.live.get(("Pod", "default", f"nominee-{preemption['node']}")):
+                cluster.stop_scheduler()
+                steps.append(cluster.play({"delete": nominee}))
             for victim in preemption["victims"]:
                 namespace, name = victim.split("/")
                 steps.append(cluster.play({"delete": cluster.live["Pod", namespace, name]}))
             steps.append(cluster.play({"apply": corpus.running(step, preemption["node"])}))
+        elif "probe" in step:
+            steps += [{"apply": each} for each in cluster.marked]
     return copy.deepcopy(scenario | {"steps": steps})

@@ -11,6 +11,7 @@ ATTEMPT = "Attempting to schedule pod"
 PLUGIN_SCORE = "Plugin scored node for pod"
 TOTAL_SCORE = "Calculated node's final score for pod"
 BOUND = "Successfully bound pod to node"
+BINDING_VOLUMES = "BindPodVolumes"
 FAILED = "Updating pod condition and nominated node name"
 POST_FILTER = "Status after running PostFilter plugins for pod"
 PREEMPTING = "Start the preemption asynchronously"
@@ -21,7 +22,7 @@ NODE_EVENTS = [f"{verb} event for node" for verb in ("Add", "Update", "Delete")]
 READY = "Handlers synced"
 MESSAGES = [
     ATTEMPT, PLUGIN_SCORE, TOTAL_SCORE, BOUND, FAILED, POST_FILTER, PREEMPTING, PREEMPTED, DEQUEUED, POD_UPDATED,
-    READY, *NODE_EVENTS,
+    BINDING_VOLUMES, READY, *NODE_EVENTS,
 ]  # fmt: skip
 WANTED = re.compile(f'"msg":"({"|".join(MESSAGES)})"'.encode())
 

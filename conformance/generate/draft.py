@@ -15,7 +15,7 @@ class Draft:
         self.dice = dice = Dice(f"{seed}/{family}/{number}")
         self.family, self.features = family, FAMILIES[family]
         # Preemption happens only in a full cluster.
-        self.crowded = family == "preemption" or (family == "mixed" and number % 3 == 1)
+        self.crowded = family in ("preemption", "nominations") or (family == "mixed" and number % 3 == 1)
         self.zones = dice.some(ZONES, 2, 4)
         self.namespaces = NAMESPACES if "pod_affinity" in self.features or "spread" in self.features else ["default"]
         self.start_offsets_s = dice.sample(range(86_400), 1000)  # Distinct, as they break preemption's ties.

@@ -12,6 +12,10 @@ FAMILIES: dict[str, dict[str, float]] = {
     "preemption": {
         "priorities": 1, "ports": 0.2, "pod_affinity": 0.25, "spread": 0.25, "taints": 0.15, "volumes": 0.15,
     },
+    "storage": {"storage": 1},
+    "resize": {"resize": 1, "resources": 0.6},
+    "nominations": {"nominations": 1, "priorities": 1},
+    "odd": {"odd": 1, "pod_affinity": 0.4},
     "config": {
         "config": 1, "resources": 0.5, "images": 0.6, "taints": 0.3, "node_affinity": 0.25, "ports": 0.1,
         "pod_affinity": 0.4, "spread": 0.4,

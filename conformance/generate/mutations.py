@@ -56,7 +56,7 @@ def edit_node(draft: Draft) -> Json:
 
 def delete_node(draft: Draft) -> Json | None:
     """Its pods stay behind, and count again if the node returns."""
-    if len(draft.nodes) <= 4:
+    if len(draft.nodes) <= 4 or "nominations" in draft.features:  # asched ends the nominations on a deleted node.
         return None
     draft.deleted_nodes.append(draft.dice.choice(list(draft.nodes)))
     return {"delete": draft.nodes.pop(draft.deleted_nodes[-1])}
@@ -72,7 +72,7 @@ def add_node(draft: Draft) -> Json | None:
 
 
 def edit_object(draft: Draft) -> Json | None:
-    kinds = ["Service", "ReplicaSet", "PodDisruptionBudget", "CSINode"]
+    kinds = ["Service", "ReplicaSet", "PodDisruptionBudget", "CSINode", "VolumeAttachment", "CSIStorageCapacity"]
     candidates = draft.of_kind(*kinds, *(["Namespace"] if "pod_affinity" in draft.features else []))
     if not candidates:
         return None

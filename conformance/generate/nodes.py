@@ -4,13 +4,17 @@ from conformance.corpus import Json, manifest
 from conformance.generate.draft import Draft
 from conformance.generate.images import NODE_IMAGES
 from conformance.generate.labels import BETA_ZONE, CSI_ZONES, HOST, NODE_LABELS, REGION, ZONE
+from conformance.generate.oddities import add_node_oddities
 from conformance.generate.resources import FPGA, GPU
 from conformance.generate.taints import taints
 
 
 def new_node(draft: Draft, name: str) -> Json:
     node = manifest("v1", "Node", name, metadata={"labels": node_labels(draft, name)})
-    return node | {"spec": node_spec(draft), "status": node_amounts(draft) | node_images(draft)}
+    node |= {"spec": node_spec(draft), "status": node_amounts(draft) | node_images(draft)}
+    if "odd" in draft.features:
+        add_node_oddities(draft.dice, node)
+    return node
 
 
 def node_labels(draft: Draft, name: str) -> Json:
@@ -38,6 +42,8 @@ def node_amounts(draft: Draft) -> Json:
         "memory": dice.choice(["6Gi", "8Gi", "7629484Ki", "16Gi", "30G", "64Gi"]),
         "pods": dice.choice(["4", "5", "110", "110", "110"]) if draft.crowded else "110",
     }
+    if "nominations" in draft.features:  # With a second reason to refuse a pod, the messages differ on purpose.
+        amounts |= {"memory": "64Gi", "pods": "110"}
     if "resources" in draft.features:
         extras = {
             GPU: ["0", "1", "4", "8"], FPGA: ["1", "2"], "hugepages-2Mi": ["256Mi", "2Gi"],

@@ -6,6 +6,7 @@ from conformance.generate.draft import Draft
 from conformance.generate.labels import APPS
 from conformance.generate.resources import RUNTIMES
 from conformance.generate.spread import workload
+from conformance.generate.storage import add_storage
 from conformance.generate.volumes import DRIVERS, claim, csi_node, persistent_volume
 
 PRIORITIES = {"scavenger": -10, "low": 10, "normal": 100, "high": 1000, "patient": 5000, "top": 1_000_000}
@@ -34,6 +35,8 @@ def add_objects(draft: Draft) -> None:
             for kind in dice.some(["Service", "Service", "ReplicaSet", "StatefulSet", "ReplicationController"], 1, 2):
                 if not any(each["metadata"]["name"] == app for each in draft.of_kind(kind)):
                     add(workload(dice, kind, app, dice.choice(["default"] * 7 + ["team-a"])))
+    if "storage" in draft.features:
+        add_storage(draft)
     if "volumes" in draft.features:
         add(manifest("storage.k8s.io/v1", "StorageClass", "standard", provisioner=DRIVERS[0]))
         for number in range(12 if draft.family == "volumes" else 5):

@@ -9,9 +9,12 @@ from conformance.generate.draft import Draft
 from conformance.generate.images import POD_IMAGES
 from conformance.generate.labels import APPS, NODE_LABELS, REVISIONS, TIERS, ZONE, expression
 from conformance.generate.objects import PRIORITIES
+from conformance.generate.oddities import add_pod_oddities
 from conformance.generate.ports import add_ports
 from conformance.generate.resources import CPUS, MEMORIES, add_resources
 from conformance.generate.spread import spread_constraints
+from conformance.generate.statuses import resize_status
+from conformance.generate.storage import storage_volumes
 from conformance.generate.taints import toleration
 from conformance.generate.volumes import pod_volume
 
@@ -60,6 +63,10 @@ def pod_template(draft: Draft, resident: bool = False) -> Json:
     if draft.uses("volumes"):
         namespace = "default" if dice.chance(0.97) else namespace  # Every claim is in `default`.
         spec["volumes"] = pod_volumes(draft, namespace, resident)
+    if "storage" in draft.features:
+        spec["volumes"] = storage_volumes(dice, resident)
+    if "odd" in draft.features:
+        add_pod_oddities(dice, spec, affinity, list(draft.nodes), resident)
     if draft.uses("pod_affinity") and dice.chance(0.45 if resident else 0.85):
         affinity |= pod_affinity(dice, app)
     if not resident:
@@ -120,6 +127,8 @@ def add_running(draft: Draft, template: Json, node: str) -> None:
     pod["spec"]["nodeName"] = node
     if "priorities" in draft.features:
         pod["status"] = {"startTime": draft.start_time()}
+    if "resize" in draft.features and draft.dice.chance(0.7):
+        pod["status"] = resize_status(draft.dice, pod["spec"])
     if draft.dice.chance(0.12 if draft.family == "spread" else 0.03):
         pod["metadata"]["deletionTimestamp"] = "2025-01-02T00:00:00Z"
     elif draft.uses("resources") and draft.dice.chance(0.06):
