@@ -1,7 +1,7 @@
 """Checks that asched accepts whatever the API server does: `python -m conformance.acceptance`.
 
 Each field of some valid manifests is given each of some odd values in turn, and sent to a real API server as a dry run.
-If it is accepted, asched must read the object both as it was sent and as the API server returns it.
+If it is accepted, asched must read the object as it was sent and as the API server returns it, and find both the same.
 """
 
 import json
@@ -12,10 +12,13 @@ from typing import Any
 
 import click
 import yaml
+from msgspec.structs import replace
 
+from asched.objects.base import Object
 from asched.objects.errors import InvalidError
 from asched.objects.parse import parse_manifest
 from asched.objects.pod import Pod
+from asched.objects.policy import PriorityClass
 from conformance import programs
 from conformance.control_plane import ControlPlane, collection_url, control_plane, url
 from conformance.corpus import Json
@@ -79,19 +82,42 @@ def with_value(whole: Any, path: Field, value: Any) -> Any:
     return copy
 
 
-def refusal(manifest: Json) -> str:
+def read(manifest: Json) -> Object:
+    parsed = parse_manifest(manifest["kind"], json.dumps(manifest).encode(), as_kubelet=True)
+    if isinstance(parsed, Pod) and parsed.shape.spec.unsupported:
+        raise InvalidError("", f"{parsed.shape.spec.unsupported} is not supported")
+    return parsed
+
+
+def meaning(manifest: Json, like: Json) -> object:
+    """Apart from what only an API server fills in: the identity that `like` has, the status and the priority."""
+    identity = {name: like["metadata"][name] for name in ("uid", "creationTimestamp")}
+    parsed = read(manifest | {"metadata": manifest["metadata"] | identity, "status": None})
+    if isinstance(parsed, Pod):
+        return replace(
+            parsed, shape=parsed.shape.with_spec(replace(parsed.shape.spec, priority=0, preemption_policy=""))
+        )
+    return replace(parsed, preemption_policy="") if isinstance(parsed, PriorityClass) else parsed
+
+
+def fault(sent: Json, returned: Json, path: Field, value: Any) -> str:
+    """Kubernetes' own programs write a status, so it is read only as it is returned.
+
+    A null label or amount is absent to asched, and empty to the API server, so nulls are not compared.
+    """
     try:
-        parsed = parse_manifest(manifest["kind"], json.dumps(manifest).encode(), as_kubelet=True)
+        read(returned)
+        if path[0] != "status":
+            read(sent)
+            if value is not None and meaning(sent, returned) != meaning(returned, returned):
+                return "reads differently as sent and as returned"
     except InvalidError as error:
-        return str(error)
-    return parsed.shape.spec.unsupported if isinstance(parsed, Pod) else ""
+        return str(error)[:160]
+    return ""
 
 
 def verdicts(plane: ControlPlane, seed: Json) -> Iterator[str]:
-    """For each variant that the API server accepts: what asched has against it, or nothing.
-
-    A status is written by Kubernetes' own programs, so it is read only as it is returned.
-    """
+    """For each variant that the API server accepts: what asched has against it, or nothing."""
     status, stored = plane.request(
         "POST", collection_url(seed), seed | {"metadata": seed["metadata"] | {"name": "stored"}}
     )
@@ -106,9 +132,9 @@ def verdicts(plane: ControlPlane, seed: Json) -> Iterator[str]:
             else:
                 status, returned = plane.request("POST", f"{collection_url(seed)}?dryRun=All", sent)
             if status < 300:
-                fault = refusal(returned) or ("" if path[0] == "status" else refusal(sent))
+                found = fault(sent, returned, path, value)
                 shown = "absent" if value is ABSENT else ascii(value)[:40]
-                yield fault and f"{seed['kind']} {'.'.join(map(str, path))} = {shown}: {fault[:160]}"
+                yield found and f"{seed['kind']} {'.'.join(map(str, path))} = {shown}: {found}"
 
 
 @click.command()

@@ -42,7 +42,7 @@ class Needs(NamedTuple):
     storage_class: str
     volume_mode: str
     attributes_class: str
-    access_modes: tuple[str, ...]
+    access_modes: frozenset[str]
     selector: Selector
 
 
@@ -66,11 +66,16 @@ class PersistentVolume(Object, frozen=True):
         return self.claim == claim.key and self.claim_uid in ("", claim.uid)
 
     def is_of_kind(self, needs: Needs) -> bool:
-        return (self.storage_class, self.volume_mode, self.attributes_class) == needs[:3] and not self.deleting
+        return (
+            self.storage_class == needs.storage_class
+            and self.volume_mode == needs.volume_mode
+            and self.attributes_class == needs.attributes_class
+            and not self.deleting
+        )
 
     def meets(self, needs: Needs) -> bool:
         """The selector aside, which does not apply to a volume that the claim names."""
-        return self.is_of_kind(needs) and all(mode in self.access_modes for mode in needs.access_modes)
+        return self.is_of_kind(needs) and needs.access_modes.issubset(self.access_modes)
 
     def would_bind(self, claim: "PersistentVolumeClaim") -> bool:
         """Whether Kubernetes' volume controller would bind it to a claim that names it."""
@@ -97,7 +102,8 @@ class PersistentVolumeClaim(Object, frozen=True):
 
     @property
     def needs(self) -> Needs:
-        return Needs(self.storage_class, self.volume_mode, self.attributes_class, self.access_modes, self.selector)
+        modes = frozenset(self.access_modes)
+        return Needs(self.storage_class, self.volume_mode, self.attributes_class, modes, self.selector)
 
 
 class StorageClass(Object, frozen=True):

@@ -62,12 +62,10 @@ class FreeVolumes:
         if (of_class := self._classes.get(needs.storage_class)) is None:
             return self._none
         if (pool := of_class.pools.pop(needs, None)) is None:
-            pool = Stock(self._places)
-            candidates = of_class.labelled.candidates(needs.selector)
-            for name in of_class.volumes if candidates is None else candidates:
-                volume, place = of_class.volumes[name]
-                if _belongs(volume, needs):
-                    pool.add(name, volume.size_bytes, place)
+            names = of_class.labelled.candidates(needs.selector)
+            candidates = of_class.volumes.values() if names is None else map(of_class.volumes.__getitem__, names)
+            things = [(each.size_bytes, each.key, place) for each, place in candidates if _belongs(each, needs)]
+            pool = Stock(self._places, things)
             if len(of_class.pools) >= self.MAX_POOLS:
                 del of_class.pools[next(iter(of_class.pools))]
         of_class.pools[needs] = pool

@@ -13,10 +13,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from asched.objects.selector_index import SelectorIndex
-from asched.objects.selectors import NodeSelector, selects_node
+from asched.objects.selectors import NodeSelector, NodeTerm, selects_node
 from asched.snapshot.columns import Column, Indexes
 from asched.snapshot.row import Row
 from asched.snapshot.topology import Topologies
+
+_BY_NAME = "metadata.name"
+"""The key of a term's requirements on the node's name. Such terms are filed apart, under this too."""
 
 
 class Table(Protocol):
@@ -30,11 +33,14 @@ class Table(Protocol):
 class Places:
     """Which rows reach which places. The list of those pairs is brought up to date only when a column is asked for."""
 
+    SPARE = 64
+    """So many more places than are in use may stand idle. Forgetting one costs a pass over the pairs."""
+
     def __init__(self, table: Table) -> None:
         self._table = table
         self._numbers: dict[NodeSelector, int] = {}
         self._selectors: list[NodeSelector] = []
-        self._users: list[int] = []
+        self._users: dict[int, int] = {}
         self._vacant: list[int] = []
         self._index = SelectorIndex[int]()
         self._pair_rows: Indexes = np.empty(0, np.intp)
@@ -42,49 +48,53 @@ class Places:
         self._changed_places: set[int] = set()
         self._changed_rows: set[int] = set()
 
+    @property
+    def end(self) -> int:
+        """Above every place's number."""
+        return len(self._selectors)
+
     def enter(self, where: NodeSelector) -> int:
         """The place's number, which holds until `leave` has been called as often as this."""
         if (place := self._numbers.get(where)) is None:
             if not self._vacant:
-                self._vacant.append(len(self._selectors))
+                self._vacant.append(self.end)
                 self._selectors.append(())
-                self._users.append(0)
             place = self._numbers[where] = self._vacant.pop()
             self._selectors[place] = where
             self._changed_places.add(place)
-            for labels in [term.labels for term in where] or [()]:
-                self._index.add(place, labels, None)
-        self._users[place] += 1
+            for term in where or (NodeTerm(),):
+                self._index.add(place, term.names or term.labels, _BY_NAME if term.names else None)
+        self._users[place] = self._users.get(place, 0) + 1
         return place
 
     def leave(self, place: int) -> None:
         self._users[place] -= 1
         if not self._users[place]:
-            del self._numbers[self._selectors[place]]
-            self._vacant.append(place)
-            self._changed_places.add(place)
-            self._index.remove(place)
+            del self._users[place]
+        if len(self._numbers) > 2 * len(self._users) + self.SPARE:
+            for idle in [number for number in self._numbers.values() if number not in self._users]:
+                del self._numbers[self._selectors[idle]]
+                self._vacant.append(idle)
+                self._changed_places.add(idle)
+                self._index.remove(idle)
 
     def row_changed(self, index: int) -> None:
-        if len(self._changed_places) < len(self._selectors):  # Otherwise all pairs are to be made anyway.
+        if len(self._changed_places) < self.end:  # Otherwise all pairs are to be made anyway.
             self._changed_rows.add(index)
 
     def reached_from(self, row: Row) -> list[int]:
-        candidates = self._index.candidates(row.labels, None)
+        candidates = self._index.candidates(row.labels, None) | self._index.candidates({_BY_NAME: row.name}, _BY_NAME)
         return [place for place in candidates if selects_node(self._selectors[place], row.name, row.labels)]
 
-    def counts(self, places: Indexes) -> Column:
-        """Given each thing's place: how many of them each row reaches."""
+    def sums(self, per_place: Column) -> Column:
+        """For each row, the sum over the places that it reaches."""
         self._refresh()
-        per_place = np.bincount(places, minlength=len(self._selectors))
         per_row = np.bincount(self._pair_rows, per_place.take(self._pair_places), self._table.width)
         return per_row.astype(np.float64, copy=False)
 
-    def maxima(self, places: Indexes, values: Column) -> Column:
-        """Given each thing's place and value: the highest that each row reaches, or 0."""
+    def maxima(self, per_place: Column) -> Column:
+        """The same with the highest value, or 0."""
         self._refresh()
-        per_place = np.zeros(len(self._selectors))
-        np.maximum.at(per_place, places, values)
         per_row = np.zeros(self._table.width)
         np.maximum.at(per_row, self._pair_rows, per_place.take(self._pair_places))
         return per_row
@@ -92,8 +102,8 @@ class Places:
     def _refresh(self) -> None:
         table = self._table
         if places := self._changed_places:
-            self._drop(self._pair_places, places, len(self._selectors))
-            entered = [place for place in places if self._users[place]]
+            self._drop(self._pair_places, places, self.end)
+            entered = list(places.difference(self._vacant))
             if 4 * len(entered) > table.width:  # A row is quicker to match than a place.
                 self._changed_rows.update(range(table.width))
             elif entered:
@@ -110,9 +120,9 @@ class Places:
     def _drop(self, column: Indexes, gone: set[int], count: int) -> None:
         stays = np.ones(count, np.bool_)
         stays[list(gone)] = False
-        kept = stays.take(column)
-        self._pair_rows = self._pair_rows.compress(kept)
-        self._pair_places = self._pair_places.compress(kept)
+        if not (kept := stays.take(column)).all():
+            self._pair_rows = self._pair_rows[kept]
+            self._pair_places = self._pair_places[kept]
 
     def _extend(self, rows: Indexes, places: Indexes) -> None:
         self._pair_rows = np.concatenate((self._pair_rows, rows))
@@ -122,15 +132,23 @@ class Places:
 class Stock:
     """Named things, each with a size, a place and perhaps a worth."""
 
-    def __init__(self, places: Places) -> None:
+    MAX_TALLIES = 4
+
+    def __init__(self, places: Places, things: Iterable[tuple[int, str, int]] = ()) -> None:
+        """`things` are sizes, names and places."""
+        ascending = sorted(things)
         self._places = places
         self._by_place: dict[int, list[tuple[int, str]]] = {}
         """Sizes and names, ascending."""
-        self._slots: dict[str, int] = {}
-        self._names: list[str] = []
-        self._size_of = array("q")
-        self._place_of = array("q")
-        self._worth_of = array("d")
+        for size, name, place in ascending:
+            self._by_place.setdefault(place, []).append((size, name))
+        self._names = [name for _, name, _ in ascending]
+        self._slots = {name: slot for slot, name in enumerate(self._names)}
+        self._size_of = array("q", [size for size, _, _ in ascending])
+        self._place_of = array("q", [place for _, _, place in ascending])
+        self._worth_of = array("d", [0]) * len(ascending)
+        self._tallies: dict[int, Column] = {}
+        """For the last few sizes that were asked for: how many things of at least that size each place has."""
 
     def __len__(self) -> int:
         return len(self._names)
@@ -145,6 +163,7 @@ class Stock:
         self._place_of.append(place)
         self._worth_of.append(worth)
         insort(self._by_place.setdefault(place, []), (size, name))
+        self._tally(size, place, 1)
 
     def remove(self, name: str) -> int:
         """Returns its place."""
@@ -152,6 +171,7 @@ class Stock:
         place = self._place_of[slot]
         there = self._by_place[place]
         del there[bisect_left(there, (self._size_of[slot], name))]
+        self._tally(self._size_of[slot], place, -1)
         if not there:
             del self._by_place[place]
         self._slots[self._names[-1]] = slot  # The last one fills the gap.
@@ -172,12 +192,26 @@ class Stock:
 
     def counts(self, size: int) -> Column:
         """How many things of at least this size each row reaches."""
-        return self._places.counts(np.array(self._place_of).compress(np.array(self._size_of) >= size))
+        tally = self._tallies.pop(size, None)
+        if tally is None or len(tally) < self._places.end:
+            fitting = np.array(self._place_of)[np.array(self._size_of) >= size]
+            tally = np.bincount(fitting, minlength=self._places.end * 9 // 8).astype(np.float64)
+            if len(self._tallies) >= self.MAX_TALLIES:
+                del self._tallies[next(iter(self._tallies))]
+        self._tallies[size] = tally
+        return self._places.sums(tally)
 
     def best_worth(self, size: int) -> Column:
         """The highest worth among those, or 0."""
         fits = np.array(self._size_of) >= size
-        return self._places.maxima(np.array(self._place_of).compress(fits), np.array(self._worth_of).compress(fits))
+        per_place = np.zeros(self._places.end)
+        np.maximum.at(per_place, np.array(self._place_of)[fits], np.array(self._worth_of)[fits])
+        return self._places.maxima(per_place)
+
+    def _tally(self, size: int, place: int, change: int) -> None:
+        for least, tally in self._tallies.items():
+            if size >= least and place < len(tally):  # One that is too short is made anew when it is asked for.
+                tally[place] += change
 
 
 def _from(ascending: Sequence[tuple[int, str]], size: int) -> Iterator[tuple[int, str]]:

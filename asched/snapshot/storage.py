@@ -143,9 +143,8 @@ class Storage:
             self.attachments.set_listed(key, "", ())
 
     def _update_capacity(self, old: Object | None, new: Object | None) -> None:
-        left = None
         if isinstance(old, CSIStorageCapacity) and old.key in (stock := self.capacity(old.storage_class)).names():
-            left = stock.remove(old.key)
+            self.places.leave(stock.remove(old.key))
             if not stock:
                 del self._capacities[old.storage_class]
         if isinstance(new, CSIStorageCapacity) and new.nodes is not None and new.largest_bytes is not None:
@@ -153,5 +152,3 @@ class Storage:
             if new.storage_class not in self._capacities:
                 self._capacities[new.storage_class] = Stock(self.places)
             self._capacities[new.storage_class].add(new.key, new.largest_bytes, place, new.free_bytes)
-        if left is not None:  # Last, so that a new amount in the same place does not make that place anew.
-            self.places.leave(left)

@@ -15,7 +15,8 @@ OTHER_UID = "00000000-0000-0000-0000-000000000000"
 
 def scoring_by_capacity(dice: Dice) -> Json:
     points = sorted(dice.some([0, 20, 50, 100], 2, 3))
-    shape = [{"utilization": point, "score": dice.randint(0, 10)} for point in points]
+    scores = dice.sample(range(11), len(points))
+    shape = [{"utilization": point, "score": score} for point, score in zip(points, scores, strict=True)]
     return {"profiles": [{"pluginConfig": [{"name": "VolumeBinding", "args": {"shape": shape}}]}]}
 
 

@@ -25,6 +25,7 @@ from asched.snapshot.free_volumes import FreeVolumes
 from asched.snapshot.pod_counter import PodCounter
 from asched.snapshot.residents import Residents
 from asched.snapshot.resources import ResourceColumns
+from asched.snapshot.stock import Places, Stock
 from asched.snapshot.topology import Counts
 from asched.state.records import Bind
 from tests.engine.histories import World, and_each_feature, for_histories
@@ -205,6 +206,8 @@ def test_answers_agree_when_every_cache_overflows(history):
         patch.object(Residents, "MAX_DEPTH", 3),
         patch.object(Residents, "MAX_TABLES", 2),
         patch.object(ResourceColumns, "MAX_KEPT", 2),
+        patch.object(Stock, "MAX_TALLIES", 1),
+        patch.object(Places, "SPARE", 0),
     ):
         play_checked(history, set())
 

@@ -103,3 +103,11 @@ def test_a_nomination_means_nothing_on_a_pod_that_runs_or_is_gated():
     nominated = {"status": {"nominatedNodeName": "a"}}
     pods = pod("runs", node="b", **nominated), pod("gated", schedulingGates=[{"name": "wait"}], **nominated)
     assert [parse(each).nominated for each in pods] == ["", ""]
+
+
+def test_a_null_among_an_expressions_values_is_the_empty_value():
+    terms = [{"matchExpressions": [{"key": "spot", "operator": "In", "values": [None]}]}, None]
+    scheduler = scheduler_with(node("a", labels={"spot": ""}), node("b", labels={"spot": "true"}))
+    assert scheduler.explain(
+        pod("new", affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}})
+    ).feasible == ["a"]

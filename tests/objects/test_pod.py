@@ -267,11 +267,12 @@ def test_text_that_cannot_be_stored_is_refused(source, field):
     assert raised.value.field == field
 
 
-def test_a_misspelt_sidecar_is_refused_rather_than_counted_as_an_init_container():
-    assert (
-        error_of(pod(initContainers=[container(restartPolicy="always")])).field
-        == "spec.initContainers[0].restartPolicy"
-    )
+def test_only_always_makes_a_sidecar_as_in_kubernetes():
+    def asked(policy):
+        inits = [container({"cpu": 1}, restartPolicy=policy)]
+        return spec_of(pod(containers=[container({"cpu": 1})], initContainers=inits)).requests["cpu"]
+
+    assert [asked(policy) for policy in ("Always", "always", "Never")] == [2000, 1000, 1000]
 
 
 def test_an_error_shows_a_users_text_short_and_escaped():

@@ -8,6 +8,7 @@ from asched.objects.node import Node
 from asched.objects.parse import parse_manifest
 from asched.objects.selectors import matches, selects_node
 from asched.objects.storage import PersistentVolume, PersistentVolumeClaim
+from asched.snapshot.stock import Places
 from tests.engine.test_large_objects import lines_run
 from tests.support.clusters import Simulation, scheduler_with
 from tests.support.manifests import (
@@ -31,6 +32,9 @@ LOCAL = storage_class("local")
 
 
 def within(key, values):
+    if key == "metadata.name":
+        fields = [{"key": key, "operator": "In", "values": [value]} for value in values]
+        return {"required": {"nodeSelectorTerms": [{"matchFields": [each]} for each in fields]}}
     return {
         "required": {"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": values}]}]}
     }
@@ -59,13 +63,19 @@ def plain_choice(claims, on, state):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_feasible_nodes_and_chosen_volumes_are_those_of_a_plain_search(seed):
+def test_feasible_nodes_and_chosen_volumes_are_those_of_a_plain_search(seed, monkeypatch):
+    monkeypatch.setattr(Places, "SPARE", 64 if seed % 2 else -15)  # Below 0, idle places are soon forgotten.
     dice = Random(seed)
     names = [f"n{number}" for number in range(10)]
 
     def some_volume(name):
         where = dice.choices(
-            [within(HOSTNAME, dice.sample(names, 2)), within(ZONE, [dice.choice(ZONES)]), None], [8, 2, 1]
+            [
+                within(dice.choice([HOSTNAME, "metadata.name"]), dice.sample(names, 2)),
+                within(ZONE, [dice.choice(ZONES)]),
+                None,
+            ],
+            [8, 2, 1],
         )
         fields = {"size": dice.randint(1, 6), "labels": {"speed": dice.choice("12")}, "nodeAffinity": where[0]}
         return volume(name, storage_class="local", accessModes=MODES[: dice.randint(1, 2)], **fields)

@@ -78,8 +78,7 @@ class Container(Schema):
         return self.resources.of_container() if self.resources else {}
 
     def init_request(self) -> InitRequest:
-        policy = check_choice(self.restart_policy, ("", "Always", "OnFailure", "Never"), "restartPolicy")
-        return InitRequest(self.requests(), sidecar=policy == "Always")
+        return InitRequest(self.requests(), sidecar=self.restart_policy == "Always")
 
 
 class Named(Schema):

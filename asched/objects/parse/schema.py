@@ -27,6 +27,8 @@ Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Size = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Quantities = dict[str, Quantity]
 
+_EMPTY_ITEMS: dict[object, object] = {"values": "", "nodeSelectorTerms": {}}
+"""To the API server a null in a list is an empty item. In these lists, such an item has a meaning."""
 _NOT_IN_A_KEY = re.compile("[/\ud800-\udfff]")  # A lone surrogate cannot be stored.
 
 
@@ -146,11 +148,12 @@ def not_unicode(error: UnicodeEncodeError, source: object) -> InvalidError:
     return InvalidError("", cause)
 
 
-def without_nulls(value: Any) -> Any:
+def without_nulls(value: Any, key: object = None) -> Any:
     if isinstance(value, Mapping):
-        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+        return {key: without_nulls(item, key) for key, item in value.items() if item is not None}
     if isinstance(value, list | tuple):
-        return [without_nulls(item) for item in value if item is not None]
+        items = (_EMPTY_ITEMS.get(key) if item is None else item for item in value)
+        return [without_nulls(item) for item in items if item is not None]
     return value
 
 

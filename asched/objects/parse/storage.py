@@ -293,7 +293,10 @@ class CapacityManifest(Manifest):
         if not self.storage_class_name:
             raise InvalidError("storageClassName", "is required")
         free = None if self.capacity is None else _bytes(self.capacity, "capacity")
-        largest = free if self.maximum_volume_size is None else _bytes(self.maximum_volume_size, "maximumVolumeSize")
+        largest = free
+        if (maximum := self.maximum_volume_size) is not None:
+            is_negative = maximum.startswith("-") if isinstance(maximum, str) else maximum < 0  # Only here it is valid.
+            largest = None if is_negative else _bytes(maximum, "maximumVolumeSize")
         return CSIStorageCapacity(
             *self.metadata.identity(namespaced=True),
             storage_class=self.storage_class_name,
