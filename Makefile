@@ -42,6 +42,7 @@ lint: $(INSTALLED) ## Check style, types and the direction of imports
 
 conformance: install ## Compare decisions with kube-scheduler's and, without ARGS, simulate with the controllers
 	$(BIN)/python -m conformance $(ARGS)
+	$(if $(ARGS),,$(BIN)/python -m conformance.acceptance)
 	$(if $(ARGS),,$(BIN)/python -m conformance.workloads)
 
 bench: install ## Measure speed

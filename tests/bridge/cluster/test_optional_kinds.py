@@ -31,7 +31,7 @@ def test_an_optional_kind_counts_as_empty_for_as_long_as_it_is_not_served(site, 
     restart(*OPTIONAL)
     site.wait("the API server to be ready", kubernetes.is_ready)
     bridge = site.bridge(patch=look_again_soon)
-    assert len(bridge.logged("The cluster does not serve")) == len(OPTIONAL) == 3
+    assert len(bridge.logged("The cluster does not serve")) == len(OPTIONAL) > 0
     kubernetes.create(web := ours("web"))
     assert site.bound(web) == "a"
     assert site.held("PodDisruptionBudget") == set()

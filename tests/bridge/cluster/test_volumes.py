@@ -6,7 +6,17 @@ import pytest
 from asched_services.bridge.api import NO_ANSWER, Api, ApiServerError
 from asched_services.bridge.throttle import Lane
 from tests.bridge.cluster.site import ours
-from tests.support.manifests import claim, node, storage_class, volume
+from tests.support.manifests import (
+    HOSTNAME,
+    attachment,
+    capacity,
+    claim,
+    csi_driver,
+    csi_node,
+    node,
+    storage_class,
+    volume,
+)
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
@@ -46,6 +56,22 @@ def test_a_pod_is_bound_only_once_its_claim_is_provisioned_even_across_a_kill(si
     provision(kubernetes, data, "a")
     assert site.bound(db) == "a"
     assert site.deployment.outside.events("db", "Released") == []
+
+
+def test_a_node_is_selected_once_it_has_both_the_capacity_and_a_slot(site, kubernetes):
+    data, db = claim("data", storage_class="csi"), ours("db", claims=["data"])
+    limit, attached = csi_node("a", 1), attachment("old-a", volume="old", node="a")
+    limit["spec"]["drivers"][0]["nodeID"] = "a"
+    driver, room = csi_driver(), capacity("a", storage_class="csi", size="1Gi", labels={HOSTNAME: "a"})
+    classes = storage_class("csi", provisioner="csi.example.com"), driver
+    kubernetes.create(node("a"), limit, *classes, volume("old"), attached, data, db)
+    site.bridge()
+    site.wait("the limit", lambda: "exceed max volume count" in kubernetes.condition(db).get("message", ""))
+    kubernetes.remove(attached)
+    kubernetes.create(room)
+    assert site.wait("the selected node", lambda: selected_node(kubernetes, data)) == "a"
+    for each in (limit, driver, room):
+        kubernetes.remove(each)
 
 
 def hold_conditions_until_the_node_is_selected_again():
