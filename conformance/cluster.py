@@ -61,6 +61,8 @@ class Cluster:
         self.marked: list[Json] = []  # The claims and volumes that the last probe has changed.
         self.serial = itertools.count()
         wait_for("kube-system", lambda: plane.request("POST", collection_url(BARRIER_POD), BARRIER_POD)[0] == 201)
+        critical = "/apis/scheduling.k8s.io/v1/priorityclasses/system-cluster-critical"
+        wait_for("the built-in priority classes", lambda: plane.request("GET", critical)[0] == 200, every_s=0.05)
 
     def call(self, method: str, path: str, body: Json | None = None) -> Json:
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"

@@ -17,7 +17,7 @@ class Draft:
         # Preemption happens only in a full cluster.
         self.crowded = family in ("preemption", "nominations") or (family == "mixed" and number % 3 == 1)
         self.zones = dice.some(ZONES, 2, 4)
-        self.namespaces = NAMESPACES if "pod_affinity" in self.features or "spread" in self.features else ["default"]
+        self.namespaces = NAMESPACES if self.features.keys() & {"pod_affinity", "spread", "priorities"} else ["default"]
         self.start_offsets_s = dice.sample(range(86_400), 1000)  # Distinct, as they break preemption's ties.
         self.nodes: dict[str, Json] = {}
         self.deleted_nodes: list[str] = []
