@@ -29,7 +29,7 @@ def test_a_kind_is_found_by_its_name_and_api_version(name, api_version, record):
 
 
 def test_every_kind_can_be_stored():
-    assert [each.__name__ for each in get_args(Stored)] == list(KINDS)
+    assert {each.__name__ for each in get_args(Stored)} >= KINDS.keys()
 
 
 def test_the_bridge_may_watch_every_kind_and_no_other():

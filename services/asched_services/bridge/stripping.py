@@ -203,7 +203,9 @@ def _running(manifest: PodManifest, key: str, error: InvalidError) -> bytes:
         volumes=tuple(each for each in spec.volumes if each.persistent_volume_claim or each.ephemeral or each.disk()),
     )
     with suppress(InvalidError):
-        return _checked(replace(manifest, spec=footprint))
+        stripped = _checked(replace(manifest, spec=footprint))
+        _complain("Keeping only what bears on other pods of", "Pod", key, error)
+        return stripped
     _complain("Counting only the resources of", "Pod", key, error)
     return _checked(replace(manifest, spec=room, metadata=replace(manifest.metadata, labels={})))
 
