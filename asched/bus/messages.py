@@ -14,7 +14,9 @@ VOLUMES_ANNOTATION = "asched.io/volumes"
 """On a Binding: a JSON object of the claims that waited for this pod, each with its volume or "" to provision one."""
 REASON_ANNOTATION = "asched.io/reason"
 NOMINATED_ANNOTATION = "asched.io/nominated-node"
-"""On a FailedScheduling event."""
+"""On a FailedScheduling event. A Failed event has the first too."""
+NODE_ANNOTATION = "asched.io/node"
+"""On an event about a pod that is bound."""
 
 OWNER_HEADER = "Asched-Owner"
 """On input: whose it is. The first message that has it claims the inbox, which then rejects the input of others."""
@@ -143,6 +145,10 @@ def notice_message(notice: Notice, names: Names) -> tuple[str, bytes]:
         annotations[REASON_ANNOTATION] = notice.pod.failure.reason
         if notice.pod.nominated:
             annotations[NOMINATED_ANNOTATION] = notice.pod.nominated
+    elif notice.reason == "Failed" and notice.pod.reason:
+        annotations[REASON_ANNOTATION] = notice.pod.reason
+    if notice.pod.node:
+        annotations[NODE_ANNOTATION] = notice.pod.node
     event = Event(
         Metadata(namespace, f"{name}.{notice.sequence:x}", annotations=annotations),
         Reference("Pod", namespace, name, notice.pod.uid),

@@ -29,6 +29,9 @@ class Names:
         self.tenant_query = f"{prefix}.query.tenant."
         self.copies = f"{prefix}.copies.to."
         self.copy_requests = f"{prefix}.copies.ask."
+        self.workloads = f"{prefix}.workloads."
+        self.commands = f"{prefix}.commands."
+        self.output = f"{prefix}.output."
 
         # Between the services.
         self.log = f"{prefix}.log."
@@ -36,6 +39,7 @@ class Names:
         self.workers = f"{prefix}.workers"
         self.proposals = f"{prefix}.proposals"
         self.hurry = f"{prefix}.hurry"
+        self.journal = f"{prefix}.journal.controller"
         self.pods_bypass = f"{prefix}.side-door"
         """Leads into the pod inbox also while `pods` does not."""
         self.tenants_bypass = f"{prefix}.side-door."
@@ -47,6 +51,7 @@ class Names:
         self.decision_stream = f"{stem}_DECISIONS"
         self.event_stream = f"{stem}_EVENTS"
         self.rejected_stream = f"{stem}_REJECTED"
+        self.journal_stream = f"{stem}_JOURNAL"
         self.lease_bucket = f"{stem}_LEASES"
         self.checkpoint_bucket = f"{stem}_CHECKPOINTS"
 

@@ -7,6 +7,8 @@ from asched.bus.errors import ExpiredError, NotFoundError
 from asched.bus.jetstream.errors import BusError, FullError, RefusedError, UnavailableError
 from asched.bus.messages import Binding, Event
 from asched.bus.queries import Fate, List, NodeView, PodView, Summary
+from asched.bus.workloads import OutputQuery
+from asched.workloads.managed.status import TaskView, WorkloadView
 
 __all__ = [
     "Binding",
@@ -22,10 +24,13 @@ __all__ = [
     "NodeView",
     "NotFoundError",
     "Outcome",
+    "OutputQuery",
     "PodView",
     "Receipt",
     "RefusedError",
     "Rejection",
     "Summary",
+    "TaskView",
     "UnavailableError",
+    "WorkloadView",
 ]

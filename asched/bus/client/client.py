@@ -21,6 +21,7 @@ from asched.bus.client.requests import Pods
 from asched.bus.client.results import Eviction, Outcome, Receipt, Rejection
 from asched.bus.client.session import Session, to_json
 from asched.bus.client.watching import Change
+from asched.bus.client.workloads import Workloads
 from asched.bus.errors import ExpiredError, NotFoundError
 from asched.bus.jetstream.access import DEFAULT_URL, Access
 from asched.bus.jetstream.connection import connect
@@ -112,6 +113,16 @@ class Client:
         if self._open is None:
             raise RefusedError("the client is not open: use it in `async with`")
         return self._open
+
+    @property
+    def workloads(self) -> Workloads:
+        """The calls about managed Jobs, Deployments and DaemonSets, and their output."""
+        return Workloads(self._session)
+
+    @property
+    def reconnects(self) -> int:
+        """How often it has connected again, perhaps to a server with other settings."""
+        return self._session.connection.reconnects
 
     def check_connection(self) -> None:
         """Raises UnavailableError while NATS is away, and RefusedError if it refuses this client. It sends nothing."""

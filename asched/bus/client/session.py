@@ -100,10 +100,17 @@ class Session:
         if topic.partition(".")[0] not in queries.TENANT_TOPICS:
             self.forbid_to_tenants(f"ask about {topic}")
         subject = f"{self.names.tenant_query}{self.tenant}.{topic}" if self.tenant else self.names.query + topic
+        service = "a worker" if topic.startswith(queries.EXPLAIN) else "the queue"
+        return await self.exchange(subject, request, reply, service, request.wait_seconds, timeout_s)
+
+    async def exchange(
+        self, subject: str, request: object, reply: type[T], who: str, wait_s: float = 0, timeout_s: float | None = None
+    ) -> T:
+        """`wait_s` is how long the request lets `who` hold the answer."""
         data = to_json(request)
 
         async def attempt() -> T:
-            raw = await self.connection.request(subject, data, timeout_s=request.wait_seconds + _ANSWER_S)
+            raw = await self.connection.request(subject, data, timeout_s=wait_s + _ANSWER_S)
             try:
                 answer: T | queries.Status = _decoder(reply).decode(raw)
             except msgspec.DecodeError as error:
@@ -112,5 +119,4 @@ class Session:
                 raise _ERRORS.get(answer.reason, BusError)(answer.message)
             return answer
 
-        service = "a worker" if topic.startswith(queries.EXPLAIN) else "the queue"
-        return await self.patiently(attempt, f"no result from {service}", timeout_s)
+        return await self.patiently(attempt, f"no result from {who}", timeout_s)

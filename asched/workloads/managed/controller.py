@@ -136,10 +136,6 @@ class Controller:
             self._shared.nodes = nodes
             self._changed |= {uid: each for uid, each in self.workloads.items() if isinstance(each, DaemonSet)}
 
-    def forget_nodes(self) -> None:
-        """While nobody keeps them up to date."""
-        self._shared.nodes = None
-
     # What agents ask
 
     def command(self, pod: str, uid: str, node: str) -> Command | None:

@@ -20,6 +20,7 @@ from asched.workloads.managed.workload import (
 from asched.workloads.templates import JOB_INDEX
 
 _COMPLETE = "CompletionsReached"
+_LONGEST_LIST_CHARS = 128 << 10  # So that a status fits a message. The tasks still tell.
 
 
 class Job(Managed):
@@ -137,7 +138,8 @@ class Job(Managed):
 
     def _indexes_in(self, state: State) -> str:
         indexes = (self.index_of(task) for task in self.tasks.values() if task.state == state)
-        return format_indexes(index for index in indexes if index is not None)
+        listed = format_indexes(index for index in indexes if index is not None)
+        return listed if len(listed) <= _LONGEST_LIST_CHARS else ""
 
     def _conditions(self) -> list[WorkloadCondition]:
         progress = self.progress

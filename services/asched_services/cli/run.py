@@ -21,7 +21,7 @@ _SECONDS = {"type": click.FloatRange(0, 10 * 365 * 86400, min_open=True), "metav
 _COUNT = {"type": click.IntRange(1), "metavar": "N", "show_default": True}
 _PORT = {"type": click.IntRange(0, 65535), "metavar": "PORT"}
 _NAMES = {"multiple": True, "metavar": "NAME", "show_default": True}
-_SERVICES = click.Choice(["intake", "nodes", "queue", "worker", "binder", "bridge", "dashboard"])
+_SERVICES = click.Choice(["intake", "nodes", "queue", "worker", "binder", "controller", "bridge", "dashboard"])
 _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
 
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -31,7 +31,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--log-format": {"default": "auto", "type": click.Choice(["auto", "json", "text"]), "help": "auto: JSON if piped."},
     "--replicas": {"default": 1, "type": click.IntRange(1, 5), "help": "Of each new stream, in a NATS cluster."},
     "--storage-mb": {**_COUNT, "default": 4096, "type": click.IntRange(64), "help": "What new streams reserve in all."},
-    "--retention": {**_SECONDS, "default": 7 * 86400, "help": "How long new streams keep outputs."},
+    "--retention": {**_SECONDS, "default": 7 * 86400, "help": "For new streams' outputs, and ended Jobs."},
     "--heartbeat-grace": {**_SECONDS, "default": 40, "help": "nodes: the silence after which a node is tainted."},
     "--max-pending": {**_COUNT, "default": 1_000_000, "help": "queue: past this many pending pods, refuse more."},
     "--max-pending-mb": {**_COUNT, "default": 1024, "help": "queue: the same for their size."},
@@ -56,7 +56,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 @connection_options()
 @config_option
 def command(name: str, access: Access, names: Names, config: str | None, **options: Any) -> None:
-    """Run one service: intake, nodes, queue, worker, binder, the bridge to Kubernetes, or the dashboard.
+    """Run one service: intake, nodes, queue, worker, binder, controller, the bridge to Kubernetes, or the dashboard.
 
     They start in any order, before NATS too, and create what they need. More workers share the work; a second of any
     other service stands by.

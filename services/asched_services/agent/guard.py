@@ -1,0 +1,46 @@
+"""An agent runs whatever is bound to it, so it must not take orders from a server that anyone can write to."""
+
+import ctypes
+import sys
+
+import anyio
+from msgspec.structs import replace
+
+from asched.bus.client import Client, RefusedError
+from asched.bus.jetstream.access import Access
+from asched.bus.jetstream.connection import connect
+
+_PR_SET_DUMPABLE = 4
+
+
+class Guard:
+    def __init__(self, client: Client, access: Access) -> None:
+        self._client = client
+        self._anonymous = replace(access, url=access.where, user=None, password=None, token=None, credentials=None)
+        self._anonymous = replace(self._anonymous, tls_cert=None, tls_key=None)
+        self._checked_at = -1
+        self._checking = anyio.Lock()
+
+    async def check(self) -> None:
+        """Raises RefusedError if a client gets in without a login. A server that came back is tried again."""
+        async with self._checking:
+            while (reconnects := self._client.reconnects) != self._checked_at:
+                if await self._is_open():
+                    raise RefusedError(
+                        f"NATS at {self._anonymous.url} lets clients in without a login, so anyone who reaches it could "
+                        "run commands here. Start it with `asched up --agent`, or give it logins"
+                    )
+                self._checked_at = reconnects
+
+    async def _is_open(self) -> bool:
+        try:
+            async with connect(self._anonymous, name="asched-agent-check"):
+                return True
+        except RefusedError:
+            return False
+
+
+def hide_environment() -> None:
+    """On Linux, processes of the same user can otherwise read this one's variables and memory, with its login."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)

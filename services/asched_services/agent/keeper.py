@@ -1,0 +1,117 @@
+"""The parent of an agent's tasks: it starts them, keeps their output and records how they end.
+
+It outlives the agent, and ends with its last task. It reads one order a line, and writes back the folder of each that
+it is done with. It runs as a script and imports only the standard library, so it starts fast and has no login.
+
+A folder has these files. `folders.py` reads them.
+
+    record      lines of JSON, which the keeper locks until the last is written
+    alive       locked by the task's processes, which inherit it
+    output-N    what the task wrote from byte N on
+"""
+
+import fcntl
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack, suppress
+from io import BufferedReader, FileIO
+from pathlib import Path
+from threading import Thread
+from typing import Any
+
+_CHUNK_BYTES = 64 << 10
+_DRAIN_S = 1
+
+
+def main() -> None:
+    for each in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(each, signal.SIG_DFL)  # Under nohup the tasks would ignore them too.
+    for line in sys.stdin.buffer:
+        if line.endswith(b"\n"):  # An agent may die in the middle of an order.
+            Thread(target=_keep, args=[json.loads(line)]).start()
+
+
+def _keep(order: dict[str, Any]) -> None:
+    folder = Path(order["folder"])
+    error = ""
+    try:
+        with ExitStack() as files:
+            record = _claim(folder, order["about"], files)
+            _note(record, _run(order, folder, record))
+    except OSError as failure:
+        error = str(failure)
+    finally:
+        with suppress(BrokenPipeError):
+            os.write(1, json.dumps({"folder": str(folder), "error": error[:200]}).encode() + b"\n")
+
+
+def _claim(folder: Path, about: dict[str, Any], files: ExitStack) -> FileIO:
+    """The folder is why nothing starts twice. It appears whole and locked, only once, and is on disk before the start."""
+    draft = Path(tempfile.mkdtemp(prefix="draft-", dir=folder.parent))
+    try:
+        record = files.enter_context(FileIO(draft / "record", "a"))
+        fcntl.flock(record, fcntl.LOCK_EX)
+        _note(record, about)  # Later lines fit the same block, so they are written even on a full disk.
+        draft.rename(folder)
+    except OSError:
+        shutil.rmtree(draft, ignore_errors=True)
+        raise
+    parent = os.open(folder.parent, os.O_RDONLY)
+    try:
+        os.fsync(parent)
+    finally:
+        os.close(parent)
+    return record
+
+
+def _run(order: dict[str, Any], folder: Path, record: FileIO) -> dict[str, Any]:
+    try:
+        with FileIO(folder / "alive", "w") as alive:
+            fcntl.flock(alive, fcntl.LOCK_EX)
+            process = subprocess.Popen(
+                order["arguments"],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=[alive.fileno()],
+                start_new_session=True,
+                **order["options"],
+            )
+    except (OSError, ValueError) as error:
+        return {"error": f"{error.strerror}: {error.filename!a}" if isinstance(error, OSError) else str(error)}
+    with suppress(OSError):
+        _note(record, {"pid": process.pid})
+    copier = Thread(target=_copy, args=[process.stdout, folder, order["outputBytes"] // 2], daemon=True)
+    copier.start()
+    status = process.wait()
+    with suppress(OSError):
+        os.killpg(process.pid, signal.SIGKILL)  # Its room goes to another pod, so nothing of it may go on.
+    copier.join(_DRAIN_S)  # A process that has left the group may hold the pipe for ever.
+    return {"status": status}
+
+
+def _copy(pipe: BufferedReader, folder: Path, part_bytes: int) -> None:
+    """Keeps the two newest parts. It goes on reading when the disk is full, or the task would block."""
+    size = 0
+    with pipe:
+        while chunk := pipe.read1(min(_CHUNK_BYTES, part_bytes - size % part_bytes)):
+            start = size - size % part_bytes
+            with suppress(OSError):
+                if size == start:
+                    (folder / f"output-{start - 2 * part_bytes}").unlink(missing_ok=True)
+                with FileIO(folder / f"output-{start}", "a") as part:
+                    part.write(chunk)
+            size += len(chunk)
+
+
+def _note(record: FileIO, facts: dict[str, Any]) -> None:
+    record.write(json.dumps(facts).encode() + b"\n")
+
+
+if __name__ == "__main__":
+    main()
