@@ -2,7 +2,6 @@
 
 import pwd
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from asched.bus.jetstream.access import Access
@@ -17,7 +16,6 @@ class AgentSettings:
     node: dict[str, Any]
     """The manifest that it reports, less the images."""
     gpus: list[str]
-    data: Path
     runtime: str
     address: str | None
     run_as: pwd.struct_passwd | None

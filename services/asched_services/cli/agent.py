@@ -1,0 +1,125 @@
+"""`asched agent`."""
+
+import logging
+import os
+import pwd
+import signal
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import anyio
+import click
+
+from asched.bus.client import BusError
+from asched.bus.jetstream.access import Access
+from asched.bus.names import Names
+from asched.objects.errors import InvalidError
+from asched.objects.parse import parse_manifest
+from asched_services.agent import machine
+from asched_services.agent.engine import ENGINES
+from asched_services.agent.folders import Folders
+from asched_services.agent.guard import hide_environment
+from asched_services.agent.node import serve
+from asched_services.agent.settings import AgentSettings
+from asched_services.cli import terminal
+from asched_services.cli.connection import Seconds, connection_options, data_option
+from asched_services.cli.pairs import pairs_option
+from asched_services.runtime import logs
+
+logger = logging.getLogger("asched.agent")
+
+_MIB = 1 << 20
+_SIZE: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N", "show_default": True}
+_OPTIONS_BY_FIELD = {"status.allocatable[cpu]": "--cpu", "status.allocatable[memory]": "--memory", "metadata.name": "NAME"}
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option("--cpu", metavar="N", help="The cores that it offers.  [default: all]")
+@click.option("--memory", metavar="QUANTITY", help="Such as 64Gi.  [default: all]")
+@click.option("--gpus", type=click.IntRange(0, 1024), metavar="N", help="[default: those that nvidia-smi lists]")
+@pairs_option("--label", "Of the node, when it is first made.")
+@click.option("--runtime", type=click.Choice(["auto", *ENGINES, "none"]), default="auto", help="What runs images.")
+@click.option("--run-as", metavar="USER", help="Run tasks as this user. The agent must then be root.")
+@click.option("--address", metavar="HOST", help="Where a gang's other ranks reach it.  [default: as NATS does]")
+@click.option("--output-mb", default=10, help="How much of each task's latest output it keeps.", **_SIZE)
+@click.option("--all-output-mb", default=2048, help="The same for all ended tasks together.", **_SIZE)
+@click.option("--keep-output", type=Seconds(0), default="7d", show_default=True, metavar="TIME", help="And how long.")
+@click.option("--log-level", default="info", type=click.Choice(["debug", "info", "warning", "error"]))
+@click.option("--log-format", default="auto", type=click.Choice(["auto", "json", "text"]), help="auto: JSON if piped.")
+@data_option("Where it keeps its tasks' records and output, and where `asched up` keeps its logins.")
+@connection_options(with_data=False)
+def command(name: str | None, access: Access, names: Names, data: Path, **options: Any) -> None:
+    """Make this machine a node, named after the host unless NAME is given, and run what is bound to it.
+
+    Whoever may submit may run commands here, as this user. Tasks outlive the agent, and the next one with the same
+    name and --data takes them over.
+    """
+    hide_environment()
+    name = name or machine.default_name()
+    try:
+        gpus = machine.gpus(options["gpus"])
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    settings = AgentSettings(
+        access=access,
+        names=names,
+        name=name,
+        node=_node(name, len(gpus), options),
+        gpus=gpus,
+        runtime=options["runtime"],
+        address=options["address"],
+        run_as=_user(options["run_as"]),
+        output_bytes=options["output_mb"] * _MIB,
+        all_output_bytes=options["all_output_mb"] * _MIB,
+        keep_output_s=options["keep_output"],
+    )
+    root = data.resolve() / "agents" / names.prefix / name
+    try:
+        folders = Folders(root)
+    except BlockingIOError:
+        raise terminal.Failed(f"another agent of this name runs here, with its data in {root}") from None
+    except OSError as error:
+        raise terminal.Failed(f"cannot keep data in {root}: {error.strerror}") from None
+    logs.configure("agent", options["log_level"], options["log_format"])
+    try:
+        anyio.run(_until_signalled, settings, folders, backend_options={"use_uvloop": bool(find_spec("uvloop"))})
+    except* (BusError, OSError) as errors:
+        raise terminal.Failed(str(_first(errors))) from None
+
+
+def _node(name: str, gpus: int, options: dict[str, Any]) -> dict[str, Any]:
+    allocatable = {"cpu": options["cpu"] or machine.cpu(), "memory": options["memory"] or machine.memory()}
+    allocatable |= {machine.GPU: str(gpus)} if gpus else {}
+    metadata = {"name": name, "labels": machine.labels() | options["label"]}
+    node = {"kind": "Node", "metadata": metadata, "status": {"allocatable": allocatable}}
+    try:
+        parse_manifest("Node", node, as_kubelet=True)  # A node cannot read the rejections.
+    except InvalidError as error:
+        raise click.BadParameter(error.cause, param_hint=_OPTIONS_BY_FIELD.get(error.field, "--label")) from None
+    return node
+
+
+def _user(name: str | None) -> pwd.struct_passwd | None:
+    if name is None:
+        return None
+    if os.geteuid() != 0:
+        raise click.UsageError("--run-as needs an agent that runs as root")
+    try:
+        return pwd.getpwnam(name)
+    except KeyError:
+        raise click.BadParameter(f"there is no user {name!a}", param_hint="--run-as") from None
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+async def _until_signalled(settings: AgentSettings, folders: Folders) -> None:
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(serve, settings, folders)
+            await anext(signals)
+            tasks.cancel_scope.cancel()
+    logger.info("Stopped. Any tasks go on")
