@@ -76,6 +76,10 @@ services:
     <<: *service
     command: [run, binder]
 
+  controller:
+    <<: *service
+    command: [run, controller]
+
   dashboard:
     <<: *service
     # It must listen on the container's own address, so the check of the Host header has to be asked for.

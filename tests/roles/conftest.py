@@ -23,6 +23,9 @@ class Roles:
         text = ROLES.read_text()
         block = re.search(r"^  NODE_EDGE_1 \{.*?^  \}\n", text, re.DOTALL | re.MULTILINE)[0]
         self.config = text.replace(block, block + block.replace("edge-1", "far.edge-1").replace("EDGE_1", "FAR_EDGE_1"))
+        line = re.search(r"^.*account: NODE_EDGE_1.*\n", text, re.MULTILINE)[0]
+        copy = line.replace("edge-1", "far.edge-1").replace("EDGE_1", "FAR_EDGE_1")
+        self.config = self.config.replace(line, line + copy)
         block = re.search(r"^  TENANT_TEAM_A \{.*?^  \}\n", text, re.DOTALL | re.MULTILINE)[0]
         for name in ("red", "blue"):
             copy = block.replace("# users", "users").replace("team-a", name).replace("TEAM_A", f"TENANT_{name.upper()}")

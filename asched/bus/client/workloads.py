@@ -1,6 +1,7 @@
 """`Client.workloads`: the calls that the controller and the agents answer."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,7 +12,8 @@ from asched.bus.answering import answer_requests
 from asched.bus.client.batches import Manifest
 from asched.bus.client.session import Session
 from asched.bus.errors import NotFoundError
-from asched.bus.messages import Binding
+from asched.bus.jetstream.errors import UnavailableError
+from asched.bus.messages import Binding, encode
 from asched.bus.queries import PodView
 from asched.bus.workloads import Applied, Apply, Assignment, Output, OutputQuery, Page, Selection, Starting
 from asched.objects.names import check_name
@@ -58,6 +60,13 @@ class Workloads:
         if not (found := (await self._ask(workloads.LIST, selection, Page[WorkloadView], _POLL_S)).items):
             raise NotFoundError(f"{job.kind} {job.metadata.name} was deleted")
         return found[0]
+
+    async def is_served(self) -> bool:
+        """Whether a controller answers now. Unlike the other calls, it asks only once."""
+        subject = self._names.workloads + workloads.TASKS
+        with suppress(UnavailableError):
+            return bool(await self._session.connection.request(subject, encode(Selection(pod="(none)"))))
+        return False
 
     async def output(self, node: str, query: OutputQuery) -> Output:
         """A piece of what a pod wrote, from its agent. Raises NotFoundError if that has none of it."""

@@ -1,5 +1,6 @@
 """Where NATS is and how to prove who we are. No text made here holds a secret."""
 
+import base64
 import re
 import ssl
 from collections.abc import Iterator
@@ -33,6 +34,8 @@ class Access(Struct, frozen=True):
     tls_cert: str | Path | None = None
     tls_key: str | Path | None = None
     inbox_prefix: str = "_INBOX"
+    tls_ca_data: str | None = None
+    """An authority's certificate itself, as DER in base64."""
 
     @property
     def where(self) -> str:
@@ -81,7 +84,7 @@ def client_options(access: Access, endpoint: Endpoint) -> dict[str, Any]:
     options = _login(access, endpoint) | {"servers": [endpoint.url], "tls_hostname": endpoint.tls_name}
     if access.credentials:
         options |= _credentials(Path(access.credentials))
-    if access.tls_ca or access.tls_cert or access.tls_key:
+    if access.tls_ca or access.tls_ca_data or access.tls_cert or access.tls_key:
         options["tls"] = _tls(access)
     return options
 
@@ -117,13 +120,20 @@ def _credentials(path: Path) -> dict[str, Any]:
     return {"nkeys_seed_str": seed[1], "user_jwt_cb": jwt[1].encode if jwt else None}
 
 
+def _authority(access: Access) -> bytes | None:
+    try:
+        return base64.b64decode(access.tls_ca_data, validate=True) if access.tls_ca_data else None
+    except ValueError:
+        raise RefusedError("the TLS CA data is not base64; it may have been cut when it was copied") from None
+
+
 def _tls(access: Access) -> ssl.SSLContext:
     if access.tls_key and not access.tls_cert:
         raise RefusedError("a TLS key was given without its certificate")
     try:
-        context = ssl.create_default_context(cafile=access.tls_ca or None)
+        context = ssl.create_default_context(cafile=access.tls_ca or None, cadata=_authority(access))
     except OSError as error:
-        raise RefusedError(f"cannot load the TLS CA file: {error.strerror}") from None
+        raise RefusedError(f"cannot load the TLS CA {'file' if access.tls_ca else 'data'}: {error.strerror}") from None
     if access.tls_cert:
         try:
             # The empty password keeps OpenSSL from prompting for an encrypted key.

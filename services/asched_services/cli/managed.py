@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import anyio
 
-from asched.bus.client import Client, RefusedError, UnavailableError, WorkloadView
+from asched.bus.client import Client, RefusedError, WorkloadView
 from asched.objects.errors import InvalidError
 from asched.workloads.fields import key_of, merged, name_of, text, uid_of
 from asched.workloads.managed.definition import KINDS, MANAGED_LABEL, can_be_managed, define, idle_without_controller
@@ -159,6 +159,7 @@ def _named(document: Document) -> Document:
 
 async def _has_controller(client: Client) -> bool:
     """A cluster need not run one, and an older role may not ask it. Managed pods show that one is only away."""
-    with suppress(UnavailableError, RefusedError):
-        return await client.workloads.is_served()
+    with suppress(RefusedError):
+        if await client.workloads.is_served():
+            return True
     return bool((await client.pods(labels=MANAGED_LABEL)).items)

@@ -15,6 +15,8 @@ from typing import Any
 
 from asched_services.runtime.process import NEEDS_RECOVERY
 
+LOOPBACK = "127.0.0.1"
+
 _MOST_CRASHES = 5
 _CRASH_WINDOW_S = 60
 _STOP_S = 5
@@ -28,13 +30,16 @@ class SupervisorError(Exception):
     """The processes cannot run. The message says why."""
 
 
-def free_port(wanted: int = 0) -> int:
-    """`wanted` if nothing listens there on loopback, or with 0 any such port."""
+def free_port(wanted: int = 0, host: str = LOOPBACK) -> int:
+    """`wanted` if nothing listens there, or with 0 any such port."""
     try:
-        with socket.create_server(("127.0.0.1", wanted)) as probe:
+        family, *_ = socket.getaddrinfo(host, wanted)[0]
+        with socket.create_server((host, wanted), family=family) as probe:
             return int(probe.getsockname()[1])
+    except (socket.gaierror, UnicodeError):
+        raise SupervisorError(f"cannot listen on {host!a}, which is no address or known name") from None
     except OSError as error:
-        raise SupervisorError(f"cannot listen on 127.0.0.1:{wanted}: {os.strerror(error.errno or 0)}") from None
+        raise SupervisorError(f"cannot listen on {host}:{wanted}: {os.strerror(error.errno or 0)}") from None
 
 
 class Child:

@@ -14,7 +14,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from threading import Thread
 
@@ -23,7 +23,11 @@ import anyio
 from asched.bus.jetstream.access import Access
 from asched.bus.jetstream.connection import connect
 from asched.bus.jetstream.errors import BusError, UnavailableError
-from asched_services.supervisor.children import Child, SupervisorError, Tell, free_port, stop
+from asched_services.logins import AUTHORITY_FILE, LOGINS_FILE, LOGINS_LOCK, write_private
+from asched_services.supervisor.admission import Admission, Roles
+from asched_services.supervisor.certificates import AUTHORITY_KEY_FILE, SERVER_FILE
+from asched_services.supervisor.roles import quoted
+from asched_services.supervisor.children import LOOPBACK, Child, SupervisorError, Tell, free_port, stop
 from asched_services.supervisor.programs import newest
 
 _FAILED_WRITE = re.compile(rb"\[ERR\].*(critical write error|no space left|quota exceeded|out of .*(space|resources))")
@@ -32,51 +36,66 @@ _WARNING_INTERVAL_S = 10
 _PROBE_INTERVAL_S = 5
 _PROBE_TIMEOUT_S = 10
 _OWN_FILES = ("lock", "nats.conf", "nats.log")
+_OWN_NAMES = (
+    *_OWN_FILES,
+    *(LOGINS_FILE, LOGINS_LOCK, AUTHORITY_FILE, AUTHORITY_KEY_FILE, SERVER_FILE),
+    *("jetstream", "agents", "lost+found"),
+)
 
 # The default max_file_store is a share of what is free at start, and a stream whose limit exceeds it is not loaded.
 # The streams' own limits bound the use of the disk.
-_CONFIG = """\
-# Written at each start of `asched up`.
+_STORAGE = """\
+# Written by `asched up`.
 jetstream {{
+  store_dir: {store}
   max_file_store: 1024TB
   {sync}
 }}
-{authorization}
 """
 
 
 class Server(Child):
-    """A server on loopback. It demands `login`, which has a `token`, or a `user` and a `password`, or nothing."""
+    """A server on loopback that demands `login`, which has a `token`, or a `user` and a `password`, or nothing.
 
-    def __init__(self, data: Path, port: int, login: dict[str, str], cleanup: ExitStack, *, fsync: bool) -> None:
+    With `roles` it keeps logins in `data` and has an account for each. `login` is then the operator's, if given.
+    """
+
+    def __init__(
+        self, data: Path, port: int, login: dict[str, str], cleanup: ExitStack, *, fsync: bool, roles: Roles | None = None
+    ) -> None:
         self._program = newest(fsync=fsync)
+        host = roles.listen if roles else LOOPBACK
         try:
-            port = free_port(port)
+            port = free_port(port, host)
         except SupervisorError as error:
-            raise SupervisorError(f"{error}; use a NATS server there with --nats, or choose another --port") from None
-        self.access = Access(f"nats://127.0.0.1:{port}", login.get("user"), login.get("password"), login.get("token"))
+            hint = "choose another --listen or --port" if roles else "use a NATS server there with --nats, or choose another --port"
+            raise SupervisorError(f"{error}; {hint}") from None
+        self.access = Access(f"nats://{LOOPBACK}:{port}", login.get("user"), login.get("password"), login.get("token"))
+        self.admission: Admission | None = None
         self._data = data
-        # The login reaches the server by variables, so that no file or command line holds it.
-        variables = {f"LOGIN_{name}": _quoted(value) for name, value in login.items()}
+        self._storage = _STORAGE.format(store=quoted(str(data.resolve())), sync="sync_interval: always" if fsync else "")
+        self._logins_fault = ""
+        # A lone login reaches the server by variables, so that no file or command line holds it.
+        variables = {} if roles else {f"LOGIN_{name}": quoted(value) for name, value in login.items()}
         fields = ", ".join(f"{name}: $LOGIN_{name}" for name in login)
-        config = _CONFIG.format(
-            sync="sync_interval: always" if fsync else "",
-            authorization=f"authorization {{ {fields} }}" if login else "",
-        )
         try:
             _make_private(data)
             # nats-server takes no lock, and two on one folder would write over each other's streams.
             lock = cleanup.enter_context((data / "lock").open("ab"))
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            (data / "nats.conf").write_text(config)
+            if roles:
+                self.admission = cleanup.enter_context(closing(Admission(data, port, roles, login)))
+                self.access = self.admission.access()
+                self._configure(self.admission.configuration())
+            else:
+                self._configure(f"authorization {{ {fields} }}\n" if login else "")
         except BlockingIOError:
             raise SupervisorError(f"another `asched up` keeps its data in {data}; stop it, or give --data") from None
         except OSError as error:
             raise SupervisorError(f"cannot keep data in {data}: {error.strerror}") from None
-        where = ["--addr", "127.0.0.1", "--port", str(port), "--store_dir", str(data)]
         super().__init__(
             f"nats-server (see {data / 'nats.log'})",
-            [self._program.path, "--config", str(data / "nats.conf"), *where],
+            [self._program.path, "--config", str(data / "nats.conf"), "--addr", host, "--port", str(port)],
             if_orphaned=signal.SIGKILL,  # One that is stuck on a stream never ends on SIGTERM.
             env=os.environ | variables,
             pass_fds=[lock.fileno()],  # It shares the lock, since outside Linux it outlives a `kill -9` of ours.
@@ -87,6 +106,8 @@ class Server(Child):
     def start(self) -> None:
         super().start()
         self._write_failed = False
+        self._is_ready = False
+        """Until then, SIGHUP might end the server."""
         self._next_probe = time.monotonic() + _PROBE_INTERVAL_S
         self._logger = Thread(target=self._copy_log, args=[self.process.stdout], daemon=True)
         self._logger.start()
@@ -107,11 +128,27 @@ class Server(Child):
         tell(f"{self._data} has room; starting nats-server again")
         self.start()
 
+    def follow_logins(self, tell: Tell) -> None:
+        """Has the server take up what `asched credentials` has changed."""
+        try:
+            if self.admission and self._is_ready and (self.admission.reread() or self._logins_fault):
+                self._configure(self.admission.configuration())
+                self.process.send_signal(signal.SIGHUP)
+            self._logins_fault = ""
+        except OSError as error:
+            if error.strerror != self._logins_fault:
+                tell(f"the server keeps its logins as they were: {error.strerror}")
+            self._logins_fault = str(error.strerror)
+
+    def _configure(self, admission: str) -> None:
+        write_private(self._data / "nats.conf", (self._storage + admission).encode())
+
     def _copy_log(self, lines: Iterable[bytes]) -> None:
         """The log comes through a pipe, since a file on the full disk would lack the line that matters."""
         for line in lines:
             if _FAILED_WRITE.search(line):
                 self._write_failed = True
+            self._is_ready = self._is_ready or b"Server is ready" in line
             with suppress(OSError), (self._data / "nats.log").open("ab") as log:
                 log.write(line)
 
@@ -144,16 +181,11 @@ def _refusal_to_write(folder: Path) -> str | None:
     return None
 
 
-def _quoted(text: str) -> str:
-    """The server parses a variable's value as configuration, so each byte is escaped."""
-    return '"' + "".join(f"\\x{byte:02x}" for byte in text.encode()) + '"'
-
-
 def _make_private(data: Path) -> None:
     """A folder that serves others too, such as /tmp, keeps its mode. What asched puts there is private all the same."""
     data.mkdir(0o700, parents=True, exist_ok=True)
     status = data.stat()
-    has_other_files = any(each.name not in (*_OWN_FILES, "jetstream", "lost+found") for each in data.iterdir())
+    has_other_files = any(each.name not in _OWN_NAMES for each in data.iterdir())
     if status.st_uid == os.geteuid() and not status.st_mode & stat.S_ISVTX and not has_other_files:
         data.chmod(0o700)
     (data / "jetstream").mkdir(0o700, exist_ok=True)
