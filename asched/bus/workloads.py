@@ -93,7 +93,7 @@ class OutputQuery(Sparse, frozen=True):
 
 
 class Output(Message, frozen=True, tag_field="kind", tag=True):
-    """`data` begins at `offset`, which is past the one asked for if older output was dropped. `size` is of all so far."""
+    """`data` begins at `offset`, past the one asked for if older output was dropped. `size` counts all so far."""
 
     offset: int
     data: bytes

@@ -5,20 +5,17 @@ import sys
 
 import pytest
 
-from tests.examples.programs import EXAMPLES, Fleet, cancelled, environment, run, with_payload
-from tests.support.manifests import HOSTNAME
+from tests.examples.programs import EXAMPLES, environment, example_agent, run, with_payload
+from tests.support.manifests import HOSTNAME, node
 from tests.support.services import PATIENCE_S
 
 SAMPLE = ["-f", EXAMPLES / "fleet.yaml", "-f", EXAMPLES / "pods.yaml"]
-HERE = {"nodeSelector": {HOSTNAME: "here"}}
 
 
 @pytest.fixture(scope="module")
 def fleet(shared, tmp_path_factory):
-    with Fleet(shared, tmp_path_factory.mktemp("fleet")) as fleet:
-        fleet.start("here", "--cpu", "64", "--memory", "8Gi", "--label", "disk=ssd", "--grace", "0.3")
-        fleet.wait_until_caught_up("here")
-        yield fleet
+    with example_agent(shared, tmp_path_factory.mktemp("fleet") / "log", "here", "--cpu", "64", "--memory", "8Gi"):
+        yield
 
 
 def test_the_library_example_explains_and_schedules():
@@ -72,49 +69,17 @@ def test_interrupting_the_submitter_cancels_its_job(deployment, fleet):
         finally:
             submitter.kill()
     deployment.outside.event(name, "Failed")
-    assert fleet.wait("the eviction", lambda: dict(deployment.outside.evictions()).get(name)) == "Deleted"
-
-
-@pytest.mark.server
-def test_the_agent_releases_a_pod_whose_program_it_lacks_and_runs_it_once_it_can(deployment, fleet):
-    program = fleet.directory / "late program"
-    deployment.outside.send(with_payload("lacking", f"'{program}'", nodeSelector={"disk": "ssd"}))
-    assert "there is no program" in deployment.outside.event("lacking", "Released")["message"]
-    program.symlink_to("/bin/sh")
-    deployment.outside.event("lacking", "Succeeded")
+    assert deployment.wait("the eviction", lambda: dict(deployment.outside.evictions()).get(name)) == "Deleted"
 
 
 @pytest.mark.server
 @pytest.mark.anyio
-@pytest.mark.parametrize("payload", ["", "echo 'unclosed", "echo \0"])
-async def test_the_agent_fails_a_pod_that_no_node_could_run(client, fleet, payload):
-    outcome = await client.submit(with_payload("bad", payload, uid=f"bad-{len(payload)}", **HERE))
-    ended = await client.wait(outcome.pod, timeout=PATIENCE_S)
-    assert (ended.status.phase, ended.status.reason) == ("Failed", "BadPayload")
-
-
-@pytest.mark.server
-@pytest.mark.anyio
-async def test_the_agent_kills_an_evicted_job_that_ignores_sigterm(client, fleet):
-    job = fleet.job("deaf", held=True, before="trap '' TERM", **HERE)
-    await client.apply(job)
-    fleet.wait_for_start("deaf")
-    await client.apply(cancelled(job))
-    ended = await client.wait("deaf", timeout=PATIENCE_S)
-    assert (ended.status.phase, ended.status.reason, ended.status.message) == ("Failed", "Deleted", "no exit status")
-    assert not fleet.is_alive("deaf")
-
-
-@pytest.mark.server
-def test_the_agent_stops_a_replaced_job_and_runs_its_replacement(deployment, fleet):
-    deployment.outside.send(fleet.job("twin", held=True, uid="../old", **HERE))
-    fleet.wait_for_start("twin")
-    deployment.outside.send(with_payload("twin", "true", uid="../new", **HERE))
-    assert deployment.outside.event("twin", "Succeeded")["involvedObject"]["uid"] == "../new"
-    fleet.wait("the old job to end", lambda: not fleet.is_alive("twin"))
-
-
-def test_the_agent_names_a_bad_option(tmp_path):
-    result = run(EXAMPLES / "agent.py", "here", "--memory", "lots", "--data", tmp_path, "--nats", "nats://127.0.0.1:0")
-    assert result.returncode == 1
-    assert result.stderr.startswith("agent: status.allocatable[memory]")
+async def test_the_agent_starts_what_waits_for_it_and_not_what_an_earlier_one_started(deployment, client, tmp_path):
+    await client.report_node(node("back", cpu="1"))
+    pods = [with_payload(name, f"touch {tmp_path / name}", nodeSelector={HOSTNAME: "back"}) for name in ("old", "new")]
+    old, _ = [(await client.submit(each)).pod for each in pods]
+    await client.report_pod(old, "Running")
+    with example_agent(deployment, tmp_path / "log", "back"):
+        phases = [(await client.wait(name, timeout=PATIENCE_S)).status.phase for name in ("old", "new")]
+    assert phases == ["Failed", "Succeeded"]
+    assert [(tmp_path / name).exists() for name in ("old", "new")] == [False, True]

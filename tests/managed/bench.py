@@ -13,7 +13,10 @@ KEEP_S = 1000
 
 def workload(kind, name="work", *, container=None, pod=None, labels=None, metadata=None, **spec):
     container = {"name": "main", "command": ["true"]} | (container or {})
-    template = {"metadata": {"labels": {"app": name} | (labels or {})}, "spec": {"containers": [container]} | (pod or {})}
+    template = {
+        "metadata": {"labels": {"app": name} | (labels or {})},
+        "spec": {"containers": [container]} | (pod or {}),
+    }
     version = "batch/v1" if kind == "Job" else "apps/v1"
     metadata = {"name": name} | (metadata or {})
     return {"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec | {"template": template}}

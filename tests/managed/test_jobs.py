@@ -23,7 +23,9 @@ def gang(size=3, **spec):
 
 
 def avoided(pod):
-    required = pod["spec"].get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution")
+    required = (
+        pod["spec"].get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution")
+    )
     return [each["values"][0] for each in required["nodeSelectorTerms"][0]["matchFields"]] if required else []
 
 
@@ -80,7 +82,11 @@ def test_with_a_limit_per_index_the_other_indexes_go_on():
     bench.fail(bench.indexes[0])
     bench.succeed()
     status = bench.status
-    assert (status.completed_indexes, status.failed_indexes, bench.condition) == ("1-4", "0", ("Failed", "FailedIndexes"))
+    assert (status.completed_indexes, status.failed_indexes, bench.condition) == (
+        "1-4",
+        "0",
+        ("Failed", "FailedIndexes"),
+    )
 
 
 def test_too_many_failed_indexes_end_the_job():

@@ -19,7 +19,9 @@ def versions(bench):
 
 
 def hosts(bench, names=None):
-    affinities = (bench.live[name]["spec"]["affinity"]["nodeAffinity"] for name in (bench.live if names is None else names))
+    affinities = (
+        bench.live[name]["spec"]["affinity"]["nodeAffinity"] for name in (bench.live if names is None else names)
+    )
     terms = (each["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"] for each in affinities)
     return sorted(term["matchFields"][0]["values"][0] for [term] in terms)
 
@@ -118,7 +120,9 @@ def test_a_daemon_set_follows_the_nodes():
     bench.apply(daemon_set(pod={"nodeSelector": ssd}))
     assert hosts(bench) == ["a", "b"]
     barred = [taint("reserved", "NoSchedule")]
-    bench.set_nodes(node("a", labels=ssd, taints=barred), node("plain", labels=ssd), node("d", labels=ssd, taints=barred))
+    bench.set_nodes(
+        node("a", labels=ssd, taints=barred), node("plain", labels=ssd), node("d", labels=ssd, taints=barred)
+    )
     assert (hosts(bench), hosts(bench, bench.stopping)) == (["a", "b", "plain"], ["b"])
 
 

@@ -39,9 +39,13 @@ class Workloads:
 
     async def delete(self, kind: Kind, namespace: str, name: str, *, uid: str = "") -> bool:
         """Whether there was one. Its tasks are cancelled, and it is listed until they have ended."""
-        return bool((await self._ask(workloads.DELETE, Selection(kind, namespace, name, uid), Page[WorkloadView])).items)
+        return bool(
+            (await self._ask(workloads.DELETE, Selection(kind, namespace, name, uid), Page[WorkloadView])).items
+        )
 
-    async def find(self, kind: Kind = "Job", *, namespace: str = "", name: str = "", labels: str = "") -> list[WorkloadView]:
+    async def find(
+        self, kind: Kind = "Job", *, namespace: str = "", name: str = "", labels: str = ""
+    ) -> list[WorkloadView]:
         """The workloads that pass every filter, each with its status and without its template."""
         return await self._all(workloads.LIST, Selection(kind, namespace, name, labels=labels), Page[WorkloadView])
 

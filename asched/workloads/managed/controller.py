@@ -85,7 +85,9 @@ class Controller:
         del self._named[key]
         workload.definition.deleted = now
         self._shared.effects.save(workload.definition)
-        self._shared.effects.manifests += [{"type": "DELETED", "object": each} for each in workload.definition.companions]
+        self._shared.effects.manifests += [
+            {"type": "DELETED", "object": each} for each in workload.definition.companions
+        ]
         return self._touched(workload)
 
     def named(self, key: Key) -> Managed | None:
@@ -94,7 +96,7 @@ class Controller:
     def task(self, pod: str) -> tuple[Managed, Task] | None:
         """By its pod's key."""
         task = self._shared.tasks.get(pod)
-        return task and (self.workloads[task.owner], task)
+        return (self.workloads[task.owner], task) if task else None
 
     # What the scheduler tells. Each call ignores a pod that is no active task.
 
@@ -117,7 +119,15 @@ class Controller:
             self._touched(self.workloads[task.owner])
 
     def ended(
-        self, pod: str, uid: str, now: float, *, succeeded: bool = False, node: str = "", reason: str = "", message: str = ""
+        self,
+        pod: str,
+        uid: str,
+        now: float,
+        *,
+        succeeded: bool = False,
+        node: str = "",
+        reason: str = "",
+        message: str = "",
     ) -> None:
         if task := self._active(pod, uid):
             task.phase = "Succeeded" if succeeded else "Failed"
@@ -140,7 +150,7 @@ class Controller:
 
     def command(self, pod: str, uid: str, node: str) -> Command | None:
         task = self._active(pod, uid)
-        return task and self.workloads[task.owner].command_of(task, node)
+        return self.workloads[task.owner].command_of(task, node) if task else None
 
     def meet(self, meeting: Meeting) -> Meeting:
         """Rank 0's first word for a binding stands, since the other ranks may have heard it."""
@@ -167,7 +177,9 @@ class Controller:
 
     def rows(self) -> Iterator[Row]:
         for workload in self.workloads.values():
-            yield from (workload.definition, workload.progress, *workload.tasks.values())
+            yield workload.definition
+            yield workload.progress
+            yield from workload.tasks.values()
         yield from self.meetings.values()
 
     def resent(self) -> list[Manifest]:
@@ -245,4 +257,6 @@ def _key(definition: Definition) -> Key:
 
 def _weight(definition: Definition) -> int:
     rules = definition.rules
-    return len(msgspec.json.encode(definition)) + _TASK_BYTES * (rules.completions or rules.parallelism or rules.replicas or 1)
+    return len(msgspec.json.encode(definition)) + _TASK_BYTES * (
+        rules.completions or rules.parallelism or rules.replicas or 1
+    )

@@ -90,7 +90,9 @@ def updated(old: Definition, new: Definition) -> Definition:
     revision = new.revisions[new.latest]
     is_same = revision == old.revisions[old.latest]
     if old.kind == "Job":
-        changed = [path for name, path in _FIXED_IN_A_JOB.items() if getattr(old.rules, name) != getattr(new.rules, name)]
+        changed = [
+            path for name, path in _FIXED_IN_A_JOB.items() if getattr(old.rules, name) != getattr(new.rules, name)
+        ]
         changed += [] if is_same else ["template"]
         changed += [] if old.annotations == new.annotations else ["completions"]
         if changed:
@@ -121,7 +123,9 @@ def idle_without_controller(job: Manifest) -> list[str]:
         idle.append("spec.template.spec.restartPolicy")
     containers = field(spec, "template", "spec", "containers")
     for index, container in enumerate(containers if isinstance(containers, list) else ()):
-        idle += [f"spec.template.spec.containers[{index}].{name}" for name in CONTAINER_FIELDS if field(container, name)]
+        idle += [
+            f"spec.template.spec.containers[{index}].{name}" for name in CONTAINER_FIELDS if field(container, name)
+        ]
     return idle
 
 

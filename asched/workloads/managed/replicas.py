@@ -77,7 +77,9 @@ class Deployment(_Replicas):
             self._stop(old)
             return 0
         surge = _scaled(strategy.rolling_update.max_surge, "25%", replicas, round_up=True)
-        unavailable = _scaled(strategy.rolling_update.max_unavailable, "25%", replicas, round_up=False) or int(not surge)
+        unavailable = _scaled(strategy.rolling_update.max_unavailable, "25%", replicas, round_up=False) or int(
+            not surge
+        )
         is_available = partial(self._is_available, now=now)
         spare = sum(map(is_available, staying)) - (replicas - unavailable)
         self._stop(task for task in old if not is_available(task))
@@ -97,7 +99,9 @@ class DaemonSet(_Replicas):
     """The nodes that may keep theirs. A taint alone does not take it away, unless the scheduler evicts it."""
 
     def pod_of(self, task: Task) -> Manifest:
-        pod: Manifest = merged(templates.pinned(super().pod_of(task), "", str(task.slot)), {"metadata": {"name": task.name}})
+        pod: Manifest = merged(
+            templates.pinned(super().pod_of(task), "", str(task.slot)), {"metadata": {"name": task.name}}
+        )
         return pod
 
     def _has_another_node(self, task: Task) -> bool:
@@ -108,7 +112,9 @@ class DaemonSet(_Replicas):
             return
         self.progress.revision = self.definition.latest
         self._judge_nodes(self._shared.nodes)
-        self._retire(task for task in self.waiting.values() if task.slot not in self._wanted or not self._is_current(task))
+        self._retire(
+            task for task in self.waiting.values() if task.slot not in self._wanted or not self._is_current(task)
+        )
         self._stop(task for task in self.active.values() if task.slot not in self._selected)
         by_node = defaultdict[int | str, list[Task]](list)
         for task in (*self.active.values(), *self.waiting.values()):

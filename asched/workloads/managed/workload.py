@@ -162,7 +162,9 @@ class Managed(ABC):
         while True:
             self.progress.tasks_made += 1
             seed = f"{self.definition.uid}/{self.definition.created}/{self.progress.tasks_made}"
-            task = Task(str(uuid.uuid5(uuid.NAMESPACE_OID, seed)), self.definition.uid, "", slot, self.progress.revision)
+            task = Task(
+                str(uuid.uuid5(uuid.NAMESPACE_OID, seed)), self.definition.uid, "", slot, self.progress.revision
+            )
             index = self.index_of(task)
             stem = self.definition.name[:_NAME_STEM_CHARS].rstrip(".-")
             task.name = f"{stem}-{task.uid[:5]}" if index is None else f"{stem}-{index}-{task.uid[:5]}"
@@ -266,7 +268,7 @@ def is_leaving(task: Task) -> bool:
 
 def least_needed(tasks: Iterable[Task]) -> list[Task]:
     """In the order to stop them in: those that have not started, and then the newest."""
-    return sorted(reversed(list(tasks)), key=lambda task: task.phase == "Running")
+    return sorted(list(tasks)[::-1], key=lambda task: task.phase == "Running")
 
 
 def _avoiding(pod: Manifest, nodes: tuple[str, ...]) -> Manifest:

@@ -118,7 +118,9 @@ class Engine:
         done = await anyio.run_process([self._program, *arguments], input=given.encode(), env=environment, check=False)
         if done.returncode:
             said = done.stderr.decode(errors="replace").strip().splitlines()
-            cause = next((line for line in reversed(said) if "error" in line.lower()), said[-1] if said else "it failed")
+            cause = next(
+                (line for line in reversed(said) if "error" in line.lower()), said[-1] if said else "it failed"
+            )
             raise EngineError(f"{self.name} {arguments[0]}: {cause}")
         return done.stdout.decode(errors="replace")
 

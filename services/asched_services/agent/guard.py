@@ -4,7 +4,6 @@ import ctypes
 import sys
 
 import anyio
-from msgspec.structs import replace
 
 from asched.bus.client import Client, RefusedError
 from asched.bus.jetstream.access import Access
@@ -16,8 +15,7 @@ _PR_SET_DUMPABLE = 4
 class Guard:
     def __init__(self, client: Client, access: Access) -> None:
         self._client = client
-        self._anonymous = replace(access, url=access.where, user=None, password=None, token=None, credentials=None)
-        self._anonymous = replace(self._anonymous, tls_cert=None, tls_key=None)
+        self._anonymous = Access(access.where, tls_ca=access.tls_ca, tls_ca_data=access.tls_ca_data)
         self._checked_at = -1
         self._checking = anyio.Lock()
 
@@ -27,8 +25,8 @@ class Guard:
             while (reconnects := self._client.reconnects) != self._checked_at:
                 if await self._is_open():
                     raise RefusedError(
-                        f"NATS at {self._anonymous.url} lets clients in without a login, so anyone who reaches it could "
-                        "run commands here. Start it with `asched up --agent`, or give it logins"
+                        f"NATS at {self._anonymous.url} lets clients in without a login, so anyone who reaches it "
+                        "could run commands here. Start it with `asched up --agent`, or give it logins"
                     )
                 self._checked_at = reconnects
 

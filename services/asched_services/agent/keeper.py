@@ -51,7 +51,7 @@ def _keep(order: dict[str, Any]) -> None:
 
 
 def _claim(folder: Path, about: dict[str, Any], files: ExitStack) -> FileIO:
-    """The folder is why nothing starts twice. It appears whole and locked, only once, and is on disk before the start."""
+    """The folder is why nothing starts twice. It appears only once, locked, and is on disk before the start."""
     draft = Path(tempfile.mkdtemp(prefix="draft-", dir=folder.parent))
     try:
         record = files.enter_context(FileIO(draft / "record", "a"))

@@ -50,7 +50,7 @@ class Keeper:
 
     async def run(self, order: Order) -> str:
         """Returns once this keeper is done with the task, or has died. Gives the error if it could not record it."""
-        done = self._open[order.folder] = asyncio.get_running_loop().create_future()
+        done = self._open[order.folder] = asyncio.Future[str]()
         async with self._writing:
             await anyio.to_thread.run_sync(self._write, msgspec.json.encode(order) + b"\n")
         return await done

@@ -31,7 +31,11 @@ logger = logging.getLogger("asched.agent")
 
 _MIB = 1 << 20
 _SIZE: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N", "show_default": True}
-_OPTIONS_BY_FIELD = {"status.allocatable[cpu]": "--cpu", "status.allocatable[memory]": "--memory", "metadata.name": "NAME"}
+_OPTIONS_BY_FIELD = {
+    "status.allocatable[cpu]": "--cpu",
+    "status.allocatable[memory]": "--memory",
+    "metadata.name": "NAME",
+}
 
 
 @click.command()

@@ -20,6 +20,7 @@ from asched.workloads.templates import name_prefix
 from asched_services.cli import terminal
 from asched_services.cli.inputs import files_option, read_manifests, validated
 from asched_services.cli.live import Live, live_options
+from asched_services.cli.managed import hand_over, split_managed
 from asched_services.cli.namespaces import in_namespace, namespace_option
 from asched_services.cli.node_guard import guard_nodes
 from asched_services.cli.sending import expanded_live, find_pods, pods_in, send, tally
@@ -33,15 +34,16 @@ _SHOWN_PODS = 10
 @click.command()
 @files_option()
 @click.option("--wait", is_flag=True, help="Wait until each pod is bound or has failed to fit, and print which.")
+@click.option("--managed", is_flag=True, help="Hand Jobs, Deployments and DaemonSets to the controller.")
 @namespace_option
 @click.option("--force", is_flag=True, help="Replace a live node even if it then loses capacity or labels.")
 @live_options
-def command(files: tuple[str, ...], wait: bool, namespace: str, force: bool, live: Live) -> None:
-    """Create or replace the objects in files. Workloads become their pods.
+def command(files: tuple[str, ...], wait: bool, managed: bool, namespace: str, force: bool, live: Live) -> None:
+    """Create or replace the objects in files. Workloads become their pods once, unless they are --managed.
 
     If any object is invalid, none is sent.
     """
-    read = in_namespace(read_manifests(files), namespace)
+    read, workloads = split_managed(in_namespace(read_manifests(files), namespace), managed=managed)
 
     async def work(client: Client) -> None:
         documents, expansion = await expanded_live(client, read, Purpose.APPLY)
@@ -49,11 +51,12 @@ def command(files: tuple[str, ...], wait: bool, namespace: str, force: bool, liv
         if not force:
             await guard_nodes(client, read, objects)
         await send(client, in_sending_order(documents, objects))
-        terminal.say(f"Applied {tally(documents)}.")
+        tasks = await hand_over(client, workloads, wait_s=live.timeout_s * wait)
+        terminal.say(f"Applied {tally([*documents, *workloads])}.")
         for each in expansion.items:
             if each.template is None and needs_name(each.document.object):
                 terminal.say(f"Named a {each.document.kind} {full_name(each.manifest)}.")
-        keys = dict.fromkeys(each.key for each in objects if isinstance(each, Pod))
+        keys = dict.fromkeys(each.key for each in objects if isinstance(each, Pod)) | tasks
         await _warn_of_leftovers(client, expansion.workloads.values(), keys)
         if wait and keys:
             undecided = await _settle(client, keys, live.timeout_s)

@@ -9,7 +9,7 @@ from asched.bus.client import Client, NotFoundError, PodView
 from asched.objects.errors import InvalidError
 from asched.objects.parse import KINDS, parse_deletion
 from asched.workloads.purpose import Purpose
-from asched_services.cli import terminal
+from asched_services.cli import managed, terminal
 from asched_services.cli.inputs import files_option, read_manifests
 from asched_services.cli.live import Live, live_options
 from asched_services.cli.namespaces import in_namespace, namespace_option
@@ -47,6 +47,7 @@ def command(
     \b
     asched delete pod web-0
     asched delete -l job=train --now
+    asched delete job sweep
     asched delete node edge-7
     asched delete -f manifests/
     """
@@ -59,6 +60,15 @@ def command(
         raise click.UsageError("--all needs a type, such as pods.")
     if not (words or selector):
         raise click.UsageError("Give a type and names, a selector with -l, or files with -f.")
+    if managed.names_workloads(words):
+        absent = live.run(
+            lambda client: managed.delete_named(
+                client, words, namespace or "default", selector, everything=everything, wait=wait
+            )
+        )
+        if absent and not ignore_not_found:
+            raise terminal.Failed(*(f"{title} not found among the managed workloads" for title in absent))
+        return
     targets = parse_targets(words, KINDS.values(), namespace or "default", selector, everything=everything, implied=POD)
     if selector and targets.kind not in (POD, NODE):
         raise click.UsageError("Only pods and nodes can be selected by label.")
@@ -118,7 +128,9 @@ def _delete_files(files: tuple[str, ...], namespace: str, wait: bool, live: Live
     read = in_namespace(read_manifests(files, deleting=True), namespace)
 
     async def work(client: Client) -> None:
-        documents = (await expanded_live(client, read, Purpose.DELETE)).documents
+        if not (unmanaged := await managed.delete_from_files(client, read)) and read:
+            return
+        documents = (await expanded_live(client, unmanaged, Purpose.DELETE)).documents
         documents.sort(key=lambda document: document.kind != "Pod")  # Or some would react to what goes before them.
         named = [(document.kind, _key(document)) for document in documents]
         keys = dict.fromkeys(key for kind, key in named if kind == "Pod" and wait)

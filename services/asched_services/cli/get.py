@@ -11,7 +11,9 @@ from asched.bus.client import Change, Client, Event, List, NodeView, PodView
 from asched.objects.quantity import CPU, MEMORY, PODS
 from asched_services import display
 from asched_services.cli import terminal
+from asched_services.cli.get_workloads import get_workloads
 from asched_services.cli.live import Live, live_options
+from asched_services.cli.managed import KIND_NAMED
 from asched_services.manifests import to_yaml
 
 _PODS = ("pods", "pod", "po")
@@ -22,7 +24,9 @@ _NONE = "<none>"
 
 @click.command()
 @click.argument(
-    "kind", metavar="pods|nodes|events", type=click.Choice([*_PODS, *_NODES, *_EVENTS], case_sensitive=False)
+    "kind",
+    metavar="pods|nodes|events|jobs|deployments|daemonsets",
+    type=click.Choice([*_PODS, *_NODES, *_EVENTS, *KIND_NAMED], case_sensitive=False),
 )
 @click.argument("name", default="")
 @click.option("-n", "--namespace", default="default", help="The pods', unless NAME is NAMESPACE/NAME.")
@@ -47,11 +51,19 @@ def command(
     output_watch_events: bool,
     live: Live,
 ) -> None:
-    """List pods, nodes or events. With NAME, show that one, or the events of that pod."""
+    """List pods, nodes, events or managed workloads. With NAME, show that one, or the events of that pod."""
     if kind not in _NODES and "/" in name:
         namespace, name = name.split("/", 1)
     elif all_namespaces:
         namespace = ""
+    if kind in KIND_NAMED:
+        if node or pending:
+            raise click.UsageError("Workloads can be chosen only by namespace, name and labels.")
+        with suppress(KeyboardInterrupt):
+            live.run(
+                lambda client: get_workloads(client, KIND_NAMED[kind], namespace, name, selector, output, watch=watch)
+            )
+        return
     if kind in _EVENTS:
         if selector or node or pending:
             raise click.UsageError("Events can be chosen only by namespace and by the name of their pod.")

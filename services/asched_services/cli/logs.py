@@ -68,7 +68,7 @@ async def _pod(client: Client, namespace: str, name: str) -> _Source | None:
     for pod in (await client.pods(namespace=namespace, name=name)).items:
         return _Source(name, pod.metadata.uid, pod.node)
     task = await client.workloads.task(namespace, name)  # The controller remembers for longer.
-    return task and _Source(name, task.uid, task.node)
+    return _Source(name, task.uid, task.node) if task else None
 
 
 async def _tasks(client: Client, namespace: str, name: str, index: int | None) -> list[_Source]:
@@ -76,7 +76,9 @@ async def _tasks(client: Client, namespace: str, name: str, index: int | None) -
     job = max(jobs, key=lambda each: each.metadata.deletion_timestamp is None, default=None)
     tasks = await client.workloads.tasks(job) if job else []
     tasks.sort(key=lambda task: (task.index or 0, task.name))
-    return [_Source(task.name, task.uid, task.node) for task in tasks if not task.replaced and index in (None, task.index)]
+    return [
+        _Source(task.name, task.uid, task.node) for task in tasks if not task.replaced and index in (None, task.index)
+    ]
 
 
 async def _show(client: Client, namespace: str, source: _Source, follow: bool, tail: int, label: str) -> None:

@@ -1,20 +1,18 @@
-"""What `apply`, `get` and `delete` do for the workloads that the controller manages."""
+"""What `apply` and `delete` do for the workloads that the controller manages."""
 
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 
 import anyio
 
-from asched.bus.client import Client, RefusedError, WorkloadView
+from asched.bus.client import Client, RefusedError
 from asched.objects.errors import InvalidError
 from asched.workloads.fields import key_of, merged, name_of, text, uid_of
 from asched.workloads.managed.definition import KINDS, MANAGED_LABEL, can_be_managed, define, idle_without_controller
 from asched.workloads.managed.rows import Kind
 from asched.workloads.schema import schema_of
-from asched_services import display
 from asched_services.cli import terminal
 from asched_services.cli.inputs import listed, warn_of
 from asched_services.cli.sending import find_pods
@@ -60,9 +58,9 @@ async def hand_over(client: Client, documents: Sequence[Document], *, wait_s: fl
         try:
             workload = (await client.workloads.apply(document.manifest)).workload
         except ValueError as error:
-            field, _, cause = str(error).rpartition(": ")
-            raise terminal.BadInput(str(document.error(field, cause))) from None
-        terminal.say(f"{_title(workload.kind, workload.metadata.name)} is managed")
+            raise terminal.BadInput(str(document.error("", str(error)))) from None
+        if text(document.manifest, "metadata", "generateName"):
+            terminal.say(f"Named a {workload.kind} {workload.metadata.namespace}/{workload.metadata.name}.")
         tasks = await client.workloads.tasks(workload) if wait_s else []
         keys |= {f"{task.namespace}/{task.name}": None for task in tasks if task.phase in ("Pending", "Running")}
     with anyio.move_on_after(wait_s):
@@ -110,39 +108,6 @@ async def delete_named(
     while wait and any(each.metadata.uid in uids for each in await client.workloads.find(kind, namespace=namespace)):
         await anyio.sleep(4 * _PAUSE_S)
     return [_title(kind, name) for name in names if name not in {each.name for each in chosen}]
-
-
-def workload_row(workload: WorkloadView, *, wide: bool) -> dict[str, object]:
-    status = workload.status
-    row: dict[str, object] = {"NAME": workload.metadata.name}
-    if workload.kind == "Job":
-        wanted = workload.spec.completions
-        row |= {"STATUS": _job_state(workload), "COMPLETIONS": f"{status.succeeded}/{1 if wanted is None else wanted}"}
-        row |= {"ACTIVE": status.active, "FAILED": status.failed, "DURATION": _duration(workload)}
-    elif workload.kind == "Deployment":
-        wanted = 1 if workload.spec.replicas is None else workload.spec.replicas
-        row |= {"READY": f"{status.available_replicas}/{wanted}", "UP-TO-DATE": status.updated_replicas}
-    else:
-        row["READY"] = f"{status.number_available}/{status.desired_number_scheduled}"
-        row["UP-TO-DATE"] = status.updated_number_scheduled
-    row["AGE"] = display.age(workload.metadata.creation_timestamp)
-    if wide and workload.kind == "Job":
-        row["MESSAGE"] = "; ".join(f"{each.reason}: {each.message}".removesuffix(": ") for each in status.conditions)
-    return row
-
-
-def _job_state(job: WorkloadView) -> str:
-    if job.metadata.deletion_timestamp:
-        return "Terminating"
-    if job.status.conditions:
-        return job.status.conditions[0].type
-    return "Running" if job.status.ready else "Pending"
-
-
-def _duration(job: WorkloadView) -> str:
-    status = job.status
-    now = datetime.now(UTC)
-    return display.age(now - ((status.completion_time or now) - status.start_time)) if status.start_time else ""
 
 
 def _title(kind: str, name: str) -> str:

@@ -47,7 +47,9 @@ _OPTIONS_BY_FIELD = {
 @click.option("--memory", default="64Mi", show_default=True, metavar="QUANTITY")
 @click.option("--gpus", default="0", metavar="N", help="Whole GPUs, or a fraction of one such as 0.25.")
 @click.option("--queue", help="[default: that of the namespace]")
-@click.option("--time", type=Seconds(0, _LONGEST_S, min_open=True), metavar="TIME", help="Each task's limit, such as 1h.")
+@click.option(
+    "--time", type=Seconds(0, _LONGEST_S, min_open=True), metavar="TIME", help="Each task's limit, such as 1h."
+)
 @click.option("--retries", type=click.IntRange(0, 10_000), default=0, metavar="N", help="Of each task that fails.")
 @click.option("--array", metavar="INDEXES", help="A task for each, such as 0-99 or 1,5-9. With %10, ten at a time.")
 @click.option("--gang", type=click.IntRange(1, _MOST_AT_ONCE), metavar="N", help="So many tasks, all or none.")
@@ -197,7 +199,9 @@ async def _tell_end(client: Client, job: WorkloadView) -> None:
         terminal.note(f"{summary}.")
         return
     failed = [task for task in await client.workloads.tasks(job) if task.phase == "Failed" and not task.replaced]
-    failed.sort(key=lambda task: (task.reason == "Deleted", task.index or 0))  # Those were stopped for the others' sake.
+    failed.sort(
+        key=lambda task: (task.reason == "Deleted", task.index or 0)
+    )  # Those were stopped for the others' sake.
     lines = [f"{task.name} on {task.node or 'no node'}: {task.reason}: {task.message}" for task in failed]
     more = [f"and {len(lines) - _SHOWN_FAILURES:,} more"] if len(lines) > _SHOWN_FAILURES else []
     raise terminal.Failed(f"{summary} ({job.end.reason})", *lines[:_SHOWN_FAILURES], *more)

@@ -13,35 +13,33 @@ from msgspec.structs import asdict
 
 from asched.bus.jetstream.access import DEFAULT_PORT, Access
 from asched.bus.names import Names
+from asched_services.agent import machine
 from asched_services.cli import terminal
 from asched_services.cli.configuration import config_option, read_configuration
-from asched_services.cli.connection import connection_options
-from asched_services.supervisor import Supervisor, SupervisorError, free_port
+from asched_services.cli.connection import connection_options, data_option
+from asched_services.logins import LOGINS_FILE, Logins, default_data
+from asched_services.supervisor import Roles, Supervisor, SupervisorError, free_port
 
 _PORT = click.IntRange(0, 65535)
+_LOGIN_OPTIONS = ("user", "token", "credentials", "tls_cert")
+_HOST = re.compile(r"[A-Za-z0-9.-]{1,253}|[0-9a-fA-F:.]+")
 _BCRYPT = re.compile(r"\$2[abxy]\$")
-
-
-def _default_data() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "asched"
 
 
 @click.command()
 @click.option("--workers", default=1, type=click.IntRange(1, 256), show_default=True, metavar="N")
-@click.option(
-    "--data",
-    type=click.Path(file_okay=False, path_type=Path),
-    default=_default_data,
-    show_default="~/.local/share/asched",
-    help="Where its own nats-server keeps the streams.",
-)
-@click.option("--port", default=DEFAULT_PORT, type=_PORT, show_default=True, help="Its own nats-server's, on loopback.")
+@click.option("--agent", is_flag=True, help="Run jobs on this machine too. It implies --logins.")
+@click.option("--logins", is_flag=True, help="Make logins, keep them in --data, and demand them from then on.")
+@data_option("Where its own nats-server keeps the streams.")
+@click.option("--listen", metavar="ADDRESS", help="Let other machines in there, with TLS. It implies --logins.")
+@click.option("--advertise", metavar="HOST", help="The name by which they reach it, if that is another.")
+@click.option("--port", default=DEFAULT_PORT, type=_PORT, show_default=True, help="Its own nats-server's.")
 @click.option("--no-fsync", is_flag=True, help="Let that server acknowledge what a power cut can still lose.")
 @click.option("--dashboard-port", default=8080, type=_PORT, show_default=True, help="0 picks a free one.")
 @click.option("--dashboard/--no-dashboard", default=True, help="Serve the dashboard too.")
 @click.option("--metrics-port", default=0, type=_PORT, help="The first of the processes' ports. 0 picks free ones.")
 @config_option
-@connection_options(default_url=None)
+@connection_options(default_url=None, with_data=False)
 def command(access: Access, names: Names, config: str | None, **options: Any) -> None:
     """Start all services as supervised processes, with a loopback nats-server unless --nats names one.
 
@@ -53,7 +51,11 @@ def command(access: Access, names: Names, config: str | None, **options: Any) ->
     secret = os.environ.get("ASCHED_DASHBOARD_PASSWORD") or access.token or access.password
     _refuse_idle_options(url, options)
     demanded = {} if url else _login_to_demand(login)
+    roles = None if url else _roles(names, demanded, options)
+    if url and options["agent"] and not (any(login[name] for name in _LOGIN_OPTIONS) or "@" in url):
+        raise click.UsageError(f"--agent needs a login for the server that {_spelled('nats')} names")
     given = {"nats": url, "prefix": names.prefix, "config": config, "dashboard_password": secret}
+    data = options["data"]
     try:
         with (
             suppress(KeyboardInterrupt),
@@ -62,14 +64,22 @@ def command(access: Access, names: Names, config: str | None, **options: Any) ->
             if url:
                 where = access.where
             else:
-                where = supervisor.start_nats(options["data"], options["port"], demanded, fsync=not options["no_fsync"])
+                where = supervisor.start_nats(
+                    data, options["port"], demanded, fsync=not options["no_fsync"], roles=roles
+                )
             supervisor.start_all(options["workers"])
-            terminal.say(f"NATS: {where}" + ("" if url else f", with its data in {options['data']}"))
+            supervisor.start_service("controller")
+            terminal.say(f"NATS: {where}" + ("" if url else f", with its data in {data}"))
+            if supervisor.logins:
+                _tell_of_logins(supervisor.logins, data)
+            if options["agent"]:
+                supervisor.start_agent(machine.default_name(), data)
+                terminal.say(f"Agent: this machine is the node {machine.default_name()}")
             if options["dashboard"]:
                 _start_dashboard(supervisor, options["dashboard_port"])
             if ports := supervisor.metrics_ports:
                 terminal.say(f"Metrics: {', '.join(f'{service} on {port}' for service, port in ports)}")
-            terminal.say("Ctrl-C stops everything.")
+            terminal.say("Ctrl-C stops everything" + (" but the tasks that run." if options["agent"] else "."))
             while True:
                 time.sleep(0.5)
                 supervisor.revive(terminal.warn)
@@ -83,13 +93,40 @@ def _spelled(name: str) -> str:
 
 def _refuse_idle_options(url: str, options: dict[str, Any]) -> None:
     source = click.get_current_context().get_parameter_source
-    for name in ("port", "data", "no_fsync"):
+    for name in ("port", "no_fsync", "logins", "listen", "advertise", *([] if options["agent"] else ["data"])):
         if url and source(name) is not ParameterSource.DEFAULT and options[name] is not False:
             raise click.UsageError(
                 f"{_spelled(name)} is for the server that `asched up` starts; with {_spelled('nats')} it starts none"
             )
     if not options["dashboard"] and source("dashboard_port") is ParameterSource.COMMANDLINE:
         raise click.UsageError("--dashboard-port has no use with --no-dashboard")
+
+
+def _roles(names: Names, login: dict[str, str], options: dict[str, Any]) -> Roles | None:
+    """A folder that has logins goes on demanding them, since its streams then belong to their account."""
+    for name in ("listen", "advertise"):
+        if options[name] is not None and not _HOST.fullmatch(options[name]):
+            raise click.BadParameter(f"{options[name]!a} is no address or name of a host", param_hint=f"--{name}")
+    if options["advertise"] and machine.is_loopback(options["listen"] or "localhost"):
+        raise click.UsageError("--advertise needs a --listen that other machines can reach")
+    has_logins = os.path.exists(options["data"] / LOGINS_FILE)  # noqa: PTH110 (Path raises if it may not look)
+    if not (has_logins or options["agent"] or options["logins"] or options["listen"]):
+        return None
+    if "token" in login:
+        raise click.UsageError(
+            f"a server with roles cannot demand {_spelled('token')}; unset it, and `asched up` makes a password"
+        )
+    roles = Roles(names.prefix, advertise=options["advertise"], node=machine.default_name() if options["agent"] else "")
+    return roles._replace(listen=options["listen"]) if options["listen"] else roles
+
+
+def _tell_of_logins(logins: Logins, data: Path) -> None:
+    finding = "" if data == default_data() else f" with ASCHED_DATA={data}"
+    terminal.say(
+        f"Logins: in {data / LOGINS_FILE}, where commands{finding} find them. The dashboard asks for its password"
+    )
+    if logins.public_url:
+        terminal.say(f"Other machines: {logins.public_url}. `asched credentials node NAME` prints how one joins")
 
 
 def _login_to_demand(options: dict[str, Any]) -> dict[str, str]:

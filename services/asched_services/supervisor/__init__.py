@@ -8,13 +8,18 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Self
 
+from asched.bus.jetstream.access import Access
 from asched.bus.names import SINGLETONS
+from asched_services.logins import Logins, user_of
+from asched_services.supervisor.admission import Roles
 from asched_services.supervisor.children import Child, SupervisorError, Tell, free_port, stop
 from asched_services.supervisor.server import Server
 
-__all__ = ["Supervisor", "SupervisorError", "free_port"]
+__all__ = ["Roles", "Supervisor", "SupervisorError", "free_port"]
 
 _FIRST_WORKER_OFFSET = 10
+# Without -P, a file or folder in the working directory could stand in for one of asched's modules.
+_ASCHED = (sys.executable, "-P", "-m", "asched_services")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -26,6 +31,11 @@ def _ignore_signals() -> None:
 def _interrupt(*_: object) -> None:
     _ignore_signals()
     raise KeyboardInterrupt
+
+
+def _variables(access: Access) -> dict[str, str]:
+    values = {"NATS": access.url, "USER": access.user, "PASSWORD": access.password, "TLS_CA": access.tls_ca}
+    return {f"ASCHED_{name}": str(value) for name, value in values.items() if value}
 
 
 class Supervisor:
@@ -59,18 +69,37 @@ class Supervisor:
         with self._cleanup:
             stop(self._services)  # First, so that they hand back their leases while NATS is still there.
 
-    def start_nats(self, data: Path, port: int, login: dict[str, str], *, fsync: bool) -> str:
+    def start_nats(
+        self, data: Path, port: int, login: dict[str, str], *, fsync: bool, roles: Roles | None = None
+    ) -> str:
         """Returns its URL, which the services started from now on use."""
-        self._server = Server(data, port, login, self._cleanup, fsync=fsync)
+        self._server = Server(data, port, login, self._cleanup, fsync=fsync, roles=roles)
         self._cleanup.callback(stop, [self._server])
-        self._environment["ASCHED_NATS"] = self._server.access.url
+        self._environment |= _variables(self._server.access)
+        self._environment["ASCHED_DATA"] = str(data)
+        if self.logins:
+            self._environment.setdefault("ASCHED_DASHBOARD_PASSWORD", self.logins.password)
         return self._server.access.url
+
+    @property
+    def logins(self) -> Logins | None:
+        """Those that its own server keeps."""
+        return self._server.admission.logins if self._server and self._server.admission else None
 
     def start_service(self, service: str, *options: str) -> None:
         port = str(self._next_metrics_port(service))
-        # Without -P, a file or folder in the working directory could stand in for one of asched's modules.
-        command = [sys.executable, "-P", "-m", "asched_services", "run", service, "--metrics-port", port, *options]
+        command = [*_ASCHED, "run", service, "--metrics-port", port, *options]
         self._services.append(Child(service, command, env=self._environment, stdout=self._output, stderr=self._output))
+
+    def start_agent(self, name: str, data: Path) -> None:
+        """On its own server it logs in as that node, and no more."""
+        environment = self._environment | {"ASCHED_DATA": str(data)}
+        if self._server and self._server.admission:
+            environment |= _variables(self._server.admission.access(user_of("node", name)))
+        environment.pop("ASCHED_DASHBOARD_PASSWORD", None)
+        self._services.append(
+            Child("agent", [*_ASCHED, "agent", name], env=environment, stdout=self._output, stderr=self._output)
+        )
 
     def _next_metrics_port(self, service: str) -> int:
         """Workers count from a port of their own, so that their number moves no other process."""
@@ -93,5 +122,6 @@ class Supervisor:
         if self._server:
             self._server.outlast_a_full_disk(tell)
             self._server.revive(tell)
+            self._server.follow_logins(tell)
         for service in self._services:
             service.revive(tell)

@@ -18,6 +18,17 @@ _AUTHORITY = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "asched aut
 _SERVER = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "asched")])
 _LIFETIME = timedelta(days=20 * 365)
 _CLOCK_SKEW = timedelta(days=1)
+_SIGNS_CERTIFICATES = x509.KeyUsage(
+    key_cert_sign=True,
+    digital_signature=False,
+    content_commitment=False,
+    key_encipherment=False,
+    data_encipherment=False,
+    key_agreement=False,
+    crl_sign=False,
+    encipher_only=False,
+    decipher_only=False,
+)
 _PEM = serialization.Encoding.PEM
 
 
@@ -40,11 +51,10 @@ def certify(data: Path, hosts: Iterable[str]) -> Path:
 
 def _make_authority(data: Path) -> None:
     key = ec.generate_private_key(ec.SECP256R1())
-    only_signs_certificates = x509.KeyUsage(*[False] * 5, True, *[False] * 3)
     certificate = (
         _unsigned(_AUTHORITY, key)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-        .add_extension(only_signs_certificates, critical=True)
+        .add_extension(_SIGNS_CERTIFICATES, critical=True)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
         .sign(key, hashes.SHA256())
     )

@@ -11,7 +11,11 @@ ACCOUNT = "ASCHED"
 """The services' own, which has the streams."""
 
 _SHIPPED = Path(__file__).with_name("nats-roles.conf")
-_MODELS = {"producer": ("PRODUCER", "producer"), "tenant": ("TENANT_TEAM_A", "team-a"), "node": ("NODE_EDGE_1", "edge-1")}
+_MODELS = {
+    "producer": ("PRODUCER", "producer"),
+    "tenant": ("TENANT_TEAM_A", "team-a"),
+    "node": ("NODE_EDGE_1", "edge-1"),
+}
 """By role, the shipped account and the name that stands in it."""
 _LOGIN = r"(?:# )?users: \[\{user: [^,]+, password: \$\w+"
 _NODE_IMPORT = re.compile(r"^.*account: NODE_EDGE_1\b.*\n", re.MULTILINE)

@@ -26,9 +26,9 @@ from asched.bus.jetstream.errors import BusError, UnavailableError
 from asched_services.logins import AUTHORITY_FILE, LOGINS_FILE, LOGINS_LOCK, write_private
 from asched_services.supervisor.admission import Admission, Roles
 from asched_services.supervisor.certificates import AUTHORITY_KEY_FILE, SERVER_FILE
-from asched_services.supervisor.roles import quoted
 from asched_services.supervisor.children import LOOPBACK, Child, SupervisorError, Tell, free_port, stop
 from asched_services.supervisor.programs import newest
+from asched_services.supervisor.roles import quoted
 
 _FAILED_WRITE = re.compile(rb"\[ERR\].*(critical write error|no space left|quota exceeded|out of .*(space|resources))")
 _ROOM_BYTES = 4 << 20
@@ -61,19 +61,32 @@ class Server(Child):
     """
 
     def __init__(
-        self, data: Path, port: int, login: dict[str, str], cleanup: ExitStack, *, fsync: bool, roles: Roles | None = None
+        self,
+        data: Path,
+        port: int,
+        login: dict[str, str],
+        cleanup: ExitStack,
+        *,
+        fsync: bool,
+        roles: Roles | None = None,
     ) -> None:
         self._program = newest(fsync=fsync)
         host = roles.listen if roles else LOOPBACK
         try:
             port = free_port(port, host)
         except SupervisorError as error:
-            hint = "choose another --listen or --port" if roles else "use a NATS server there with --nats, or choose another --port"
+            hint = (
+                "choose another --listen or --port"
+                if roles
+                else "use a NATS server there with --nats, or choose another --port"
+            )
             raise SupervisorError(f"{error}; {hint}") from None
         self.access = Access(f"nats://{LOOPBACK}:{port}", login.get("user"), login.get("password"), login.get("token"))
         self.admission: Admission | None = None
         self._data = data
-        self._storage = _STORAGE.format(store=quoted(str(data.resolve())), sync="sync_interval: always" if fsync else "")
+        self._storage = _STORAGE.format(
+            store=quoted(str(data.resolve())), sync="sync_interval: always" if fsync else ""
+        )
         self._logins_fault = ""
         # A lone login reaches the server by variables, so that no file or command line holds it.
         variables = {} if roles else {f"LOGIN_{name}": quoted(value) for name, value in login.items()}
