@@ -67,7 +67,7 @@ def test_arguments_arrive_unchanged_and_reach_nothing_but_the_node(site):
     words = [
         "a  b",
         "'single' \"double\"",
-        "$(touch hacked) `id` $(PATH) $HOME",
+        "$(touch x) `id` $(PATH) $HOME",
         "",
         "*",
         "--wait",

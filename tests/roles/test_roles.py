@@ -9,7 +9,7 @@ from asched.bus.client import FullError, RefusedError, UnavailableError
 from asched.bus.jetstream.errors import ApiError
 from asched.bus.jetstream.reader import Reader
 from asched.bus.jetstream.streams import info
-from tests.examples.programs import EXAMPLES, Fleet, environment, run
+from tests.examples.programs import EXAMPLES, environment, example_agent, run
 from tests.support.jetstream import api
 from tests.support.manifests import HOSTNAME, node, pod
 from tests.support.nats import Server
@@ -105,13 +105,11 @@ async def test_a_heartbeat_reaches_the_services(roles):
 
 
 def test_the_example_agent_and_submitter_work_in_their_roles(roles, tmp_path):
-    with Fleet(roles.deployment, tmp_path) as fleet:
-        fleet.start(NODE, "--cpu", "64", **roles.login(NODE))
-        fleet.wait_until_caught_up(NODE)
+    with example_agent(roles.deployment, tmp_path / "log", NODE, "--cpu", "64", **roles.login(NODE)):
         command = ["--cpu", "50", "--", "sh", "-c", 'test -z "$ASCHED_PASSWORD"']
         result = run(EXAMPLES / "submit.py", *command, env=environment(roles.deployment, **roles.login("producer")))
         assert f"Succeeded on {NODE}" in result.stdout
-        assert "Violation" not in fleet.log(NODE) + result.stderr
+        assert "Violation" not in (tmp_path / "log").read_text() + result.stderr
 
 
 async def test_a_producer_can_still_delete_while_too_many_pods_are_pending(roles):
@@ -141,6 +139,10 @@ NEITHER_MAY_PUBLISH = [
     "asched.nodes",
     "asched.side-door",
     "asched.log.binder",
+    "asched.journal.controller",
+    f"asched.commands.{OTHER}",
+    f"{CREATE}.ASCHED_JOURNAL.c",
+    "$JS.API.STREAM.MSG.GET.ASCHED_JOURNAL",
     "asched.proposals",
     "asched.workers",
     "asched.loans.worker",
@@ -168,10 +170,17 @@ NEITHER_MAY_PUBLISH = [
     f"{CREATE}.ASCHED_NODES.c",
 ]
 MAY_NOT_PUBLISH = {
-    "producer": [*NEITHER_MAY_PUBLISH, f"asched.reports.{NODE}", f"asched.heartbeats.{NODE}"],
+    "producer": [
+        *NEITHER_MAY_PUBLISH,
+        f"asched.reports.{NODE}",
+        f"asched.heartbeats.{NODE}",
+        f"asched.commands.{NODE}",
+    ],
     NODE: [
         *NEITHER_MAY_PUBLISH,
         "asched.pods",
+        *(f"asched.workloads.{topic}" for topic in ("apply", "delete", "list", "tasks")),
+        f"asched.output.{OTHER}",
         f"asched.copies.ask.{OTHER}",
         *(f"asched.query.{topic}" for topic in ("pods", "nodes", "status", "explain", f"node.{OTHER}")),
         f"{CREATE}.ASCHED_DECISIONS",
@@ -195,7 +204,18 @@ async def test_a_publish_outside_the_role_is_refused(roles, user, subject):
 
 
 @pytest.mark.parametrize("user", ["producer", NODE])
-@pytest.mark.parametrize("subject", [">", "asched.pods", "asched.log.*", f"asched.bindings.{OTHER}", "$JS.>"])
+@pytest.mark.parametrize(
+    "subject",
+    [
+        ">",
+        "asched.pods",
+        "asched.log.*",
+        f"asched.bindings.{OTHER}",
+        f"asched.output.{OTHER}",
+        "asched.commands.>",
+        "$JS.>",
+    ],
+)
 async def test_a_subscription_outside_the_inbox_is_refused(roles, user, subject):
     async with roles.connect(user) as connection:
         with pytest.raises(RefusedError, match="permissions do not allow"):

@@ -268,7 +268,7 @@ def is_leaving(task: Task) -> bool:
 
 def least_needed(tasks: Iterable[Task]) -> list[Task]:
     """In the order to stop them in: those that have not started, and then the newest."""
-    return sorted(list(tasks)[::-1], key=lambda task: task.phase == "Running")
+    return sorted(tasks, key=lambda task: (task.phase == "Running", -task.since))
 
 
 def _avoiding(pod: Manifest, nodes: tuple[str, ...]) -> Manifest:
