@@ -6,6 +6,8 @@ from asched import Client
 from tests.support.nats import Server
 from tests.support.services import PATIENCE_S, QUICK, Deployment
 
+collect_ignore = ["jobs"]  # They are slow: `make test-jobs` names them.
+
 
 @pytest.fixture
 def anyio_backend():

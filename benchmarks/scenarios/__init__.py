@@ -14,6 +14,7 @@ from benchmarks.scenarios import (
     shapes,
     sharing,
     size,
+    tasks,
     turnover,
 )
 from benchmarks.scenarios.figures import Findings, Scale
@@ -37,6 +38,7 @@ SCENARIOS: dict[str, Callable[[Scale], Findings]] = {
     "sharing": sharing.sharing,
     "churn": turnover.churn,
     "jobs": turnover.jobs,
+    "tasks": tasks.tasks,
     "idle": footprint.idle,
     "dump": dump.simulate,
 }

@@ -1,93 +1,87 @@
-"""Three example agents and 200 jobs, while things go wrong."""
+"""Three agents and 200 pods with payloads and no controller, while things go wrong."""
 
+import os
+import shlex
+import signal
 from collections import Counter
+from contextlib import aclosing
 
+import anyio
 import pytest
 
-from tests.examples.programs import cancelled
+from asched.bus.client import Binding
+from tests.examples.programs import with_payload
+from tests.jobs.site import HOLD, until
 from tests.support.manifests import HOSTNAME
 from tests.support.services import PATIENCE_S
-
-pytestmark = [pytest.mark.anyio, pytest.mark.server]
 
 NODES = ("a", "b", "c")
 
 
-async def test_every_job_is_accounted_for_and_none_starts_twice(deployment, client, fleet):
+def cancelled(manifest):
+    return manifest | {"metadata": manifest["metadata"] | {"deletionTimestamp": "2030-01-01T00:00:00Z"}}
+
+
+@pytest.fixture
+def fleet(site):
+    site.up("--logins")
     for name in NODES:
-        fleet.start(name, "--cpu", "8", "--memory", "8Gi")
-    fleet.wait_until_caught_up(*NODES)
+        site.join(name, "--cpu", 8, "--memory", "8Gi", "--gpus", 0)
+    site.ready(*NODES)
+    return site
 
-    def pinned(name, node, cpu="1", **more):
-        return fleet.job(name, cpu=cpu, nodeSelector={HOSTNAME: node}, **more)
 
-    async def ended(name):
-        return await client.wait(name, timeout=PATIENCE_S)
+@pytest.mark.anyio
+async def test_every_pod_is_accounted_for_and_none_starts_twice(fleet):
+    def job(name, script="true", node=None, cpu="1", **more):
+        pinned = {"nodeSelector": {HOSTNAME: node}} if node else {}
+        return with_payload(name, shlex.join(fleet.script(script)), cpu=cpu, **pinned, **more)
 
-    # Long jobs fill the fleet, so that the short ones are queued before the faults begin.
-    victim = pinned("victim", "c", cpu="8", held=True, priority=-1)
-    long = {
-        f"long-{node}{index}": pinned(f"long-{node}{index}", node, held=True) for node in "ab" for index in range(8)
-    }
-    await client.apply([victim, *long.values()])
-    fleet.wait_for_start("victim", *long)
-    short = {
-        f"short-{index}": fleet.job(f"short-{index}", cpu="1", status=3 * (index % 10 == 0), priority=-1)
-        for index in range(182)
-    }
-    short["short-3"] = pinned("short-3", "a", priority=-1)
-    await client.apply(short.values())
-    await client.apply(cancelled(short["short-1"]))
-    await client.delete(short["short-2"], confirm=True)
+    def started(*names):
+        until(f"{names} to start", lambda: set(names) <= dict(fleet.starts()).keys())
 
-    await client.apply(pinned("urgent", "c", priority=100))
-    await client.apply(cancelled(long["long-b0"]))
-    await client.delete(long["long-b1"])
-    fleet.wait_for_start("urgent")
+    async with fleet.client() as client:
+        # Long jobs fill the fleet, so that the short ones are queued before the faults begin.
+        long = {f"long-{node}{index}": job(f"long-{node}{index}", HOLD, node) for node in "ab" for index in range(8)}
+        await client.apply([job("victim", HOLD, "c", cpu="8", priority=-1), *long.values()])
+        started("victim", *long)
+        short = {f"short-{n}": job(f"short-{n}", f"exit {3 * (n % 10 == 0)}", priority=-1) for n in range(180)}
+        await client.apply([*short.values(), with_payload("lacking", "absent"), with_payload("bad", "echo 'open")])
+        await client.apply(cancelled(short["short-1"]))
+        await client.delete(short["short-2"], confirm=True)
+        await client.apply([job("urgent", node="c", priority=100), cancelled(long["long-b0"])])
+        await client.delete(long["long-b1"])
+        started("urgent")
 
-    fleet.kill("a")
-    fleet.let_go("long-a0")
-    await client.apply(cancelled(long["long-a1"]))
-    await client.apply(long["long-a3"] | {"status": {"phase": "Failed"}})
-    await client.delete(long["long-a2"], confirm=True)
-    fleet.wait("a binding for the absent agent", lambda: [n for _, n in deployment.outside.bindings()].count("a") > 8)
-    deployment.active("binder").kill()
-    deployment.start("binder")
-    fleet.start("a", "--cpu", "8", "--memory", "8Gi")
-    for name in "long-a1", "long-b0":
-        await ended(name)
-    fleet.wait("unwanted jobs to end", lambda: not any(map(fleet.is_alive, ["long-a2", "long-a3", "long-b1"])))
-    fleet.let_go(*long)
+        fleet.kill("a")
+        fleet.let_go("long-a0")
+        await client.apply([cancelled(long["long-a1"]), long["long-a3"] | {"status": {"phase": "Failed"}}])
+        await client.delete(long["long-a2"], confirm=True)
+        assert (await client.submit(job("meanwhile", node="a", cpu="0"))).node == "a"
+        os.kill(fleet.child("run binder"), signal.SIGKILL)
+        await anyio.to_thread.run_sync(fleet.join, "a", "--cpu", 8, "--memory", "8Gi", "--gpus", 0)
+        unwanted = ["long-a1", "long-a2", "long-a3", "long-b0", "long-b1"]
+        until("unwanted jobs to end", lambda: not any(map(fleet.is_alive, unwanted)))
+        fleet.let_go()
 
-    expected = dict.fromkeys([*long, *short, "urgent"], ("Succeeded", ""))
-    expected |= {f"short-{index}": ("Failed", "Error") for index in range(0, 182, 10)}
-    expected |= {"victim": ("Failed", "Preempted"), "long-a1": ("Failed", "Deleted"), "long-b0": ("Failed", "Deleted")}
-    expected["long-a3"] = ("Failed", "")
-    gone = dict.fromkeys(["short-1", "short-2", "long-a2", "long-b1"], "Deleted")
-    assert len(expected) == 200
-    kept = {name: outcome for name, outcome in expected.items() if name not in gone}
-    for name in kept:
-        await ended(name)
-    pods = await client.pods()
-    assert {each.metadata.name: (each.status.phase, each.status.reason) for each in pods.items} == kept
+        expected = dict.fromkeys([*long, *short, "urgent", "meanwhile"], ("Succeeded", ""))
+        expected |= {f"short-{index}": ("Failed", "Error") for index in range(0, 180, 10)}
+        reasons = {"victim": "Preempted", "long-a1": "Deleted", "long-b0": "Deleted", "long-a3": ""}
+        reasons |= {"lacking": "StartError", "bad": "NoCommand"}
+        expected |= {name: ("Failed", reason) for name, reason in reasons.items()}
+        for name in ("short-1", "short-2", "long-a2", "long-b1"):
+            del expected[name]
+        for name in expected:
+            await client.wait(name, timeout=PATIENCE_S)
+        pods = await client.pods()
+        assert {each.metadata.name: (each.status.phase, each.status.reason) for each in pods.items} == expected
 
-    def endings():
-        events = deployment.outside.outputs("EVENTS")
-        found = [(each["involvedObject"]["name"], each["reason"]) for each in events]
-        ends = [(name, reason) for name, reason in found if reason in ("Succeeded", "Failed", "Deleted")]
-        return len(events) >= pods.metadata.event_sequence and sorted(ends)
-
-    assert fleet.wait("all events", endings) == sorted(({name: kept[name][0] for name in kept} | gone).items())
-    assert dict(deployment.outside.evictions()) == {
-        "victim": "Preempted",
-        **dict.fromkeys(["long-a1", "long-a2", "long-a3", "long-b0", "long-b1"], "Deleted"),
-    }
-    bindings = [each["metadata"] for each in deployment.outside.outputs("DECISIONS", kind="Binding")]
-    once_each = Counter((each["name"], int(each["annotations"]["asched.io/sequence"])) for each in bindings)
-    assert Counter(fleet.starts()) == once_each
-    assert sorted(name for name, _ in once_each) == sorted(expected.keys() - {"short-1", "short-2"})
-    nodes = (await client.nodes()).items
-    assert {each.name: (each.status.pod_count, each.status.requested) for each in nodes} == dict.fromkeys(
-        NODES, (0, {})
-    )
+        async with aclosing(client.decisions()) as stream:
+            decisions = [await anext(stream) for _ in range(pods.sequence)]
+        bindings = [(each.metadata.name, each.sequence) for each in decisions if isinstance(each, Binding)]
+        assert [name for name, _ in bindings].count("lacking") == len(
+            [each for each in await client.recent_events() if each.reason == "Released"]
+        ) + 1
+        assert Counter(fleet.starts()) == Counter(each for each in bindings if each[0] not in ("lacking", "bad"))
+        assert [each.status.pod_count for each in (await client.nodes()).items] == [0, 0, 0]
     assert not any(map(fleet.is_alive, dict(fleet.starts())))

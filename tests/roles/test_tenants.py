@@ -177,6 +177,7 @@ async def test_each_publish_outside_the_role_is_refused(roles):
         *NEITHER_MAY_PUBLISH,
         *(f"asched.{each}" for each in ("pods", "tenants.blue", "side-door.red", "rejected.red", "events.red")),
         *(f"asched.query.{each}" for each in ("pods", "nodes", "status", "explain", "node.a", "tenant.blue.pods")),
+        *(f"asched.{each}" for each in ("workloads.apply", "workloads.list", "output.edge-1", "commands.edge-1")),
         "$JS.API.STREAM.INFO.ASCHED_DECISIONS",
         f"{CREATE}.ASCHED_DECISIONS.c.asched.bindings.a",
         *(f"{CREATE}.ASCHED_EVENTS.c{each}" for each in ("", ".asched.events.blue", ".asched.events.*")),
