@@ -5,6 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from asched.bus.jetstream.access import Access
 from asched_services.agent.machine import is_loopback
 from asched_services.logins import Logins, changing_logins, new_password, read_logins, user_of
@@ -57,11 +59,18 @@ class Admission:
     def configuration(self) -> str:
         return self._tls + accounts(self.logins)
 
-    def reread(self) -> bool:
-        """Whether `asched credentials` has changed the roles. Raises OSError."""
+    def reloads(self) -> list[str]:
+        """The configurations to load in turn if `asched credentials` has changed the roles. Raises OSError.
+
+        The imports of an account that a reload adds work only after another reload. So the first adds it with a
+        password that nobody has.
+        """
         known = self.logins
         self.logins = read_logins(self._data) or known
-        return self.logins.roles != known.roles
+        if self.logins.roles == known.roles:
+            return []
+        closed = {user: known.roles.get(user) or new_password() for user in self.logins.roles}
+        return [self._tls + accounts(replace(self.logins, roles=closed)), self.configuration()]
 
     def close(self) -> None:
         with suppress(OSError):

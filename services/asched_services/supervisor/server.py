@@ -16,7 +16,7 @@ import time
 from collections.abc import Iterable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from threading import Thread
+from threading import Event, Thread
 
 import anyio
 
@@ -31,6 +31,7 @@ from asched_services.supervisor.programs import newest
 from asched_services.supervisor.roles import quoted
 
 _FAILED_WRITE = re.compile(rb"\[ERR\].*(critical write error|no space left|quota exceeded|out of .*(space|resources))")
+_LOADED = re.compile(rb"Server is ready|Reloaded server configuration|Failed to reload")
 _ROOM_BYTES = 4 << 20
 _WARNING_INTERVAL_S = 10
 _PROBE_INTERVAL_S = 5
@@ -87,6 +88,7 @@ class Server(Child):
         self._storage = _STORAGE.format(
             store=quoted(str(data.resolve())), sync="sync_interval: always" if fsync else ""
         )
+        self._reloads: list[str] = []
         self._logins_fault = ""
         # A lone login reaches the server by variables, so that no file or command line holds it.
         variables = {} if roles else {f"LOGIN_{name}": quoted(value) for name, value in login.items()}
@@ -119,8 +121,7 @@ class Server(Child):
     def start(self) -> None:
         super().start()
         self._write_failed = False
-        self._is_ready = False
-        """Until then, SIGHUP might end the server."""
+        self._has_loaded = Event()
         self._next_probe = time.monotonic() + _PROBE_INTERVAL_S
         self._logger = Thread(target=self._copy_log, args=[self.process.stdout], daemon=True)
         self._logger.start()
@@ -143,10 +144,16 @@ class Server(Child):
 
     def follow_logins(self, tell: Tell) -> None:
         """Has the server take up what `asched credentials` has changed."""
+        if not (self.admission and self._has_loaded.is_set()):  # While it starts, SIGHUP might end it.
+            return
         try:
-            if self.admission and self._is_ready and (self.admission.reread() or self._logins_fault):
-                self._configure(self.admission.configuration())
+            self._reloads = self.admission.reloads() or self._reloads
+            while self._reloads:
+                self._configure(self._reloads[0])
+                self._has_loaded.clear()
                 self.process.send_signal(signal.SIGHUP)
+                self._has_loaded.wait(_PROBE_TIMEOUT_S)
+                del self._reloads[0]
             self._logins_fault = ""
         except OSError as error:
             if error.strerror != self._logins_fault:
@@ -161,7 +168,8 @@ class Server(Child):
         for line in lines:
             if _FAILED_WRITE.search(line):
                 self._write_failed = True
-            self._is_ready = self._is_ready or b"Server is ready" in line
+            if _LOADED.search(line):
+                self._has_loaded.set()
             with suppress(OSError), (self._data / "nats.log").open("ab") as log:
                 log.write(line)
 
