@@ -5,12 +5,13 @@ from pathlib import Path
 
 import msgspec
 
-from asched.bus import messages, queries
+from asched.bus import messages, queries, workloads
 from asched.explain.report import Report
 from asched.objects.parse import KINDS
 from asched.objects.parse.envelope import REPORT_TYPES, _ReportedPod
 from asched.objects.parse.patches import NodePatchManifest, PodPatchManifest
 from asched.objects.parse.schema import Manifest
+from asched.workloads.managed.status import TaskView, WorkloadView
 
 FOLDER = Path(__file__).parent
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -32,6 +33,15 @@ MESSAGES = {
     "reply-fate": queries.Fate | queries.Status,
     "reply-status": queries.Summary | queries.Status,
     "reply-explain": queries.Explanation[Report] | queries.Status,
+    "workloads-apply": workloads.Apply,
+    "workloads-applied": workloads.Applied | queries.Status,
+    "workloads-selection": workloads.Selection,
+    "workloads-list": workloads.Page[WorkloadView] | queries.Status,
+    "workloads-tasks": workloads.Page[TaskView] | queries.Status,
+    "workloads-starting": workloads.Starting,
+    "workloads-assignment": workloads.Assignment | queries.Status,
+    "workloads-output-query": workloads.OutputQuery,
+    "workloads-output": workloads.Output | queries.Status,
 }
 
 

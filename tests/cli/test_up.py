@@ -85,7 +85,7 @@ def test_up_restarts_killed_children_and_leaves_none_behind_after_sigterm(tmp_pa
         up.send_signal(signal.SIGHUP)
         asched("apply", "-f", saved(tmp_path / "node.yaml", node("a")), *live)
 
-        for name in ("run worker", "--store_dir"):
+        for name in ("run worker", "nats-server --config"):
             os.kill(child(up, name), signal.SIGKILL)
         logged(tmp_path, "worker ended with status -9; starting it again")
         assert "1 bound." in asched("apply", "-f", saved(tmp_path / "pod.yaml", pod("web")), "--wait", *live).stdout
@@ -118,7 +118,9 @@ def test_each_process_of_up_has_the_metrics_port_that_the_manual_states(monkeypa
     commands = []
     monkeypatch.setattr(supervisor, "Child", lambda _, command, **__: commands.append(command))
     monkeypatch.setattr(supervisor, "free_port", int)
-    supervisor.Supervisor({"metrics_port": 9100}).start_all(workers=1)
+    services = supervisor.Supervisor({"metrics_port": 9100})
+    services.start_all(workers=1)
+    services.start_service("controller")
     manual = (Path(__file__).parents[2] / "docs/operations.md").read_text()
     stated = re.findall(r':(\d+)"\], labels: \{service: (\w+)', manual)
     assert [(each[each.index("--metrics-port") + 1], each[each.index("run") + 1]) for each in commands] == stated

@@ -101,12 +101,18 @@ def docks(tmp_path_factory):
         # In a /run of its own, an engine shares nothing with another on this machine, and leaves nothing behind.
         script = 'mount -t tmpfs tmpfs /run && echo {} >/run/daemon.json && exec dockerd "$@"'
         options = ["--config-file=/run/daemon.json", "--data-root=/run/data", "--storage-driver=vfs"]
-        options += ["--bridge=none", "--iptables=false", "--ip-forward=false", "--shutdown-timeout=1"]
+        options += [
+            "--bridge=none",
+            "--iptables=false",
+            "--ip-forward=false",
+            "--shutdown-timeout=1",
+            "--log-level=warn",
+        ]
         for name, host in site.engines.items():
             site.start(f"dockerd-{name}", "unshare", "--mount", "sh", "-c", script, "sh", *options, f"--host={host}")
         site.up("--logins")
         for name in NODES:
-            site.logged(f"dockerd-{name}", "API listen on")
+            until("its engine", lambda name=name: docker(site, name, "version").returncode == 0)
             join(site, name)
         site.ready(*NODES)
         yield site
@@ -129,9 +135,12 @@ def node_of(site, job):
     return pod["spec"]["nodeName"]
 
 
+def docker(site, name, *arguments):
+    return subprocess.run(["docker", "--host", site.engines[name], *arguments], capture_output=True, text=True)
+
+
 def containers(site, name):
-    command = ["docker", "--host", site.engines[name], "ps", "--all", "--quiet"]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    return docker(site, name, "ps", "--all", "--quiet").stdout.split()
 
 
 def test_a_pulled_image_draws_the_next_job_to_its_node(docks):
@@ -158,9 +167,11 @@ def test_arguments_and_variables_arrive_unchanged_inside_the_image(docks):
     )
 
 
-@pytest.mark.parametrize(("name", "command"), [("absent", []), ("red", ["/bin/absent"])])
+@pytest.mark.parametrize(("name", "command"), [("unknown", []), ("red", ["/bin/absent"])])
 def test_a_container_that_cannot_start_is_tried_on_each_node_and_then_fails(docks, name, command):
-    assert "StartError" in submit(docks, f"cannot-{name}", name, "--wait", *command, status=1).stderr
+    assert re.search(
+        "StartError: .*(404|/bin/absent)", submit(docks, f"cannot-{name}", name, "--wait", *command, status=1).stderr
+    )
     pods = docks.json("get", "pods", "-l", f"job-name=cannot-{name}")["items"]
     assert sorted(pod["spec"]["nodeName"] for pod in pods) == list(NODES)
 

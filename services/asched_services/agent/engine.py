@@ -5,6 +5,8 @@ import io
 import os
 import pwd
 import shutil
+import subprocess
+import tempfile
 from collections.abc import Sequence
 from typing import Any
 
@@ -80,12 +82,13 @@ class Engine:
         elif gpus:
             options.append(f'--gpus="device={",".join(gpus)}"')
         # Anyone on the machine can see a command line. A file of variables cannot hold a line break, though.
-        broken = {key: value for key, value in command.env.items() if "\n" in value or "\r" in value}
-        lines = "".join(f"{key}={value}\n" for key, value in command.env.items() if key not in broken)
-        options += ["--env-file=/dev/stdin", *(f"--env={key}" for key in broken)]
+        pairs = [f"{key}={value}" for key, value in command.env.items()]
+        options += [f"--env={pair}" for pair in pairs if _has_line_break(pair)]
         await self.remove(name)  # An agent may have died between making it and starting it.
-        arguments = [*command.command[1:], *command.args]
-        await self._call("create", *options, "--", command.image, *arguments, given=lines or "\n", variables=broken)
+        with tempfile.NamedTemporaryFile(buffering=0) as variables:
+            variables.write("".join(f"{pair}\n" for pair in pairs if not _has_line_break(pair)).encode())
+            arguments = [*command.command[1:], *command.args]
+            await self._call("create", *options, f"--env-file={variables.name}", "--", command.image, *arguments)
 
     def attach(self, name: str) -> list[str]:
         """The command that starts the container, passes on its output, and ends with its exit status."""
@@ -113,15 +116,12 @@ class Engine:
             if "no such container" not in str(error).lower():
                 raise
 
-    async def _call(self, *arguments: str, given: str = "", variables: dict[str, str] | None = None) -> str:
-        environment = (variables or {}) | self.environment
-        done = await anyio.run_process([self._program, *arguments], input=given.encode(), env=environment, check=False)
+    async def _call(self, *arguments: str) -> str:
+        command = [self._program, *arguments]
+        done = await anyio.run_process(command, stdin=subprocess.DEVNULL, env=self.environment, check=False)
         if done.returncode:
-            said = done.stderr.decode(errors="replace").strip().splitlines()
-            cause = next(
-                (line for line in reversed(said) if "error" in line.lower()), said[-1] if said else "it failed"
-            )
-            raise EngineError(f"{self.name} {arguments[0]}: {cause}")
+            said = [line for line in done.stderr.decode(errors="replace").splitlines() if line and "--help" not in line]
+            raise EngineError(f"{self.name} {arguments[0]}: {said[-1] if said else 'it failed'}")
         return done.stdout.decode(errors="replace")
 
 
@@ -133,6 +133,10 @@ async def find_engine(choice: str) -> Engine | None:
     if choice in ENGINES:
         raise EngineError(f"{choice} does not answer; try `{choice} version`")
     return None
+
+
+def _has_line_break(text: str) -> bool:
+    return "\n" in text or "\r" in text
 
 
 def _mount(mount: Mount) -> str:
