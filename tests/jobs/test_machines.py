@@ -35,12 +35,10 @@ async def history(site):
     async with site.client() as client:
         tasks = {job.metadata.name: await client.workloads.tasks(job) for job in await client.workloads.find()}
         last = (await client.pods()).sequence
-        bindings = []
-        async with aclosing(client.decisions()) as decisions:
-            async for each in decisions:
-                bindings += [(each.metadata.name, each.sequence)] if isinstance(each, Binding) else []
-                if each.sequence == last:
-                    return tasks, bindings, (await client.nodes()).items
+        async with aclosing(client.decisions()) as stream:
+            decisions = [await anext(stream) for _ in range(last)]
+        bindings = [(each.metadata.name, each.sequence) for each in decisions if isinstance(each, Binding)]
+        return tasks, bindings, (await client.nodes()).items
 
 
 def test_every_task_is_accounted_for_and_none_starts_twice(network, site):
