@@ -105,7 +105,7 @@ class Deployment:
         self.store([*cluster, probe])
         self.wait_for_answers([probe])
         self.store([deletion(probe)])
-        self._wait_until_quiet()
+        self.wait_until_quiet()
 
     def wait(self, what: str, done: Callable[[], object], every_s: float = 0.05) -> None:
         def poll() -> object:
@@ -151,8 +151,8 @@ class Deployment:
     def peak_mb(self) -> dict[str, float]:
         return {name: usage.peak_mb(pid) for name, pid in self.processes.pids.items()}
 
-    def _wait_until_quiet(self) -> None:
-        """One worker answered the probe; another may still be reading, which must not be timed."""
+    def wait_until_quiet(self) -> None:
+        """One worker has answered; another may still be reading, which must not be timed."""
         readings = [0.0]
 
         def quiet() -> bool:

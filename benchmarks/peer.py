@@ -76,7 +76,7 @@ def _watch(plane: ControlPlane, port: int, work: Workload) -> tuple[Sample, Samp
         resume_s = time.monotonic() + pause_s
         while changes and changes[0][0] <= last.attempts and time.monotonic() < resume_s:
             for change in changes.popleft()[1]:
-                _make(plane, change)
+                make(plane, change)
         time.sleep(max(0, resume_s - time.monotonic()))
         last = _sample(plane, port) or last
         # A scrape costs it CPU, and a late one adds to its time: look seldom, then often near the end.
@@ -85,7 +85,7 @@ def _watch(plane: ControlPlane, port: int, work: Workload) -> tuple[Sample, Samp
     return first, last
 
 
-def _make(plane: ControlPlane, change: Manifest) -> None:
+def make(plane: ControlPlane, change: Manifest) -> None:
     if is_deletion(change):
         _call(plane, "DELETE", url(change["object"]), {"gracePeriodSeconds": 0})  # No kubelet would confirm it.
     else:
