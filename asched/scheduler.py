@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from asched.config.configuration import load_configuration
 from asched.engine.engine import Engine
 from asched.explain.explanation import Explanation, explain
+from asched.objects.devices import device_lists
 from asched.objects.errors import InvalidError, quote
 from asched.objects.parse import parse_deletion, parse_manifest
 from asched.objects.pod import Pod
@@ -22,6 +23,8 @@ Manifest = Mapping[str, Any]
 
 class Scheduled(NamedTuple):
     node: str | None
+    devices: Mapping[str, list[str]] = {}
+    """By resource, as in a Binding."""
 
 
 class Scheduler:
@@ -54,16 +57,16 @@ class Scheduler:
         parsed = self._pod(pod)
         if (known := self._state.pods.get(parsed.key)) is not None:
             if known.placed and parsed.uid in ("", known.uid):
-                return Scheduled(known.node)
+                return Scheduled(known.node, device_lists(known.assigned))
             self._fold(parse_deletion("Pod", {"metadata": {"namespace": known.namespace, "name": known.name}}))
         step = engine.choose(parsed, may_preempt=False)
         if not isinstance(step, Bind):
-            return Scheduled(None)
+            return Scheduled(None, {})
         uid = parsed.uid or next(self._uids)
         placed = replace(parsed, uid=uid, node=step.node, phase="", nominated="", assigned=step.assigned)
         self._state.pods[placed.key] = placed
         engine.assume(placed, step)
-        return Scheduled(step.node)
+        return Scheduled(step.node, device_lists(step.assigned))
 
     def explain(self, pod: Manifest) -> Explanation:
         """What `schedule` would find if the pod were not placed yet, and whom it could preempt. It changes nothing."""

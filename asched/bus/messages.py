@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct, json
 
 from asched.bus.names import Names
+from asched.objects.devices import DEVICES, DEVICES_ANNOTATION, device_lists
 from asched.objects.pod import PAYLOAD_ANNOTATION, Pod
 from asched.objects.reports import CAUSE_ANNOTATION, PREEMPTOR_ANNOTATION, SEQUENCE_ANNOTATION
 from asched.state.outputs import Decision, Notice
@@ -25,6 +26,10 @@ DISOWN_HEADER = "Asched-Disown"
 
 _MESSAGE_CHARACTERS = 64 << 10  # So that an event fits a NATS message, however it is escaped.
 _WARNINGS = ("FailedScheduling", "Failed", "NodeLost", "Tainted", "DeadlineExceeded", "Released")
+
+
+def read_devices(annotations: dict[str, str]) -> dict[str, list[str]]:
+    return json.decode(annotations.get(DEVICES_ANNOTATION, "{}"), type=dict[str, list[str]])
 
 
 class Message(Struct, frozen=True, rename="camel", gc=False):
@@ -65,6 +70,11 @@ class Binding(Output, frozen=True, tag_field="kind", tag=True):
     @property
     def payload(self) -> str:
         return self.metadata.annotations.get(PAYLOAD_ANNOTATION, "")
+
+    @property
+    def devices(self) -> dict[str, list[str]]:
+        """The pod's GPUs and other devices, by resource."""
+        return read_devices(self.metadata.annotations)
 
 
 class Eviction(Output, frozen=True, tag_field="kind", tag=True):
@@ -122,7 +132,7 @@ def binding_annotations(pod: Pod, sequence: int) -> dict[str, str]:
         items = {
             each.request.removeprefix(f"{pod.namespace}/"): each.item for each in pod.assigned if each.kind == kind
         }
-        annotations[f"asched.io/{kind}"] = encode(items).decode()
+        annotations[f"asched.io/{kind}"] = encode(device_lists(pod.assigned) if kind == DEVICES else items).decode()
     return annotations
 
 

@@ -20,6 +20,7 @@ from asched.bus.messages import VOLUMES_ANNOTATION, Binding
 from asched.bus.outbox import outboxes
 from asched.bus.store import Store
 from asched.bus.writer import Writer
+from asched.objects.devices import device_assignments
 from asched.objects.pod import Assignment
 from asched.state.records import BINDER, INTAKE, NODES, Adopt
 
@@ -112,7 +113,9 @@ def _adoptions(messages: list[Message]) -> list[Adopt]:
         if isinstance(decision, Binding):
             claims = json.decode(metadata.annotations.get(VOLUMES_ANNOTATION, "{}"), type=dict[str, str])
             volumes = tuple(Assignment(f"{metadata.namespace}/{claim}", volume) for claim, volume in claims.items())
-            last[pod] = Adopt(*pod, decision.node, decision.sequence, assigned=volumes)
+            last[pod] = Adopt(
+                *pod, decision.node, decision.sequence, assigned=volumes + device_assignments(decision.devices)
+            )
         else:
             bound = last.get(pod) or Adopt(*pod, decision.node, 0)
             last[pod] = Adopt(*pod, decision.node, bound.binding, decision.cause, bound.assigned)

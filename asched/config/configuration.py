@@ -18,8 +18,10 @@ from asched.framework.plugin import FrameworkPlugin
 from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_free_name
 from asched.objects.parse.plugin_inputs import PluginInputs, union
+from asched.objects.quantity import is_extended
 from asched.plugin.adapter import Adapter
 from asched.plugins.builtin import DefaultPreemption, Reservations, ReservationsArgs, SchedulingGates
+from asched.plugins.devices import Devices
 
 _DEFAULT_QPS = 50.0
 _DEFAULT_BURST = 100
@@ -63,7 +65,7 @@ def load_configuration(source: Mapping[str, Any] | None = None) -> Configuration
         if each.scheduler_name is None and len(schema.profiles) == 1:
             name = DEFAULT_NAME
         _check_scheduler_name(name, profiles, faults, f"{field}.schedulerName")
-        profiles[name], effective[name] = _load_profile(name, each, not schema.disable_preemption, faults, field)
+        profiles[name], effective[name] = _load_profile(name, each, schema, faults, field)
     if faults.errors:
         raise ConfigurationError(faults.errors)
     if DEFAULT_NAME in profiles and ALIAS not in profiles:
@@ -88,6 +90,9 @@ def _check_settings(schema: ConfigurationSchema, faults: Faults) -> None:
         faults.add("apiVersion", f"{quote(schema.api_version)} is not supported; use {API_VERSION}")
     if schema.extenders:
         faults.add("extenders", "are not supported; write the rule as a Python plugin")
+    for index, resource in enumerate(schema.device_resources):
+        if not is_extended(resource) or resource.split() != [resource]:
+            faults.add(f"deviceResources[{index}]", f"{quote(resource)} is not a name such as example.com/gpu")
     initial_s, max_s = schema.pod_initial_backoff_seconds, schema.pod_max_backoff_seconds
     if max_s < initial_s and faults.is_readable("podInitialBackoffSeconds"):
         faults.add("podMaxBackoffSeconds", f"{max_s:g} must be at least podInitialBackoffSeconds, {initial_s:g}")
@@ -102,13 +107,14 @@ def _check_scheduler_name(name: str, taken: Mapping[str, Profile], faults: Fault
 
 
 def _load_profile(
-    name: str, schema: ProfileSchema, may_preempt: bool, faults: Faults, field: str
+    name: str, schema: ProfileSchema, settings: ConfigurationSchema, faults: Faults, field: str
 ) -> tuple[Profile, object]:
     """The profile, and all about it that bears on decisions."""
     reader = ProfileReader(faults)
     at = reader.plugins_by_point(schema.plugins, f"{field}.plugins")
     made = reader.make_plugins(chain(*at.values()), schema.plugin_config, f"{field}.pluginConfig")
-    filters = [made[each][0] for each in at["filter"] if each in made]
+    devices = Devices(settings.device_resources)  # No profile may leave it out, or its pods would overfill a GPU.
+    filters = [*(made[each][0] for each in at["filter"] if each in made), devices]
     scorers = tuple((made[each][0], weight) for each, weight in at["score"].items() if each in made)
     reserves = made[Reservations][1] if Reservations in at["postFilter"] and Reservations in made else None
     profile = Profile(
@@ -116,7 +122,7 @@ def _load_profile(
         filters=tuple(_guarded(filters, [plugin for plugin, _ in scorers])),
         scorers=scorers,
         gates=SchedulingGates in at["preEnqueue"],
-        preempts=may_preempt and DefaultPreemption in at["postFilter"],
+        preempts=not settings.disable_preemption and DefaultPreemption in at["postFilter"],
         patience_s=reserves.patience_seconds if isinstance(reserves, ReservationsArgs) else 0,
     )
     args = {
@@ -126,7 +132,15 @@ def _load_profile(
     }
     weights = {each.name: weight for each, weight in at["score"].items()}
     filter_names = [each.name for each in at["filter"]]
-    return profile, (filter_names, weights, args, profile.gates, profile.preempts, profile.patience_s)
+    return profile, (
+        filter_names,
+        weights,
+        args,
+        profile.gates,
+        profile.preempts,
+        profile.patience_s,
+        devices.resources,
+    )
 
 
 def _guarded(filters: list[FrameworkPlugin], scorers: list[FrameworkPlugin]) -> Iterator[FrameworkPlugin]:

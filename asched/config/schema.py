@@ -90,6 +90,7 @@ class ConfigurationSchema(Section, frozen=True):
     pod_max_in_unschedulable_pods_seconds: Seconds = 60.0
     bind_timeout_seconds: Seconds = 600.0
     disable_preemption: bool = False
+    device_resources: tuple[str, ...] = ()
     client_connection: ClientConnection = ClientConnection()
     # The rest are checked, and change nothing.
     percentage_of_nodes_to_score: Percentage = 0

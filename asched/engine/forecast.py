@@ -12,6 +12,7 @@ from asched.engine.plan import Filters
 from asched.framework.rules import Rule
 from asched.objects.owners import belongs_to_its_node, is_kept_running
 from asched.objects.pod import UNKNOWN_TIME, Pod
+from asched.plugins.devices import HasDevices
 from asched.plugins.freeable import request_of
 from asched.plugins.node_resources_fit import HasRoom
 from asched.snapshot.columns import Mask, Reads
@@ -61,6 +62,21 @@ class _RoomReadyAt(Rule, frozen=True):
         return _room_ready_at(self.needs, row)
 
 
+class _DevicesReadyAt(Rule, frozen=True):
+    reads: ClassVar[Reads] = Reads.PODS
+    check: HasDevices
+
+    def one(self, row: Row, snapshot: Snapshot) -> float:
+        if self.check.one(row, snapshot):
+            return 0
+        staying = sorted(row.pods.values(), key=expected_end, reverse=True)
+        while staying:
+            last = staying.pop()
+            if self.check.room.beside(staying, row) >= self.check.amount:
+                return expected_end(last)
+        return inf
+
+
 def _needs(filters: Filters) -> dict[str, int]:
     return {check.resource: check.amount for check in filters.checks if type(check) is HasRoom}
 
@@ -72,6 +88,9 @@ def forecast(filters: Filters, row: Row, snapshot: Snapshot) -> Forecast:
     if holders := snapshot.held.against(row, filters.priority):
         needs = Counter(own) + Counter({name: sum(request_of(each, name) for each in holders) for name in own})
     shortfall = max([(needs[name] - row.free.get(name, 0)) / amount for name, amount in own.items()], default=0)
+    for check in filters.checks:
+        if isinstance(check, HasDevices):
+            shortfall = max(shortfall, 1 - check.room.one(row, snapshot) / check.amount)
     ready_at = _room_ready_at(needs.items(), row)
     if ready_at < inf and (
         holders or not all(check.one(row, snapshot) for check in filters.checks if type(check) is not HasRoom)
@@ -98,11 +117,16 @@ def most_promising(filters: Filters, rows: Mask, snapshot: Snapshot) -> Iterator
     # Amounts are rounded down, so that pods of about one size share the column.
     rounded = tuple((name, amount >> (shift := _spare_bits(amount)) << shift) for name, amount in needs.items())
     ready_at = snapshot.cached(_RoomReadyAt(rounded))
+    of_devices = [check for check in filters.checks if isinstance(check, HasDevices)]
+    for check in of_devices:
+        ready_at = np.maximum(ready_at, snapshot.cached(_DevicesReadyAt(check)))
     order = snapshot.descending()
     indexes = order.compress((rows & (ready_at < inf)).take(order))
     shortfall = np.zeros(len(indexes))
     for name, amount in needs.items():
         np.maximum(shortfall, 1 - snapshot.free(name).take(indexes) / float(amount), out=shortfall)
+    for check in of_devices:
+        np.maximum(shortfall, 1 - snapshot.cached(check.room).take(indexes) / float(check.amount), out=shortfall)
     return map(snapshot.row_at, indexes.take(np.lexsort((shortfall, ready_at.take(indexes)))).tolist())
 
 

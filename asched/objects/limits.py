@@ -14,6 +14,7 @@ OBJECT_BYTES = 256 << 10  # Of what is kept of one object, so that any object fi
 PAYLOAD_BYTES = 16 << 10
 PLUGIN_VALUE_BYTES = 16 << 10  # Of each annotation or status field that a plugin reads.
 TERMS = 256  # In the selector of a query.
+DEVICES = 1024  # Listed for one pod or node. More are only counted.
 TEXT = 1024  # Longer reasons and messages are cut, not refused.
 
 # Each of these costs a column. A pod past them is not placed, but is accepted, and counts in full where it runs.

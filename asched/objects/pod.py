@@ -31,6 +31,17 @@ class Assignment(Value, frozen=True):
     item: str
     """What was reserved. For a volume its name, or "" to provision one."""
     kind: str = VOLUMES
+    share: int = 0
+    """Of a device that is shared, in thousandths."""
+
+
+class Fraction(Value, frozen=True):
+    """A request for part of one device."""
+
+    share: int
+    """In thousandths."""
+    resource: str = ""
+    """Empty for whichever kind of GPU the node has."""
 
 
 class HostPort(Value, frozen=True):
@@ -108,6 +119,9 @@ class Spec(Value, frozen=True):
     """Their names. The claim of each is named after the pod and the volume."""
     node_features: tuple[str, ...] = ()
     """Those that its node must declare."""
+    fraction: Fraction | None = None
+    stated_devices: tuple[Assignment, ...] = ()
+    """Those that a pod which came with a node says that it uses."""
 
     @property
     def pulls(self) -> tuple[str, ...]:

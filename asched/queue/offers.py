@@ -24,8 +24,10 @@ from asched.framework.rules import Check
 from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import UNKNOWN_TIME, Pod
+from asched.plugins.devices import DeviceRoom
 from asched.plugins.freeable import request_of
 from asched.plugins.node_resources_fit import HasRoom
+from asched.queue.device_room import device_room, free_on
 from asched.queue.line import Field, Line
 from asched.snapshot.columns import Column, Mask, Reads
 from asched.snapshot.row import Row
@@ -142,7 +144,7 @@ class Offers:
         line = self._line
         self.can_improve = self.can_improve or self._is_sooner(row, engine)
         has_victims = min(engine.snapshot.priorities, default=inf) < max(line.priorities, default=-inf)
-        if not has_victims and any(row.free.get(name, 0) < least for name, least in line.least.items()):
+        if not has_victims and any(free_on(row, name, engine.snapshot) < least for name, least in line.least.items()):
             return ""
         for group in line.in_order(self._may_fit(row, engine, has_victims)):
             if (refusal := self._book(self._state.pods[group.first], row, engine)) is None:
@@ -195,6 +197,9 @@ class Offers:
             evicted = np.searchsorted([pod.shape.victim_priority for pod in victims], line[Field.PREEMPTS_BELOW])
         holders = [(holder, self._kept_out_by(holder, engine.now)) for holder in snapshot.held.against(row, -inf)]
         for resource, field in line.resources.items():
+            if of_devices := DeviceRoom.named(resource):
+                fits &= line[field] <= device_room(of_devices, row, victims, evicted, holders)
+                continue
             room: Column | float = float(row.free.get(resource, 0))
             if evicted is not None:
                 room = room + np.cumsum([0.0, *(request_of(pod, resource) for pod in victims)]).take(evicted)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from asched.objects.devices import device_lists
 from asched.objects.pod import UNSCHEDULABLE, Pod
 from asched.simulation.headroom import Capacity
 from asched.simulation.measures import Figures, figures
@@ -11,9 +12,10 @@ from asched.simulation.scenario import Run
 from asched.simulation.sizing import NodesNeeded
 
 
-class Placement(Struct):
+class Placement(Struct, omit_defaults=True):
     pod: str
     node: str
+    devices: dict[str, list[str]] = {}
 
 
 class Pending(Struct):
@@ -61,4 +63,4 @@ def result_of(run: Run, configuration: str, left_out: Sequence[str] = ()) -> Res
 
 
 def _placements(pods: list[Pod]) -> list[Placement]:
-    return [Placement(pod.key, pod.node) for pod in pods]
+    return [Placement(pod.key, pod.node, device_lists(pod.assigned)) for pod in pods]

@@ -1,6 +1,7 @@
 """One node and the pods on it."""
 
 from functools import lru_cache
+from typing import Any
 
 from asched.objects.node import Node
 from asched.objects.pod import Pod
@@ -30,6 +31,7 @@ class Row:
         "images",
         "index",
         "labels",
+        "layouts",
         "name",
         "pods",
         "status_fields",
@@ -52,6 +54,8 @@ class Row:
         self.allocatable: dict[str, int] = {}
         self.free: dict[str, int] = {}
         """Exact at any size, and negative where the node is overcommitted. The columns are rounded from it."""
+        self.layouts: dict[str, Any] | None = None
+        """What `layout_of` has worked out since the row last changed."""
 
     @classmethod
     def of(cls, node: Node) -> "Row":
@@ -67,6 +71,7 @@ class Row:
                 growth = allocatable.get(resource, 0) - self.allocatable.get(resource, 0)
                 self.free[resource] = self.free.get(resource, 0) + growth
             self.allocatable = allocatable
+            self.layouts = None
         self.labels = node.labels if node else {}
         self.taints = node.all_taints if node else ()
         self.unschedulable = node.unschedulable if node else False

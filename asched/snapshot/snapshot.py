@@ -255,6 +255,7 @@ class Snapshot:
 
     def _account(self, pod: Pod, row: Row, sign: int) -> None:
         spec = pod.shape.spec
+        row.layouts = None
         free = row.free
         index = row.index
         columns = self._resources.free

@@ -167,3 +167,10 @@ def test_classes_that_changed_after_a_pod_was_admitted_do_not_change_it(runtime)
     catalog.put(parse_manifest("PriorityClass", manifest("PriorityClass", "usual", value=7, globalDefault=True)))
     sent = as_intake_reads(stripped(pod("web", cpu="1", schedulerName="asched", runtimeClassName=runtime)))
     assert admitted(sent, catalog) == sent
+
+
+def test_a_fraction_of_a_gpu_is_unsupported_and_says_why():
+    asking = {"annotations": {"asched.io/gpu-fraction": "0.5"}}
+    spec = as_intake_reads(stripped(pod("part", metadata=asking, schedulerName="asched"))).shape.spec
+    assert "the kubelet picks whole GPUs" in spec.unsupported
+    assert spec.fraction is None

@@ -45,7 +45,9 @@ def default_of(source):
 
 
 def filters_of(profile):
-    return [plugin.name for plugin in profile.filters]
+    *configured, last = [plugin.name for plugin in profile.filters]
+    assert last == "Devices"
+    return configured
 
 
 def weights_of(profile):
@@ -413,7 +415,7 @@ def installed(tmp_path, monkeypatch):
 def test_a_users_plugin_is_found_by_entry_point_or_import_path(installed, enabled_as, configured_as):
     profile = default_of(with_args(configured_as, {"mostLoad": 0.5}, multiPoint=on(**{enabled_as: 4})))
     assert (filters_of(profile), weights_of(profile)) == ([*FILTERS, "Load"], WEIGHTS | {"Load": 4})
-    assert profile.filters[-1].headroom == 2
+    assert profile.filters[-2].headroom == 2
 
 
 def test_an_entry_point_cannot_replace_a_built_in_plugin(installed):

@@ -10,6 +10,7 @@ from asched.objects import limits
 from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_choice, check_key, check_labels, check_name
 from asched.objects.parse.affinity import AffinitySchema, SpreadSchema, spread_constraints
+from asched.objects.parse.devices import with_devices
 from asched.objects.parse.pod_status import PodStatus, Resize
 from asched.objects.parse.requests import Demand, InitRequest, Milli, Resources, demand, lone_demand, pod_level_requests
 from asched.objects.parse.schema import (
@@ -229,10 +230,11 @@ class PodManifest(Manifest):
             names = each(volumes, "spec.volumes", lambda volume: volume.claim_name(metadata.name))
             claims = tuple([f"{namespace}/{name}" for name in names if name])
             spec.volumes = tuple([volume for volume in volumes if volume.ephemeral or volume.image or volume.disk()])
+        shape = _shape(namespace, metadata, spec)
         pod = Pod(
             key,
             uid,
-            _shape(namespace, metadata, spec),
+            with_devices(shape, metadata, has_node=bool(node)) if metadata.annotations else shape,
             named_uid=bool(uid),
             node=node,
             claims=claims,

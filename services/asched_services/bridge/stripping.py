@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from asched.bus.formats import pack
 from asched.objects import limits
 from asched.objects.base import Object
+from asched.objects.devices import FRACTION_ANNOTATION, KUBELET_ANNOTATION
 from asched.objects.errors import InvalidError
 from asched.objects.parse import KINDS
 from asched.objects.parse.node import Image, NodeManifest
@@ -172,6 +173,8 @@ class Stripper:
             manifest.status = manifest.status.without_sizes()
         # Never the pod's own: who may be a victim is not for a tenant to say.
         ours = {} if pod.preemptible else {PREEMPTIBLE_ANNOTATION: "false"}
+        if FRACTION_ANNOTATION in manifest.metadata.annotations:
+            ours[KUBELET_ANNOTATION] = "true"
         try:
             manifest.metadata.annotations = dict(annotations_of(manifest.metadata, self._inputs.pod_annotations)) | ours
             pod.manifest = _checked(manifest)

@@ -1,0 +1,35 @@
+"""GPUs and other devices, as pods ask for them and Bindings list them."""
+
+from collections.abc import Iterable, Mapping
+
+from asched.objects.pod import Assignment
+
+GPUS = ("nvidia.com/gpu", "amd.com/gpu")
+WHOLE = 1000
+"""Shares of a device are in thousandths."""
+
+DEVICES = "devices"
+"""The kind of `Assignment`."""
+DEVICES_ANNOTATION = "asched.io/devices"
+FRACTION_ANNOTATION = "asched.io/gpu-fraction"
+RESOURCE_ANNOTATION = "asched.io/gpu-resource"
+KUBELET_ANNOTATION = "asched.io/kubelet-picks-devices"
+"""The bridge sets it on a pod that asks for a fraction."""
+
+
+def device_lists(assigned: Iterable[Assignment]) -> dict[str, list[str]]:
+    """By resource."""
+    lists: dict[str, list[str]] = {}
+    for each in assigned:
+        if each.kind == DEVICES:
+            lists.setdefault(each.request, []).append(each.item)
+    return lists
+
+
+def device_assignments(lists: Mapping[str, Iterable[str]]) -> tuple[Assignment, ...]:
+    return tuple([Assignment(resource, device, DEVICES) for resource, devices in lists.items() for device in devices])
+
+
+def format_share(share: int) -> str:
+    """Such as "0.25" and "12"."""
+    return f"{share // WHOLE}.{share % WHOLE:03}".rstrip("0").rstrip(".")
