@@ -162,6 +162,8 @@ class World:
             self._pod()
 
     def parsed_pod(self, name, **arguments):
+        if GPU in arguments.get("resources", ()):  # A pod that was varied may ask for a fraction too.
+            arguments["metadata"] = arguments["metadata"] | {"annotations": {}}
         manifest = m.pod(name, **arguments)
         note(str(manifest))
         return replace(parse_manifest("Pod", manifest), uid=f"uid-{next(self._uids)}")

@@ -15,6 +15,7 @@ FEATURES = (
     "claims",
     "disks",
     "priorities",
+    "devices",
 )
 REQUIRED, PREFERRED = (f"{word}DuringSchedulingIgnoredDuringExecution" for word in ("required", "preferred"))
 NAMESPACES = ("default", "default", "default", "other")
@@ -55,7 +56,8 @@ class Objects:
             "cpu": pick("2", "2", "4", "3500m", None if chance(0.3, "resources") else "4"),
             "memory": pick("4Gi", "8Gi", "7E" if chance(0.2, "resources") else "6G"),
             "pods": pick(2, 3, 110) if "resources" in self.features else 110,
-            "resources": {key: pick(1, 2, 4) for key in (GPU, "ephemeral-storage") if chance(0.5, "resources")},
+            "resources": {key: pick(1, 2, 4) for key in (GPU, "ephemeral-storage") if chance(0.5, "resources")}
+            | ({GPU: pick(1, 2, 3)} if chance(0.8, "devices") else {}),
             "labels": labels,
             "images": {name: pick(10, 300, 900, 2500) * MB for name in _IMAGES if chance(0.4, "images")},
             "taints": taints,
@@ -67,12 +69,15 @@ class Objects:
         pick, chance = self.pick, self.chance
         tight = not {"resources", "priorities"}.isdisjoint(self.features)
         owner = {"kind": "ReplicaSet", "name": "set", "controller": True}
+        whole = {key: pick(1, 2) for key in (GPU, "ephemeral-storage") if chance(0.2, "resources")}
+        whole |= {GPU: pick(1, 1, 2)} if chance(0.3, "devices") else {}
+        fraction = {"asched.io/gpu-fraction": pick("0.2", "0.5", "0.7")} if chance(0.8, "devices") else {}
         return {
             "labels": self._labels(app=_APPS, tier=("1", "2"), index=("0", "1", "2")),
-            "metadata": {"ownerReferences": [owner] if chance(0.4, "groups") else []},
+            "metadata": {"ownerReferences": [owner] if chance(0.4, "groups") else [], "annotations": fraction},
             "cpu": pick(None, "500m", "1", "1", "1500m", "2") if tight else pick(None, "0", "50m"),
             "memory": pick("50E", "4E") if chance(0.06, "resources") else pick(None, "100Mi", "2Gi" if tight else "1M"),
-            "resources": {key: pick(1, 2) for key in (GPU, "ephemeral-storage") if chance(0.2, "resources")},
+            "resources": whole,
             "image": pick(*_IMAGES, "example.com/big"),
             "host_port": pick(80, 81, 144) if chance(0.6, "ports") else None,
             "claims": self.some(CLAIMS) if chance(0.7, "claims") else (),

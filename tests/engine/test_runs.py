@@ -32,7 +32,7 @@ def alone(engine, pod):
 
 def test_a_run_agrees_with_single_attempts_whatever_came_before(in_runs):
     @for_histories(10, sizes=[3, 8])
-    @and_each_feature(1, size=4)
+    @and_each_feature(2, size=4)
     def play(history):
         setting, events = history
         world = World(*setting)
