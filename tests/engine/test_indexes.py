@@ -10,6 +10,7 @@ from asched.engine.filtering import objections, refusals
 from asched.engine.lookalikes import Lookalikes
 from asched.engine.preemption import search
 from asched.engine.preemption.victims import Candidate
+from asched.objects.parse import parse_manifest
 from asched.objects.pod import PodSelector
 from asched.objects.policy import PodDisruptionBudget, Service
 from asched.objects.selectors import matches
@@ -157,3 +158,18 @@ def test_victims_that_differ_in_number_start_and_budget_are_weighed_as_by_trying
         if number % 10 == 0:  # It holds room from now on, and its victims stay as terminating pods.
             cluster.attempt(pod(f"nominee-{number}", uid=f"nominee-{number}", labels={"app": "a"}, **size))
     assert len(victims) >= 10 and max(victims) > 2
+
+
+def test_pods_that_share_a_parsed_spec_keep_the_namespace_and_the_label_values_that_their_terms_read():
+    term = m.pod_term({"app": "web"}, matchLabelKeys=["revision"])
+
+    def selector(namespace, **labels):
+        manifest = pod("web", namespace=namespace, labels=labels, affinity=m.anti_affinity(term))
+        return parse_manifest("Pod", manifest).shape.spec.pod_affinity.forbidden[0].pods
+
+    first = selector("a", revision="1", index="0")
+    assert selector("a", revision="1", index="1") is first
+    assert selector("a", revision="2").labels[-1].values == ("2",)
+    assert selector("b", revision="1").namespaces == ("b",)
+    with pytest.raises(ValueError, match=r"metadata\.labels"):
+        selector("a", revision="1", index="not valid")
