@@ -146,7 +146,7 @@ class Evenness(RelativeScore, frozen=True):
     def among(self, snapshot: Snapshot, feasible: Mask) -> Column:
         rated = feasible & snapshot.cached(self.labelled) if self.labelled else feasible
         if np.count_nonzero(rated) <= 1:  # As for each pod of a DaemonSet: whatever it holds, the one node is the best.
-            return rated * float(MAX_SCORE)
+            return np.where(rated, float(MAX_SCORE), 0.0)
         raw, *others = [self._part(query, max_skew, rated, snapshot) for query, max_skew in self.constraints]
         for other in others:
             raw += other
