@@ -44,3 +44,13 @@ def test_pods_that_seek_each_other_and_arrive_at_once_land_in_one_zone(seed):
     assert run.conflicts, "the workers did not race"
     (zone,) = {zones[node] for node in run.placed.values()}
     assert zone and len(run.placed) == 3
+
+
+@pytest.mark.parametrize(
+    "sizes", [pytest.param(1, id="equal pods"), pytest.param(16, id="pods that workers share out")]
+)
+def test_sixteen_halves_sent_at_once_end_two_to_a_card(sizes):
+    pods = [PodSent(f"pod-{number}", str(number), 100 + number % sizes, gpu_milli=500) for number in range(16)]
+    run = Run([NodeSent("node", 8000, gpus=8)], pods)
+    assert run.by_device == {("node", str(device)): 2 for device in range(8)}
+    assert len(run.by_worker) > 1 or sizes == 1

@@ -8,6 +8,7 @@ from collections import Counter
 from asched.objects.pod import UNKNOWN_TIME
 from asched.state.records import INTAKE, NODES, Bind, Evict, Expire, Fail, Outcome, Preempt
 from asched.state.state import State
+from tests.simulation.devices import overfilled
 from tests.simulation.model import Model, beside_holders, broken_rule
 from tests.simulation.processes import QueueProcess
 from tests.simulation.world import Observer, encode
@@ -160,11 +161,16 @@ class Audit(Observer):
             live = checked.find(name, step.uid, "")
             require(live, "one pod, one node", f"at {position}, {step.uid} is not pending")
             if isinstance(step, Bind):
-                rule = broken_rule(live.sent, step.node, checked.pods, nodes)
+                plain = live.sent._replace(gpu_milli=0)  # Its devices are checked exactly, below.
+                rule = broken_rule(plain, step.node, checked.pods, nodes)
                 require(not rule, "no hard rule is broken", f"at {position}, {name} on {step.node} breaks {rule}")
                 beside = beside_holders(live.sent, step.node, checked.pods, _against(live.sent, reservations, now))
-                rule = broken_rule(live.sent, step.node, beside, nodes)
+                rule = broken_rule(plain, step.node, beside, nodes)
                 require(not rule, "held room is kept", f"at {position}, {name} on {step.node} breaks {rule}")
+                there = [each for each in checked.pods.values() if each.node == step.node]
+                fault = overfilled(live.sent, _devices(step), nodes[step.node], there)
+                require(not fault, "a device is never overfilled", f"at {position}, {name} on {step.node} {fault}")
+                self.seen["shared device"] += any(set(each.devices) & set(_devices(step)) for each in there)
                 self.seen["beside held room"] += any(
                     held == step.node and each != name for each, (held, _) in reservations.items()
                 )
@@ -190,9 +196,13 @@ def _against(pod, reservations, now):
     return {name: held for name, held in reservations.items() if not ends_at <= held[1] < UNKNOWN_TIME}
 
 
+def _devices(bind):
+    return tuple(int(each.item) for each in bind.assigned)
+
+
 def _take(step, model):
     if isinstance(step, Bind):
-        model.bind(_name(step.key), step.uid, step.node)
+        model.bind(_name(step.key), step.uid, step.node, _devices(step))
     elif isinstance(step, Preempt) and model.find(_name(step.key), step.uid, ""):
         for key, uid in step.victims:
             model.evict(_name(key), uid, step.nominated, "Preempted")

@@ -16,7 +16,7 @@ class Run(Observer):
 
     def __init__(self, nodes, pods, seed=0):
         self.placed, self.failed = {}, set()
-        self.by_worker = Counter()
+        self.by_worker, self.by_device = Counter(), Counter()
         self.proposed = self.conflicts = 0
         self._world = world = World(seed, CONFIGURATION, self)
         self._workers = {}
@@ -41,6 +41,7 @@ class Run(Observer):
             for step in outcome.steps:
                 if isinstance(step, Bind):
                     self.placed[step.key] = step.node
+                    self.by_device.update((step.node, each.item) for each in step.assigned)
                     self.by_worker[self._workers[outcome.token]] += 1
                 else:
                     self.failed.add(step.key)

@@ -29,6 +29,8 @@ class PodSent(NamedTuple):
     deleting: bool = False
     batch: bool = False
     deadline_s: int = 0
+    gpu_milli: int = 0
+    """Below 1,000 it is a fraction."""
 
     reporter = ""
 
@@ -38,6 +40,9 @@ class PodSent(NamedTuple):
         for term, build in ((self.attracts, m.affinity), (self.repels, m.anti_affinity)):
             if term:
                 affinity |= build(m.pod_term({"app": term.app}, term.topology))
+        metadata = {"deletionTimestamp": "2025-01-01T00:00:00Z"} if self.deleting else {}
+        if 0 < self.gpu_milli < 1000:
+            metadata["annotations"] = {"asched.io/gpu-fraction": str(self.gpu_milli / 1000)}
         return m.pod(
             self.name,
             uid=self.uid,
@@ -46,7 +51,8 @@ class PodSent(NamedTuple):
             host_port=self.port,
             node=self.node or None,
             labels={"app": self.app} if self.app else None,
-            metadata={"deletionTimestamp": "2025-01-01T00:00:00Z"} if self.deleting else None,
+            metadata=metadata,
+            resources={m.GPU: self.gpu_milli // 1000} if self.gpu_milli >= 1000 else None,
             priority=self.priority,
             schedulerName="asched-batch" if self.batch else None,
             activeDeadlineSeconds=self.deadline_s or None,
@@ -65,6 +71,7 @@ class NodeSent(NamedTuple):
     effect: str = ""
     """Of its taint, if it has one."""
     cordoned: bool = False
+    gpus: int = 0
 
     reporter = ""
 
@@ -74,6 +81,7 @@ class NodeSent(NamedTuple):
             self.name,
             cpu=f"{self.cpu_milli}m",
             memory=f"{self.memory_mb}Mi",
+            resources={m.GPU: self.gpus} if self.gpus else None,
             zone=self.zone,
             taints=[m.taint(TAINT, self.effect)] if self.effect else [],
             unschedulable=self.cordoned,

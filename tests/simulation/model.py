@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from tests.simulation.devices import surely_fits
 from tests.simulation.messages import Deleted, Finished, NodeSent, PodSent, Released
 from tests.support.manifests import ZONE
 
@@ -16,6 +17,8 @@ class Live(NamedTuple):
     binding: int = 0
     evicted: bool = False
     deleting: bool = False
+    devices: tuple[int, ...] = ()
+    """The GPUs that its binding named."""
 
     @property
     def terminating(self):
@@ -45,16 +48,16 @@ class Model:
                 if live.binding == message.sequence and live.terminating:
                     self._end(live)
                 elif live.binding == message.sequence:
-                    self.pods[message.name] = live._replace(node="", binding=0)
+                    self.pods[message.name] = live._replace(node="", binding=0, devices=())
 
     def find(self, name, uid, node):
         live = self.pods.get(name)
         return live if live and (live.sent.uid, live.node) == (uid, node) else None
 
-    def bind(self, name, uid, node):
+    def bind(self, name, uid, node, devices=()):
         if live := self.find(name, uid, ""):
             self.decisions.append((uid, node, ""))
-            self.pods[name] = live._replace(node=node, binding=len(self.decisions))
+            self.pods[name] = live._replace(node=node, binding=len(self.decisions), devices=devices)
 
     def evict(self, name, uid, node, cause):
         if (live := self.find(name, uid, node)) and not live.terminating:
@@ -69,7 +72,7 @@ class Model:
             live = live._replace(sent=spec, after_nodes=after_nodes) if live else Live(spec, after_nodes)
         if sent.node and sent.node != live.node:
             self._tell(live, "Replaced")
-            live = live._replace(node=sent.node, binding=0, evicted=False)
+            live = live._replace(node=sent.node, binding=0, evicted=False, devices=())
         if sent.deleting:
             live = live._replace(deleting=True, evicted=self._tell(live, "Deleted") or live.evicted)
         self.pods[sent.name] = live
@@ -121,6 +124,7 @@ def broken_rule(pod, name, pods, nodes):
         "the cordon": not node.cordoned,
         "taints": pod.tolerant or not node.effect,
         "resources": fits("cpu_milli") and fits("memory_mb"),
+        "GPUs": surely_fits(pod, node, [live for live, where in others if where is node]),
         "host ports": not pod.port or all(each.port != pod.port for each in beside),
         "its anti-affinity": not any(repelled(pod, live.sent, where) for live, where in others),
         "another's anti-affinity": not any(repelled(live.sent, pod, where) for live, where in others),

@@ -18,6 +18,8 @@ CONFIGURATION = load_configuration(configuration(podMaxBackoffSeconds=2, podMaxI
 ROUNDS_PER_POD = 130
 """Enough for the longest rest between two turns to reserve, and for a node to drain."""
 APPS = ("red", "green", "blue")
+GPU_MILLI = (0, 0, 0, 300, 500, 700, 1000, 2000, 0, 0, 300, 500)
+"""By the number in a pod's name, since a pod cannot change its devices."""
 
 
 class Scenario:
@@ -102,6 +104,8 @@ class Scenario:
         self.world.store(inbox, message)
 
     def _send_pod(self, pod):
+        if pod.name.startswith("pod-"):
+            pod = pod._replace(gpu_milli=GPU_MILLI[int(pod.name.removeprefix("pod-")) % len(GPU_MILLI)])
         self._pods.append(pod)
         self.send(INTAKE, pod)
 
@@ -110,12 +114,14 @@ class Scenario:
 
     def _node(self, name):
         choice = self.random.choice
+        cpu_milli = choice((2000, 4000, 4000, 8000))
         return NodeSent(
             name,
-            cpu_milli=choice((2000, 4000, 4000, 8000)),
+            cpu_milli=cpu_milli,
             zone=choice(("east", "east", "west", "west", "")),
             effect=self._sometimes(0.2, choice(("NoSchedule", "NoExecute")), ""),
             cordoned=self._sometimes(0.05, True, False),
+            gpus=cpu_milli // 2000,
         )
 
     def _pod(self, name, uid):

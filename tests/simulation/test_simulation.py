@@ -9,6 +9,7 @@ from asched.commit.binder import Binder
 from asched.engine import reservations
 from asched.queue.hints import Interest
 from asched.queue.offers import Offers
+from asched.snapshot.devices import Layout
 from asched.snapshot.held_room import HeldRoom
 from asched.state.lifecycle import PodLifecycle
 from asched.state.records import BINDER, Bind
@@ -24,7 +25,7 @@ def test_the_promises_hold_under_faults():
         seen += Scenario(seed).run()
     assert seen.keys() == {
         *("Bound", "DeadlineExceeded", "Deleted", "Preempted", "Replaced", "Tainted"),
-        *("beside held room", "conflict", "reservation", "restart"),
+        *("beside held room", "conflict", "reservation", "restart", "shared device"),
     }
 
 
@@ -47,12 +48,12 @@ def test_a_binder_that_does_not_recheck_is_caught(monkeypatch):
     monkeypatch.setattr(
         Binder, "_recheck", lambda self, pod, step: step if isinstance(step, Bind) else recheck(self, pod, step)
     )
-    with pytest.raises(ViolationError, match="no hard rule is broken"):
+    with pytest.raises(ViolationError, match=r"no hard rule is broken|overfilled"):
         search()
 
 
 def test_a_binder_with_no_fence_is_caught():
-    with pytest.raises(ViolationError, match=r"no hard rule is broken|one pod, one node"):
+    with pytest.raises(ViolationError, match=r"no hard rule is broken|one pod, one node|overfilled"):
         search(lambda world: world.fenced.remove(BINDER))
 
 
@@ -71,6 +72,7 @@ def without_departed(restore):
         pytest.param(Offers, "note_freed", lambda *_: None, "no wake-up is missed", id="no offers"),
         pytest.param(reservations, "_best", lambda *_: None, "every pod that could fit starts", id="no reservations"),
         pytest.param(HeldRoom, "against", lambda *_: [], "held room is kept", id="no held room"),
+        pytest.param(Layout, "tightest", lambda *_: 0, "never overfilled", id="one device for all"),
         pytest.param(State, "after_nodes", property(lambda _: 0, lambda *_: None), "order", id="no waiting for nodes"),
         pytest.param(PodLifecycle, "store", forgetful(PodLifecycle.store), "nothing is lost", id="a lost pod"),
         pytest.param(State, "restore", without_departed(State.restore), "followers agree", id="half a checkpoint"),
