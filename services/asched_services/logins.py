@@ -21,7 +21,8 @@ AUTHORITY_FILE = "ca.pem"
 
 
 def default_data() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "asched"
+    # Path.home raises for a user who has none, and every command asks for this.
+    return Path(os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")) / "asched"  # noqa: PTH111
 
 
 def new_password() -> str:

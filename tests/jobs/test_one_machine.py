@@ -118,6 +118,53 @@ def test_a_task_goes_to_a_node_that_has_its_program_and_daemons_follow_new_nodes
     one.run("delete", "daemonset/daemon", "--wait")
 
 
+def test_a_deployment_rolls_to_its_new_command(one):
+    def apply(version):
+        command = one.script(f'touch "$0/v{version}.$POD_NAME"; {HOLD}')
+        manifest = workload("Deployment", "web", container={"command": command}, replicas=2)
+        one.run("apply", "--managed", "-f", saved(one.folder / "web.yaml", manifest))
+        return until("two to start", lambda: len(found := list(one.folder.glob(f"v{version}.*"))) == 2 and found)
+
+    old = [path.suffix[1:] for path in apply(1)]
+    apply(2)
+    until("the old ones to end", lambda: not any(map(one.is_alive, old)))
+    until("both to be ready", lambda: "2/2" in one.run("get", "deployments").stdout)
+    one.run("delete", "deployment", "web", "--wait")
+    assert len(one.starts("web")) == 4
+
+
+def test_a_preempted_task_is_run_again_even_if_it_exits_with_0(one):
+    container = {"command": one.script(f'trap "exit 0" TERM; touch "$0/meek"; {HOLD}')}
+    container["resources"] = {"limits": {"nvidia.com/gpu": 2}}
+    job = workload("Job", "meek", container=container, pod={"priority": -1}, backoffLimit=0)
+    one.run("apply", "--managed", "-f", saved(one.folder / "meek.yaml", job))
+    until("its start", (one.folder / "meek").exists)
+    one.submit("urgent", "true", "--gpus", 1, "--wait")
+    [(second, _)] = until("its second start", lambda: one.starts("meek")[1:])
+    one.let_go(second)
+    assert one.ended("meek")["type"] == "Complete"
+
+
+def test_tasks_share_a_gpu_in_fractions(one):
+    one.submit("share", f'echo "$CUDA_VISIBLE_DEVICES"; {HOLD}', "--gpus", 0.5, "--array", "0-3")
+    one.let_go(*dict(until("all four to start", lambda: len(one.starts("share")) == 4 and one.starts("share"))))
+    one.ended("share")
+    assert sorted(re.findall(r"\] (.*)", one.run("logs", "share").stdout)) == ["0", "0", "1", "1"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_a_task_that_runs_as_another_user_cannot_read_a_login(one):
+    one.join("strict", "--cpu", 1, "--memory", "1Gi", "--gpus", 0, "--run-as", "nobody")
+    one.ready("strict")
+    script = f"id -un; cat {one.data}/logins.json /proc/{one.started['strict'].pid}/environ"
+    where = ["--on", "kubernetes.io/hostname=strict", "--workdir", "/"]
+    one.run("submit", "--name", "nosy", *where, "--wait", "sh", "-c", script, status=1)
+    user, *refusals = one.run("logs", "nosy").stdout.splitlines()
+    assert (user, [line.rpartition(": ")[2] for line in refusals]) == ("nobody", ["Permission denied"] * 2)
+    one.started["strict"].terminate()
+    assert one.started["strict"].wait(PATIENCE_S) == 0
+
+
 def test_an_agent_refuses_a_server_that_lets_anyone_in(site, nats_server):
     login = ["--nats", nats_server.url, "--token", "ignored", "--data", site.data]
     assert site.start("agent", *ASCHED, "agent", "--gpus", 0, *login).wait(PATIENCE_S) == 1

@@ -57,7 +57,7 @@ class Folder:
 
     def note(self, **facts: object) -> None:
         with suppress(OSError), (self.path / "record").open("ab") as record:
-            record.write(msgspec.json.encode(facts) + b"\n")
+            record.write(b"\n%b\n" % msgspec.json.encode(facts))  # The line before may be torn.
 
     def output(self, offset: int) -> Output:
         ended = not self.is_kept  # Asked first, so that nothing is written after a read that says so.
@@ -93,7 +93,7 @@ class Folders:
         """By the name of a folder that no longer changes, its time and size."""
         for path in self._root.iterdir():
             pod, _, sequence = path.name.partition("-")
-            if pod != "draft" and sequence.isdecimal():
+            if not _is_draft(path) and sequence.isdecimal():
                 self._latest[pod] = max(int(sequence), self._latest.get(pod, 0))
 
     def of_binding(self, pod: str, sequence: int) -> Folder:
@@ -106,16 +106,19 @@ class Folders:
         return folder if folder.path.exists() else None
 
     def unsettled(self) -> Iterator[Folder]:
-        return (folder for folder in map(Folder, self._root.iterdir()) if not folder.record().settled)
+        folders = (Folder(path) for path in self._root.iterdir() if not _is_draft(path))
+        return (folder for folder in folders if not folder.record().settled)
 
     def prune(self, in_use: Container[Path], keep_s: float, most_bytes: int) -> None:
         """Removes the folders that are too old, and then the oldest until the rest is small enough."""
         for path in self._root.iterdir():
-            if path.name not in self._ended and path not in in_use and Folder(path).record().settled:
+            if path.name in self._ended or path in in_use:
+                continue
+            if _is_draft(path) or Folder(path).record().settled:
                 with suppress(FileNotFoundError):
                     files = [each.stat() for each in os.scandir(path)]
                     size = sum(each.st_size + _BLOCK_BYTES for each in files)
-                    self._ended[path.name] = max(each.st_mtime for each in files), size
+                    self._ended[path.name] = max(each.st_mtime for each in files or [path.stat()]), size
         excess = sum(size for _, size in self._ended.values()) - most_bytes
         oldest_kept = time.time() - keep_s
         for name, (ended, size) in sorted(self._ended.items(), key=lambda item: item[1]):
@@ -131,6 +134,11 @@ class Folders:
 def identity(namespace: str, name: str, uid: str) -> str:
     """A digest, because a uid is a submitter's text and this goes into a path."""
     return hashlib.sha256(f"{namespace}/{name}/{uid}".encode()).hexdigest()[:24]
+
+
+def _is_draft(path: Path) -> bool:
+    """A keeper is making it, or died doing so."""
+    return path.name.startswith("draft-")
 
 
 def _is_locked(path: Path) -> bool:

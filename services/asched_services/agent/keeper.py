@@ -18,10 +18,10 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import ExitStack, suppress
 from io import BufferedReader, FileIO
 from pathlib import Path
-from threading import Thread
 from typing import Any
 
 _CHUNK_BYTES = 64 << 10
@@ -33,7 +33,10 @@ def main() -> None:
         signal.signal(each, signal.SIG_DFL)  # Under nohup the tasks would ignore them too.
     for line in sys.stdin.buffer:
         if line.endswith(b"\n"):  # An agent may die in the middle of an order.
-            Thread(target=_keep, args=[json.loads(line)]).start()
+            threading.Thread(target=_keep, args=[json.loads(line)]).start()
+    for thread in threading.enumerate():  # Once this function has returned, no thread could start another.
+        if not thread.daemon and thread is not threading.current_thread():
+            thread.join()
 
 
 def _keep(order: dict[str, Any]) -> None:
@@ -86,7 +89,7 @@ def _run(order: dict[str, Any], folder: Path, record: FileIO) -> dict[str, Any]:
         return {"error": f"{error.strerror}: {error.filename!a}" if isinstance(error, OSError) else str(error)}
     with suppress(OSError):
         _note(record, {"pid": process.pid})
-    copier = Thread(target=_copy, args=[process.stdout, folder, order["outputBytes"] // 2], daemon=True)
+    copier = threading.Thread(target=_copy, args=[process.stdout, folder, order["outputBytes"] // 2], daemon=True)
     copier.start()
     status = process.wait()
     with suppress(OSError):

@@ -39,7 +39,7 @@ def timeout_option(
 
 
 def data_option(text: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    folder = click.Path(file_okay=False, path_type=Path)
+    folder = click.Path(file_okay=False, readable=False, path_type=Path)
     return click.option("--data", type=folder, default=default_data, show_default="~/.local/share/asched", help=text)
 
 
@@ -90,14 +90,17 @@ def _with_kept_login(access: Access, prefix: str, data: Path) -> tuple[Access, s
     """A command that is given no login takes the one that `asched up` keeps, but never to another server."""
     if access.user or access.password or access.token or access.credentials or access.tls_cert:
         return access, prefix
+    source = click.get_current_context().get_parameter_source
+    is_named = source("data") is not ParameterSource.DEFAULT
     try:
         logins = read_logins(data)
     except OSError as error:
+        if isinstance(error, PermissionError) and not is_named:  # As under sudo, the home is another user's.
+            return access, prefix
         raise click.ClickException(f"cannot read the logins in {data}: {error.strerror}") from None
     if not (logins and logins.url) or any(each.login for each in endpoints(access)):
         return access, prefix
-    source = click.get_current_context().get_parameter_source
-    is_meant = source("nats") is ParameterSource.DEFAULT and (logins.running or source("data") is not source("nats"))
+    is_meant = source("nats") is ParameterSource.DEFAULT and (logins.running or is_named)
     own = {_address(url) for url in (logins.url, logins.public_url)}
     if not (is_meant or {_address(each.url) for each in endpoints(access)} <= own):
         return access, prefix
