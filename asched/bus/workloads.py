@@ -18,7 +18,6 @@ LIST = "list"
 TASKS = "tasks"
 """What follows `Names.workloads` in a subject."""
 GANG_ANNOTATION = "asched.io/gang"
-DEVICES_ANNOTATION = "asched.io/devices"
 
 Seconds = Annotated[float, Meta(ge=0, le=60)]
 

@@ -10,7 +10,8 @@ import msgspec
 from msgspec.structs import replace
 
 from asched.bus.client import Binding, Client, PodView
-from asched.bus.workloads import DEVICES_ANNOTATION, GANG_ANNOTATION, Assignment, Membership
+from asched.bus.workloads import GANG_ANNOTATION, Assignment, Membership
+from asched.objects.devices import DEVICES_ANNOTATION
 from asched.workloads.managed.command import Command
 from asched_services.agent import machine
 from asched_services.agent.engine import Engine

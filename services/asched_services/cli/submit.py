@@ -12,6 +12,7 @@ import click
 from asched.bus.client import Client, NotFoundError, UnavailableError, WorkloadView
 from asched.bus.queries import QUEUED
 from asched.bus.signal import clock
+from asched.objects.devices import FRACTION_ANNOTATION
 from asched.objects.errors import InvalidError
 from asched.workloads.fields import Manifest
 from asched.workloads.managed.definition import INDEXES_ANNOTATION, KUEUE_COUNT, KUEUE_GROUP, define
@@ -122,7 +123,7 @@ def _template(words: tuple[str, ...], options: dict[str, Any]) -> Manifest:
     }
     metadata = {
         "labels": {} if options["queue"] is None else {"asched.io/queue": options["queue"]},
-        "annotations": {"asched.io/gpu-fraction": fraction} if fraction else {},
+        "annotations": {FRACTION_ANNOTATION: fraction} if fraction else {},
     }
     spec = {
         "schedulerName": "asched-batch",
