@@ -6,11 +6,13 @@ import traceback
 from base64 import b32encode, urlsafe_b64encode
 
 import anyio
+import nats.errors
 import nkeys
 import pytest
 from rich.pretty import pretty_repr
 
 from asched.bus.jetstream import streams
+from asched.bus.jetstream.client import NatsClient
 from asched.bus.jetstream.connection import Access, connect, retrying
 from asched.bus.jetstream.errors import RefusedError
 from asched.bus.jetstream.reader import Reader
@@ -221,3 +223,17 @@ async def test_permissions_confine_a_user_and_surface_on_the_call(quick_heartbea
                 await node.flush()
             with pytest.raises(RefusedError, match="subscription to _INBOX"):
                 await deaf.store("s.Mine", b"")
+
+
+async def test_a_login_that_a_reload_has_cut_short_is_tried_again(monkeypatch):
+    start = NatsClient.start
+    faults = [nats.errors.Error("nats: 'Authorization Violation'")]
+
+    async def start_during_a_reload(client, options):
+        if faults:
+            raise faults.pop()
+        await start(client, options)
+
+    monkeypatch.setattr(NatsClient, "start", start_during_a_reload)
+    with Server(TOKEN) as server:
+        assert await admitted(Access(server.url, token=SECRET))

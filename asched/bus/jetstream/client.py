@@ -34,6 +34,8 @@ SILENT_INTERVALS = 3  # Counted, not timed, so that a pause of our own is not bl
 GRACE_S = 0.1
 CLOSED_SOCKET = (OSError, RuntimeError)
 """What a write raises if the socket has closed before nats-py has read that it has. uvloop's is the RuntimeError."""
+_LOGIN_RETRIES = 2
+_LOGIN_PAUSE_S = 0.15
 _NEVER_S = 86_400
 _DENIAL = re.compile(r'Permissions Violation for (Publish|Subscription) to "(.*?)"', re.IGNORECASE)
 _OPTIONS: dict[str, Any] = {
@@ -270,8 +272,24 @@ class _Delivery(asyncio.Future[Msg]):
 
 
 async def open_client(access: Access, endpoint: Endpoint, name: str) -> NatsClient:
-    """Tries once; raises UnavailableError or RefusedError."""
+    """Raises UnavailableError or RefusedError.
+
+    A server that reloads its configuration refuses every client that is just logging in. So a login gets a few tries.
+    """
     options = client_options(access, endpoint) | {"name": name, "inbox_prefix": access.inbox_prefix}
+    for _ in range(_LOGIN_RETRIES if options.keys() & {"user", "token", "nkeys_seed_str"} else 0):
+        try:
+            return await _open_once(options, endpoint)
+        except _LoginError:
+            await asyncio.sleep(_LOGIN_PAUSE_S)
+    return await _open_once(options, endpoint)
+
+
+class _LoginError(RefusedError):
+    pass
+
+
+async def _open_once(options: dict[str, Any], endpoint: Endpoint) -> NatsClient:
     try:
         try:
             await (client := NatsClient()).start(options)
@@ -292,7 +310,7 @@ def _explain(error: Exception, url: str) -> BusError:
     if isinstance(error, nats.errors.SecureConnWantedError):
         return RefusedError(f"NATS at {url} does not offer TLS")
     if "authorization violation" in str(error).lower():
-        return RefusedError(f"NATS at {url} refused the credentials: authorization violation")
+        return _LoginError(f"NATS at {url} refused the credentials: authorization violation")
     return UnavailableError(f"cannot reach NATS at {url}: {str(error) or 'no answer'}")
 
 

@@ -56,7 +56,7 @@ def command(role: Role, name: str, revoke: bool, data: Path) -> None:
         line = _how_to_log_in(data, logins, role, name, access)
     except OSError as error:
         raise terminal.Failed(f"cannot use the logins in {data}: {error.strerror}") from None
-    logging.getLogger("asched").addHandler(logging.NullHandler())
+    logging.getLogger().addHandler(logging.NullHandler())
     if not anyio.run(_takes_effect, access, not revoke):
         terminal.warn("the server of `asched up` does not answer, so this takes effect at its next start")
     if revoke:
