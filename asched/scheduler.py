@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from asched.commit.worker import forget
 from asched.config.configuration import load_configuration
+from asched.engine import gangs
 from asched.engine.engine import Engine
 from asched.explain.explanation import Explanation, explain
 from asched.objects.devices import device_lists
@@ -15,7 +17,7 @@ from asched.objects.parse import parse_deletion, parse_manifest
 from asched.objects.pod import Pod
 from asched.snapshot.snapshot import Snapshot
 from asched.state.admission import admitted
-from asched.state.records import Bind, Record, Stored
+from asched.state.records import Bind, Outcome, Record, Stored
 from asched.state.state import State
 
 Manifest = Mapping[str, Any]
@@ -52,13 +54,18 @@ class Scheduler:
         self._fold(parse_deletion(_kind(manifest), manifest))
 
     def schedule(self, pod: Manifest) -> Scheduled:
-        """Pick a node and count the pod there. It never preempts. A pod that is already placed stays where it is."""
+        """Pick a node and count the pod there. It never preempts. A pod that is already placed stays where it is.
+
+        A gang's member is kept while it waits. The one that completes the gang places them all.
+        """
         engine = self._engine
         parsed = self._pod(pod)
         if (known := self._state.pods.get(parsed.key)) is not None:
             if known.placed and parsed.uid in ("", known.uid):
                 return Scheduled(known.node, device_lists(known.assigned))
             self._fold(parse_deletion("Pod", {"metadata": {"namespace": known.namespace, "name": known.name}}))
+        if parsed.gang:
+            return self._schedule_member(replace(parsed, uid=parsed.uid or next(self._uids)))
         step = engine.choose(parsed, may_preempt=False)
         if not isinstance(step, Bind):
             return Scheduled(None, {})
@@ -67,6 +74,16 @@ class Scheduler:
         self._state.pods[placed.key] = placed
         engine.assume(placed, step)
         return Scheduled(step.node, device_lists(step.assigned))
+
+    def _schedule_member(self, pod: Pod) -> Scheduled:
+        self._fold(replace(pod, node="", phase=""))
+        if (member := self._state.pods.get(pod.key)) is None:
+            return Scheduled(None)
+        placement = gangs.attempt(self._engine, member, may_preempt=False)
+        forget(placement, self._snapshot, self._state)
+        self._fold(Outcome("", 0, 0, [placement], len(placement)))
+        member = self._state.pods[pod.key]
+        return Scheduled(member.node or None, device_lists(member.assigned))
 
     def explain(self, pod: Manifest) -> Explanation:
         """What `schedule` would find if the pod were not placed yet, and whom it could preempt. It changes nothing."""

@@ -4,9 +4,11 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from msgspec import Struct, json
+from msgspec.structs import asdict
 
 from asched.bus.names import Names
 from asched.objects.devices import DEVICES, DEVICES_ANNOTATION, device_lists
+from asched.objects.gangs import GANG_ANNOTATION
 from asched.objects.pod import PAYLOAD_ANNOTATION, Pod
 from asched.objects.reports import CAUSE_ANNOTATION, PREEMPTOR_ANNOTATION, SEQUENCE_ANNOTATION
 from asched.state.outputs import Decision, Notice
@@ -15,6 +17,7 @@ VOLUMES_ANNOTATION = "asched.io/volumes"
 """On a Binding: a JSON object of the claims that waited for this pod, each with its volume or "" to provision one."""
 REASON_ANNOTATION = "asched.io/reason"
 NOMINATED_ANNOTATION = "asched.io/nominated-node"
+RESERVED_ANNOTATION = "asched.io/reserved-node"
 """On a FailedScheduling event. A Failed event has the first too."""
 NODE_ANNOTATION = "asched.io/node"
 """On an event about a pod that is bound."""
@@ -84,7 +87,7 @@ class Eviction(Output, frozen=True, tag_field="kind", tag=True):
 
     @property
     def cause(self) -> str:
-        """`Preempted`, `Deleted`, `Replaced`, `Drained`, `Tainted`, `DeadlineExceeded` or `NodeLost`."""
+        """`Preempted`, `Reclaimed`, `Deleted`, `Replaced`, `Drained`, `Tainted`, `DeadlineExceeded` or `NodeLost`."""
         return self.metadata.annotations[CAUSE_ANNOTATION]
 
 
@@ -128,6 +131,8 @@ def binding_annotations(pod: Pod, sequence: int) -> dict[str, str]:
         annotations[PAYLOAD_ANNOTATION] = pod.payload
     if pod.preemptor:
         annotations[PREEMPTOR_ANNOTATION] = pod.preemptor
+    if pod.gang and pod.rank:
+        annotations[GANG_ANNOTATION] = encode({"name": pod.gang.gang.partition("/")[2], **asdict(pod.rank)}).decode()
     for kind in dict.fromkeys(each.kind for each in pod.assigned) if pod.assigned else ():
         items = {
             each.request.removeprefix(f"{pod.namespace}/"): each.item for each in pod.assigned if each.kind == kind
@@ -154,7 +159,7 @@ def notice_message(notice: Notice, names: Names) -> tuple[str, bytes]:
     if notice.reason == "FailedScheduling" and notice.pod.failure:
         annotations[REASON_ANNOTATION] = notice.pod.failure.reason
         if notice.pod.nominated:
-            annotations[NOMINATED_ANNOTATION] = notice.pod.nominated
+            annotations[RESERVED_ANNOTATION if notice.pod.reserves else NOMINATED_ANNOTATION] = notice.pod.nominated
     elif notice.reason == "Failed" and notice.pod.reason:
         annotations[REASON_ANNOTATION] = notice.pod.reason
     if notice.pod.node:

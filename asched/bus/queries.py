@@ -158,6 +158,7 @@ class PodStatus(Sparse, frozen=True):
     reason: str = ""
     message: str = ""
     nominated_node_name: str = ""
+    reserved_node_name: str = ""
 
 
 class PodView(Message, frozen=True, tag_field="kind", tag="Pod"):

@@ -1,6 +1,6 @@
 """The binder rechecks each proposed placement against the latest state, with the same plugins that proposed it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from math import inf
 
@@ -42,7 +42,7 @@ class Binder:
         """The last pod to be bound in this entry, if its equals have the same filters and reserve nothing."""
         self._changed_at = state.position
         self._excused: set[str] = set()
-        """The pods that were refused since then, and tried again because their worker was misled. That counts once."""
+        """The pods refused since then, and tried again because their worker was misled or late. That counts once."""
 
     def observe(self, entry: Entry, changes: list[Change]) -> None:
         """Call it after the state has applied the entry."""
@@ -100,10 +100,10 @@ class Binder:
         pod = self.state.pods.get(step.key)
         if not (pod and pod.uid == step.uid and pod.pending and isinstance(step, Bind)):
             return False
-        if step.key in self._assumed or pod.nominated or pod.claims or pod.missing or step.assigned:
+        if step.key in self._assumed or pod.nominated or pod.claims or pod.missing or pod.gang or step.assigned:
             return False
         try:
-            if self._run and self._run[0] is pod.shape and not snapshot.held:
+            if self._run and self._run[0] is pod.shape and not (snapshot.held or snapshot.catalog.queues):
                 holds = (row := snapshot.live_row(step.node)) is not None and self._run[1].pass_on(row, snapshot)
             else:
                 holds = self._recheck(pod, step) is step
@@ -129,9 +129,9 @@ class Binder:
                 return self._fail(proposed, _refusal(f"{cause}; the worker has another configuration"))
             case Failure() as fault:
                 return self._fail(proposed, fault)
-            case _ if not same_view or self._may_have_backfilled(proposed):
+            case _ if not same_view:
                 return None
-            case _ if misled and proposed[0].key not in self._excused:
+            case _ if (misled or self._may_have_backfilled(proposed)) and proposed[0].key not in self._excused:
                 self._excused.add(proposed[0].key)
                 return None
             case cause:  # Nothing explains it, so trying again at once would only repeat it.
@@ -151,29 +151,43 @@ class Binder:
 
     def _try(self, proposed: Placement, *, mismatched: bool) -> Placement | Failure | str:
         """Assumes all the steps as rechecked, or none. Then it returns a plugin's fault, or why a step was refused."""
-        if len(proposed) == 1 and not self.snapshot.held.of(proposed[0].key):  # A refusal leaves nothing to undo.
-            return self._assume_each(proposed, mismatched)
+        pods = [self.state.pods[step.key] for step in proposed]
+        for step in proposed if mismatched else ():
+            if isinstance(step, Fail) and not step.nominated:
+                return step.failure.message  # Our plugins cannot tell which changes would help it.
+        for kind in (Bind, Preempt):
+            going = [pod for pod, step in zip(pods, proposed, strict=True) if isinstance(step, kind)]
+            if self.state.catalog.gangs.would_split(going):
+                return "it would not bring its gang to the minimum"
         with self.snapshot.transaction() as transaction:
-            if isinstance(result := self._assume_each(proposed, mismatched), tuple):
+            for pod in pods:
+                self.snapshot.take_out(pod.key)
+            if isinstance(result := self._assume_each(pods, proposed), tuple):
                 transaction.commit()
         return result
 
-    def _assume_each(self, proposed: Placement, mismatched: bool) -> Placement | Failure | str:
-        steps: Placement = ()
-        for step in proposed:
-            pod = self.state.pods[step.key]
-            if mismatched and isinstance(step, Fail) and not step.nominated:
-                return step.failure.message  # Our plugins cannot tell which changes would help it.
-            self.snapshot.take_out(pod.key)
+    def _assume_each(self, pods: list[Pod], proposed: Placement) -> Placement | Failure | str:
+        if len(proposed) == 1 or not any(isinstance(step, Preempt) for step in proposed):
+            return self._recheck_each(pods, proposed, self.engine.assume)
+        with self.snapshot.transaction():  # A gang's members fit together only once all their victims have left.
+            result = self._recheck_each(pods, proposed, self.engine.enact)
+        for pod, step in zip(pods, result, strict=True) if isinstance(result, tuple) else ():
+            self.engine.assume(pod, step)
+        return result
+
+    def _recheck_each(
+        self, pods: list[Pod], proposed: Placement, count: Callable[[Pod, Step], None]
+    ) -> Placement | Failure | str:
+        steps = []
+        for pod, step in zip(pods, proposed, strict=True):
             try:
-                rechecked = self._recheck(pod, step)
+                if isinstance(rechecked := self._recheck(pod, step), str):
+                    return rechecked
+                count(pod, rechecked)
             except Exception as error:
                 return self.engine.blame(pod, error)
-            if isinstance(rechecked, str):
-                return rechecked
-            self.engine.assume(pod, rechecked)
-            steps += (rechecked,)
-        return steps
+            steps.append(rechecked)
+        return tuple(steps)
 
     def _recheck(self, pod: Pod, step: Step) -> Step | str:
         """The step to commit, or why there is none."""
@@ -188,24 +202,27 @@ class Binder:
         if filters.unplaceable:
             return str(filters.unplaceable[1])
         if isinstance(step, Fail):
-            if is_taken(filters.priority, self.snapshot):
+            if is_taken(pod, self.snapshot):
                 return "another pod holds a reservation"
             return step if forecast(filters, row, self.snapshot).ready_at < inf else f"it could never fit on {node}"
-        if pod.deadline_s and self.snapshot.held.reserving:
+        if pod.deadline_s and self.snapshot.held.reserving and isinstance(step, Bind):
             with backfilling(pod, self.snapshot, self.engine.now, row):
                 return self._recheck_on(row, pod, filters, step)
         return self._recheck_on(row, pod, filters, step)
 
     def _recheck_on(self, row: Row, pod: Pod, filters: Filters, step: Bind | Preempt) -> Step | str:
-        if isinstance(step, Preempt):
-            now = select_victims(filters, row, self.snapshot, Budgets(self.snapshot))
+        if isinstance(step, Preempt) and step.victims:
+            now = select_victims(filters, row, self.snapshot, Budgets(self.snapshot), self.engine.rights(pod))
             # A budget that was spent meanwhile shows as more violations: another node may now be the better one.
-            same = isinstance(now, Candidate) and now.identities == step.victims and now.violations <= step.violations
-            return step if same else f"the victims on {row.name} have changed"
+            same = isinstance(now, Candidate) and (now.identities, now.reclaimed) == (step.victims, step.reclaimed)
+            is_fair = isinstance(now, Candidate) and now.violations <= step.violations
+            return step if same and is_fair else f"the victims on {row.name} have changed"
         if failing := objections(filters, row, self.snapshot):
             return f"{row.name}: {failing[0][1].reason}"
+        if isinstance(step, Preempt):
+            return step
         assigned = filters.reserve(row, self.snapshot)
-        self._run = None if assigned or pod.claims else (pod.shape, filters)
+        self._run = None if assigned or pod.claims or pod.gang else (pod.shape, filters)
         return step if assigned == step.assigned else replace(step, assigned=assigned)
 
     def _fail(self, proposed: Placement, failure: Failure) -> Placement | None:

@@ -40,7 +40,7 @@ class Committer:
             self._evictor = Evictor(binder.state, binder.snapshot, expiry.node_lost_after_s, now)
 
     def receive(self, proposal: Proposal, size_bytes: int = 0) -> None:
-        if size_bytes > _PROPOSAL_BYTES or len(proposal.steps) > _ENTRY_STEPS:
+        if size_bytes > _PROPOSAL_BYTES or len(proposal.placements) > _ENTRY_STEPS:
             raise ValueError("the proposal is larger than any that a worker makes")  # Its outcome might not fit.
         self._proposals.append((proposal, size_bytes))
 
@@ -84,7 +84,7 @@ class Committer:
         while self._proposals and self._proposals[0][0].position <= binder.state.position:
             proposal, proposal_bytes = self._proposals[0]
             size_bytes += proposal_bytes
-            steps += len(proposal.steps)
+            steps += sum(map(len, proposal.placements))
             if batch and (size_bytes > _ENTRY_BYTES or steps > _ENTRY_STEPS):
                 break
             batch.append(self._proposals.popleft()[0])

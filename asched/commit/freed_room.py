@@ -4,7 +4,10 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from asched.framework.hints import widens
+from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import Pod
 from asched.snapshot.snapshot import Snapshot
@@ -30,7 +33,7 @@ class FreedRoom:
     def hidden(self, loan: Loan, pods_since: int) -> Iterator[bool]:
         """As if no pod had ended since that position, nor a node widened since the loan's. Gives whether any has."""
         state, snapshot = self._state, self._snapshot
-        ended: dict[str, Pod] = {}
+        gone: dict[str, Pod] = {}
         nodes: dict[str, Node | None] = {}
         changed: set[str] = set()
         for position, changes in self._recent:
@@ -38,18 +41,26 @@ class FreedRoom:
                 if isinstance(old, Pod):
                     if position > loan.position:
                         changed.add(old.key)
-                    if old.placed and ((pod := state.pods.get(old.key)) is None or pod.finished):
-                        ended[old.key] = old
+                    if _has_left(old, new):  # Under another key, since its own may be in use again.
+                        key = f"{old.key} as it was"
+                        gone[key] = replace(old, key=key, gang=None)
                 elif new and position > loan.position and new.key in state.nodes:
                     nodes.setdefault(new.key, old if isinstance(old, Node) else None)
         if changed and not changed.isdisjoint(loan.pods):  # Such a pod must see all that was stored before it.
-            ended, nodes = {}, {}
+            gone, nodes = {}, {}
         snapshot.apply((state.nodes[name], old) for name, old in nodes.items())
-        for key, pod in ended.items():
+        for key, pod in gone.items():
             snapshot.set_pod(key, pod)
         try:
-            yield bool(ended or nodes)
+            yield bool(gone or nodes)
         finally:
-            for key in ended:
+            for key in gone:
                 snapshot.set_pod(key, None)
             snapshot.apply((old, state.nodes[name]) for name, old in nodes.items())
+
+
+def _has_left(old: Pod, new: Object | None) -> bool:
+    """Whether the pod has given up the room that it took or held."""
+    if not isinstance(new, Pod) or new.finished:
+        return old.placed or bool(old.nominated)
+    return old.placed and new.node != old.node

@@ -2,12 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from itertools import takewhile
+from itertools import chain, takewhile
 
 from msgspec import msgpack
 
 from asched.commit.freed_room import FreedRoom
 from asched.config.configuration import Configuration
+from asched.engine import gangs
 from asched.engine.engine import Engine
 from asched.objects.pod import SCHEDULER_ERROR, Failure, Pod
 from asched.snapshot.snapshot import Snapshot
@@ -28,11 +29,13 @@ from asched.state.records import (
 )
 from asched.state.state import State
 
-# A proposal ends with the step that takes it past the first, so with the second it still fits a message.
+# A proposal ends with the placement that takes it past the first, so with the second it still fits a message.
 _PROPOSAL_BYTES = 256 << 10
-_STEP_BYTES = 256 << 10
+_PLACEMENT_BYTES = 256 << 10
+_GANG_BYTES = 600 << 10
+"""A gang that is larger than other placements may be has a proposal to itself."""
 _BIND_OVERHEAD_BYTES = 16
-_TOO_LARGE = Failure(SCHEDULER_ERROR, "its victims or volumes are too many for one message")
+_TOO_LARGE = Failure(SCHEDULER_ERROR, "its victims, volumes or gang are too large for one message")
 
 
 def forget(steps: Iterable[Step], snapshot: Snapshot, state: State) -> None:
@@ -92,36 +95,54 @@ class Worker:
         if not loan.offered:
             since = min([since, *self._crowded_at.values()])
         with self._freed_room.hidden(loan, since) as is_behind:
-            steps = self._assumed[loan.token] = self._attempt_each(loan, out_of_time)
+            placements = self._attempt_each(loan, out_of_time)
+        steps = self._assumed[loan.token] = list(chain.from_iterable(placements))
         pods = self.state.pods
         if any(type(step) is Fail and step.failure.crowded and not pods[step.key].attempts for step in steps):
             self._crowded_at[loan.token] = loan.position
         position = loan.position if is_behind else self.state.position
-        placements: list[Placement] = [(step,) for step in steps]
         return Proposal(loan.token, self.name, position, self.engine.configuration.digest, placements)
 
-    def _attempt_each(self, loan: Loan, out_of_time: Callable[[], bool]) -> list[Step]:
-        steps: list[Step] = []
+    def _attempt_each(self, loan: Loan, out_of_time: Callable[[], bool]) -> list[Placement]:
+        placements: list[Placement] = []
         size_bytes = 0
         reserver = self.state.pods.get(loan.reserver)
         for key in self._in_order(loan):
-            if (pod := self.state.pods.get(key)) is None or not pod.pending:
+            if (
+                (pod := self.state.pods.get(key)) is None
+                or not pod.pending
+                or (pod.gang and self._is_outdated(pod, loan))
+            ):
                 continue
             may_reserve = reserver is None or pod is reserver or pod.shape.priority > reserver.shape.priority
             self.attempting = loan, pod
-            step = self.engine.attempt(pod, may_reserve=may_reserve)
-            self.attempting = None
-            if isinstance(step, Bind) and not step.assigned:
-                size_bytes += len(key) + len(step.uid) + len(step.node) + len(step.rationale) + _BIND_OVERHEAD_BYTES
-            elif (step_bytes := len(msgpack.encode(step))) <= _STEP_BYTES:
-                size_bytes += step_bytes
+            if pod.gang:
+                placement = gangs.attempt(self.engine, pod, may_reserve=may_reserve)
             else:
-                forget([step], self.snapshot, self.state)
-                step = Fail(key, pod.uid, _TOO_LARGE)
-            steps.append(step)
+                placement = (self.engine.attempt(pod, may_reserve=may_reserve),)
+            self.attempting = None
+            if not pod.gang and isinstance(step := placement[0], Bind) and not step.assigned:
+                size_bytes += len(key) + len(step.uid) + len(step.node) + len(step.rationale) + _BIND_OVERHEAD_BYTES
+            elif (placement_bytes := len(msgpack.encode(placement))) <= (
+                _PLACEMENT_BYTES if placements or not pod.gang else _GANG_BYTES
+            ):
+                size_bytes += placement_bytes
+            else:
+                forget(placement, self.snapshot, self.state)
+                if pod.gang and placements:
+                    break
+                placement = (Fail(key, pod.uid, _TOO_LARGE),)
+            placements.append(placement)
             if size_bytes > _PROPOSAL_BYTES or out_of_time():
                 break
-        return steps
+        return placements
+
+    def _is_outdated(self, member: Pod, loan: Loan) -> bool:
+        """The queue has yet to see what became of its gang, or one of the gang's attempts is still open."""
+        if (gang := self.state.catalog.gangs.short(member)) is None:
+            return False
+        is_assumed = any(key in self.snapshot.row_of_pod for key in gang.pending)
+        return is_assumed or max(gang.changed_at, self._first_position) > loan.position
 
     def _in_order(self, loan: Loan) -> list[str]:
         """Without the pods that were changed or replaced since the loan, and now wait for nodes stored before them."""

@@ -34,6 +34,7 @@ class Configuration:
     initial_backoff_s: float
     max_backoff_s: float
     max_unschedulable_s: float
+    share_half_life_s: float
     bind_timeout_s: float
     qps: float
     """The limit on requests to a Kubernetes API server. Infinite if there is none."""
@@ -77,6 +78,7 @@ def load_configuration(source: Mapping[str, Any] | None = None) -> Configuration
         initial_backoff_s=schema.pod_initial_backoff_seconds,
         max_backoff_s=schema.pod_max_backoff_seconds,
         max_unschedulable_s=schema.pod_max_in_unschedulable_pods_seconds,
+        share_half_life_s=schema.share_half_life_seconds,
         bind_timeout_s=schema.bind_timeout_seconds,
         qps=math.inf if connection.qps < 0 else connection.qps or _DEFAULT_QPS,
         burst=connection.burst or _DEFAULT_BURST,

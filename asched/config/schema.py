@@ -88,6 +88,7 @@ class ConfigurationSchema(Section, frozen=True):
     pod_initial_backoff_seconds: Seconds = 1.0
     pod_max_backoff_seconds: Seconds = 10.0
     pod_max_in_unschedulable_pods_seconds: Seconds = 60.0
+    share_half_life_seconds: Seconds = 3600.0
     bind_timeout_seconds: Seconds = 600.0
     disable_preemption: bool = False
     device_resources: tuple[str, ...] = ()

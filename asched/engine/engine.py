@@ -11,9 +11,13 @@ from msgspec.structs import replace
 
 from asched.config.configuration import Configuration
 from asched.engine import rationale
-from asched.engine.filtering import objections, reachable, refusals, suitable, summary, tally
+from asched.engine.filtering import objections, reachable, refusals, summary, tally
+from asched.engine.forecast import could_drain
+from asched.engine.gang_terms import gang_obstacle
+from asched.engine.limits import queue_obstacle
 from asched.engine.plan import Filters, Plan
 from asched.engine.planner import Planner
+from asched.engine.preemption.rights import Rights
 from asched.engine.preemption.search import NOT_HELPFUL, preempt, resolvable
 from asched.engine.preemption.victims import Candidate
 from asched.engine.reservations import backfilling, is_taken, may_backfill, reserve
@@ -23,10 +27,12 @@ from asched.framework import compiled, wording
 from asched.framework.plugin import FrameworkPlugin
 from asched.objects import limits
 from asched.objects.pod import GATED, MISSING_OBJECT, SCHEDULER_ERROR, UNSCHEDULABLE, UNSUPPORTED, Failure, Pod
+from asched.objects.queues import QUEUE_LABEL
 from asched.plugins.fused_resources import columns_of
 from asched.snapshot.columns import Column
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
+from asched.state.queue_tree import source_of
 from asched.state.records import Bind, Fail, Preempt, Step
 
 
@@ -53,6 +59,7 @@ class Engine:
         """For a pod with no obstacle."""
         self.filters = Planner(Filters, configuration, snapshot).plan
         """The plan without its scores."""
+        self._queues = snapshot.catalog.queues
         self._relative: dict[int, Column] = {}
         self._repeatable: Plan | None = None
         """The last plan, if only the rows' own totals bore on its choice."""
@@ -71,7 +78,15 @@ class Engine:
         for plugin in profile.obstructors:
             if failure := plugin.obstacle(pod):
                 return failure
-        return Failure(MISSING_OBJECT, pod.missing) if pod.missing else None
+        if pod.missing:
+            return Failure(MISSING_OBJECT, pod.missing)
+        if pod.gang and (failure := gang_obstacle(pod, self.snapshot.catalog)):
+            return failure
+        return queue_obstacle(pod, self.snapshot) if self._queues or QUEUE_LABEL in pod.shape.labels else None
+
+    def rights(self, pod: Pod) -> Rights | None:
+        """None where priority alone decides whom it may evict."""
+        return Rights(pod, self.snapshot) if self._queues or self.snapshot.gangs.by_gang else None
 
     def prepare(self) -> None:
         """Call it as nodes arrive, so that no pod has to wait for the compiler or for the common columns."""
@@ -107,7 +122,8 @@ class Engine:
 
     def choose(self, pod: Pod, *, may_preempt: bool = True, may_reserve: bool = False) -> Step:
         """For a pod that is taken out of the snapshot. It moves the round robin on, and changes nothing else."""
-        if self._run and (bind := self._run.choose(pod, with_rationale=self._rationales)):
+        run = None if pod.gang or (self._queues and self._run and self.obstacle(pod)) else self._run
+        if run and (bind := run.choose(pod, with_rationale=self._rationales)):
             return bind
         self._run = None
         if failure := self.obstacle(pod):
@@ -115,9 +131,10 @@ class Engine:
         plan = self.plan(pod)
         if pod.deadline_s and any(may_backfill(pod, each, self.now) for each in self.snapshot.held.reserving.values()):
             with backfilling(pod, self.snapshot, self.now):
-                step = self._step(pod, plan, may_preempt)
-        else:
-            step = self._step(pod, plan, may_preempt)
+                step = self._step(pod, plan, may_preempt=False)  # Victims might take longer to leave than there is.
+            if isinstance(step, Bind):
+                return step
+        step = self._step(pod, plan, may_preempt)
         if isinstance(step, Fail) and not step.nominated and (may_reserve or pod.reservation):
             return self._with_reservation(pod, plan, step, may_reserve or pod.reserves)
         return step
@@ -125,14 +142,14 @@ class Engine:
     def _with_reservation(self, pod: Pod, plan: Plan, step: Fail, has_turn: bool) -> Fail:
         snapshot = self.snapshot
         patience_s = self.configuration.profiles[pod.shape.spec.scheduler_name].patience_s
-        if not (has_turn and patience_s and step.failure.crowded) or is_taken(plan.priority, snapshot):
+        if not (has_turn and step.failure.may_reserve) or is_taken(pod, snapshot):
             return replace(step, reservation=pod.reservation)
-        node, reservation = reserve(pod, plan, suitable(plan, snapshot), snapshot, self.now, patience_s)
-        return replace(step, nominated=node, reservation=reservation)
+        nodes, reservation = reserve([(pod, plan)], 1, snapshot, self.now, patience_s)
+        return replace(step, nominated=nodes.get(pod.key, ""), reservation=reservation)
 
     def _step(self, pod: Pod, plan: Plan, may_preempt: bool) -> Step:
         snapshot = self.snapshot
-        if plan.failed and plan.failed[0] == (snapshot.version, may_preempt) and not pod.nominated:
+        if plan.failed and plan.failed[0] == self._circumstances(pod, may_preempt) and not pod.nominated:
             return Fail(pod.key, pod.uid, plan.failed[1])
         row = snapshot.live_row(pod.nominated) if pod.nominated and not plan.unplaceable else None
         if row is not None and not objections(plan, row, snapshot):
@@ -140,7 +157,7 @@ class Engine:
         repeats = plan is self._repeatable
         if (row := self.best_row(plan)) is not None:
             self.round_robin.picks += 1
-            if repeats:
+            if repeats and not pod.gang:
                 self._run = Run(pod, plan, row, snapshot, self.round_robin)
             why = b""
             if self._rationales:
@@ -149,12 +166,32 @@ class Engine:
             return Bind(pod.key, pod.uid, row.name, plan.reserve(row, snapshot), why)
         failure, addition, candidate, keeps_nomination = self.diagnose(pod, plan, may_preempt=may_preempt)
         if candidate:
-            return Preempt(pod.key, pod.uid, failure, candidate.row.name, candidate.identities, candidate.violations)
+            evictions = candidate.identities, candidate.violations, candidate.reclaimed
+            return Preempt(pod.key, pod.uid, failure, candidate.row.name, *evictions)
         if additions := " ".join(filter(None, (addition, self.details(pod, failure)))):
             failure = replace(failure, message=f"{failure.message} {additions}")
         if not pod.nominated:
-            plan.failed = (snapshot.version, may_preempt), failure
+            plan.failed = self._circumstances(pod, may_preempt), failure
         return Fail(pod.key, pod.uid, failure, pod.nominated if keeps_nomination else "")
+
+    def _circumstances(self, pod: Pod, may_preempt: bool) -> tuple[object, ...]:
+        """Pods with one plan fail alike if these are equal."""
+        return (
+            self.snapshot.version,
+            may_preempt,
+            bool(self._queues) and source_of(pod.shape),
+            pod.gang and pod.gang.gang,
+        )
+
+    def enact(self, pod: Pod, step: Step) -> None:
+        """Within a transaction: as if the step's victims had left, and the pod were on its node."""
+        if not isinstance(step, Preempt):
+            self.assume(pod, step)
+            return
+        for key, _ in step.victims:
+            self.snapshot.remove(key)
+        assigned = self.filters(pod).reserve(self.snapshot.row_named[step.nominated], self.snapshot)
+        self.assume(pod, Bind(pod.key, pod.uid, step.nominated, assigned))
 
     def assume(self, pod: Pod, step: Step) -> None:
         """Count the step of a pod that is taken out, before LOG has it. `Snapshot.set_pod` forgets it, pod by pod."""
@@ -182,7 +219,9 @@ class Engine:
             found, _ = refusals(plan, snapshot)
             plugins = tuple(dict.fromkeys(refusal.plugin.name for refusal in found))
             crowded = bool(reachable(found, snapshot).any())
-            failure = Failure(UNSCHEDULABLE, summary(count, tally(found)), plugins, crowded)
+            reserves = crowded and self.configuration.profiles[spec.scheduler_name].patience_s > 0
+            message = summary(count, tally(found))
+            failure = Failure(UNSCHEDULABLE, message, plugins, crowded, reserves and could_drain(plan, snapshot))
         if not (may_preempt and self.configuration.profiles[spec.scheduler_name].preempts):
             return Diagnosis(failure)
         if spec.preemption_policy == "Never":
@@ -191,10 +230,10 @@ class Engine:
             return Diagnosis(failure, f"preemption: {summary(count, f'{count} {NOT_HELPFUL}')}")
         rows = resolvable(plan, found, snapshot)
         row = None if pod.reserves else snapshot.live_row(pod.nominated)
-        if row and rows[row.index] and _is_making_room(row, pod):
+        if row and rows[row.index] and is_making_room(row, pod):
             message = "preemption: not eligible due to a terminating pod on the nominated node."
             return Diagnosis(failure, message, keeps_nomination=True)
-        outcome = preempt(plan, rows, snapshot)
+        outcome = preempt(plan, rows, snapshot, self.rights(pod))
         if isinstance(outcome, str):
             return Diagnosis(failure, f"preemption: {outcome}")
         return Diagnosis(failure, candidate=outcome)
@@ -206,16 +245,10 @@ class Engine:
         clauses = dict.fromkeys(each for plugin in refusing for each in plugin.details(pod, self.snapshot.catalog))
         return f"The {wording.some(list(clauses))}." if clauses else ""
 
-    def may_evict_on(self, row: Row, pod: Pod) -> bool:
-        """Whether the pod would look for victims on this row."""
+    def may_preempt(self, pod: Pod) -> bool:
+        """Whether a pod with no obstacle looks for victims when it fits nowhere."""
         spec = pod.shape.spec
-        preempts = self.configuration.profiles[spec.scheduler_name].preempts and spec.preemption_policy != "Never"
-        is_waiting = pod.nominated and not pod.reserves
-        return (
-            preempts
-            and not is_waiting
-            and any(each.shape.victim_priority < pod.shape.priority for each in row.pods.values())
-        )
+        return self.configuration.profiles[spec.scheduler_name].preempts and spec.preemption_policy != "Never"
 
     def blame(self, pod: Pod, error: Exception) -> Failure:
         """Names the first plugin through whose methods, or whose rules' methods, the exception passed."""
@@ -231,5 +264,9 @@ class Engine:
         return Failure(SCHEDULER_ERROR, f"{culprit} failed: {error!a}"[: limits.TEXT])
 
 
-def _is_making_room(row: Row, pod: Pod) -> bool:
-    return any(other.terminating and other.shape.priority < pod.shape.priority for other in row.pods.values())
+def is_making_room(row: Row, pod: Pod) -> bool:
+    """Whether pods that this one may have evicted are still leaving the row."""
+    return any(
+        other.terminating and (other.shape.priority < pod.shape.priority or other.preemptor == pod.uid)
+        for other in row.pods.values()
+    )

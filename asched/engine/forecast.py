@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from asched.engine.filtering import objections
+from asched.engine.filtering import objections, suitable
 from asched.engine.plan import Filters
 from asched.framework.rules import Rule
 from asched.objects.owners import belongs_to_its_node, is_kept_running
@@ -77,13 +77,32 @@ class _DevicesReadyAt(Rule, frozen=True):
         return inf
 
 
-def _needs(filters: Filters) -> dict[str, int]:
+class _Lasting(Rule, frozen=True):
+    """How much of a resource is left beside the pods that never end."""
+
+    reads: ClassVar[Reads] = Reads.PODS
+    resource: str
+
+    def one(self, row: Row, snapshot: Snapshot) -> float:
+        staying = (pod for pod in row.pods.values() if pod.shape.owner and expected_end(pod) == inf)
+        return row.allocatable.get(self.resource, 0) - sum(request_of(pod, self.resource) for pod in staying)
+
+
+def could_drain(filters: Filters, snapshot: Snapshot) -> bool:
+    """Whether some node that suits the pod would have room once its pods have ended."""
+    rows = suitable(filters, snapshot)
+    for resource, amount in needs_of(filters).items():
+        rows &= snapshot.cached(_Lasting(resource)) >= float(amount)
+    return bool(rows.any())
+
+
+def needs_of(filters: Filters) -> dict[str, int]:
     return {check.resource: check.amount for check in filters.checks if type(check) is HasRoom}
 
 
 def forecast(filters: Filters, row: Row, snapshot: Snapshot) -> Forecast:
     """For a pod that is taken out of the snapshot. It must leave the room that is held against it."""
-    own = _needs(filters)
+    own = needs_of(filters)
     needs: Mapping[str, int] = own
     if holders := snapshot.held.against(row, filters.priority):
         needs = Counter(own) + Counter({name: sum(request_of(each, name) for each in holders) for name in own})
@@ -113,7 +132,7 @@ def _passes_at(filters: Filters, row: Row, snapshot: Snapshot) -> float:
 
 def most_promising(filters: Filters, rows: Mask, snapshot: Snapshot) -> Iterator[Row]:
     """Those of the rows that could have room, the soonest first as far as a column can tell."""
-    needs = _needs(filters)
+    needs = needs_of(filters)
     # Amounts are rounded down, so that pods of about one size share the column.
     rounded = tuple((name, amount >> (shift := _spare_bits(amount)) << shift) for name, amount in needs.items())
     ready_at = snapshot.cached(_RoomReadyAt(rounded))

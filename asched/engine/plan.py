@@ -122,6 +122,13 @@ class Filters:
         narrowed.checks = [check for _, checks in narrowed._given for check in checks]
         return narrowed
 
+    def with_check(self, plugin: FrameworkPlugin, check: Check) -> Self:
+        """One more check of the node alone, which comes first."""
+        extended = copy(self)
+        extended._given = [(plugin, (check,)), *self._given]
+        extended.checks = [check, *self.checks]
+        return extended
+
     def pass_on(self, row: Row, snapshot: Snapshot) -> bool:
         for check in self.checks:  # noqa: SIM110 - a generator costs more than most checks.
             if not check.one(row, snapshot):
@@ -163,8 +170,8 @@ class Plan(Filters):
     def __init__(self, pod: Pod, profile: Profile, snapshot: Snapshot, like: Self | None = None) -> None:
         super().__init__(pod, profile, snapshot, like)
         self.is_resized = like is not None
-        self.failed: tuple[tuple[int, bool], Failure] | None = None
-        """The last failure, after the snapshot's version then and whether the pod was allowed to preempt."""
+        self.failed: tuple[tuple[object, ...], Failure] | None = None
+        """The last failure, after the snapshot's version then and all that decides whom the pod may evict."""
         self.ratings: list[tuple[FrameworkPlugin, Score | RelativeScore, int]] = []
         if like:
             self._resize(like, pod, snapshot)
@@ -187,6 +194,15 @@ class Plan(Filters):
         self.wide = Wide(wide_checks, wide_scores, relative, fallible)
         of_node = NodeTotal(tuple(node_checks), tuple(node_scores))
         self.row_total = RowTotal(tuple(pod_checks), tuple(pod_scores), of_node)
+
+    def with_check(self, plugin: FrameworkPlugin, check: Check) -> Self:
+        extended = super().with_check(plugin, check)
+        total = self.row_total
+        extended.row_total = RowTotal(
+            total.checks, total.scores, NodeTotal((check, *total.of_node.checks), total.of_node.scores)
+        )
+        extended.failed = None
+        return extended
 
     def _resize(self, like: Self, pod: Pod, snapshot: Snapshot) -> None:
         """Only rules that read the node's pods may depend on a pod's size, so all other parts are shared."""

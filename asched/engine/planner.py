@@ -8,6 +8,7 @@ from asched.config.configuration import Configuration
 from asched.engine.lookalikes import Lookalikes
 from asched.engine.plan import Filters
 from asched.objects.pod import Pod, Shape
+from asched.plugins.gang_topology import GANG_TOPOLOGY
 from asched.snapshot.snapshot import Snapshot
 
 T = TypeVar("T", bound=Filters)
@@ -26,6 +27,8 @@ class Planner(Generic[T]):
 
     def plan(self, pod: Pod) -> T:
         """For a pod with no obstacle."""
+        if pod.gang and (confinement := self._snapshot.gangs.confinement(pod)):
+            return self.plan(replace(pod, gang=None)).with_check(GANG_TOPOLOGY, GANG_TOPOLOGY.check(confinement))
         shape = pod.shape
         snapshot = self._snapshot
         cached = self._cached

@@ -1,25 +1,28 @@
-"""Holds room for a pod that fits nowhere until running pods end, and lets pods backfill that will be gone by then."""
+"""Holds room for a pod or gang that fits nowhere until running pods end, and lets short pods backfill it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from itertools import islice
+from heapq import heappop, heappush
+from itertools import count, groupby
 from math import inf
 
 from msgspec.structs import replace
 
+from asched.engine.filtering import suitable
 from asched.engine.forecast import Forecast, forecast, most_promising
 from asched.engine.plan import Filters
 from asched.objects.pod import UNKNOWN_TIME, Pod, Reservation
-from asched.snapshot.columns import Mask
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 
 _COMPARED_ROWS = 4
-_TRIED_ROWS = 256
+_MOST_MISSES = 256
 _MOVES_PER_TURN = 3
 """After so many stalls the reservation lapses, so that the next pod in line has its turn."""
 _REMEMBERED_NODES = 8
 _MOST_DOUBLINGS = 20
+
+Waiting = tuple[Pod, Filters]
 
 
 def may_backfill(pod: Pod, holder: Pod, now: float) -> bool:
@@ -38,16 +41,18 @@ def backfilling(pod: Pod, snapshot: Snapshot, now: float, row: Row | None = None
         yield
 
 
-def is_taken(priority: int, snapshot: Snapshot) -> bool:
-    """Whether it is another pod's turn to hold a reservation."""
-    return any(holder.shape.priority >= priority for holder in snapshot.held.reserving.values())
+def is_taken(pod: Pod, snapshot: Snapshot) -> bool:
+    """Whether it is the turn of another pod or gang to hold a reservation."""
+    holders = snapshot.held.reserving.values()
+    return any(holder.shape.priority >= pod.shape.priority and holder.unit != pod.unit for holder in holders)
 
 
 def reserve(
-    pod: Pod, filters: Filters, rows: Mask, snapshot: Snapshot, now: float, patience_s: float
-) -> tuple[str, Reservation | None]:
-    """Which of the rows the pod is to hold, if any, and on what terms. The pod is taken out of the snapshot."""
-    old = pod.reservation
+    pods: Sequence[Waiting], need: int, snapshot: Snapshot, now: float, patience_s: float
+) -> tuple[dict[str, str], Reservation | None]:
+    """The nodes that `need` of the pods are to hold, by key, and on what terms. The pods are taken out."""
+    holders = [(pod, filters) for pod, filters in pods if pod.reserves]
+    old = next((pod.reservation for pod, _ in holders or pods if pod.reservation), None)
     stalls, stalled_on = (old.stalls, old.stalled_on) if old else (0, ())
 
     def terms(outlook: Forecast) -> Reservation:
@@ -55,28 +60,98 @@ def reserve(
         start = max(outlook.ready_at, now) if outlook.ready_at < UNKNOWN_TIME else now
         return Reservation(*outlook, start + patience_s * 2 ** min(stalls, _MOST_DOUBLINGS), stalls, stalled_on)
 
-    held = snapshot.live_row(pod.nominated) if old else None
-    here = forecast(filters, held, snapshot) if held and rows[held.index] else Forecast(inf, 0)
-    if old and held and here.ready_at < inf:
-        kept = terms(here) if here.shortfall < old.shortfall else replace(old, ready_at=here.ready_at)
-        if now < kept.lapses_at:
-            other = _best(filters, rows, stalled_on, snapshot)
-            is_sooner = other and other[0].ready_at < here.ready_at and other[1] not in stalled_on
-            return (other[1], terms(other[0])) if other and is_sooner else (held.name, kept)
-        stalls += 1
-        stalled_on = (*stalled_on, held.name)[-_REMEMBERED_NODES:]
-        other = _best(filters, rows, stalled_on, snapshot)
-        if other and other[1] != held.name and stalls % _MOVES_PER_TURN:
-            return other[1], terms(other[0])
-        return "", terms(here)
-    best = _best(filters, rows, stalled_on, snapshot)
-    return (best[1], terms(best[0])) if best else ("", old)
+    here = _as_held(holders, snapshot) if len(holders) == need else None
+    if not (old and here):
+        best = _best(pods, need, stalled_on, snapshot)
+        return (best.nodes, terms(best.outlook)) if best else ({}, old)
+    ready_at, shortfall = here.outlook
+    is_as_before = shortfall >= old.shortfall and (
+        ready_at == old.ready_at or min(ready_at, old.ready_at) >= UNKNOWN_TIME
+    )
+    kept = replace(old, ready_at=ready_at) if is_as_before else terms(Forecast(ready_at, min(shortfall, old.shortfall)))
+    if now < kept.lapses_at:
+        other = _best(pods, need, stalled_on, snapshot)
+        if other and other.outlook < (ready_at, kept.shortfall) and other.busy.isdisjoint(stalled_on):
+            return other.nodes, terms(other.outlook)
+        return here.nodes, kept
+    stalls += 1
+    stalled_on = (*stalled_on, *sorted(here.busy))[-_REMEMBERED_NODES * need :]
+    other = _best(pods, need, stalled_on, snapshot)
+    if other and other.busy != here.busy and stalls % _MOVES_PER_TURN:
+        return other.nodes, terms(other.outlook)
+    return {}, terms(here.outlook)
 
 
-def _best(filters: Filters, rows: Mask, stalled_on: tuple[str, ...], snapshot: Snapshot) -> tuple[Forecast, str] | None:
-    """A node on which the pod has stalled comes last, and the more lately the later."""
-    promising = islice(most_promising(filters, rows, snapshot), _TRIED_ROWS)
-    outlooks = ((forecast(filters, row, snapshot), row.name) for row in promising)
-    possible = list(islice((each for each in outlooks if each[0].ready_at < inf), _COMPARED_ROWS + len(stalled_on)))
+class _Plan:
+    """Nodes for some pods. It holds them as it goes, so make it within a transaction."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.nodes: dict[str, str] = {}
+        self.busy: set[str] = set()
+        """The nodes that are not ready."""
+        self.outlook = Forecast(0, 0)
+        self._snapshot = snapshot
+
+    def add(self, pod: Pod, row: Row, outlook: Forecast) -> None:
+        self.nodes[pod.key] = row.name
+        self.outlook = Forecast(
+            max(self.outlook.ready_at, outlook.ready_at), self.outlook.shortfall + outlook.shortfall
+        )
+        if outlook != (0, 0):
+            self.busy.add(row.name)
+        if pod.gang:
+            self._snapshot.hold(pod, row.name)
+
+
+def _as_held(holders: Sequence[Waiting], snapshot: Snapshot) -> _Plan | None:
+    """None if one of the nodes will no longer do."""
+    plan = _Plan(snapshot)
+    with snapshot.transaction():
+        for pod, filters in holders:
+            row = snapshot.live_row(pod.nominated)
+            if row is None or (outlook := forecast(filters, row, snapshot)).ready_at == inf:
+                return None
+            plan.add(pod, row, outlook)
+    return plan
+
+
+def _best(pods: Sequence[Waiting], need: int, stalled_on: tuple[str, ...], snapshot: Snapshot) -> _Plan | None:
+    """Each pod takes the node that is ready soonest beside the pods before it."""
+    plan = _Plan(snapshot)
+    with snapshot.transaction():
+        for _, equals in groupby(pods, lambda each: (each[0].shape.spec_key, each[0].claims)):
+            waiting = list(equals)
+            rows = _soonest(waiting[0][1], stalled_on, snapshot)
+            for (pod, _), (outlook, row) in zip(waiting, rows, strict=False):
+                plan.add(pod, row, outlook)
+                if len(plan.nodes) == need:
+                    return plan
+    return None
+
+
+def _soonest(filters: Filters, stalled_on: tuple[str, ...], snapshot: Snapshot) -> Iterator[tuple[Forecast, Row]]:
+    """A row may come again, beside what has been held on it. Those that have stalled come last, in that order."""
     lateness = {name: place for place, name in enumerate(stalled_on, 1)}
-    return min(possible, key=lambda each: (lateness.get(each[1], 0), each[0]), default=None)
+    promising = most_promising(filters, suitable(filters, snapshot), snapshot)
+    compared: list[tuple[int, Forecast, int, Row]] = []
+    serial = count()
+    misses = 0
+
+    def compare(row: Row) -> bool:
+        if is_possible := (outlook := forecast(filters, row, snapshot)).ready_at < inf:
+            heappush(compared, (0 if outlook == (0, 0) else lateness.get(row.name, 0), outlook, next(serial), row))
+        return is_possible
+
+    while True:
+        while (
+            len(compared) < _COMPARED_ROWS + len(stalled_on)
+            and misses < _MOST_MISSES
+            and (row := next(promising, None))
+        ):
+            misses += not compare(row)
+        if not compared:
+            return
+        _, outlook, _, row = heappop(compared)
+        yield outlook, row
+        if compare(row) and (fresh := next(promising, None)):  # Or a row that lacks much would keep a better one out.
+            compare(fresh)

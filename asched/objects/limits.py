@@ -21,6 +21,9 @@ TEXT = 1024  # Longer reasons and messages are cut, not refused.
 POD_TERMS = 2048  # Its affinity terms on other pods and its spread constraints, together.
 RESOURCES = 256
 
+GANG = 2048
+"""A gang's minimum. Its bindings must fit one entry of LOG."""
+
 
 def check_count(items: Sized, limit: int, field: str) -> None:
     if len(items) > limit:

@@ -7,6 +7,7 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from asched.objects.base import Object, Value
+from asched.objects.gangs import Member, Rank
 from asched.objects.images import to_pull
 from asched.objects.selectors import NodeSelector, NodeTerm, Selector
 from asched.objects.storage import Disk
@@ -223,12 +224,14 @@ class Failure(Value, frozen=True):
     """Why an attempt placed nothing."""
 
     reason: str
-    """`Unschedulable`, `Gated`, `MissingObject`, `Unsupported` or `SchedulerError`."""
+    """`Unschedulable`, `Gated`, `MissingObject`, `Unsupported`, `OverLimit` or `SchedulerError`."""
     message: str
     plugins: tuple[str, ...] = ()
     """Those that refused: the queue asks them which changes could help."""
     crowded: bool = False
     """Some node was refused only for what other pods hold, so a pod that leaves could help."""
+    may_reserve: bool = False
+    """Its profile reserves room, and some node would have enough once the pods have ended that ever will."""
 
 
 UNKNOWN_TIME = 1e15
@@ -240,7 +243,7 @@ class Reservation(Value, frozen=True):
 
     ready_at: float
     shortfall: float
-    """The least share of its requests that it has lacked there. A lower one is progress."""
+    """The least share of its requests that it has lacked there, summed over a gang. A lower one is progress."""
     lapses_at: float
     stalls: int = 0
     """How often its reservations have made no progress."""
@@ -252,6 +255,7 @@ UNSCHEDULABLE = "Unschedulable"
 GATED = "Gated"
 MISSING_OBJECT = "MissingObject"
 UNSUPPORTED = "Unsupported"
+OVER_LIMIT = "OverLimit"
 SCHEDULER_ERROR = "SchedulerError"
 
 
@@ -294,6 +298,9 @@ class Pod(Object, frozen=True):
     """The producer's `activeDeadlineSeconds`. It is not in the shape, since equal jobs often differ in it."""
     reservation: Reservation | None = None
     """It stays when the nomination ends, for its count of stalls."""
+    gang: Member | None = None
+    """From the producer, as the deadline is."""
+    rank: Rank | None = None
 
     @property
     def volumes(self) -> dict[str, str]:
@@ -312,6 +319,11 @@ class Pod(Object, frozen=True):
     @property
     def pending(self) -> bool:
         return not self.node and not self.deleting and self.phase not in FINISHED
+
+    @property
+    def unit(self) -> str:
+        """Names what is placed together: its gang, or else the pod itself."""
+        return f"gang {self.gang.gang}" if self.gang else self.key
 
     @property
     def reserves(self) -> bool:

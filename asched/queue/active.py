@@ -1,129 +1,85 @@
-"""The pods that are ready to be tried, by priority and then arrival.
+"""The pods that are ready to be tried. Fair share picks the queue, and priority and arrival pick the pod within it."""
 
-Pods with equal specs form a lane. Workers with equal snapshots would fill the same holes with them, so a lane is with
-one worker at a time.
-"""
-
-from collections import defaultdict
-from collections.abc import Iterator
-from heapq import heapify, heappop, heappush, heapreplace
-from itertools import count
+from collections.abc import Callable, Iterator
+from itertools import chain, count
 
 from asched.objects.pod import Pod
+from asched.queue.fairness import FIRST, Fairness, Order
+from asched.queue.lanes import Lane, Lanes
 
-_Listing = tuple[int, int, int, "Lane"]
-"""A lane's negated priority, its first arrival, a tie-breaker and the lane."""
-
-
-class Lane:
-    __slots__ = ("key", "lent", "listing", "pods", "priority", "worker")
-
-    def __init__(self, key: bytes, priority: int) -> None:
-        self.key = key
-        self.priority = priority
-        self.pods: list[tuple[int, str]] = []
-        """A heap of arrivals and keys. Those no longer in `Active._ready` are skipped."""
-        self.listing: _Listing | None = None
-        """Its one valid entry in the heap of lanes."""
-        self.lent = 0
-        self.worker = ""
+_UNCONTENDED_AT_ONCE = 16
+"""While there is room for all, a queue gives so many pods in a row."""
 
 
 class Active:
-    def __init__(self) -> None:
-        self._ready: dict[str, tuple[int, str]] = {}
-        self._lanes: dict[bytes, Lane] = {}
-        self._heads: list[_Listing] = []
-        self._owned = defaultdict[str, int](int)
-        self._serial = count()
-        self._discarded = 0
+    def __init__(self, fairness: Fairness) -> None:
+        self._fairness = fairness
+        self._plain = Lanes()
+        """For a cluster with no queues."""
+        self._first = Lanes()
+        self._by_leaf: dict[str, Lanes] = {}
+        self._elsewhere: dict[str, Lanes] = {}
+        """Where each pod is that is not in `_plain`."""
+        self._serial = count(1)
 
     def __len__(self) -> int:
-        return len(self._ready)
+        return len(self._plain) + len(self._elsewhere)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._ready)
+        return chain(self._plain, self._elsewhere)
 
     def add(self, pod: Pod, arrival: int) -> None:
-        shape = pod.shape
-        if (lane := self._lanes.get(shape.spec_key)) is None:
-            lane = self._lanes[shape.spec_key] = Lane(shape.spec_key, shape.priority)
-        self._ready[pod.key] = item = (arrival, pod.key)
-        heappush(lane.pods, item)
-        if lane.listing is None or arrival < lane.listing[1]:
-            heappush(self._heads, self._list(lane))
+        lanes = self._plain
+        if self._fairness.tree:
+            leaf = self._fairness.leaf_of(pod)
+            if (known := self._by_leaf.get(leaf)) is None:
+                known = self._by_leaf[leaf] = Lanes()
+            lanes = self._elsewhere[pod.key] = known
+        lanes.add(pod.key, pod.shape.spec_key, pod.shape.priority, arrival)
+
+    def add_first(self, key: str, *, foremost: bool = False) -> None:
+        """Before all that `add` has taken. Such pods keep the order in which they come, unless one is `foremost`."""
+        self._elsewhere[key] = self._first
+        self._first.add(key, FIRST.encode(), 0, next(self._serial) * (-1 if foremost else 1))
 
     def discard(self, key: str) -> bool:
-        if self._ready.pop(key, None) is None:
-            return False
-        self._discarded += 1
-        if self._discarded > 1024 + len(self._ready):  # With no worker, nothing else would clear them out.
-            self._compact()
-        return True
+        return self._elsewhere.pop(key, self._plain).discard(key)
 
-    def take(self, worker: str, most: int, workers: int, *, strict: bool) -> dict[str, Lane]:
-        """The next pods of the lanes that this worker has or may have. Hand each back to `returned`.
+    def take_queued(self) -> list[str]:
+        """Takes out all that `add` has taken, so that they can be filed under new queues."""
+        keys = [key for key in self if self._elsewhere.get(key) is not self._first]
+        for key in keys:
+            self.discard(key)
+        self._by_leaf.clear()
+        return keys
 
-        With `strict`, none passes a pod that is waiting for another worker. Otherwise one of equal priority may.
-        """
+    def take(
+        self, worker: str, most: int, workers: int, strict: bool, charge: Callable[[str], None]
+    ) -> dict[str, Lane]:
+        """As `Lanes.take`. Each pod is charged to its queue before the next is picked."""
+        if not self._elsewhere:
+            return self._plain.take(worker, most, workers, strict=strict)
         taken: dict[str, Lane] = {}
-        heads, ready = self._heads, self._ready
-        passed: list[_Listing] = []
-        share = -(-len(self._lanes) // workers)
-        while heads and len(taken) < most and len(passed) < 4 * most + 1024:
-            lane = heads[0][3]
-            if heads[0] is not lane.listing:
-                heappop(heads)
-                continue
-            if passed and (strict or lane.priority < passed[0][3].priority):
-                break  # It could take the room of the pods that are waiting for another worker.
-            item = lane.pods[0]
-            if ready.get(item[1]) is item:
-                if lane.worker != worker:
-                    if lane.worker or self._owned.get(worker, 0) >= share:
-                        passed.append(heappop(heads))
-                        continue
-                    lane.worker = worker
-                    self._owned[worker] += 1
-                del ready[item[1]]
-                taken[item[1]] = lane
-                lane.lent += 1
-            heappop(lane.pods)
-            if lane.pods:
-                heapreplace(heads, self._list(lane))
-            else:
-                heappop(heads)
-                self._unlist(lane)
-        for listing in passed:
-            heappush(heads, listing)
+
+        def take_from(lanes: Lanes, count: int) -> bool:
+            some = lanes.take(worker, count, workers, strict=strict)
+            for key in some:
+                self._elsewhere.pop(key, None)
+                charge(key)
+            taken.update(some)
+            return bool(some)
+
+        take_from(self._first, most)
+        if strict and self._first:
+            return taken
+        take_from(self._plain, most - len(taken))
+        if tree := self._fairness.tree:
+            firsts = {leaf: place for leaf, lanes in self._by_leaf.items() if (place := lanes.first_place())}
+            order = Order(self._fairness, tree, firsts)
+            at_once = 1 if self._fairness.is_contended else _UNCONTENDED_AT_ONCE
+            while len(taken) < most and (leaf := order.first()):
+                has_given = take_from(lanes := self._by_leaf[leaf], min(at_once, most - len(taken)))
+                if strict and not has_given:
+                    break
+                order.update(leaf, lanes.first_place() if has_given else None)
         return taken
-
-    def returned(self, lane: Lane) -> None:
-        lane.lent -= 1
-        if not lane.lent:
-            self._owned[lane.worker] -= 1
-            if not self._owned[lane.worker]:
-                del self._owned[lane.worker]
-            lane.worker = ""
-            if not lane.pods:
-                del self._lanes[lane.key]
-
-    def _list(self, lane: Lane) -> _Listing:
-        lane.listing = (-lane.priority, lane.pods[0][0], next(self._serial), lane)
-        return lane.listing
-
-    def _unlist(self, lane: Lane) -> None:
-        lane.listing = None
-        if not lane.lent:
-            del self._lanes[lane.key]
-
-    def _compact(self) -> None:
-        self._discarded = 0
-        self._heads = []
-        for lane in list(self._lanes.values()):
-            lane.pods = sorted(item for item in lane.pods if self._ready.get(item[1]) is item)
-            if lane.pods:
-                self._heads.append(self._list(lane))
-            else:
-                self._unlist(lane)
-        heapify(self._heads)

@@ -3,7 +3,7 @@
 Room that frees on one node is no hint: the queue offers it to the first pod in line that fits there.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from asched.config.configuration import Configuration
@@ -12,6 +12,7 @@ from asched.framework.plugin import FrameworkPlugin
 from asched.objects.base import Object
 from asched.objects.node import Node
 from asched.objects.pod import UNSCHEDULABLE, Failure, Pod
+from asched.plugins.gang_topology import GANG_TOPOLOGY
 from asched.state.catalog import Catalog
 from asched.state.lifecycle import Change
 
@@ -49,8 +50,11 @@ def hints_of(changes: Iterable[Change]) -> Iterator[Hint]:
 class Interest:
     """What one failure waits for. Equal pods that failed equally share one."""
 
-    def __init__(self, pod: Pod, failure: Failure, configuration: Configuration) -> None:
-        self._pod = pod
+    def __init__(self, pods: Sequence[Pod], failure: Failure, configuration: Configuration) -> None:
+        """The pod that failed comes first, and then the other kinds of member if it failed for its gang."""
+        self._pods = pods
+        self._pod = pod = pods[0]
+        self._nodes = {each.nominated for each in pods if each.nominated}
         self._crowded = failure.crowded
         profile = configuration.profiles.get(pod.shape.spec.scheduler_name)
         self.topics: dict[Topic, list[FrameworkPlugin]] = {}
@@ -58,15 +62,19 @@ class Interest:
             if plugin.name in failure.plugins:
                 self.add(plugin)
         self._any_node = failure.reason == UNSCHEDULABLE and not failure.plugins  # There were no nodes.
-        if self._any_node or pod.nominated:
+        if self._any_node or self._nodes:
             self.topics.setdefault(Node, [])
-        if pod.nominated:
+        self._lacks_domain = GANG_TOPOLOGY.name in failure.plugins and not failure.crowded
+        if self._lacks_domain:
+            self.topics.setdefault(WIDENING, [])
+        if self._nodes:
             self.topics.setdefault(Pod, [])
             self.topics[SPARED] = []
 
     @staticmethod
     def key(pod: Pod, failure: Failure) -> tuple[object, ...]:
-        return pod.shape, pod.claims, pod.deadline_s, pod.nominated, failure.reason, failure.plugins, failure.crowded
+        causes = failure.reason, failure.plugins, failure.crowded, failure.may_reserve
+        return pod.shape, pod.claims, pod.deadline_s, pod.gang and pod.gang.gang, pod.nominated, *causes
 
     def add(self, plugin: FrameworkPlugin) -> None:
         """The plugin has refused the pod somewhere."""
@@ -79,21 +87,27 @@ class Interest:
             if plugin not in (plugins := self.topics.setdefault(topic, [])):
                 plugins.append(plugin)
 
+    def is_helped_by_any(self, changes: Iterable[Change], catalog: Catalog) -> bool:
+        hints = (hint for hint in hints_of(changes if self.topics else ()) if hint.topic in self.topics)
+        return any(self.is_helped_by(hint, catalog) for hint in hints)
+
     def is_helped_by(self, hint: Hint, catalog: Catalog) -> bool:
         topic, old, new = hint
         if (plugins := self.topics.get(topic)) is None:
             return False
         if topic == SPARED:  # It may have been waiting for that pod to leave.
-            return isinstance(old, Pod) and old.node == self._pod.nominated
-        if (topic is Node and self._any_node) or (self._pod.nominated and self._bears_on_nomination(old, new)):
+            return isinstance(old, Pod) and old.node in self._nodes
+        if (topic is Node and self._any_node) or (topic == WIDENING and self._lacks_domain):
+            return True
+        if self._nodes and self._bears_on_nomination(old, new):
             return True
         try:
-            return any(plugin.could_help(self._pod, old, new, catalog) for plugin in plugins)
+            return any(plugin.could_help(pod, old, new, catalog) for plugin in plugins for pod in self._pods)
         except Exception:  # A needless attempt is safe, and a user's plugin must not stop the queue.
             return True
 
     def _bears_on_nomination(self, old: Object | None, new: Object | None) -> bool:
         """Whether the change may void the pod's nomination, which only another attempt can clear."""
-        if isinstance(old, Pod):
-            return old.node == self._pod.nominated and pod_leaves(old, new) is not None
-        return isinstance(old, Node) and old.key == self._pod.nominated
+        if isinstance(old, Pod):  # A reservation's forecast is kept up to date by the offers.
+            return old.node in self._nodes and not self._pod.reservation and pod_leaves(old, new) is not None
+        return isinstance(old, Node) and old.key in self._nodes

@@ -3,7 +3,8 @@
 from itertools import count, takewhile
 
 from asched.config.configuration import Configuration
-from asched.queue.queue import Flight, SchedulingQueue
+from asched.queue.places import Flight
+from asched.queue.queue import SchedulingQueue
 from asched.state.lifecycle import Change
 from asched.state.records import BINDER, Entry, Loan, Outcome, WorkerHeartbeat
 from asched.state.state import State
@@ -140,13 +141,13 @@ class Lender:
         return loans
 
     def _chosen(self) -> list[_Borrower]:
-        """The workers that may be lent to. Only one is while room is on offer, so that it goes in the line's order."""
+        """The workers that may be lent to. Only one is while the order of the attempts decides who gets room."""
         borrowers = list(self._borrowers.values())
-        if not ((self._solo or self.queue.has_offers) and borrowers):
+        if not ((self._solo or self.queue.needs_order) and borrowers):
             return borrowers
         if busy := [each for each in borrowers if each.loans]:
             return [max(busy, key=lambda each: each.last_lent)]
-        # For offers, the worker that decided last has its caches up to date.
+        # For order, the worker that decided last has its caches up to date.
         return [(min if self._solo else max)(borrowers, key=lambda each: each.last_lent)]
 
     def _lend_to(self, borrower: _Borrower, workers: int, now: float) -> Loan | None:

@@ -1,4 +1,4 @@
-"""The line of the pods that have failed, by priority and then arrival. A pod keeps its place while it is tried again.
+"""The line of the pods that have failed: by fair share, priority and arrival. A pod keeps its place during a retry.
 
 Equal pods that failed equally form a group, for which its first pod stands. A table has a column for each group, so
 finding the first pod that fits some room takes a few array operations, however many pods wait.
@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from enum import IntEnum
 from heapq import heappop, heappush
+from itertools import groupby
 from math import inf
 
 import numpy as np
@@ -15,7 +16,8 @@ import numpy as np
 from asched.config.configuration import Configuration
 from asched.framework.plugin import FrameworkPlugin
 from asched.framework.rules import Check
-from asched.objects.pod import UNSCHEDULABLE, Failure, Pod
+from asched.objects.pod import OVER_LIMIT, UNSCHEDULABLE, Failure, Pod
+from asched.queue.fairness import FIRST, Fairness
 from asched.queue.hints import Hint, Interest, Topic
 from asched.snapshot.columns import Column, Mask
 from asched.state.catalog import Catalog
@@ -41,16 +43,27 @@ class Field(IntEnum):
     """The time from which it may have a turn to reserve. Infinite if it never does."""
     TURN = 7
     """Stands in for its arrival when that turn is decided, if it is later."""
+    QUEUE = 8
+    """An index into `Line.queues`."""
+    CROWDED = 9
+    LIMITED = 10
+    """A limit of its queue holds it back."""
+    PROBE = 11
+    """It may fit on a node on which nothing has freed."""
+    LACKING = 12
+    """Of a gang: for at least how many more members room must free. For any other, minus infinity."""
 
 
 class Group:
-    __slots__ = ("crowded", "interest", "key", "pods", "size", "slot", "stirred")
+    __slots__ = ("failure", "interest", "is_gang", "key", "may_reserve", "pods", "size", "slot", "stirred")
 
-    def __init__(self, key: tuple[object, ...], interest: Interest, slot: int, *, crowded: bool) -> None:
+    def __init__(self, key: tuple[object, ...], interest: Interest, slot: int, failure: Failure) -> None:
         self.key = key
         self.interest = interest
         self.slot = slot
-        self.crowded = crowded
+        self.failure = failure
+        self.is_gang = False
+        self.may_reserve = False
         self.pods: list[tuple[int, str]] = []
         """A heap of arrivals and keys. The first is always in the group; others may have left."""
         self.size = 0
@@ -63,11 +76,14 @@ class Group:
 
 
 class Line:
-    def __init__(self, configuration: Configuration, catalog: Catalog) -> None:
+    def __init__(self, configuration: Configuration, catalog: Catalog, fairness: Fairness) -> None:
         self.groups: list[Group] = []
         """By slot."""
         self.crowded = 0
         """How many groups a pod's leaving could help."""
+        self.gangs = 0
+        self.queues: dict[str, int] = {}
+        """A number for each queue that has had a group, from 0."""
         self.resources: dict[str, int] = {}
         """The table's line for each, which says how much of it a group needs."""
         self.barriers: list[frozenset[Check]] = [frozenset()]
@@ -76,7 +92,8 @@ class Line:
         """By resource: no group needs less. It may be too low until `tighten`."""
         self.priorities = Counter[int]()
         """How many groups have each."""
-        self.version = 0
+        self._version = 0
+        self._fairness = fairness
         self._configuration = configuration
         self._catalog = catalog
         self._table = np.zeros((len(Field) + _MOST_RESOURCES, 16))
@@ -99,21 +116,31 @@ class Line:
         return self._table[field, : len(self.groups)]
 
     @property
+    def version(self) -> int:
+        """Rises whenever the order may have changed."""
+        return self._version + self._fairness.version
+
+    @property
     def is_listening(self) -> bool:
         return any(self._listening.values())
 
     def group_of(self, key: str) -> Group | None:
         return member[0] if (member := self._members.get(key)) else None
 
-    def add(self, pod: Pod, failure: Failure, arrival: int) -> Group:
+    def add(self, pod: Pod, failure: Failure, arrival: int, queue: str) -> Group:
         """For a pod that is not in line."""
-        group = self._by_key.get(key := Interest.key(pod, failure)) or self._new_group(key, pod, failure)
+        if (group := self._by_key.get(key := Interest.key(pod, failure))) is None:
+            group = self._new_group(key, pod, failure)
+            self.file(group, queue)
         self._members[pod.key] = group, (item := (arrival, pod.key))
         heappush(group.pods, item)
         group.size += 1
         self._table[Field.ARRIVAL, group.slot] = group.pods[0][0]
-        self.version += 1
+        self._version += 1
         return group
+
+    def file(self, group: Group, queue: str) -> None:
+        self._table[Field.QUEUE, group.slot] = self.queues.setdefault(queue, len(self.queues))
 
     def discard(self, key: str) -> Group | None:
         """Returns its group, if that has pods left."""
@@ -121,7 +148,7 @@ class Line:
             return None
         group = member[0]
         group.size -= 1
-        self.version += 1
+        self._version += 1
         if not group.size:
             self._drop(group)
             return None
@@ -144,8 +171,30 @@ class Line:
 
     def in_order(self, among: Mask, arrivals: Column | None = None) -> Iterator[Group]:
         """The first, often the only one wanted, comes without a sort. The line must not change meanwhile."""
+        for some in self._by_standing(among) if len(self.queues) > 1 else (among,):
+            yield from self._by_place(some, self[Field.ARRIVAL] if arrivals is None else arrivals)
+
+    def queues_among(self, among: Mask) -> list[tuple[str, int]]:
+        """With their numbers."""
+        names = list(self.queues)
+        return [
+            (names[each], each)
+            for each in np.bincount(self[Field.QUEUE].compress(among).astype(np.intp)).nonzero()[0].tolist()
+        ]
+
+    def _by_standing(self, among: Mask) -> Iterator[Mask]:
+        """Queues that stand equal go together."""
+        standings = sorted(
+            (name != FIRST, self._fairness.standing(name), number) for name, number in self.queues_among(among)
+        )
+        for _, equals in groupby(standings, lambda each: each[:2]):
+            numbers = [number for _, _, number in equals]
+            yield among & (
+                self[Field.QUEUE] == numbers[0] if len(numbers) == 1 else np.isin(self[Field.QUEUE], numbers)
+            )
+
+    def _by_place(self, among: Mask, arrivals: Column) -> Iterator[Group]:
         priorities = self[Field.PRIORITY]
-        arrivals = self[Field.ARRIVAL] if arrivals is None else arrivals
         highest = among
         if len(self.priorities) > 1:
             highest = among & (priorities == priorities.max(initial=-inf, where=among))
@@ -159,11 +208,9 @@ class Line:
     def tighten(self) -> None:
         if self._is_loose:
             self._is_loose = False
-            wanting = self[Field.WANTS_ROOM] > 0
-            self.least = {name: self[field].min(initial=inf, where=wanting) for name, field in self.resources.items()}
+            self.least = {name: self[field].min(initial=inf) for name, field in self.resources.items()}
 
     def helped_by(self, hint: Hint, now: float) -> list[Group]:
-        """They are stirred, and are not asked again until one of their pods has been tried."""
         if not (groups := self._listening.get(hint.topic)):
             return []
         if int(now) != self._second:
@@ -171,14 +218,16 @@ class Line:
             self._hints_asked = 0
         self._hints_asked += len(groups)
         ask = self._hints_asked <= _HINTS_PER_S
-        helped = [group for group in groups if not ask or group.interest.is_helped_by(hint, self._catalog)]
-        for group in helped:
-            self.stir(group)
-        return helped
+        return [group for group in groups if not ask or group.interest.is_helped_by(hint, self._catalog)]
 
     def stir(self, group: Group) -> None:
+        """A change may have helped. It is not asked again until one of its pods has been tried."""
         group.stirred = 1
-        self._table[Field.BARRIERS, group.slot] = 0  # Its checks may be others now.
+        # What has been learnt of it may no longer hold.
+        self._table[[Field.BARRIERS, Field.LIMITED], group.slot] = 0
+        self._table[Field.WANTS_ROOM, group.slot] = group.failure.reason in (UNSCHEDULABLE, OVER_LIMIT)
+        if group.is_gang:
+            self._table[Field.LACKING, group.slot] = 0
         self._stop_listening(group)
 
     def calm(self, group: Group) -> None:
@@ -206,38 +255,58 @@ class Line:
         return (member := self._members.get(item[1])) is not None and member[1] is item
 
     def _new_group(self, key: tuple[object, ...], pod: Pod, failure: Failure) -> Group:
-        interest = Interest(pod, failure, self._configuration)
-        group = self._by_key[key] = Group(key, interest, len(self.groups), crowded=failure.crowded)
+        pods = [pod]
+        if gang := self._catalog.gangs.short(pod):
+            pods += {
+                (each.shape.spec_key, each.claims, each.nominated): each for each in gang.pending.values()
+            }.values()
+        interest = Interest(pods, failure, self._configuration)
+        group = self._by_key[key] = Group(key, interest, len(self.groups), failure)
+        group.is_gang = gang is not None
+        group.may_reserve = failure.may_reserve and not pod.nominated
         self.groups.append(group)
         self.crowded += failure.crowded
+        self.gangs += group.is_gang
+        self.priorities[pod.shape.priority] += 1
         self.calm(group)
         if group.slot == self._table.shape[1]:
             self._table = np.pad(self._table, ((0, 0), (0, group.slot)))
+        self._table[:, group.slot] = self._cells(group, pods)
+        return group
+
+    def _cells(self, group: Group, pods: list[Pod]) -> list[float]:
+        """A gang has those of a pod that is as small and as short as any of its members."""
+        pod, failure = pods[0], group.failure
         cells = [0.0] * len(Field) + [-inf] * _MOST_RESOURCES
         cells[Field.PRIORITY] = pod.shape.priority
         cells[Field.PREEMPTS_BELOW] = -inf
-        cells[Field.DEADLINE] = pod.deadline_s or inf
-        cells[Field.RESERVES_FROM] = inf
+        cells[Field.DEADLINE] = min(each.deadline_s or inf for each in pods)
+        cells[Field.RESERVES_FROM] = -inf if group.may_reserve else inf
+        cells[Field.CROWDED] = failure.crowded
+        cells[Field.LIMITED] = failure.reason == OVER_LIMIT
+        cells[Field.LACKING] = 0 if group.is_gang else -inf
         profile = self._configuration.profiles.get(pod.shape.spec.scheduler_name)
-        if profile and failure.reason == UNSCHEDULABLE:
-            cells[Field.WANTS_ROOM] = True
-            is_preempting = pod.nominated and not pod.reserves
-            if profile.preempts and pod.shape.spec.preemption_policy != "Never" and not is_preempting:
-                cells[Field.PREEMPTS_BELOW] = pod.shape.priority
-            if profile.patience_s and failure.crowded and not pod.nominated:
-                cells[Field.RESERVES_FROM] = -inf
-            for resource, amount in profile.least_room(pod).items():
-                if resource in self.resources or len(self.resources) < _MOST_RESOURCES:
-                    cells[self.resources.setdefault(resource, len(Field) + len(self.resources))] = amount
-            for resource, field in self.resources.items():
-                self.least[resource] = min(self.least.get(resource, -inf if group.slot else inf), cells[field])
-        self._table[:, group.slot] = cells
-        self.priorities[pod.shape.priority] += 1
-        return group
+        if not (profile and failure.reason in (UNSCHEDULABLE, OVER_LIMIT)):
+            return cells[: len(Field)] + [inf] * _MOST_RESOURCES
+        cells[Field.WANTS_ROOM] = True
+        is_preempting = pod.nominated and not pod.reserves
+        if profile.preempts and pod.shape.spec.preemption_policy != "Never" and not is_preempting:
+            cells[Field.PREEMPTS_BELOW] = pod.shape.priority
+        needs = [profile.least_room(each) for each in {each.shape.spec_key: each for each in pods}.values()]
+        for resource in needs[0]:
+            is_new = resource not in self.resources
+            if (least := min(each.get(resource, 0) for each in needs)) and not (
+                is_new and len(self.resources) == _MOST_RESOURCES
+            ):
+                cells[self.resources.setdefault(resource, len(Field) + len(self.resources))] = least
+        for resource, field in self.resources.items():
+            self.least[resource] = min(self.least.get(resource, -inf if group.slot else inf), cells[field])
+        return cells
 
     def _drop(self, group: Group) -> None:
         del self._by_key[group.key]
-        self.crowded -= group.crowded
+        self.crowded -= group.failure.crowded
+        self.gangs -= group.is_gang
         self._is_loose = True
         self._stop_listening(group)
         self.priorities[priority := int(self._table[Field.PRIORITY, group.slot])] -= 1
@@ -250,6 +319,7 @@ class Line:
         if not self.groups:
             self.resources.clear()
             self.least.clear()
+            self.queues.clear()
             self._forget_barriers()
 
     def _stop_listening(self, group: Group) -> None:

@@ -9,31 +9,22 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from math import inf
 
-import numpy as np
-
 from asched.config.configuration import Configuration
 from asched.engine.engine import Engine
-from asched.engine.filtering import objections
-from asched.engine.forecast import forecast
-from asched.engine.preemption.budgets import Budgets
-from asched.engine.preemption.victims import Candidate, select_victims
-from asched.engine.reservations import backfilling
+from asched.engine.forecast import expected_end, forecast
 from asched.framework.hints import pod_leaves, widens
-from asched.framework.plugin import FrameworkPlugin
-from asched.framework.rules import Check
 from asched.objects.base import Object
 from asched.objects.node import Node
-from asched.objects.pod import UNKNOWN_TIME, Pod
-from asched.plugins.devices import DeviceRoom
-from asched.plugins.freeable import request_of
+from asched.objects.pod import OVER_LIMIT, Pod
 from asched.plugins.node_resources_fit import HasRoom
-from asched.queue.device_room import device_room, free_on
-from asched.queue.line import Field, Line
-from asched.snapshot.columns import Column, Mask, Reads
+from asched.queue.booking import Booking, Refusal, book_anywhere, book_on
+from asched.queue.fairness import FIRST
+from asched.queue.line import Field, Group, Line
+from asched.queue.sieve import Sieve
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 from asched.state.lifecycle import Change
-from asched.state.records import Bind
+from asched.state.queue_tree import Source, source_of
 from asched.state.state import State
 
 _MOST_OPEN = 2048
@@ -42,10 +33,8 @@ _COPIED_AT_ONCE = 4096
 _KEEP_SNAPSHOT_S = 60
 
 
-def _freed_node(old: Object | None, new: Object | None) -> str:
+def _freed_node(old: Pod, new: Object | None) -> str:
     """The node on which this change frees room that a pod took or held, if any."""
-    if not isinstance(old, Pod):
-        return ""
     assert isinstance(new, Pod | None)
     if old.placed:
         return old.node if pod_leaves(old, new if new and new.placed else None) else ""
@@ -57,76 +46,110 @@ def _freed_node(old: Object | None, new: Object | None) -> str:
 
 class Offers:
     def __init__(self, state: State, configuration: Configuration, line: Line) -> None:
-        self.open: dict[str, str] = {}
-        """The node that is booked for each pod."""
-        self.can_improve = False
-        """Set when some node would be ready sooner than those of the reservation."""
+        self.open: dict[str, Booking] = {}
+        """By the key of the pod that stands in line for it."""
+        self.is_forecast_stale = False
+        """Set when the reservation's room would be ready at another time than it says, there or elsewhere."""
+        self.outdated: list[Group] = []
+        """Those that failed for a limit, and now wait for room."""
         self._state = state
         self._configuration = configuration
         self._line = line
-        self._freed: dict[str, None] = {}
+        self._freed: dict[str, bool] = {}
+        """The nodes whose room is yet to be offered, and whether each has itself changed."""
+        self._uncounted: dict[str, None] = {}
+        self._eased: set[Source] = set()
+        """Of the pods that no longer count in their queues."""
+        self._reclaiming: set[str] = set()
+        self._has_probes = False
         self._engine: Engine | None = None
         self._uncopied: Iterator[Object] | None = None
         self._needed_at = -inf
 
     @property
+    def has_snapshot(self) -> bool:
+        return self._engine is not None
+
+    @property
     def is_behind(self) -> bool:
         """Whether `make` has work left."""
-        return self._uncopied is not None or (bool(self._freed) and len(self.open) < _MOST_OPEN)
+        has_work = bool(self._line) and bool(self._freed or self._eased or self._has_probes)
+        return self._uncopied is not None or (has_work and len(self.open) < _MOST_OPEN)
 
     def observe(self, changes: list[Change]) -> None:
         if self._engine:
             self._engine.snapshot.apply(changes)
+            if self._engine.snapshot.held.reserving and not self.is_forecast_stale:
+                self.is_forecast_stale = any(self._moves_forecast(*each, self._engine.snapshot) for each in changes)
         self.note_freed(changes)
 
     def note_freed(self, changes: Iterable[Change]) -> None:
         for old, new in changes if self._line else ():
             if type(new) is Node:
                 if widens(old, new):
-                    self._freed[new.key] = None
-            elif old is not None and self._line.crowded and (node := _freed_node(old, new)):
-                self._freed[node] = None
+                    self._free(new.key, widened=True)
+            elif isinstance(old, Pod) and self._line.crowded and (node := _freed_node(old, new)):
+                self._free(node, old)
 
-    def close(self, key: str) -> Row | None:
-        """Ends the pod's offer, and returns its row."""
-        if (node := self.open.pop(key, None)) is None or self._engine is None:
-            return None
-        pod = self._state.pods.get(key)
-        self._engine.snapshot.set_pod(key, pod)
-        if not (pod and pod.node == node):
-            self._freed[node] = None
-        return self._engine.snapshot.live_row(node)
+    def close(self, key: str) -> list[str]:
+        """Ends the pod's offer, and returns the nodes that were booked for it."""
+        if (booking := self.open.pop(key, None)) is None or self._engine is None:
+            return []
+        for member, node in booking.items():
+            booked = self._engine.snapshot.row_of_pod.get(member)
+            pod = self._state.pods.get(member) or (booked.pods[member] if booked else None)
+            self._engine.snapshot.set_pod(member, self._state.pods.get(member))
+            if node and not (pod and pod.node == node):
+                self._free(node, pod, widened=True)
+        return [node for node in booking.values() if node]
 
     def make(self, now: float) -> Iterator[str]:
         """The pods that get an offer. Take each out of the line before asking for the next."""
         if not self._line:
             self._freed.clear()
+            self._eased.clear()
+            self._uncounted.clear()
         if self._line.crowded or self._freed or self.open:
             self._needed_at = now
         elif self._uncopied is None and now > self._needed_at + _KEEP_SNAPSHOT_S:
             self._engine = None
             return
-        if (engine := self._current_engine()) is None:
+        if (engine := self._current_engine()) is None or not (self._freed or self._eased or self._has_probes):
             return
+        sieve = Sieve(self._line, engine.snapshot)
+        self._count_freed(sieve, engine)
         while self._freed and len(self.open) < _MOST_OPEN:
-            row = engine.snapshot.live_row(node := next(iter(self._freed)))
-            if row and (key := self._offer(row, engine)):
-                self.open[key] = node
+            node, widened = next(iter(self._freed.items()))
+            if (row := engine.snapshot.live_row(node)) and (key := self._offer(row, widened, sieve, engine)):
                 yield key
             else:
                 del self._freed[node]
+        while self._has_probes and len(self.open) < _MOST_OPEN:
+            if key := self._probe(sieve, engine):
+                yield key
 
-    def would_take(self, pod: Pod, row: Row) -> bool:
-        """Whether the pod, which has no offer, fits on the row now."""
+    def would_take(self, pod: Pod, node: str) -> bool:
+        """Whether the pod, which has no offer, fits on the node now. A gang may fit anywhere."""
         assert self._engine
-        with self._engine.snapshot.transaction():
-            return self._book(pod, row, self._engine) is None
+        snapshot = self._engine.snapshot
+        with snapshot.transaction():
+            if snapshot.catalog.gangs.short(pod):
+                return not isinstance(book_anywhere(pod, self._engine), Refusal)
+            return (row := snapshot.live_row(node)) is not None and not isinstance(
+                book_on(row, pod, self._engine), Refusal
+            )
+
+    def _free(self, node: str, pod: Pod | None = None, *, widened: bool = False) -> None:
+        self._freed[node] = widened or self._freed.get(node, False)
+        self._uncounted[node] = None
+        if pod and self._state.catalog.queues:
+            self._eased.add(source_of(pod.shape))
 
     def _current_engine(self) -> Engine | None:
         """The state is copied in slices, so that a large one does not hold up the loans."""
         state = self._state
         if self._engine is None:
-            self._engine = Engine(self._configuration, Snapshot(state.catalog))
+            self._engine = Engine(self._configuration, Snapshot(state.catalog), rationales=False)
             self._engine.snapshot.apply((None, each) for each in state.catalog if not isinstance(each, Node))
             self._uncopied = iter([*state.nodes.values(), *state.pods.values()])
         if self._uncopied is not None:
@@ -140,100 +163,110 @@ class Offers:
         self._engine.now = state.lifecycle.now
         return self._engine
 
-    def _offer(self, row: Row, engine: Engine) -> str:
+    def _count_freed(self, sieve: Sieve, engine: Engine) -> None:
+        """All that has freed is counted before any is offered, so that no gang is passed that it is enough for."""
+        line, tree = self._line, self._state.catalog.queue_tree
+        for row in filter(None, map(engine.snapshot.live_row, self._uncounted)):
+            self.is_forecast_stale = self.is_forecast_stale or self._is_sooner(row, engine)
+            if line.gangs:
+                sieve.count_members(row)
+        self._uncounted.clear()
+        eased = {name for source in self._eased for name in tree.path_of(source)}
+        self._eased.clear()
+        if any(tree.queues[name].limit for name in eased):
+            for queue, number in line.queues_among(line[Field.LIMITED] > 0):
+                if queue == FIRST or not eased.isdisjoint(tree.paths[queue]):
+                    freed = (line[Field.QUEUE] == number) & (line[Field.LIMITED] > 0) & sieve.within_limits(queue)
+                    line[Field.LIMITED][freed] = 0
+                    line[Field.PROBE][freed] = self._has_probes = True
+        if guaranteed := {name for name in eased if tree.queues[name].quota}:
+            self._reclaiming |= {each for each in line.queues if not guaranteed.isdisjoint(tree.paths.get(each, ()))}
+            self._has_probes = self._has_probes or bool(self._reclaiming)
+
+    def _offer(self, row: Row, widened: bool, sieve: Sieve, engine: Engine) -> str:
         line = self._line
-        self.can_improve = self.can_improve or self._is_sooner(row, engine)
-        has_victims = min(engine.snapshot.priorities, default=inf) < max(line.priorities, default=-inf)
-        if not has_victims and any(free_on(row, name, engine.snapshot) < least for name, least in line.least.items()):
-            return ""
-        for group in line.in_order(self._may_fit(row, engine, has_victims)):
-            if (refusal := self._book(self._state.pods[group.first], row, engine)) is None:
-                return group.first
-            if refusal:
-                plugin, check = refusal[0]
-                line.bar(group, plugin, None if type(check) is HasRoom and check.resource in line.resources else check)
-        line.tighten()
+        while not sieve.is_too_full(row):
+            for group in line.in_order(sieve.may_fit(row, engine.now, widened=widened)):
+                pod = self._state.pods[group.first]
+                result = book_anywhere(pod, engine) if group.is_gang else book_on(row, pod, engine)
+                if self._has_booked(group, result, sieve):
+                    return pod.key
+                if line[Field.LIMITED][group.slot]:  # So may many others be now.
+                    break
+            else:
+                line.tighten()
+                break
         return ""
+
+    def _probe(self, sieve: Sieve, engine: Engine) -> str:
+        """Tries the first group that a limit no longer holds back, or that may now reclaim."""
+        line = self._line
+        if not (group := next(line.in_order(line[Field.PROBE] > 0), None) or self._next_reclaimer(engine)):
+            self._has_probes = False
+            return ""
+        key = group.first
+        if self._has_booked(group, book_anywhere(self._state.pods[key], engine), sieve):
+            line[Field.PROBE][group.slot] = 1
+            return key
+        line[Field.PROBE][group.slot] = 0
+        if not line[Field.LIMITED][group.slot]:
+            line[Field.PROBE][:] *= sieve.may_fit_somewhere()
+            if group.failure.reason == OVER_LIMIT:
+                self.outdated.append(group)
+        return ""
+
+    def _next_reclaimer(self, engine: Engine) -> Group | None:
+        line = self._line
+        while self._reclaiming:
+            waiting = (line[Field.QUEUE] == line.queues.get(self._reclaiming.pop(), -1)) & (
+                line[Field.PREEMPTS_BELOW] > -inf
+            )
+            if group := next(line.in_order(waiting & (line[Field.CROWDED] > line[Field.LIMITED])), None):
+                rights = engine.rights(self._state.pods[group.first])
+                if rights and rights.may_reclaim:
+                    return group
+        return None
+
+    def _has_booked(self, group: Group, result: Booking | Refusal, sieve: Sieve) -> bool:
+        """Notes the offer, or what the refusal teaches."""
+        line = self._line
+        if not isinstance(result, Refusal):
+            self.open[group.first] = result
+            return True
+        # The table has the sizes already, and a gang's members may differ.
+        check = result.check
+        is_known = self._state.pods[group.first].gang or (type(check) is HasRoom and check.resource in line.resources)
+        for plugin in result.plugins:
+            line.bar(group, plugin, None if is_known else check)
+        if result.is_over_limit:
+            queue = list(line.queues)[number := int(line[Field.QUEUE][group.slot])]
+            limited = (line[Field.QUEUE] == number) & ~sieve.within_limits(queue)
+            limited[group.slot] = True
+            line[Field.LIMITED][limited] = 1
+            line[Field.PROBE][limited] = 0
+        elif result.is_everywhere:
+            line[Field.WANTS_ROOM][group.slot] = 0
+        elif group.is_gang:
+            line[Field.LACKING][group.slot] = result.lacking
+        return False
+
+    def _moves_forecast(self, old: Object | None, new: Object | None, snapshot: Snapshot) -> bool:
+        """Whether the pod that ends last on a held node has left, or one has come that ends later."""
+        for pod in (old, new):
+            if isinstance(pod, Pod) and pod.placed and (row := snapshot.live_row(pod.node)):
+                terms = [each.reservation for each in snapshot.held.against(row, -inf) if each.reservation]
+                if terms and expected_end(pod) >= terms[0].ready_at:
+                    return True
+        return False
 
     def _is_sooner(self, row: Row, engine: Engine) -> bool:
         snapshot = engine.snapshot
         holder = next(iter(snapshot.held.reserving.values()), None)
-        if not (holder and holder.reservation) or snapshot.held.against(row, holder.shape.priority):
+        if not (holder and holder.reservation) or (
+            snapshot.held.against(row, holder.shape.priority) and not holder.gang
+        ):
             return False
         try:
             return forecast(engine.filters(holder), row, snapshot).ready_at < holder.reservation.ready_at
         except Exception:  # Its own attempts report a plugin's fault.
             return False
-
-    def _book(self, pod: Pod, row: Row, engine: Engine) -> list[tuple[FrameworkPlugin, Check]] | None:
-        """Books the room and returns None, or returns why the row refuses the pod even if it preempts."""
-        snapshot = engine.snapshot
-        with snapshot.transaction() as booking:
-            snapshot.take_out(pod.key)
-            try:
-                if engine.obstacle(pod) or (filters := engine.filters(pod)).unplaceable:
-                    return []
-                with backfilling(pod, snapshot, engine.now, row):
-                    failing = objections(filters, row, snapshot)
-                    if failing and not (
-                        engine.may_evict_on(row, pod)
-                        and isinstance(select_victims(filters, row, snapshot, Budgets(snapshot)), Candidate)
-                    ):
-                        return failing
-                assigned = () if failing else filters.reserve(row, snapshot)
-            except Exception:  # An attempt reports it.
-                assigned = ()
-            engine.assume(pod, Bind(pod.key, pod.uid, row.name, assigned))
-            booking.commit()
-        return None
-
-    def _may_fit(self, row: Row, engine: Engine, has_victims: bool) -> Mask:
-        """By slot: the groups that the table does not rule out."""
-        line, snapshot = self._line, engine.snapshot
-        fits: Mask = line[Field.WANTS_ROOM] > 0
-        victims = sorted(row.pods.values(), key=lambda pod: pod.shape.victim_priority) if has_victims else []
-        evicted = None
-        if victims and victims[0].shape.victim_priority < max(line.priorities):
-            evicted = np.searchsorted([pod.shape.victim_priority for pod in victims], line[Field.PREEMPTS_BELOW])
-        holders = [(holder, self._kept_out_by(holder, engine.now)) for holder in snapshot.held.against(row, -inf)]
-        for resource, field in line.resources.items():
-            if of_devices := DeviceRoom.named(resource):
-                fits &= line[field] <= device_room(of_devices, row, victims, evicted, holders)
-                continue
-            room: Column | float = float(row.free.get(resource, 0))
-            if evicted is not None:
-                room = room + np.cumsum([0.0, *(request_of(pod, resource) for pod in victims)]).take(evicted)
-            for holder, kept_out in holders:
-                room = room - kept_out * float(request_of(holder, resource))
-            fits &= line[field] <= room
-        if len(line.barriers) > 1 and fits.any():
-            fits &= self._unbarred(row, snapshot, fits, False if evicted is None else evicted > 0)
-        return fits
-
-    def _kept_out_by(self, holder: Pod, now: float) -> Mask:
-        line = self._line
-        kept_out: Mask = line[Field.PRIORITY] <= holder.shape.priority
-        if holder.reservation and holder.reservation.ready_at < UNKNOWN_TIME:
-            kept_out &= now + line[Field.DEADLINE] > holder.reservation.ready_at
-        if own := line.group_of(holder.key):
-            kept_out[own.slot] = False
-        return kept_out
-
-    def _unbarred(self, row: Row, snapshot: Snapshot, among: Mask, preempts: Mask | bool) -> Mask:
-        """Each set of checks is asked once, however many groups it stands for. Evictions may cure those of pods."""
-        numbers = self._line[Field.BARRIERS].astype(np.intp)
-        passes = np.ones((2, len(self._line.barriers)), np.bool_)
-        for number in np.bincount(numbers.compress(among)).nonzero()[0].tolist():
-            for check in self._line.barriers[number]:
-                if not _passes(check, row, snapshot):
-                    passes[0, number] = False
-                    passes[1, number] &= check.reads != Reads.NODE
-        unbarred: Mask = np.where(preempts, passes[1].take(numbers), passes[0].take(numbers))
-        return unbarred
-
-
-def _passes(check: Check, row: Row, snapshot: Snapshot) -> bool:
-    try:
-        return check.one(row, snapshot)
-    except Exception:  # An attempt reports it.
-        return True

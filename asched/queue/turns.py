@@ -1,4 +1,4 @@
-"""Whose turn it is to hold the reservation: its holder's, or else that of the first pod in line that could use one."""
+"""Whose turn it is to hold the reservation: its holder's, or else that of the first in line that could use one."""
 
 from collections.abc import Collection
 from math import inf
@@ -7,6 +7,7 @@ import numpy as np
 
 from asched.objects.pod import Pod
 from asched.queue.line import Field, Group, Line
+from asched.queue.places import Places
 from asched.state.state import State
 
 _FIRST_FOR_S = 1
@@ -15,48 +16,74 @@ _REST_S = 60
 
 
 class Turns:
-    def __init__(self, state: State, line: Line, offered: Collection[str]) -> None:
+    def __init__(self, state: State, line: Line, offered: Collection[str], places: Places) -> None:
         """A holder that is `offered` room is about to be bound, so the turn passes on."""
-        self.pod: Pod | None = None
+        self.key = ""
+        """That of the pod whose turn it is, if any."""
+        self.holds = False
         self.due_at = inf
         """When that pod needs an attempt: to reserve, or because its reservation lapses."""
         self.rest_ends_at = inf
         self._state = state
         self._line = line
         self._offered = offered
-        self._first: Pod | None = None
-        self._first_since = 0.0
+        self._places = places
+        self._first = ""
+        self._first_due_at = 0.0
         self._line_version = -1
+        self._was_in_vain = False
+        self._last_holder = ""
+
+    def leader_of(self, pod: Pod) -> str:
+        """The key of the pod that waits for it: its gang's first pending member, or itself."""
+        gang = self._state.catalog.gangs.short(pod)
+        return next((key for key in gang.pending if key not in self._places.following), pod.key) if gang else pod.key
 
     def update(self, now: float, log_time: float) -> None:
-        keys = (key for key in self._state.lifecycle.reserving if key not in self._offered)
-        holder = self._state.pods.get(next(keys, ""))
+        pods = self._state.pods
+        holder = pods.get(next(iter(self._state.lifecycle.reserving), ""))
+        if holder and (leader := self.leader_of(holder)) not in self._offered:
+            self._last_holder = leader
+        else:
+            holder = None
+            # One that has lost its node or its spec keeps the turn for its next attempt.
+            if self._last_holder in self._offered or self._last_holder not in self._places.arrivals:
+                self._last_holder = ""
         if self._line.version != self._line_version or now >= self.rest_ends_at:
             self._find_first(now)
-        if self._first and (holder is None or self._first.shape.priority > holder.shape.priority):
-            self.pod, self.due_at = self._first, self._first_since + _FIRST_FOR_S
+        self.key, self.holds, self.due_at = self._last_holder, holder is not None, now
+        if self._first and not (self.key and pods[self._first].shape.priority <= pods[self.key].shape.priority):
+            self.key, self.holds, self.due_at = self._first, False, self._first_due_at
         elif holder and holder.reservation:
-            self.pod, self.due_at = holder, now + holder.reservation.lapses_at - log_time
-        else:
-            self.pod, self.due_at = None, inf
+            self.due_at = now + holder.reservation.lapses_at - log_time
 
-    def pass_on(self, pod: Pod, group: Group, turn: int, now: float) -> None:
-        """The pod has had the turn. If it could reserve nothing, its group rests, and comes after all that wait now."""
-        holders = (self._state.pods[key] for key in self._state.lifecycle.reserving)
-        was_free = all(holder.shape.priority < pod.shape.priority for holder in holders)
-        if was_free and self._line[Field.RESERVES_FROM][group.slot] < inf:
-            self._line[Field.RESERVES_FROM][group.slot] = now + _REST_S
-            self._line[Field.TURN][group.slot] = turn
+    def settle(self, pod: Pod, group: Group, *, had_turn: bool, now: float) -> None:
+        """A group that could reserve nothing in its turn rests, and then comes after all that wait now."""
+        line, reserving = self._line, self._state.lifecycle.reserving
+        holder = self._state.pods.get(next(iter(reserving), ""))
+        if pod.key == self._last_holder and not (holder and holder.unit == pod.unit):
+            self._last_holder = ""
+        if not group.may_reserve:
+            return
+        if had_turn and not (holder and holder.shape.priority >= pod.shape.priority):
+            # With no stall to its name no node would do, which only another attempt can show to have changed.
+            line[Field.RESERVES_FROM][group.slot] = now + _REST_S if pod.reservation else inf
+            line[Field.TURN][group.slot] = next(self._places.serial)
+            self._was_in_vain = True
+            self._line_version = -1
+        elif line[Field.RESERVES_FROM][group.slot] == inf:
+            line[Field.RESERVES_FROM][group.slot] = now
             self._line_version = -1
 
     def _find_first(self, now: float) -> None:
         line = self._line
         self._line_version = line.version
-        before, self._first = self._first, None
+        before, self._first = self._first, ""
         self.rest_ends_at = inf
         if line.crowded and (starts := line[Field.RESERVES_FROM]).min() < inf:
             self.rest_ends_at = starts.min(initial=inf, where=starts > now)
             if group := next(line.in_order(starts <= now, np.maximum(line[Field.ARRIVAL], line[Field.TURN])), None):
-                self._first = self._state.pods[group.first]
-                if not (before and before.key == self._first.key):
-                    self._first_since = now
+                self._first = group.first
+                if self._first != before:
+                    self._first_due_at = now + (0 if self._was_in_vain else _FIRST_FOR_S)
+        self._was_in_vain = False

@@ -1,5 +1,7 @@
 """Room that is held on nodes for pending pods: a preemptor's while its victims leave, or a reservation."""
 
+from collections.abc import Iterator
+
 from asched.objects.pod import Pod, Shape
 from asched.snapshot.row import Row
 
@@ -19,6 +21,9 @@ class HeldRoom:
 
     def __bool__(self) -> bool:
         return bool(self._by_pod)
+
+    def __iter__(self) -> Iterator[Pod]:
+        return (pod for pod, _ in self._by_pod.values())
 
     def of(self, key: str) -> tuple[Pod, str] | None:
         """The pod as it holds room, and the node."""

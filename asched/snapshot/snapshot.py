@@ -15,18 +15,22 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from asched.objects.base import Object
+from asched.objects.gangs import PodGroup
 from asched.objects.node import Node
 from asched.objects.pod import Pod, PodSelector
 from asched.objects.policy import Namespace, PodDisruptionBudget, Service
 from asched.objects.quantity import CPU, MEMORY, PODS
+from asched.objects.queues import Queue
 from asched.objects.selector_index import SelectorIndex
 from asched.objects.storage import CSINode
 from asched.snapshot.cache import Cache, Cacheable
 from asched.snapshot.columns import Column, Reads
+from asched.snapshot.gangs import PlacedMembers
 from asched.snapshot.held_room import HeldRoom
 from asched.snapshot.holdings import Holdings, hold_of_disks, hold_of_ports
 from asched.snapshot.images import Images
 from asched.snapshot.pod_counter import PodCounter
+from asched.snapshot.queue_use import QueueUse
 from asched.snapshot.residents import Residents
 from asched.snapshot.resources import ResourceColumns
 from asched.snapshot.row import ESTIMATED, Row
@@ -59,6 +63,7 @@ class Snapshot:
         self.row_named: dict[str, Row] = {}
         self.row_of_pod: dict[str, Row] = {}
         self.held = HeldRoom()
+        self.gangs = PlacedMembers(catalog)
         self.assumed_victims: dict[str, Pod] = {}
         """Evicted here, but not yet in LOG, so their budgets do not show it."""
         self.pod_counter = PodCounter(self)
@@ -74,6 +79,7 @@ class Snapshot:
         self.priorities: dict[int, int] = {}
         """How many placed pods have each."""
 
+        self._queue_use: QueueUse | None = None
         self._cache = Cache()
         self._journal = self._cache.journals[Reads.PODS]
         self._transaction: Transaction | None = None
@@ -98,6 +104,13 @@ class Snapshot:
         """Rises with every change."""
         self._flush()
         return self._version
+
+    @property
+    def queue_use(self) -> QueueUse:
+        """Kept from its first use on, so a cluster with no queues does not pay for it."""
+        if self._queue_use is None:
+            self._queue_use = QueueUse(self.catalog, self.row_named.values())
+        return self._queue_use
 
     def cached(self, rule: Cacheable) -> NDArray[Any]:
         if self._unjournaled and rule.reads == Reads.PODS:
@@ -264,6 +277,10 @@ class Snapshot:
             left = free[resource] = free.get(resource, 0) - sign * amount
             if index >= 0 and resource in columns:
                 columns[resource][index] = left
+        if pod.gang:
+            self.gangs.count(pod, row, sign)
+        if self._queue_use:
+            self._queue_use.count(pod, sign)
         if index >= 0:
             self._index(pod, row, sign)
             self._note_change(index)
@@ -295,7 +312,7 @@ class Snapshot:
         either = new or old
         assert either is not None
         self._version += 1
-        self.epoch += not isinstance(either, (PodDisruptionBudget, *BEHIND_CLAIMS))
+        self.epoch += not isinstance(either, (PodDisruptionBudget, PodGroup, Queue, *BEHIND_CLAIMS))
         match either:
             case Node():
                 self._set_node(either.key, either if new else None)
@@ -463,4 +480,5 @@ def _same_footprint(one: Pod, other: Pod) -> bool:
         and one.evicted == other.evicted
         and one.started == other.started
         and one.deadline_s == other.deadline_s
+        and one.gang == other.gang
     )

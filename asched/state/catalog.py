@@ -7,9 +7,12 @@ from typing import Any, TypeVar
 from asched.objects.base import Object
 from asched.objects.pod import Shape
 from asched.objects.policy import Namespace, PodDisruptionBudget, namespace_labels
+from asched.objects.queues import Queue
 from asched.objects.selector_index import SelectorIndex
 from asched.objects.selectors import Labels, matches
+from asched.state.gangs import Gangs
 from asched.state.pulled import Pulled
+from asched.state.queue_tree import QueueTree
 
 T = TypeVar("T", bound=Object)
 
@@ -21,6 +24,16 @@ class Catalog:
         self.indebted: set[str] = set()
         """The keys of the budgets that have no status and have spent something."""
         self.pulled = Pulled()
+        self.gangs = Gangs(self.find)
+        self.queues = self.of(Queue)
+        self._queue_tree: QueueTree | None = None
+
+    @property
+    def queue_tree(self) -> QueueTree:
+        """A new one after any change of a queue."""
+        if self._queue_tree is None:
+            self._queue_tree = QueueTree(self.queues)
+        return self._queue_tree
 
     def of(self, kind: type[T]) -> dict[str, T]:
         """By key. The mapping stays current; do not write to it."""
@@ -43,6 +56,8 @@ class Catalog:
                 self.indebted.add(new.key)
             else:
                 self.indebted.discard(new.key)
+        elif isinstance(new, Queue):
+            self._queue_tree = None
         objects[new.key] = new
 
     def remove(self, old: Object) -> None:
@@ -50,6 +65,8 @@ class Catalog:
         if isinstance(old, PodDisruptionBudget):
             self._budgets.remove(old.key)
             self.indebted.discard(old.key)
+        elif isinstance(old, Queue):
+            self._queue_tree = None
 
     def __iter__(self) -> Iterator[Object]:
         for objects in self._kinds.values():

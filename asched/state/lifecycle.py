@@ -11,11 +11,12 @@ message revives it.
 from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import takewhile
+from itertools import groupby, takewhile
 
 from msgspec.structs import replace
 
 from asched.objects.base import Deletion, Object
+from asched.objects.gangs import Rank
 from asched.objects.node import Node
 from asched.objects.pod import Failure, Pod, Shape, Spec
 from asched.objects.policy import PodDisruptionBudget
@@ -45,6 +46,11 @@ def _shared(failure: Failure) -> Failure:
 def _untried(pod: Pod) -> Pod:
     """What was found about its old spec says nothing of this one."""
     return replace(pod, attempts=0, failure=None, message="", nominated="", reservation=None)
+
+
+def _unnominated(pod: Pod) -> Pod:
+    """With no message, its next failure is announced."""
+    return replace(pod, nominated="", message="")
 
 
 def _scoped_uid(pod: Pod | Adopt) -> str:
@@ -103,6 +109,8 @@ class PodLifecycle:
                 self._nominees[new.nominated][new.key] = None
                 if new.reservation:
                     self.reserving[new.key] = None
+        if (old and old.gang) or (new and new.gang):
+            self._catalog.gangs.follow(old, new)
         self._changed((old, new))
 
     # What producers say
@@ -136,7 +144,9 @@ class PodLifecycle:
             deleting=old.deleting or sent.deleting,
             phase=old.phase if sent.phase in ("", "Pending") else sent.phase,
             started=sent.started or old.started,
-            deadline_s=sent.deadline_s,
+            # Others may have counted on the deadline of a pod that runs, so it can only be shortened.
+            deadline_s=min(filter(None, (old.deadline_s, sent.deadline_s)), default=0) if old.node else sent.deadline_s,
+            gang=old.gang if old.node else sent.gang,
         )
         if sent.shape is not (old.sent or old.shape) or sent.claims != old.claims:
             new = readmitted(replace(new, claims=sent.claims), sent.shape, self._catalog)
@@ -196,7 +206,7 @@ class PodLifecycle:
         self._outputs.notice(old, "Released", message)
         fresh = replace(old, node="", binding=0, phase="", started=None, reason="", message="", assigned=())
         del self.by_key[old.key]  # The order of the keys is that of the line, which it joins at the end.
-        self.store(old, replace(fresh, attempts=old.attempts + 1, rationale=b""))
+        self.store(old, replace(fresh, attempts=old.attempts + 1, rationale=b"", rank=None))
 
     def spare(self, spare: Spare) -> None:
         old = self._on_node(spare.key, spare.uid, spare.node)
@@ -212,23 +222,35 @@ class PodLifecycle:
 
     def place(self, placement: Placement) -> None:
         """Another writer's entry may land between the binder's check and its commit. Then the placement is void."""
+        members = []
         for step in placement:
             pod = self.by_key.get(step.key)
             if pod is None or pod.uid != step.uid or not pod.pending:
                 return
+            if pod.gang and isinstance(step, Bind):
+                members.append((pod, step.node))
+        ranks: dict[str, Rank] = {}
+        if members:
+            gangs = self._catalog.gangs
+            if gangs.would_split([pod for pod, _ in members]):
+                return
+            for gang, bound in groupby(members, lambda each: gangs.of(each[0])):
+                ranks |= gang.ranks(list(bound))
         for step in placement:
             if isinstance(step, Bind):
-                self._bind(self.by_key[step.key], step)
+                self._bind(self.by_key[step.key], step, ranks.get(step.key))
             elif isinstance(step, Preempt):
                 self._preempt(self.by_key[step.key], step)
             else:
                 self._fail(self.by_key[step.key], step)
 
-    def _bind(self, old: Pod, bind: Bind) -> None:
+    def _bind(self, old: Pod, bind: Bind, rank: Rank | None) -> None:
         sequence = self._outputs.decided + 1
         new = replace(
             old, node=bind.node, binding=sequence, since=self.now, assigned=bind.assigned, rationale=bind.rationale
         )
+        if rank:
+            new = replace(new, rank=rank)
         if old.attempts:
             new = replace(new, nominated="", failure=None, message="", reservation=None)
         self.store(old, new)
@@ -244,10 +266,10 @@ class PodLifecycle:
         new = replace(
             old, failure=failure, attempts=old.attempts + 1, nominated=step.nominated, reservation=reservation
         )
-        if new.reserves and not old.reserves:  # It takes the turn of any pod of lower priority.
-            for key in sorted(self.reserving):
-                if (other := self.by_key[key]).shape.priority < new.shape.priority:
-                    self.store(other, replace(other, nominated=""))
+        if new.reserves and self.reserving and self.by_key[next(iter(self.reserving))].unit != new.unit:
+            for key in sorted(self.reserving):  # It takes the turn of any pod of lower priority.
+                if (other := self.by_key[key]).shape.priority < new.shape.priority and other.unit != new.unit:
+                    self.store(other, _unnominated(other))
         is_due = failure.message != old.message and self.now >= old.since + EVENT_INTERVAL_S
         if is_due or not old.message or new.nominated != old.nominated:
             new = replace(new, message=failure.message, since=self.now)
@@ -257,13 +279,16 @@ class PodLifecycle:
     def _preempt(self, pod: Pod, step: Preempt) -> None:
         self._fail(pod, step)
         for key, uid in step.victims:
-            if (victim := self._on_node(key, uid, step.nominated)) and not victim.terminating:
+            victim = self.by_key.get(key)
+            is_there = victim and victim.uid == uid and victim.placed and (victim.gang or victim.node == step.nominated)
+            if victim and is_there and not victim.terminating:
                 self._spend_budgets(victim)
                 # The victim's tenant reads the message.
                 by = pod.key if pod.namespace == victim.namespace else "a pod of another namespace"
-                self._evict(victim, "Preempted", f"Preempted by {by} on node {victim.node}", pod.uid)
+                cause = "Reclaimed" if key in step.reclaimed else "Preempted"
+                self._evict(victim, cause, f"{cause} by {by} on node {step.nominated}", pod.uid)
         # The room that pods of lower priority were waiting for is now this pod's.
-        self.clear_nominations(step.nominated, below=pod.shape.priority)
+        self.clear_nominations(step.nominated, below=pod.shape.priority, but=pod.unit)
 
     def evict(self, evict: Evict) -> None:
         old = self._on_node(evict.key, evict.uid, evict.node)
@@ -304,10 +329,10 @@ class PodLifecycle:
                 new = replace(new, evicted=True, reason=adopt.cause)
             self.store(old, new)
 
-    def clear_nominations(self, node: str, below: float = float("inf")) -> None:
+    def clear_nominations(self, node: str, below: float = float("inf"), but: str = "") -> None:
         for key in sorted(self._nominees.get(node, ())):
-            if (old := self.by_key[key]).shape.priority < below:
-                self.store(old, replace(old, nominated=""))
+            if (old := self.by_key[key]).shape.priority < below and old.unit != but:
+                self.store(old, _unnominated(old))
 
     def has_expired(self, sweep: Sweep) -> bool:
         finished = next((self.by_key[key].since for key in self._finished), sweep.finished_before)
@@ -316,7 +341,9 @@ class PodLifecycle:
 
     def sweep(self, sweep: Sweep) -> None:
         for key in list(takewhile(lambda key: self.by_key[key].since < sweep.finished_before, self._finished)):
-            self._depart(self.by_key[key], "Deleted", "")
+            if (pod := self.by_key[key]).gang and pod.phase == "Succeeded":
+                self._catalog.gangs.of(pod).swept += 1
+            self._depart(pod, "Deleted", "")
         for uid in list(takewhile(lambda uid: self.departed[uid] < sweep.departed_before, self.departed)):
             del self.departed[uid]
 

@@ -13,6 +13,7 @@ from asched.objects.patches import Cancel, EvictionRequest, PodPatch
 from asched.objects.pod import Assignment, Failure, Reservation, Shape
 from asched.objects.reports import NodeReport, PodReport, Release, Spare
 from asched.state.fates import Refused
+from asched.state.gangs import SweptMembers
 from asched.state.pulled import PulledImages
 
 INTAKE, NODES, BINDER = WRITERS = ("intake", "nodes", "binder")
@@ -50,9 +51,11 @@ class Preempt(Tagged, frozen=True):
     """Why it fits nowhere until they have left."""
     nominated: str
     victims: tuple[tuple[str, str], ...]
-    """Their keys and uids."""
+    """Their keys and uids. The members of a gang that goes whole may be on other nodes."""
     violations: int = 0
     """How many of them no disruption budget allowed for."""
+    reclaimed: tuple[str, ...] = ()
+    """The keys of those that go because their queue is over its quota."""
 
 
 Step = Bind | Fail | Preempt
@@ -208,7 +211,7 @@ class Renumber(Tagged, frozen=True):
 if TYPE_CHECKING:
     Stored = Object
 else:
-    Stored = Union[*(kind.record for kind in KINDS.values()), PulledImages]
+    Stored = Union[*(kind.record for kind in KINDS.values()), PulledImages, SweptMembers]
 Record = (
     Stored
     | Deletion

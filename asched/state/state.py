@@ -14,6 +14,7 @@ from asched.objects.policy import PodDisruptionBudget, PriorityClass, RuntimeCla
 from asched.objects.reports import NodeReport, PodReport, Release, Spare
 from asched.state.catalog import Catalog
 from asched.state.fates import Refused
+from asched.state.gangs import SweptMembers
 from asched.state.lifecycle import Change, PodLifecycle
 from asched.state.outputs import Outputs
 from asched.state.pulled import PulledImages
@@ -87,7 +88,7 @@ class State:
         self._requests = PodRequests(self.lifecycle, self.catalog, self.outputs, self._changes)
 
     def apply(self, position: int, entry: Entry) -> list[Change]:
-        self.position = position
+        self.position = self.catalog.gangs.position = position
         self.lifecycle.now = max(self.lifecycle.now, entry.time)
         self.cursors[entry.writer] = entry.cursor
         self.authors[entry.writer] = entry.author
@@ -130,12 +131,12 @@ class State:
         )
 
     def objects(self) -> list[Object]:
-        """Everything, pods last and in order of arrival. Objects are immutable, so the list stays as it is."""
-        return [*self.catalog, *self.catalog.pulled, *self.pods.values()]
+        """Everything, with the pods in order of arrival. Objects are immutable, so the list stays as it is."""
+        return [*self.catalog, *self.catalog.pulled, *self.pods.values(), *self.catalog.gangs]
 
     def restore(self, head: Head, objects: Iterable[Object], departed: Iterable[tuple[str, float]]) -> None:
         """Fill an empty state from a checkpoint."""
-        self.position = head.position
+        self.position = self.catalog.gangs.position = head.position
         self.lifecycle.now = head.now
         self.after_nodes = head.after_nodes
         self.cursors = dict(head.cursors)
@@ -153,6 +154,9 @@ class State:
                 self._changes.clear()
                 if each.binding and each.placed and each.node not in self.nodes:  # Format 1 lists no deleted nodes.
                     self.deleted_nodes[each.node] = None
+            elif isinstance(each, SweptMembers):
+                if gang := self.catalog.gangs.by_key.get(each.key):
+                    gang.swept = each.count
             elif isinstance(each, PulledImages):
                 self.catalog.pulled.add(each.key, each.images)
             else:

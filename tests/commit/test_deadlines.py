@@ -29,8 +29,8 @@ def test_a_pod_is_evicted_once_when_its_deadline_has_passed_since_its_binding(fa
     assert (rig["job"].placed, rig.events()[-1]) == (True, ("job", "DeadlineExceeded"))
 
 
-@pytest.mark.parametrize(("deadline_s", "evicted_at"), [(20, 120), (80, 180)])
-def test_a_changed_deadline_counts_from_the_same_start(deadline_s, evicted_at):
+@pytest.mark.parametrize(("deadline_s", "evicted_at"), [(20, 120), (80, 150), (None, 150)])
+def test_a_running_pods_deadline_can_only_be_shortened(deadline_s, evicted_at):
     rig = bound_at_100()
     rig.send(m.pod("job", activeDeadlineSeconds=deadline_s))
     assert (len(evicted_by(rig, evicted_at - 1)), len(evicted_by(rig, evicted_at))) == (0, 1)

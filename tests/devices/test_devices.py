@@ -8,7 +8,7 @@ import pytest
 from asched import Scheduler
 from asched.bus.messages import binding_annotations
 from asched.objects.devices import device_assignments
-from asched.queue.offers import Offers
+from asched.queue import offers
 from asched.snapshot.devices import layout_of
 from asched.snapshot.snapshot import Snapshot
 from asched.state.records import BINDER, Adopt, Bind, Outcome
@@ -222,8 +222,8 @@ def test_a_share_that_frees_goes_to_the_first_that_fits_and_no_other_is_looked_a
     waiting = [gpu_pod(f"large-{n}", (301 + n) / 1000) for n in range(20)]
     rig.send(*waiting, gpu_pod("whole", 1), gpu_pod("first", 0.3), gpu_pod("second", 0.2))
     rig.settle()
-    looked_at, book = [], Offers._book
-    monkeypatch.setattr(Offers, "_book", lambda self, pod, *rest: looked_at.append(pod.name) or book(self, pod, *rest))
+    looked_at, book = [], offers.book_on
+    monkeypatch.setattr(offers, "book_on", lambda row, pod, *rest: looked_at.append(pod.name) or book(row, pod, *rest))
     rig.finish("ends")
     assert rig.settle() == looked_at == ["first"]
     assert told(rig, "first") == "0"

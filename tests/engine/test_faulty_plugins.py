@@ -73,8 +73,8 @@ def config(*plugins):
 
 def contents(snapshot):
     rows = {name: (row.pods, row.free) for name, row in snapshot.row_named.items()}
-    holders = snapshot.ports.barring(hold_of_ports((HostPort(80, "TCP", "0.0.0.0"),)))
-    return rows, snapshot.priorities, bool(snapshot.held), snapshot.free("cpu").tolist(), sorted(holders)
+    holders = snapshot.ports.clashes(hold_of_ports((HostPort(80, "TCP", "0.0.0.0"),)), snapshot.width)
+    return rows, snapshot.priorities, bool(snapshot.held), snapshot.free("cpu").tolist(), holders.tolist()
 
 
 @FAULTS

@@ -1,6 +1,7 @@
 """Hints may wake a pod in vain, but with the offers they must miss nothing."""
 
 from asched.engine.filtering import objections
+from asched.queue.fairness import Fairness
 from asched.queue.hints import hints_of
 from asched.queue.line import Line
 from asched.queue.offers import Offers
@@ -14,8 +15,8 @@ def failure_of(pod, engine):
 
 def is_woken(pod, failure, changes, world):
     """By a hint, or by an offer of room on a node that the change has freed."""
-    line = Line(CONFIGURATION, world.state.catalog)
-    line.add(pod, failure, 1)
+    line = Line(CONFIGURATION, world.state.catalog, Fairness(world.state, 1))
+    line.add(pod, failure, 1, "default")
     offers = Offers(world.state, CONFIGURATION, line)
     offers.note_freed(changes)
     rows = filter(None, map(world.snapshot.live_row, offers._freed))

@@ -35,6 +35,7 @@ from asched.state.records import (
 )
 from asched.state.state import State
 from tests.support import manifests as m
+from tests.support import sharing
 from tests.support.outside import deleted
 
 FOLDER = Path(__file__).parent
@@ -79,6 +80,10 @@ def entries():
         m.csi_driver(),
         m.capacity("a", storage_class="local", size="1Gi", labels={m.HOSTNAME: "a"}),
         m.attachment("disk-a", volume="disk", node="a"),
+        sharing.queue("team", parent="default", weight=2, quota={"cpu": "1"}, limit={"cpu": "2"}, namespaces=["ml"]),
+        sharing.group("train", 1, annotations={sharing.PREFERRED_TOPOLOGY: m.ZONE}, minResources={"cpu": "1"}),
+        sharing.group("train", 1) | {"apiVersion": "scheduling.k8s.io/v1beta1"},
+        sharing.group("train", 1) | {"apiVersion": "scheduling.volcano.sh/v1beta1"},
     )
     in_zone = {"nodeSelectorTerms": [{"matchExpressions": [{"key": m.ZONE, "operator": "In", "values": ["east"]}]}]}
     web = pod(
@@ -96,8 +101,9 @@ def entries():
         affinity=m.anti_affinity(m.pod_term(WEB))
         | {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": in_zone}},
     )
-    plain = ("done", "released", "victim", "stranded", "gone", "late")
-    pods = sent(web, pod("urgent", cpu="3", priorityClassName="urgent"), *map(pod, plain))
+    plain = ("released", "victim", "stranded", "gone", "late")
+    member = pod("done", labels={sharing.GROUP_LABEL: "train"})
+    pods = sent(web, pod("urgent", cpu="3", priorityClassName="urgent"), member, *map(pod, plain))
     binds = [bind("web", "a", assigned=(Assignment("default/data", "disk"),)), bind("stranded", "b")]
     binds += [bind(name, "a") for name in ("done", "released", "victim")]
     failure = Failure("Unschedulable", "no room", ("NodeResourcesFit",), crowded=True)

@@ -1,6 +1,6 @@
 import pytest
 
-from asched.objects import policy, storage
+from asched.objects import gangs, policy, queues, storage
 from asched.objects.selectors import NodeTerm, Requirement
 from asched.objects.taints import Toleration
 from tests.objects.builders import error_of, manifest, parse
@@ -10,6 +10,34 @@ SELECTS_WEB = (Requirement("app", "In", ("web",)),)
 ONCE = ("ReadWriteOnce",)
 
 EXAMPLES = [
+    (
+        manifest(
+            "Queue", spec={"parent": "b", "weight": 3, "quota": {"cpu": "1"}, "limit": {"cpu": 2}, "namespaces": ["n"]}
+        )
+        | {"apiVersion": "asched.io/v1"},
+        queues.Queue("a", "", {"cpu": 1000}, {"cpu": 2000}, "b", 3, ("n",)),
+    ),
+    (
+        manifest("PodGroup", spec={"minMember": 3, "minResources": {"cpu": "2"}})
+        | {"apiVersion": "scheduling.x-k8s.io/v1alpha1"},
+        gangs.CoschedulingGroup("default/a", "", 3, least_resources=(("cpu", 2000),)),
+    ),
+    (
+        manifest(
+            "PodGroup",
+            spec={
+                "schedulingPolicy": {"gang": {"minCount": 3}},
+                "schedulingConstraints": {"topology": [{"key": "rack"}]},
+            },
+        )
+        | {"apiVersion": "scheduling.k8s.io/v1beta1"},
+        gangs.KubernetesGroup("default/a", "", 3, gangs.Topology("rack", required=True)),
+    ),
+    (
+        manifest("PodGroup", spec={"minMember": 3, "queue": "q", "minTaskMember": {"worker": 2}})
+        | {"apiVersion": "scheduling.volcano.sh/v1beta1"},
+        gangs.VolcanoGroup("default/a", "", 3, has_task_minimums=True, queue="q"),
+    ),
     (
         manifest("Namespace", metadata={"labels": WEB}),
         policy.Namespace("a", "", WEB | {"kubernetes.io/metadata.name": "a"}),

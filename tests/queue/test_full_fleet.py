@@ -3,7 +3,7 @@
 import pytest
 
 from asched.plugin import Plugin, Reads
-from asched.queue.offers import Offers
+from asched.queue import offers
 from tests.support import manifests as m
 from tests.support.rig import Rig, deleted
 from tests.user_plugins.builders import enabling
@@ -58,8 +58,8 @@ def test_a_new_node_wakes_only_as_many_as_fit_it():
 
 def test_the_pods_of_a_full_pool_are_asked_once_about_the_room_of_another(monkeypatch):
     rig = full(*sizes(20, nodeSelector={"pool": "a"}), *jobs(4, "any"), nodes="ab")
-    asked, book = [], Offers._book
-    monkeypatch.setattr(Offers, "_book", lambda self, pod, *rest: asked.append(pod.name) or book(self, pod, *rest))
+    asked, book = [], offers.book_on
+    monkeypatch.setattr(offers, "book_on", lambda row, pod, engine: asked.append(pod.name) or book(row, pod, engine))
     for slot in range(4):
         rig.finish(f"b-{slot}")
         assert rig.settle() == [f"any-{slot}"]
@@ -145,7 +145,7 @@ def test_a_change_that_helps_one_of_many_equal_pods_helps_them_all():
 def test_pods_that_fit_nowhere_make_the_queue_keep_no_snapshot():
     rig = full(m.pod("huge", cpu="64"), m.pod("elsewhere", cpu="1", nodeSelector={"pool": "none"}))
     rig.finish("n-0")
-    assert (rig.settle(), rig.queue._offers._engine) == ([], None)
+    assert (rig.settle(), rig.queue._waiting.offers.has_snapshot) == ([], False)
 
 
 class Inconsistent(Plugin):

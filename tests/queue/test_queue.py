@@ -48,7 +48,7 @@ def test_a_pod_that_keeps_failing_waits_out_its_backoff_while_others_are_ready()
         rig.now += wait_s
         rig.send(m.pod("new", uid=str(rig.now)))
         rig.queue.has_ready(rig.now)
-        return "default/web" in rig.queue._active
+        return "default/web" in rig.queue._places.active
 
     for attempt, delay_s in enumerate([1, 2, 4, 5, 5]):
         rig.send(m.node("n", labels={"round": str(attempt)}))

@@ -100,8 +100,8 @@ class Audit(Observer):
         if isinstance(process, QueueProcess) and process.lender:
             queue = process.lender.queue
             queue.check_invariants()
-            for key in () if queue.has_offers else queue._unschedulable:
-                if not queue._line.group_of(key).stirred:  # Else an equal pod is being tried for it.
+            for key in () if queue.has_offers else queue._places.unschedulable:
+                if not queue._waiting.line.group_of(key).stirred:  # Else an equal pod is being tried for it.
                     self._check_parked(process.state, key)
 
     def _check_parked(self, state, key):

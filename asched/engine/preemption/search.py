@@ -16,7 +16,8 @@ from asched.engine.plan import Filters
 from asched.engine.preemption.bounds import lower_bounds
 from asched.engine.preemption.budgets import Budgets
 from asched.engine.preemption.outlook import Outlook, outlook_of
-from asched.engine.preemption.victims import Candidate, select_victims
+from asched.engine.preemption.rights import Rights
+from asched.engine.preemption.victims import NO_VICTIMS, Candidate, select_victims
 from asched.framework.rules import Rule
 from asched.snapshot.columns import Mask, Reads
 from asched.snapshot.residents import Table
@@ -24,7 +25,8 @@ from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
-_NO_VICTIMS = "No preemption victims found for incoming pod"
+_COMPARED_CANDIDATES = 64
+"""With queues or gangs the bounds only suggest an order, so the search ends after so many candidates."""
 
 
 class _LowestPriority(Rule, frozen=True):
@@ -43,24 +45,29 @@ def resolvable(filters: Filters, found: list[Refusal], snapshot: Snapshot) -> Ma
     return rows
 
 
-def preempt(filters: Filters, among: Mask, snapshot: Snapshot) -> Candidate | str:
+def preempt(filters: Filters, among: Mask, snapshot: Snapshot, rights: Rights | None = None) -> Candidate | str:
     """The best candidate, or why there is none."""
     count = int(np.count_nonzero(among))
-    reasons = Counter({NOT_HELPFUL: snapshot.node_count - count, _NO_VICTIMS: count})
-    if count and min(snapshot.priorities, default=filters.priority) < filters.priority:
-        rows = among & (snapshot.cached(_LowestPriority()) < filters.priority)
-        reasons[_NO_VICTIMS] -= int(np.count_nonzero(rows))
+    reasons = Counter({NOT_HELPFUL: snapshot.node_count - count, NO_VICTIMS: count})
+    ceiling = rights.ceiling if rights else filters.priority
+    if count and min(snapshot.priorities, default=ceiling) < ceiling:
+        rows = among & (snapshot.cached(_LowestPriority()) < ceiling)
+        reasons[NO_VICTIMS] -= int(np.count_nonzero(rows))
         filters = filters.narrowed_to(rows, snapshot)
-        stages = [[outlook_of(check, filters.priority, snapshot) for check in checks] for _, checks in filters.stages]
+        stages = [[outlook_of(check, ceiling, snapshot) for check in checks] for _, checks in filters.stages]
         outlooks = [outlook for stage in stages for outlook in stage]
         hopeful = rows.copy()
         for outlook in outlooks:
             hopeful &= outlook.may_pass
         budgets = Budgets(snapshot)
-        if best := _cheapest(filters, outlooks, hopeful, snapshot, budgets, reasons):
+        if rights and not rights.is_plain:
+            best = _cheapest_by_rights(filters, outlooks, hopeful, snapshot, budgets, reasons, rights)
+        else:
+            best = _cheapest(filters, outlooks, hopeful, snapshot, budgets, reasons)
+        if best:
             return best
         for index in _tally(stages, rows & ~hopeful, snapshot, reasons).nonzero()[0].tolist():
-            failing = select_victims(filters, snapshot.row_at(index), snapshot, budgets)
+            failing = select_victims(filters, snapshot.row_at(index), snapshot, budgets, rights)
             assert not isinstance(failing, Candidate)
             reasons.update(failing)
     return summary(snapshot.node_count, reasons)
@@ -88,6 +95,37 @@ def _cheapest(
             if cost <= bound:  # No later row can beat it, and asking for one would sort them all.
                 break
     return best[1] if best else None
+
+
+def _cheapest_by_rights(
+    filters: Filters,
+    outlooks: list[Outlook],
+    rows: Mask,
+    snapshot: Snapshot,
+    budgets: Budgets,
+    reasons: Counter[str],
+    rights: Rights,
+) -> Candidate | None:
+    order = snapshot.descending()
+    indexes = order.compress(rows.take(order))
+    places = _ascending(lower_bounds(rights.ceiling, outlooks, indexes, snapshot, budgets)) if len(indexes) else ()
+    candidates = []
+    harmless = 0
+    for place in places:
+        outcome = select_victims(filters, snapshot.row_at(indexes[place]), snapshot, budgets, rights)
+        if not isinstance(outcome, Candidate):
+            reasons.update(outcome)
+            continue
+        candidates.append(outcome)
+        if (harmless := harmless + (not outcome.below_quota)) == _COMPARED_CANDIDATES:
+            break
+
+    def cost(candidate: Candidate) -> tuple[float, ...]:
+        violations, top_priority, *rest = candidate.cost
+        size = rights.size(candidate.victims) if rights.may_reclaim else 0
+        return candidate.below_quota, violations, top_priority, size, *rest
+
+    return min(candidates, key=cost, default=None)
 
 
 def _ascending(keys: Table) -> Iterator[int]:

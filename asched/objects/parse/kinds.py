@@ -12,7 +12,7 @@ from msgspec import msgpack
 from asched.objects.base import Deletion, Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.node import Node
-from asched.objects.parse import policy, storage
+from asched.objects.parse import gangs, policy, queues, storage
 from asched.objects.parse.node import NodeManifest
 from asched.objects.parse.plugin_inputs import PluginInputs
 from asched.objects.parse.pod import PodManifest
@@ -95,11 +95,21 @@ _ENTRIES = (
     Kind("storage.k8s.io", "CSIDriver", storage.CSIDriverManifest, optional=True, free_name=True),
     Kind("storage.k8s.io", "CSIStorageCapacity", storage.CapacityManifest, namespaced=True, optional=True),
     Kind("storage.k8s.io", "VolumeAttachment", storage.AttachmentManifest, optional=True),
+    Kind("asched.io", "Queue", queues.QueueManifest, optional=True),
+    *(
+        Kind(group, "PodGroup", schema, namespaced=True, versions=versions, optional=True)
+        for group, schema, versions in (
+            ("scheduling.x-k8s.io", gangs.CoschedulingManifest, ("v1alpha1",)),
+            ("scheduling.k8s.io", gangs.KubernetesManifest, ("v1beta1", "v1alpha2")),
+            ("scheduling.volcano.sh", gangs.VolcanoManifest, ("v1beta1",)),
+        )
+    ),
 )
 KINDS = {kind.record.__name__: kind for kind in _ENTRIES}
 """By the name of the record, which is unique even where several groups have a kind of one name."""
 KIND_NAMES = tuple(dict.fromkeys(kind.name for kind in _ENTRIES))
 _BY_VERSION = {(version, kind.name): kind for kind in reversed(_ENTRIES) for version in ("", *kind.api_versions)}
+_BY_GROUP = {(kind.group, kind.name): kind for kind in _ENTRIES}
 
 
 def find_kind(name: object, api_version: object) -> Kind | None:
@@ -107,7 +117,11 @@ def find_kind(name: object, api_version: object) -> Kind | None:
     if not isinstance(name, str):
         return None
     version = api_version if isinstance(api_version, str) else ""  # Parsing reports the wrong type.
-    return _BY_VERSION.get((version, name)) or (None if is_custom(version) else _BY_VERSION.get(("", name)))
+    if kind := _BY_VERSION.get((version, name)):
+        return kind
+    return (
+        None if is_custom(version) else _BY_GROUP.get((version.rpartition("/")[0], name), _BY_VERSION.get(("", name)))
+    )
 
 
 def kind_of(name: object, api_version: object) -> Kind:

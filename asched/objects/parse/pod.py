@@ -1,7 +1,7 @@
 """A pod's manifest. Equal pods are validated and summed once, then share the resulting shape."""
 
 from functools import partial
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, field, msgpack
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_choice, check_key, check_labels, check_name
 from asched.objects.parse.affinity import AffinitySchema, SpreadSchema, spread_constraints
 from asched.objects.parse.devices import with_devices
+from asched.objects.parse.gangs import COSCHEDULING_LABEL, KUEUE_LABEL, membership
 from asched.objects.parse.pod_status import PodStatus, Resize
 from asched.objects.parse.requests import Demand, InitRequest, Milli, Resources, demand, lone_demand, pod_level_requests
 from asched.objects.parse.schema import (
@@ -86,6 +87,10 @@ class Named(Schema):
     name: str = ""
 
 
+class SchedulingGroup(Schema):
+    pod_group_name: str = ""
+
+
 class PodSpec(Schema):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -107,6 +112,8 @@ class PodSpec(Schema):
     scheduling_gates: tuple[Named, ...] = ()
     resource_claims: tuple[Named, ...] = ()
     active_deadline_seconds: Annotated[int, Meta(ge=1, le=2**31 - 1)] | None = None
+    scheduling_group: SchedulingGroup | None = None
+    workload_ref: Any = None
 
     def demand(self, resize: Resize | None = None) -> Demand:
         apps = each(self.containers, "spec.containers", Container.requests)
@@ -156,7 +163,11 @@ class PodSpec(Schema):
             has_overhead=bool(self.overhead),
             has_pod_resources=bool(self.resources and (self.resources.requests or self.resources.limits)),
             gates=each(self.scheduling_gates, "spec.schedulingGates", lambda gate: check_key(gate.name, "name")),
-            unsupported="spec.resourceClaims" if self.resource_claims else "",
+            unsupported="spec.resourceClaims"
+            if self.resource_claims
+            else "spec.workloadRef"
+            if self.workload_ref
+            else "",
             volume_images=tuple([volume.image.reference for volume in self.volumes if volume.image]),
             ephemeral_volumes=tuple([volume.name for volume in self.volumes if volume.ephemeral]),
             node_features=self._node_features(),
@@ -223,6 +234,17 @@ class PodManifest(Manifest):
         node = _optional_name(spec.node_name, "spec.nodeName")
         claims: tuple[str, ...] = ()
         deadline_s = spec.active_deadline_seconds or 0
+        gang = None
+        if (
+            metadata.annotations
+            or spec.scheduling_group
+            or COSCHEDULING_LABEL in metadata.labels
+            or KUEUE_LABEL in metadata.labels
+        ):
+            group_name = spec.scheduling_group.pod_group_name if spec.scheduling_group else ""
+            # A pod that runs counts in full, whatever is wrong with what it says of its gang.
+            gang = Faults(lenient=bool(node)).part(partial(membership, metadata, group_name), None)
+            spec.scheduling_group = None
         # The node, the deadline, the claims and the names of most volumes differ between equal pods.
         spec.node_name = ""
         spec.active_deadline_seconds = None
@@ -241,6 +263,7 @@ class PodManifest(Manifest):
             payload=_payload(metadata) if metadata.annotations else "",
             deleting=bool(metadata.deletion_timestamp),
             deadline_s=deadline_s,
+            gang=gang,
         )
         return self._with_status(pod, self.status) if self.status else pod
 

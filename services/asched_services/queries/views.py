@@ -42,10 +42,11 @@ def pod_view(pod: Pod) -> PodView:
     message = "" if pod.pending else pod.message  # A pending pod's is only the last that was announced.
     annotations = binding_annotations(pod, pod.binding)
     owners = [queries.OwnerReference(*shape.owner)] if shape.owner else []
+    nominated, reserved = ("", pod.nominated) if pod.reserves else (pod.nominated, "")
     return PodView(
         ObjectMeta(pod.name, shape.namespace, pod.uid, shape.labels, annotations, created, owners),
         queries.PodSpec(shape.spec.scheduler_name, shape.priority, resources, pod.node),
-        queries.PodStatus(phase_of(pod), conditions, pod.reason, message, pod.nominated),
+        queries.PodStatus(phase_of(pod), conditions, pod.reason, message, nominated, reserved),
     )
 
 

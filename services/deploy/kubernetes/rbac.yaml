@@ -29,6 +29,14 @@ rules:
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
 
+  # Queues and gangs. The cluster need not have these kinds.
+  - apiGroups: [asched.io]
+    resources: [queues]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [list, watch]
+
   # Binding, and saying why not.
   - apiGroups: [""]
     resources: [pods/binding]

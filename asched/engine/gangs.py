@@ -1,0 +1,296 @@
+"""One attempt at a gang: as many members as it lacks are placed together, or none is.
+
+Members are tried one after the other, each by `Engine.choose`, within a transaction that is then rolled back.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from asched.engine import domains
+from asched.engine.engine import Engine, is_making_room
+from asched.engine.filtering import refusals
+from asched.engine.plan import Filters
+from asched.engine.reservations import backfilling, is_taken, reserve
+from asched.framework import wording
+from asched.objects.pod import MISSING_OBJECT, UNSCHEDULABLE, Failure, Pod, Reservation
+from asched.objects.selectors import Requirement
+from asched.state.gangs import rank_order
+from asched.state.queue_tree import source_of
+from asched.state.records import Bind, Fail, Placement, Preempt, Step
+
+_TOLD_IN_FULL = 256
+"""The other members get a message that does not change, so that a large gang's attempts stay small in LOG."""
+_DOMAINS_TO_EVICT_IN = 64
+_DOMAINS_TO_RESERVE_IN = 4
+
+
+class Trial(NamedTuple):
+    steps: list[Bind | Preempt]
+    """Of the members that fit."""
+    stop: Fail | None = None
+    """Of the first member that does not, if too few do."""
+
+
+class GangAttempt:
+    def __init__(self, engine: Engine, pod: Pod) -> None:
+        """For a pending member. If its gang has reached the minimum, the attempt is at this member alone."""
+        self._engine = engine
+        self._snapshot = engine.snapshot
+        self._pod = pod
+        self.gang = gang = engine.snapshot.catalog.gangs.of(pod)
+        self.need = gang.lacks(pod) or 1
+        pods = gang.pending | {pod.key: pod} if gang.lacks(pod) else {pod.key: pod}
+        self.members = {each.key: each for each in sorted(pods.values(), key=rank_order)}
+        self._topology = gang.topology(pod)
+
+    def run(self, *, may_preempt: bool = True, may_reserve: bool = False) -> Placement:
+        """Chooses, and assumes the outcome. A plugin's exception fails this gang alone."""
+        engine, snapshot = self._engine, self._snapshot
+        with snapshot.transaction():
+            self.take_out()
+            try:
+                placement = self._choose(may_preempt, may_reserve)
+            except Exception as error:
+                placement = self._failures(engine.blame(self._pod, error), {}, None)
+        for step in placement:
+            snapshot.take_out(step.key)
+            engine.assume(self.members[step.key], step)
+        return placement
+
+    def take_out(self) -> None:
+        for key in self.members:
+            self._snapshot.take_out(key)
+
+    def trial(self, *, may_preempt: bool) -> Trial:
+        """For members that are taken out. Victims are looked for only if the gang does not fit as things are."""
+        longest = max(self.members.values(), key=lambda pod: pod.deadline_s or inf)
+        with backfilling(longest, self._snapshot, self._engine.now):
+            best = self._best(self._domains(), evicting=False)
+        if best.stop and best.stop.failure.crowded and may_preempt and self._has_victims():
+            evicting = self._best(self._large_domains()[:_DOMAINS_TO_EVICT_IN], evicting=True)
+            return best if evicting.stop else evicting
+        return best
+
+    def obstacle(self) -> Failure | None:
+        """What keeps the gang waiting whatever the nodes are like."""
+        if self.gang.group(self._pod) is None:
+            return self._engine.obstacle(self._pod)
+        if len(self.members) < self.need:
+            known = f"only {len(self.members):,} {'is' if len(self.members) == 1 else 'are'} known"
+            return Failure(MISSING_OBJECT, f"{self._needs()}, and {known}")
+        return None
+
+    def failure(self, trial: Trial) -> Failure:
+        """Of a trial that did not place enough."""
+        assert trial.stop
+        next_one = trial.stop.key.partition("/")[2]
+        message = (
+            f"{self._needs()}, and {len(trial.steps):,} would fit. Next is {next_one}: {trial.stop.failure.message}"
+        )
+        return replace(trial.stop.failure, message=message)
+
+    def _needs(self) -> str:
+        more = " more" if self.gang.counted or self.gang.swept else ""
+        return f'gang "{self.gang.name}" needs {self.need:,}{more} {"pod" if self.need == 1 else "pods"}'
+
+    def _choose(self, may_preempt: bool, may_reserve: bool) -> Placement:
+        if failure := self.obstacle():
+            return self._failures(failure, {}, None)
+        nominees = [pod for pod in self.members.values() if pod.nominated and not pod.reserves]
+        rows = [(self._snapshot.live_row(pod.nominated), pod) for pod in nominees]
+        is_waiting = len(nominees) >= self.need and any(row and is_making_room(row, pod) for row, pod in rows)
+        trial = self.trial(may_preempt=may_preempt and not is_waiting)
+        if trial.stop is None:
+            return self._as_placement(trial.steps)
+        failure = self.failure(trial)
+        if is_waiting:
+            return self._failures(failure, {pod.key: pod.nominated for pod in nominees}, None)
+        has_turn = may_reserve or any(pod.reserves for pod in self.members.values())
+        patience_s = self._patience_s() if has_turn and failure.may_reserve else 0
+        if not patience_s or is_taken(self._pod, self._snapshot):
+            return self._failures(failure, {}, self._pod.reservation)
+        return self._failures(failure, *self._reserve(patience_s))
+
+    def _as_placement(self, steps: list[Bind | Preempt]) -> Placement:
+        if all(isinstance(step, Bind) for step in steps):
+            return tuple(steps)
+        failure = Failure(
+            UNSCHEDULABLE, f"{self._needs()}, which fit once the pods that it evicts have left", crowded=True
+        )
+        nominated: list[Step] = [
+            replace(step, failure=failure)
+            if isinstance(step, Preempt)
+            else Preempt(step.key, step.uid, failure, step.node, ())
+            for step in steps
+        ]
+        chosen = {step.key for step in steps}
+        return (*nominated, *(step for step in self._failures(failure, {}, None) if step.key not in chosen))
+
+    def _failures(self, failure: Failure, nodes: dict[str, str], reservation: Reservation | None) -> Placement:
+        """A step for the pod that was lent, and for each member of which something has changed."""
+        brief = replace(failure, message=f"{self._needs()}; its first members say why they wait")
+        steps = []
+        for place, pod in enumerate(self.members.values()):
+            node = nodes.get(pod.key, "")
+            terms = reservation if node or pod is self._pod else None
+            step = Fail(pod.key, pod.uid, failure if place < _TOLD_IN_FULL or pod is self._pod else brief, node, terms)
+            if pod is self._pod or (step.failure, node, terms) != (pod.failure, pod.nominated, pod.reservation):
+                steps.append(step)
+        return tuple(steps)
+
+    def _best(self, choices: Iterable[Requirement | None], *, evicting: bool) -> Trial:
+        """The first trial that places enough, or else the one that places most."""
+        best = None
+        for requirement in choices:
+            with self._snapshot.gangs.confined(requirement):
+                for members in self._orders():
+                    if (trial := self._try(members, evicting)).stop is None:
+                        return trial
+                    best = trial if best is None or len(trial.steps) > len(best.steps) else best
+        assert best
+        return best
+
+    def _orders(self) -> Iterator[list[Pod]]:
+        """By rank. If members differ, then also with those first that the fewest nodes take, and the largest."""
+        members = list(self.members.values())
+        yield members
+        if len(kinds := self._kinds()) > 1:
+            choice = {kind: np.count_nonzero(refusals(filters, self._snapshot)[1]) for kind, filters in kinds.items()}
+            sizes = sorted({resource for pod in members for resource in pod.shape.spec.requests}, reverse=True)
+            yield sorted(
+                members,
+                key=lambda pod: (
+                    choice.get(_kind(pod), inf),
+                    [-pod.shape.spec.requests.get(each, 0) for each in sizes],
+                ),
+            )
+
+    def _try(self, members: Sequence[Pod], evicting: bool) -> Trial:
+        engine = self._engine
+        steps: list[Bind | Preempt] = []
+        with self._snapshot.transaction():
+            while True:  # A member may need the company of one that comes after it.
+                stops: dict[object, Fail] = {}
+                left = []
+                for pod in members:
+                    step = stops.get(_kind(pod)) or engine.choose(self._as_tried(pod, evicting), may_preempt=evicting)
+                    if isinstance(step, Fail):
+                        stops.setdefault(_kind(pod), step)
+                        left.append(pod)
+                        continue
+                    engine.enact(pod, step)
+                    steps.append(step)
+                    if len(steps) == self.need:
+                        return Trial(steps, self._last_objection(pod, steps))
+                if len(left) == len(members) or not any(
+                    pod.shape.spec.pod_affinity or pod.shape.spec.spread for pod in left
+                ):
+                    return Trial(steps, next(iter(stops.values())))
+                members = left
+
+    def _as_tried(self, pod: Pod, evicting: bool) -> Pod:
+        """Reserving and waiting for victims are the gang's business."""
+        if evicting:  # Nor does it backfill then.
+            return replace(pod, reservation=None, nominated="", deadline_s=0)
+        return replace(pod, reservation=None) if pod.reservation else pod
+
+    def _last_objection(self, last: Pod, steps: Sequence[Bind | Preempt]) -> Fail | None:
+        """What holds against the gang as a whole, with these members in place."""
+        snapshot = self._snapshot
+        group = self.gang.group(last)
+        for resource, amount in group.least_resources if group and not self.gang.counted else ():
+            taken = sum(self.members[step.key].shape.spec.requests.get(resource, 0) for step in steps)
+            if (free := int(snapshot.free(resource).clip(0).sum()) + taken) < amount:
+                wanted, left = wording.quantity(resource, amount), wording.number(resource, free)
+                cause = f"its minResources are {wanted}, and {left} is free"
+                return Fail(last.key, last.uid, Failure(UNSCHEDULABLE, cause, crowded=True))
+        if any(isinstance(step, Preempt) and step.reclaimed for step in steps):
+            snapshot.take_out(last.key)
+            rights = self._engine.rights(last)
+            if not (rights and rights.may_reclaim):  # Its victims would come back for it.
+                return Fail(last.key, last.uid, Failure(UNSCHEDULABLE, "it would take its queue over its quota"))
+        return None
+
+    def _kinds(self) -> dict[object, Filters]:
+        """The filters of each kind of member that has no obstacle."""
+        firsts = {_kind(pod): pod for pod in reversed(self.members.values())}
+        filters = {kind: self._engine.filters(pod) for kind, pod in firsts.items() if not self._engine.obstacle(pod)}
+        return {kind: each for kind, each in filters.items() if not each.unplaceable}
+
+    def _domains(self) -> Iterator[Requirement | None]:
+        if not (self._topology and (filters := list(self._kinds().values()))):
+            return iter([None])
+        label = self._topology.key
+        used = list(dict.fromkeys(self._snapshot.gangs.values(self.gang.key, label)))
+        free = domains.free_slots(filters, label, self._snapshot)
+        return domains.tightest_first(self._topology, free, used, self.need, len(self.members))
+
+    def _large_domains(self) -> list[Requirement | None]:
+        """For a required topology, the domains that could hold the gang, those with the most room now first."""
+        topology, snapshot = self._topology, self._snapshot
+        is_open = topology and topology.required and not any(snapshot.gangs.values(self.gang.key, topology.key))
+        if not (topology and is_open and (filters := list(self._kinds().values()))):
+            return [None]
+        free = domains.free_slots(filters, topology.key, snapshot)
+        whole = domains.whole_slots(filters, topology.key, snapshot)
+        large = sorted((value for value in whole if whole[value] >= self.need), key=lambda value: -free[value])
+        return [Requirement(topology.key, "In", (value,)) for value in large] or [None]
+
+    def _has_victims(self) -> bool:
+        members = (
+            pod for pod in self.members.values() if not self._engine.obstacle(pod) and self._engine.may_preempt(pod)
+        )
+        if (top := max(members, key=lambda pod: pod.shape.priority, default=None)) is None:
+            return False
+        rights = self._engine.rights(top)
+        return min(self._snapshot.priorities, default=inf) < (rights.ceiling if rights else top.shape.priority)
+
+    def _patience_s(self) -> float:
+        profile = self._engine.configuration.profiles.get(self._pod.shape.spec.scheduler_name)
+        return profile.patience_s if profile else 0
+
+    def _reserve(self, patience_s: float) -> tuple[dict[str, str], Reservation | None]:
+        """Of the domain that it holds room in and a few others, it takes the one that is ready soonest."""
+        engine, snapshot = self._engine, self._snapshot
+        members = self._within_limits()
+        choices = self._large_domains()
+        held = next((snapshot.live_row(pod.nominated) for pod in members if pod.reserves), None)
+        own = [each for each in choices if held and each and each.accepts(held.labels.get(each.key))]
+        found = []
+        for requirement in dict.fromkeys(chain(own, choices[:_DOMAINS_TO_RESERVE_IN])):
+            with snapshot.gangs.confined(requirement):
+                waiting = [(pod, filters) for pod in members if not (filters := engine.filters(pod)).unplaceable]
+                found.append(reserve(waiting, self.need, snapshot, engine.now, patience_s))
+        if own and not found[0][0]:  # It has lapsed.
+            return found[0]
+        return min(found, key=lambda each: each[1].ready_at if each[0] and each[1] else inf)
+
+    def _within_limits(self) -> list[Pod]:
+        """The members that have no obstacle, even beside those before them."""
+        members = []
+        with self._snapshot.transaction():
+            for pod in self.members.values():
+                if not self._engine.obstacle(pod):
+                    members.append(pod)
+                    if self._snapshot.catalog.queues:
+                        self._snapshot.place(pod, "")
+        return members
+
+
+def _kind(pod: Pod) -> object:
+    """Equal for members that the same nodes take."""
+    return pod.shape.spec_key, pod.claims, pod.deadline_s, source_of(pod.shape)
+
+
+def attempt(engine: Engine, pod: Pod, *, may_preempt: bool = True, may_reserve: bool = False) -> Placement:
+    """For a pending member, with the others that must be bound together with it."""
+    gang = engine.snapshot.catalog.gangs.of(pod)
+    topology = gang.topology(pod)
+    if gang.lacks(pod) or (topology and not topology.required):
+        return GangAttempt(engine, pod).run(may_preempt=may_preempt, may_reserve=may_reserve)
+    return (engine.attempt(pod, may_preempt=may_preempt, may_reserve=may_reserve),)

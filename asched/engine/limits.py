@@ -1,0 +1,50 @@
+"""What keeps a pod waiting because of its queue."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from asched.objects.pod import MISSING_OBJECT, OVER_LIMIT, Failure, Pod
+from asched.objects.queues import format_thousandths
+from asched.snapshot.snapshot import Snapshot
+from asched.state.ledger import usage_of
+from asched.state.queue_tree import Path, source_of
+
+
+def promised(queue: str, snapshot: Snapshot, least_priority: float) -> Counter[str]:
+    """What the queue's pods will take for which room is held."""
+    tree = snapshot.catalog.queue_tree
+    amounts = Counter[str]()
+    for holder in snapshot.held:
+        if holder.shape.priority >= least_priority and queue in tree.path_of(source_of(holder.shape)):
+            amounts.update(usage_of(holder.shape))
+    return amounts
+
+
+def headroom(path: Path, snapshot: Snapshot) -> Iterator[tuple[str, int]]:
+    """For each limit on the path: the resource, and how much more the queue's pods may take."""
+    for name in path:
+        for resource, limit in snapshot.catalog.queue_tree.queues[name].limit.items():
+            yield resource, limit - snapshot.queue_use.placed.of(name).get(resource, 0)
+
+
+def queue_obstacle(pod: Pod, snapshot: Snapshot) -> Failure | None:
+    """For a pod that is taken out. A pod counts until it has left, and from when room is held for it."""
+    tree = snapshot.catalog.queue_tree
+    if fault := tree.fault_of(source := source_of(pod.shape)):
+        return Failure(MISSING_OBJECT, fault)
+    for name in tree.path_of(source):
+        if limits := tree.queues[name].limit:
+            placed = snapshot.queue_use.placed.of(name)
+            held = promised(name, snapshot, pod.shape.priority) if snapshot.held else {}
+            for resource, amount in usage_of(pod.shape).items():
+                if (
+                    resource in limits
+                    and (used := placed.get(resource, 0) + held.get(resource, 0)) + amount > limits[resource]
+                ):
+                    has, most, needs = (format_thousandths(resource, each) for each in (used, limits[resource], amount))
+                    return Failure(
+                        OVER_LIMIT,
+                        f'queue "{name}" uses {has} of its limit of {most} {resource}, and the pod needs {needs}',
+                        crowded=True,
+                    )
+    return None

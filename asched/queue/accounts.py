@@ -1,0 +1,90 @@
+"""What each queue uses and asks for, and its share of the fleet."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from math import inf
+
+from asched.objects.node import Node
+from asched.objects.pod import Pod
+from asched.objects.queues import in_thousandths
+from asched.queue.fair_share import Claim, divide
+from asched.state.ledger import Ledger
+from asched.state.lifecycle import Change
+from asched.state.queue_tree import ROOT
+from asched.state.state import State
+
+Shares = dict[str, dict[str, float]]
+"""By queue and resource."""
+
+
+class Accounts:
+    def __init__(self, state: State) -> None:
+        self.used = Ledger(state.catalog)
+        self.pending = Ledger(state.catalog)
+        self.capacity = Counter[str]()
+        self._catalog = state.catalog
+        self.observe((None, each) for each in (*state.nodes.values(), *state.pods.values()))
+
+    def observe(self, changes: Iterable[Change]) -> None:
+        for old, new in changes:
+            if isinstance(old, Pod) or isinstance(new, Pod):
+                assert isinstance(old, Pod | None) and isinstance(new, Pod | None)
+                before, after = self._ledger(old), self._ledger(new)
+                if not (old and new and before is after and old.shape is new.shape):
+                    if old and before:
+                        before.add(old.shape, -1)
+                    if new and after:
+                        after.add(new.shape, 1)
+            elif not (
+                isinstance(old, Node) and isinstance(new, Node) and old.status.allocatable == new.status.allocatable
+            ):
+                for node, sign in ((old, -1), (new, 1)):
+                    for resource, amount in node.status.allocatable.items() if isinstance(node, Node) else ():
+                        self.capacity[resource] += sign * in_thousandths(resource, amount)
+
+    def shares(self) -> tuple[Shares, bool]:
+        """Also whether the queues ask for more of some resource than there is."""
+        tree = self._catalog.queue_tree
+        demands: Shares = {}
+        wanted = self._demand(ROOT, demands)
+        short = [resource for resource, amount in wanted.items() if amount > self.capacity[resource] > 0]
+        absent = {resource for resource in wanted if not self.capacity[resource]}
+        shares = {
+            name: {resource: amount for resource, amount in demand.items() if resource not in absent}
+            for name, demand in demands.items()
+        }
+        for resource in short:  # Of any other, each gets what it asks for.
+            pending = [(ROOT, float(self.capacity[resource]))]
+            while pending:
+                parent, total = pending.pop()
+                names = [name for name in tree.children.get(parent, ()) if resource in demands.get(name, ())]
+                queues = (tree.queues[name] for name in names)
+                claims = [
+                    Claim(demands[each.key][resource], each.quota.get(resource, 0), each.weight) for each in queues
+                ]
+                for name, share in zip(names, divide(total, claims), strict=True):
+                    shares[name][resource] = share
+                    pending.append((name, share))
+        return shares, bool(short)
+
+    def _ledger(self, pod: Pod | None) -> Ledger | None:
+        return None if pod is None else self.used if pod.placed else self.pending if pod.pending else None
+
+    def _demand(self, name: str, demands: Shares) -> Mapping[str, float]:
+        """Capped by the limits of the queue and of those below it. It is noted in `demands`, if there is any."""
+        tree = self._catalog.queue_tree
+        children = tree.children.get(name)
+        demand: dict[str, float] = {}
+        for part in (
+            [self._demand(child, demands) for child in children]
+            if children
+            else (self.used.of(name), self.pending.of(name))
+        ):
+            for resource, amount in part.items():
+                demand[resource] = demand.get(resource, 0) + amount
+        if demand and name != ROOT:
+            limit = tree.queues[name].limit
+            demands[name] = demand = (
+                {each: min(amount, limit.get(each, inf)) for each, amount in demand.items()} if limit else demand
+            )
+        return demand
