@@ -25,6 +25,8 @@ class Expiry(Struct, frozen=True):
     node_lost_after_s: float | None = None
     keep_finished_s: float = inf
     remember_uids_s: float = inf
+    at_deadlines: bool = True
+    """Whether pods are evicted at their deadlines."""
 
 
 class Committer:
@@ -46,7 +48,8 @@ class Committer:
 
     def observe(self, entry: Entry, changes: list[Change], now: float) -> None:
         """Call it after the binder has observed the entry."""
-        self._deadlines.observe(changes)
+        if self._expiry.at_deadlines:
+            self._deadlines.observe(changes)
         if self._evictor:
             self._evictor.observe(entry, changes, now)
 

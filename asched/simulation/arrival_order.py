@@ -18,6 +18,11 @@ class Arrivals(NamedTuple):
     """The pods that look for a node."""
 
 
+def identity(each: Object) -> tuple[str, str]:
+    """Its kind and key, or those of what it deletes."""
+    return each.kind if isinstance(each, Deletion) else type(each).__name__, each.key
+
+
 def arrivals(objects: Iterable[Object], created: Mapping[str, str]) -> Arrivals:
     """Pods come oldest first, by `created`, which has RFC 3339 times by key. Those with no time come last, by name.
 
@@ -25,11 +30,10 @@ def arrivals(objects: Iterable[Object], created: Mapping[str, str]) -> Arrivals:
     """
     histories: dict[tuple[str, str], list[Object]] = {}
     for each in objects:
-        kind = each.kind if isinstance(each, Deletion) else type(each).__name__
-        histories.setdefault((kind, each.key), []).append(each)
+        histories.setdefault(identity(each), []).append(each)
 
-    def place(identity: tuple[str, str]) -> tuple[object, ...]:
-        kind, key = identity
+    def place(name: tuple[str, str]) -> tuple[object, ...]:
+        kind, key = name
         time = created.get(key, "") if kind == "Pod" else ""
         return kind == "Pod", kind, not time, time, _NUMBER.sub(lambda digits: digits[0].zfill(20), key), key
 

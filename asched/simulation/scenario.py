@@ -37,7 +37,7 @@ class Run(NamedTuple):
         return self.cluster.simulator
 
     def settle(self, settle: Callable[[Simulator], None] = Simulator.settle) -> None:
-        """The scheduler and the controllers take turns. Victims rank below their preemptors, so this ends."""
+        """The scheduler and the controllers take turns. No victim may evict its preemptor, so this ends."""
         settle(self.simulator)
         while any([self.cluster.bind_claims(), self.cluster.replace_victims()]):
             settle(self.simulator)

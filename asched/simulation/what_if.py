@@ -96,7 +96,7 @@ class Cluster:
             like = full_name(model) if storage is None else ""
             if (total := how_many * len(list(daemons.of_new(new[:1], like)))) > MAX_PODS:
                 raise TooManyPodsError(f"the new nodes would get {total:,} pods; the limit is {MAX_PODS:,}")
-            self._create(daemons.of_new(new, like))
+            self.create(daemons.of_new(new, like))
             added += names
         return added
 
@@ -128,8 +128,9 @@ class Cluster:
 
     def replace_victims(self) -> bool:
         """Queue the new victims that a controller would create again. Returns whether there were any."""
-        victims = [each.pod for each in self.simulator.evictions[self._victims_seen :]]
-        self._victims_seen += len(victims)
+        evictions = self.simulator.evictions[self._victims_seen :]
+        self._victims_seen += len(evictions)
+        victims = [each.pod for each in evictions if each.cause != "DeadlineExceeded"]
         returning = list(filter(self._is_replaced, victims))
         self.displaced |= dict.fromkeys(pod.key for pod in returning)
         self._replace(victims, returning)
@@ -154,9 +155,9 @@ class Cluster:
         successors = [anew(self._manifest(pod), pod.name) for pod in returning]
         self.simulator.apply(Deletion(pod.key, pod.uid, POD) for pod in leaving)
         self._apply(self.admission.delete(list(map(self._manifest, leaving))))
-        self._create(successors)
+        self.create(successors)
 
-    def _create(self, pods: Iterable[Manifest]) -> None:
+    def create(self, pods: Iterable[Manifest]) -> None:
         self.simulator.apply(self._records(pods))
 
     def _records(self, pods: Iterable[Manifest]) -> Iterator[Object]:

@@ -4,25 +4,50 @@ import os
 from collections.abc import Iterable
 
 from asched.config.strict import suggestion
+from asched.objects.base import Object
+from asched.objects.errors import InvalidError
 from asched.objects.parse import PluginInputs
 from asched.simulation import Simulator, arrivals
 from asched.simulation.scenario import Scenario
+from asched.simulation.timeline import Timeline, arrival_of, duration_of, in_time
 from asched.simulation.what_if import recognised
 from asched_services.cli import terminal
 from asched_services.cli.inputs import validated, warn_of
-from asched_services.manifests import Expanded
+from asched_services.manifests import Document, Expanded
 from asched_services.manifests.objects import repeats
 
 
 def scenario_of(expanded: Expanded, inputs: PluginInputs | None) -> Scenario:
     """With no what-if."""
-    documents, expansion = expanded
-    objects = validated(documents, inputs)
-    warn_of(list(repeats(documents, objects)))
-    pairs = [(recognised(each, document.object), document) for each, document in zip(objects, documents, strict=True)]
+    pairs = _objects(expanded, inputs)
     stamps = ((each.key, d.object["metadata"].get("creationTimestamp")) for each, d in pairs if d.kind == "Pod")
     ordered = arrivals((each for each, _ in pairs), {key: time for key, time in stamps if isinstance(time, str)})
-    return Scenario(ordered, expansion.admission, expansion.workloads, inputs)
+    return Scenario(ordered, expanded.expansion.admission, expanded.expansion.workloads, inputs)
+
+
+def replay_of(expanded: Expanded, inputs: PluginInputs | None) -> tuple[Scenario, Timeline]:
+    """The scenario has what is there at the start. What a workload makes arrives with the workload."""
+    timed = []
+    durations = {}
+    for (each, document), item in zip(_objects(expanded, inputs), expanded.expansion.items, strict=True):
+        source = item.document
+        try:
+            timed.append((each, arrival_of(source.object)))
+            source = document
+            if document.kind == "Pod" and (seconds := duration_of(document.object)) is not None:
+                durations[each.key] = seconds
+        except InvalidError as error:
+            raise terminal.BadInput(str(source.error(error.field, error.cause))) from None
+    (_, first), *later = in_time(timed)
+    scenario = Scenario(first, expanded.expansion.admission, expanded.expansion.workloads, inputs)
+    return scenario, Timeline(later, durations)
+
+
+def _objects(expanded: Expanded, inputs: PluginInputs | None) -> list[tuple[Object, Document]]:
+    documents = expanded.documents
+    objects = validated(documents, inputs)
+    warn_of(list(repeats(documents, objects)))
+    return [(recognised(each, document.object), document) for each, document in zip(objects, documents, strict=True)]
 
 
 def settle(simulator: Simulator) -> None:

@@ -7,6 +7,7 @@ from asched.framework import wording
 from asched.objects.parse import PluginInputs
 from asched.simulation.headroom import Model
 from asched.simulation.scenario import Scenario
+from asched.simulation.timeline import Timeline
 from asched.simulation.what_if import STORAGE_KINDS, NewNodes
 from asched.workloads.fields import CLAIM, POD, Key, Manifest, controller_of, full_name, is_active
 from asched.workloads.inventory import by_owner
@@ -17,7 +18,7 @@ from asched.workloads.templates import first_pod
 from asched_services import manifests
 from asched_services.cli import terminal
 from asched_services.cli.inputs import expanded, read_manifests, validated
-from asched_services.cli.offline import is_path, not_found, pod_key, scenario_of
+from asched_services.cli.offline import is_path, not_found, pod_key, replay_of, scenario_of
 from asched_services.manifests import Document
 
 _SHORT_KINDS = {
@@ -38,6 +39,8 @@ class Question(NamedTuple):
     """What to add until all fits."""
     model: Model | None
     """What to count the room for."""
+    timeline: Timeline | None
+    """What to replay."""
 
 
 def read_question(
@@ -47,6 +50,7 @@ def read_question(
     add_nodes: Sequence[tuple[int, str]] = (),
     nodes_needed: str | None = None,
     how_many: str | None = None,
+    replay: bool = False,
 ) -> Question:
     """`add_nodes` says how many to add, like which node or file."""
     documents = read_manifests(files)
@@ -54,9 +58,10 @@ def read_question(
     pool = _new_nodes(documents, 0, nodes_needed) if nodes_needed else None
     prospects = [node for each in filter(None, (*groups, pool)) for node in nodes_like(each.model, 1, ())]
     given = expanded(documents, prospects=prospects)
-    scenario = scenario_of(given, inputs)._replace(new_nodes=groups)
+    scenario, timeline = replay_of(given, inputs) if replay else (scenario_of(given, inputs), None)
+    scenario = scenario._replace(new_nodes=groups)
     left_out = dict.fromkeys(each.subject for each in given.remarks(Outcome.LEFT_OUT, Outcome.REFUSED))
-    return Question(scenario, list(left_out), pool, _model(scenario, how_many) if how_many else None)
+    return Question(scenario, list(left_out), pool, _model(scenario, how_many) if how_many else None, timeline)
 
 
 def _new_nodes(documents: Sequence[Document], how_many: int, like: str) -> NewNodes:

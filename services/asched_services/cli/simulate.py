@@ -9,6 +9,7 @@ from asched.config.configuration import Configuration
 from asched.framework import wording
 from asched.objects.parse.plugin_inputs import union
 from asched.simulation import capacity, sizing
+from asched.simulation.replay import Replay
 from asched.simulation.result import Result, result_of
 from asched.simulation.scenario import Run, Scenario, UnknownNameError, with_default_profile
 from asched.simulation.what_if import TooManyPodsError
@@ -38,6 +39,7 @@ _SHOWN_PODS = 10
 @click.option("--nodes-needed", metavar="NODE|FILE", help="Add as many nodes like this one as it takes for all to fit.")
 @click.option("--reschedule", is_flag=True, help="Place the running pods anew too.")
 @click.option("--how-many", metavar="POD|WORKLOAD|FILE", help="At the end, count how many more of this pod fit.")
+@click.option("--replay", is_flag=True, help="Let objects arrive at their creationTimestamp, and pods end in time.")
 @click.option("--compare", metavar="FILE|PROFILE", help="Run again with this configuration, or this default profile.")
 @click.option("--fail-on-pending", is_flag=True, help="Exit with 1 if a pod stays pending or a workload is left out.")
 def command(
@@ -50,6 +52,7 @@ def command(
     nodes_needed: str | None,
     reschedule: bool,
     how_many: str | None,
+    replay: bool,
     compare: str | None,
     fail_on_pending: bool,
 ) -> None:
@@ -60,11 +63,16 @@ def command(
     asched simulate -f dump.yaml --drain-zone eu-west-1a --add-nodes 3 node-7
     asched simulate -f dump.yaml -f app.yaml --nodes-needed node-7
     asched simulate -f dump.yaml --reschedule --compare asched-pack
+    asched simulate -f last-month.jsonl --replay --compare asched-batch
     """
+    if replay and (drain or drain_zone or reschedule or nodes_needed or how_many):
+        raise click.UsageError("--replay goes with --add-nodes and --compare, and with no other what-if")
     configuration = read_configuration(config)
     rival = _rival(compare, configuration) if compare else None
     inputs = union(configuration.plugin_inputs, rival.plugin_inputs if rival else None)
-    question = read_question(files, inputs, add_nodes=add_nodes, nodes_needed=nodes_needed, how_many=how_many)
+    question = read_question(
+        files, inputs, add_nodes=add_nodes, nodes_needed=nodes_needed, how_many=how_many, replay=replay
+    )
     scenario = question.scenario._replace(drain=drain, drain_zones=drain_zone, reschedule=reschedule)
     question = question._replace(scenario=scenario)
     result, run = _simulate(question, configuration, config or "built-in")
@@ -96,9 +104,14 @@ def _simulate(question: Question, configuration: Configuration, name: str) -> tu
     def run_of(scenario: Scenario) -> Run:
         return scenario.run(configuration, settle)
 
-    needed = None
+    needed = summary = None
     try:
-        if question.pool:
+        if question.timeline:
+            replay = Replay(question.scenario, question.timeline, configuration)
+            with terminal.progress("Replaying", len(question.timeline.later)) as advance:
+                replay.play(advance)
+            run, summary = replay.run, replay.history.summary()
+        elif question.pool:
             needed, run = sizing.nodes_needed(question.scenario, question.pool, run_of)
         else:
             run = run_of(question.scenario)
@@ -108,7 +121,7 @@ def _simulate(question: Question, configuration: Configuration, name: str) -> tu
         raise terminal.BadInput(str(error)) from None
     if not run.simulator.state.nodes:
         terminal.warn("the files have no nodes")
-    result = result_of(run, name, question.left_out)
+    result = result_of(run, name, question.left_out, summary)
     result.nodes_needed = needed
     if question.model:
         with terminal.progress("Counting copies"):

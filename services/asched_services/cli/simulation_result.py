@@ -7,6 +7,7 @@ from asched.framework import wording
 from asched.simulation import Capacity, Figures
 from asched.simulation.result import Pending, Result
 from asched.simulation.sizing import NodesNeeded
+from asched_services.cli.replay_result import show_replay
 from asched_services.cli.terminal import counted, heading, say, section, table
 
 _ROWS = 30
@@ -23,11 +24,17 @@ def show_result(result: Result, *, wide: bool) -> None:
         say(f"Drained {pods} from {counted(len(result.drained_nodes), 'node')}: {wording.some(result.drained_nodes)}")
     if result.added_nodes or result.drained_nodes:
         say()
+    if result.replay:
+        _show_pending([] if result.compared else result.pending, wide)
+        show_replay(result, *filter(None, [result.compared]))
+        return
     if result.compared:
         _show_figures([result, result.compared])
         return
     _show_bindings(result, most)
-    _show_list("Preempted", ("POD", "NODE"), [(each.pod, each.node) for each in result.evictions], most)
+    for cause in ("", "Reclaimed"):
+        victims: list[tuple[str, ...]] = [(each.pod, each.node) for each in result.evictions if each.cause == cause]
+        _show_list(cause or "Preempted", ("POD", "NODE"), victims, most)
     _show_pending(result.pending, wide)
     _show_figures([result])
     if result.capacity:
