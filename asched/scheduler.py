@@ -11,6 +11,7 @@ from asched.config.configuration import load_configuration
 from asched.engine import gangs
 from asched.engine.engine import Engine
 from asched.explain.explanation import Explanation, explain
+from asched.explain.queues import queues_of
 from asched.objects.devices import device_lists
 from asched.objects.errors import InvalidError, quote
 from asched.objects.parse import parse_deletion, parse_manifest
@@ -90,7 +91,9 @@ class Scheduler:
         parsed = self._pod(pod)
         with self._snapshot.transaction():
             self._snapshot.take_out(parsed.key)
-            return explain(self._engine, parsed)
+            found = explain(self._engine, parsed)
+            found.queues = queues_of(parsed, self._snapshot, self._state)
+            return found
 
     def _pod(self, manifest: Manifest) -> Pod:
         if (kind := _kind(manifest)) not in ("Pod", None):

@@ -63,6 +63,7 @@ class Worker:
         """The positions of the open loans in which a new pod found no room. The queue has yet to put it in line."""
         self.attempting: tuple[Loan, Pod] | None = None
         """The attempt in progress, for a watchdog in another thread."""
+        self.before_attempt: Callable[[Pod], None] | None = None
         self._first_position = state.position
         self._ahead = deque[tuple[int, int, list[Change]]]()
         """Intake's entries that wait for nodes: the position of each, how far it needs the node inbox, its changes."""
@@ -116,6 +117,8 @@ class Worker:
                 continue
             may_reserve = reserver is None or pod is reserver or pod.shape.priority > reserver.shape.priority
             self.attempting = loan, pod
+            if self.before_attempt:
+                self.before_attempt(pod)
             if pod.gang:
                 placement = gangs.attempt(self.engine, pod, may_reserve=may_reserve)
             else:

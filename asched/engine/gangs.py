@@ -4,6 +4,7 @@ Members are tried one after the other, each by `Engine.choose`, within a transac
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from itertools import chain
 from math import inf
 from typing import NamedTuple
@@ -34,6 +35,7 @@ class Trial(NamedTuple):
     """Of the members that fit."""
     stop: Fail | None = None
     """Of the first member that does not, if too few do."""
+    domain: Requirement | None = None
 
 
 class GangAttempt:
@@ -68,13 +70,21 @@ class GangAttempt:
 
     def trial(self, *, may_preempt: bool) -> Trial:
         """For members that are taken out. Victims are looked for only if the gang does not fit as things are."""
-        longest = max(self.members.values(), key=lambda pod: pod.deadline_s or inf)
-        with backfilling(longest, self._snapshot, self._engine.now):
+        with self.backfilling():
             best = self._best(self._domains(), evicting=False)
         if best.stop and best.stop.failure.crowded and may_preempt and self._has_victims():
             evicting = self._best(self._large_domains()[:_DOMAINS_TO_EVICT_IN], evicting=True)
             return best if evicting.stop else evicting
         return best
+
+    def backfilling(self) -> AbstractContextManager[None]:
+        longest = max(self.members.values(), key=lambda pod: pod.deadline_s or inf)
+        return backfilling(longest, self._snapshot, self._engine.now)
+
+    def awaits_victims(self) -> bool:
+        nominees = self._nominees()
+        rows = ((self._snapshot.live_row(pod.nominated), pod) for pod in nominees)
+        return len(nominees) >= self.need and any(row and is_making_room(row, pod) for row, pod in rows)
 
     def obstacle(self) -> Failure | None:
         """What keeps the gang waiting whatever the nodes are like."""
@@ -94,6 +104,9 @@ class GangAttempt:
         )
         return replace(trial.stop.failure, message=message)
 
+    def _nominees(self) -> list[Pod]:
+        return [pod for pod in self.members.values() if pod.nominated and not pod.reserves]
+
     def _needs(self) -> str:
         more = " more" if self.gang.counted or self.gang.swept else ""
         return f'gang "{self.gang.name}" needs {self.need:,}{more} {"pod" if self.need == 1 else "pods"}'
@@ -101,15 +114,13 @@ class GangAttempt:
     def _choose(self, may_preempt: bool, may_reserve: bool) -> Placement:
         if failure := self.obstacle():
             return self._failures(failure, {}, None)
-        nominees = [pod for pod in self.members.values() if pod.nominated and not pod.reserves]
-        rows = [(self._snapshot.live_row(pod.nominated), pod) for pod in nominees]
-        is_waiting = len(nominees) >= self.need and any(row and is_making_room(row, pod) for row, pod in rows)
+        is_waiting = self.awaits_victims()
         trial = self.trial(may_preempt=may_preempt and not is_waiting)
         if trial.stop is None:
             return self._as_placement(trial.steps)
         failure = self.failure(trial)
         if is_waiting:
-            return self._failures(failure, {pod.key: pod.nominated for pod in nominees}, None)
+            return self._failures(failure, {pod.key: pod.nominated for pod in self._nominees()}, None)
         has_turn = may_reserve or any(pod.reserves for pod in self.members.values())
         patience_s = self._patience_s() if has_turn and failure.may_reserve else 0
         if not patience_s or is_taken(self._pod, self._snapshot):
@@ -149,7 +160,7 @@ class GangAttempt:
         for requirement in choices:
             with self._snapshot.gangs.confined(requirement):
                 for members in self._orders():
-                    if (trial := self._try(members, evicting)).stop is None:
+                    if (trial := self._try(members, evicting)._replace(domain=requirement)).stop is None:
                         return trial
                     best = trial if best is None or len(trial.steps) > len(best.steps) else best
         assert best
@@ -287,10 +298,14 @@ def _kind(pod: Pod) -> object:
     return pod.shape.spec_key, pod.claims, pod.deadline_s, source_of(pod.shape)
 
 
+def is_tried_as_gang(engine: Engine, member: Pod) -> bool:
+    gang = engine.snapshot.catalog.gangs.of(member)
+    topology = gang.topology(member)
+    return bool(gang.lacks(member) or (topology and not topology.required))
+
+
 def attempt(engine: Engine, pod: Pod, *, may_preempt: bool = True, may_reserve: bool = False) -> Placement:
     """For a pending member, with the others that must be bound together with it."""
-    gang = engine.snapshot.catalog.gangs.of(pod)
-    topology = gang.topology(pod)
-    if gang.lacks(pod) or (topology and not topology.required):
+    if is_tried_as_gang(engine, pod):
         return GangAttempt(engine, pod).run(may_preempt=may_preempt, may_reserve=may_reserve)
     return (engine.attempt(pod, may_preempt=may_preempt, may_reserve=may_reserve),)

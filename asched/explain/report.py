@@ -13,13 +13,15 @@ from asched.engine.filtering import Refusal, refusals
 from asched.engine.plan import Plan
 from asched.engine.preemption.budgets import Budgets
 from asched.engine.preemption.victims import must_leave
-from asched.engine.reservations import backfilling
-from asched.explain.explanation import Explanation, explain, rows_by_name
+from asched.explain.explanation import Explanation, explaining, rows_by_name
+from asched.explain.gang import GangFit
+from asched.explain.queues import QueueUse, queues_of
 from asched.explain.waiting import Held, held_for, place_in_line, why_held
 from asched.framework import wording
 from asched.framework.rules import MOVING_PODS, Check, Finding
 from asched.objects.owners import belongs_to_its_node
 from asched.objects.pod import Pod
+from asched.queue.accounts import Accounts
 from asched.snapshot.columns import Reads
 from asched.snapshot.residents import importance
 from asched.snapshot.row import Row
@@ -28,6 +30,7 @@ from asched.state.admission import admitted
 from asched.state.state import State
 
 _NEAR_MISSES = 5
+_NEAR_MISSES_TRIED = 100
 _PODS_IN_THE_WAY = 100
 
 
@@ -59,6 +62,9 @@ class Victim(_Part):
     pod: str
     priority: int
     breaks_budget: bool
+    node: str
+    reclaimed: bool
+    """It goes because its queue is over its quota."""
 
 
 class Preemption(_Part):
@@ -106,31 +112,43 @@ class Report(_Part):
     preemption_message: str | None = None
     """Why preemption does not help."""
     place_in_line: int | None = None
-    """From 1, among the pods that wait for room."""
+    """From 1, among the pods and gangs of its queue that wait for room."""
     held: Held | None = None
+    gang: GangFit | None = None
+    """If it must be bound together with others. Where they do not fit, the nodes are those of `gang.next`."""
+    queues: list[QueueUse] = []
+    """Its queue and each above it, if there is any Queue."""
 
 
-def report(engine: Engine, state: State, pod: Pod) -> Report:
+def report(engine: Engine, state: State, pod: Pod, accounts: Accounts | None = None) -> Report:
     """For a pod of the state, or for one as parsed. It changes nothing.
 
     A parsed pod that says nothing new of the state's pod of that name stands for it. Any other is judged in its place.
+    `accounts` are the state's. Without them, a pod's queue costs a pass over all pods.
     """
     known = state.pods.get(pod.key)
     pod = known if known is not None and _restates(pod, known) else admitted(pod, state.catalog)
     snapshot = engine.snapshot
     spec = pod.shape.spec
     head = Report(pod.key, "Pending", spec.scheduler_name, pod.shape.priority, dict(spec.requests), snapshot.node_count)
+    head.queues = queues_of(pod, snapshot, state, accounts)
     if pod.node or pod.finished:
         return _of_decided(head, pod)
     if pod is known and (held := snapshot.held.of(pod.key)):
         pod = replace(pod, nominated=held[1], reservation=held[0].reservation)
     engine.now = state.lifecycle.now
     head.nominated = pod.nominated or None
-    head.held = held_for(pod, engine.now)
-    with snapshot.transaction(), backfilling(pod, snapshot, engine.now):
+    head.held = held_for(pod, snapshot, engine.now)
+    with snapshot.transaction():
         snapshot.take_out(pod.key)
         try:
-            return _of_undecided(replace(head), pod, engine, state)
+            with explaining(engine, pod) as (found, judged):
+                result = _of_undecided(replace(head), found, judged, engine)
+                if not found.node and judged and _waits_for_room(judged, engine):
+                    result.place_in_line = place_in_line(pod, state)
+            if found.preemption:  # With the gang's other members gone again.
+                result.preemption = _preemption(found, snapshot)
+            return result
         except Exception as error:
             failure = engine.blame(pod, error)
             return replace(head, reason=failure.reason, message=failure.message)
@@ -152,36 +170,48 @@ def _of_decided(result: Report, pod: Pod) -> Report:
     return result
 
 
-def _of_undecided(result: Report, pod: Pod, engine: Engine, state: State) -> Report:
-    found = explain(engine, pod)
+def _of_undecided(result: Report, found: Explanation, pod: Pod | None, engine: Engine) -> Report:
+    """`pod` is the one whose nodes `found` tells of."""
     snapshot = engine.snapshot
     result.reason = found.reason
     result.message = found.message
     result.preemption_message = found.preemption_message
-    if engine.obstacle(pod):
+    result.gang = found.gang
+    if pod is None or engine.obstacle(pod):
         return result
     if (plan := engine.plan(pod)).unplaceable:
-        result.message = f"{found.message} {engine.details(pod, engine.diagnose(pod, plan).failure)}".rstrip()
+        if (details := engine.details(pod, engine.diagnose(pod, plan).failure)) not in str(found.message):
+            result.message = f"{found.message} {details}"
         return result
     groups = (_group(refusal, plan, engine) for refusal in refusals(plan, snapshot)[0])
     result.refused = sorted(groups, key=lambda group: -len(group.nodes))
     if found.node:
         result.verdict = "Fits"
-        result.node = pod.nominated if pod.nominated in found.totals else found.node
+        result.node = pod.nominated if pod.nominated in found.totals and not found.gang else found.node
         result.plugins = list(found.scores)
         result.feasible = _ranked(found, result.node)
         result.message = " ".join(_fault(*each) for each in found.score_faults.items()) or None
         return result
-    result.near_misses = _near_misses(plan, snapshot)
-    if engine.diagnose(pod, plan, may_preempt=False).failure.crowded:
-        result.place_in_line = place_in_line(pod, state)
-    if found.preemption:
-        pods = snapshot.row_named[found.preemption.node].pods
-        victims = [pods[key] for key in found.preemption.victims]
-        protected = Budgets(snapshot).protected(victims)
-        listed = [Victim(victim.key, victim.shape.priority, victim.key in protected) for victim in victims]
-        result.preemption = Preemption(found.preemption.node, listed)
+    if len(found.rejected) == snapshot.node_count:  # Or else it is no node that stops its gang.
+        result.near_misses = _near_misses(plan, pod.unit, snapshot)
     return result
+
+
+def _waits_for_room(pod: Pod, engine: Engine) -> bool:
+    failure = engine.obstacle(pod) or engine.diagnose(pod, engine.plan(pod), may_preempt=False).failure
+    return failure.crowded
+
+
+def _preemption(found: Explanation, snapshot: Snapshot) -> Preemption:
+    assert found.preemption
+    rows = {key: snapshot.row_of_pod[key] for key in found.preemption.victims}
+    protected = Budgets(snapshot).protected([row.pods[key] for key, row in rows.items()])
+    reclaimed = set(found.preemption.reclaimed)
+    victims = [
+        Victim(key, row.pods[key].shape.priority, key in protected, row.name, key in reclaimed)
+        for key, row in rows.items()
+    ]
+    return Preemption(found.preemption.node, victims)
 
 
 def _fault(plugin: str, errors: dict[str, str]) -> str:
@@ -211,7 +241,7 @@ def _group(refusal: Refusal, plan: Plan, engine: Engine) -> Group:
     return Group(plugin.name, check.reason, detail, names, dict(taints), list(pods[:_PODS_IN_THE_WAY]), len(pods))
 
 
-def _near_misses(plan: Plan, snapshot: Snapshot) -> list[NearMiss]:
+def _near_misses(plan: Plan, unit: str, snapshot: Snapshot) -> list[NearMiss]:
     """Every check counts here, since passing the first would be no use to a node that fails a later one."""
     effort = np.zeros(snapshot.width)
     for check in plan.checks:
@@ -219,26 +249,32 @@ def _near_misses(plan: Plan, snapshot: Snapshot) -> list[NearMiss]:
             effort += np.where(passes, 0, check.effort(snapshot))
     effort[effort == 0] = MOVING_PODS  # Only its nominees are in the way.
     order = snapshot.descending()[::-1]
-    misses = []
-    for index in order[np.argsort(effort[order], kind="stable")[:_NEAR_MISSES]].tolist():
-        if np.isfinite(effort[index]):
+    misses: list[NearMiss] = []
+    for index in order[np.argsort(effort[order], kind="stable")[:_NEAR_MISSES_TRIED]].tolist():
+        if len(misses) < _NEAR_MISSES and np.isfinite(effort[index]):
             row = snapshot.row_at(index)
-            changes = _remedies(plan.checks, row, snapshot)
+            if (changes := _remedies(plan.checks, unit, row, snapshot)) is None:
+                continue
             if holders := [pod.key for pod in snapshot.held.against(row, plan.priority)]:
                 changes.append(f"allow for {wording.some(holders)}, nominated there")
             misses.append(NearMiss(row.name, changes))
     return misses
 
 
-def _remedies(checks: Sequence[Check], row: Row, snapshot: Snapshot) -> list[str]:
-    """A change for each check that the row fails. They name the same pods to move, so one move serves them all."""
+def _remedies(checks: Sequence[Check], unit: str, row: Row, snapshot: Snapshot) -> list[str] | None:
+    """A change for each check that the row fails. They name the same pods to move, so one move serves them all.
+
+    None if a member of the pod's own gang would have to move, which gains the gang nothing.
+    """
     failing = [check for check in checks if not check.one(row, snapshot)]
-    pods = sorted(row.pods.values(), key=lambda pod: (not belongs_to_its_node(pod), importance(pod)))
+    pods = sorted(row.pods.values(), key=lambda pod: (pod.unit != unit, not belongs_to_its_node(pod), importance(pod)))
     with snapshot.transaction():
         for pod in pods:
             snapshot.remove(pod.key)
         cured = [check for check in failing if check.reads != Reads.NODE and check.one(row, snapshot)]
         leaving = must_leave(pods, row, snapshot, lambda: all(check.one(row, snapshot) for check in cured))
+    if any(pod.unit == unit for pod in leaving):
+        return None
     leavers = [pod.key for pod in leaving]
     changes = (
         check.worded_for(row, snapshot).remedy(row, leavers if check in cured else (), snapshot) for check in failing

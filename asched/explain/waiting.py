@@ -1,16 +1,19 @@
 """Where a pending pod stands in line, and the room that is held for it or against it."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from msgspec import Struct
 
 from asched.framework import wording
 from asched.objects.pod import UNKNOWN_TIME, Pod, Reservation
+from asched.snapshot.snapshot import Snapshot
+from asched.state.queue_tree import source_of
 from asched.state.state import State
 
 
 class Held(Struct, rename="camel"):
-    """The room that a pod has reserved."""
+    """The room that a pod or its gang has reserved."""
 
     nodes: list[str]
     starts_in_seconds: int | None
@@ -19,10 +22,12 @@ class Held(Struct, rename="camel"):
     """It moves or lapses then, unless room frees there first."""
 
 
-def held_for(pod: Pod, now: float) -> Held | None:
-    if not (pod.reservation and pod.nominated):
+def held_for(pod: Pod, snapshot: Snapshot, now: float) -> Held | None:
+    holders = [each for each in snapshot.held.reserving.values() if each.unit == pod.unit] if pod.gang else [pod]
+    if not (holders and holders[0].nominated and (reservation := holders[0].reservation)):
         return None
-    return Held([pod.nominated], _starts_in(pod.reservation, now), max(round(pod.reservation.lapses_at - now), 0))
+    nodes = sorted({each.nominated for each in holders})
+    return Held(nodes, _starts_in(reservation, now), max(round(reservation.lapses_at - now), 0))
 
 
 def _starts_in(reservation: Reservation, now: float) -> int | None:
@@ -30,24 +35,39 @@ def _starts_in(reservation: Reservation, now: float) -> int | None:
 
 
 def place_in_line(pod: Pod, state: State) -> int:
-    """From 1, among the pods that freed room could help. One that has not been sent would be last of its priority."""
-    ahead = 0
-    least_priority = pod.shape.priority
+    """From 1, among the pods of its queue that freed room could help. A gang takes one place.
+
+    One that has not been sent would be last of its priority.
+    """
+    gangs = state.catalog.gangs
+    path_of = cache(state.catalog.queue_tree.path_of)
+
+    def unit(each: Pod) -> str:
+        return each.unit if gangs.short(each) else each.key
+
+    def rank(each: Pod) -> tuple[bool, int]:
+        gang = gangs.short(each)
+        return bool(gang and gang.is_running), each.shape.priority
+
+    own, own_rank, path = unit(pod), rank(pod), path_of(source_of(pod.shape))
+    ahead = set()
+    is_later = False
     for other in state.pods.values():  # They are in order of arrival.
-        if other.key == pod.key:
-            least_priority += 1
-        elif not other.node and other.shape.priority >= least_priority and other.pending:
-            ahead += other.failure is None or other.failure.crowded
-    return ahead + 1
+        if other.node or not other.pending:
+            continue
+        is_later |= unit(other) == own
+        is_ahead = rank(other) > own_rank if is_later else rank(other) >= own_rank
+        if is_ahead and (other.failure is None or other.failure.crowded) and path_of(source_of(other.shape)) == path:
+            ahead.add(unit(other))
+    return len(ahead - {own}) + 1
 
 
 def why_held(holders: Sequence[Pod], now: float) -> str:
     reserver = next((holder for holder in holders if holder.reservation), None)
     if reserver is None or reserver.reservation is None:
         return "the room is held for pods that preempted there"
+    whom = f"the gang of {reserver.key}" if reserver.gang else reserver.key
     if (seconds := _starts_in(reserver.reservation, now)) is None:
-        return f"the room is held for {reserver.key}; a pod in its way has no deadline, so none may backfill"
+        return f"the room is held for {whom}; a pod in its way has no deadline, so none may backfill"
     within = wording.duration(seconds)
-    return (
-        f"the room is held for {reserver.key}, which starts within {within}; a pod whose deadline is sooner may use it"
-    )
+    return f"the room is held for {whom}, which starts within {within}; a pod whose deadline is sooner may use it"

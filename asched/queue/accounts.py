@@ -18,12 +18,14 @@ Shares = dict[str, dict[str, float]]
 
 
 class Accounts:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, *, empty: bool = False) -> None:
+        """If `empty`, the caller shows it the state's nodes and pods."""
         self.used = Ledger(state.catalog)
         self.pending = Ledger(state.catalog)
         self.capacity = Counter[str]()
         self._catalog = state.catalog
-        self.observe((None, each) for each in (*state.nodes.values(), *state.pods.values()))
+        if not empty:
+            self.observe((None, each) for each in (*state.nodes.values(), *state.pods.values()))
 
     def observe(self, changes: Iterable[Change]) -> None:
         for old, new in changes:

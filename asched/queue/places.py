@@ -80,7 +80,7 @@ class Places:
     def queue_of(self, pod: Pod) -> str:
         """A gang that has started and is below its minimum keeps its members idle, so it comes before every queue."""
         gang = self._state.catalog.gangs.short(pod) if pod.gang else None
-        return FIRST if gang and len(gang.counted) > gang.succeeded - gang.swept else self._fairness.leaf_of(pod)
+        return FIRST if gang and gang.is_running else self._fairness.leaf_of(pod)
 
     def is_idle(self, key: str) -> bool:
         """Whether it stands in line, and no attempt is under way or about to be."""

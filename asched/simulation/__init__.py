@@ -3,14 +3,14 @@
 from asched.simulation.arrival_order import Arrivals, arrivals
 from asched.simulation.headroom import Capacity, capacity
 from asched.simulation.measures import Figures, figures, zone_of
-from asched.simulation.reporting import ReportingEngine
+from asched.simulation.reporting import Reporter
 from asched.simulation.simulator import Simulator
 
 __all__ = [
     "Arrivals",
     "Capacity",
     "Figures",
-    "ReportingEngine",
+    "Reporter",
     "Simulator",
     "arrivals",
     "capacity",

@@ -53,6 +53,10 @@ class Gang:
     def succeeded(self) -> int:
         return self._succeeded + self.swept
 
+    @property
+    def is_running(self) -> bool:
+        return len(self.counted) > self._succeeded
+
     def group(self, member: Pod) -> PodGroup | None:
         """None if it is not known. A member that needs no group object stands for one."""
         assert member.gang

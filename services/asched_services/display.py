@@ -50,6 +50,16 @@ def use(resource: str, requested: int, allocatable: int) -> str:
     return f"{wording.number(resource, requested)}/{wording.number(resource, allocatable)}"
 
 
+def amount(resource: str, quantity: str) -> str:
+    """Of a queue, in which a part of a GPU counts as that."""
+    milli = parse_milli(quantity)
+    return (
+        wording.number(CPU, milli)
+        if milli % 1000 and milli < 10**6
+        else wording.number(resource, _amount(resource, quantity))
+    )
+
+
 def taints(node: NodeView) -> list[str]:
     return [wording.taint(Taint(each.key, each.effect, each.value)) for each in node.spec.taints]
 

@@ -158,7 +158,7 @@ def test_a_preemptor_is_shown_with_its_victims(explain):
     result = explain([node("a"), victim, budget("db", DB, allowed=0), pod("p", cpu="1", priority=9)], "p")
     assert result["preemption"] == {
         "node": "a",
-        "victims": [{"pod": "default/low", "priority": 1, "breaksBudget": True}],
+        "victims": [{"pod": "default/low", "priority": 1, "breaksBudget": True, "node": "a", "reclaimed": False}],
     }
 
 

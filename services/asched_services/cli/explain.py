@@ -10,7 +10,7 @@ from asched.bus.client import Client
 from asched.config.configuration import Configuration
 from asched.explain.report import Report
 from asched.objects.pod import Pod
-from asched.simulation import ReportingEngine
+from asched.simulation import Reporter
 from asched_services.cli import terminal
 from asched_services.cli.configuration import config_option, read_configuration
 from asched_services.cli.inputs import expanded, files_option, read_manifests, validated
@@ -67,7 +67,7 @@ def _offline(given: Expanded, key: str | None, configuration: Configuration) -> 
     watched = [key] if key else _distinct(simulator.pending())
     if not watched:
         raise terminal.BadInput("no pod in the files is waiting for a node; name the one to explain")
-    reporting = ReportingEngine(simulator, watched[:_MOST_REPORTS])
+    reporting = Reporter(simulator, watched[:_MOST_REPORTS])
     run.settle(settle)
     keys = [key] if key else _first(_distinct(simulator.pending()) or watched)
     for victim in (each.pod for each in simulator.evictions):

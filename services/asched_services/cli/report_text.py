@@ -1,8 +1,11 @@
 """A Report for people. Its length does not grow with the cluster."""
 
+from asched.explain.gang import GangFit
 from asched.explain.report import Group, Recorded, Report
 from asched.explain.waiting import Held
 from asched.framework import wording
+from asched.objects.quantity import PODS
+from asched_services import display
 from asched_services.cli.terminal import counted, heading, say, section, table
 
 _BEST_NODES = 5
@@ -14,9 +17,13 @@ def show_report(report: Report) -> None:
     requests = ", ".join(wording.quantity(*each) for each in report.requests.items()) or "nothing"
     say(f"It requests {requests}; priority {report.priority}, profile {report.profile}.")
     if report.place_in_line:
-        say(f"It is number {report.place_in_line:,} in the line of the pods that wait for room.")
+        among = f" in queue {report.queues[0].name}" if report.queues else ""
+        who = "Its gang" if report.gang else "It"
+        say(f"{who} is number {report.place_in_line:,} in the line of the pods that wait for room{among}.")
+    if report.gang:
+        _show_gang(report.gang)
     if report.held:
-        _show_held(report.held)
+        _show_held(report.held, "its gang" if report.gang else "it")
     elif report.nominated:
         say(f"It is nominated to {report.nominated}, where pods were preempted for it.")
     if report.message:
@@ -25,10 +32,12 @@ def show_report(report: Report) -> None:
         _show_recorded(report.recorded)
     elif report.verdict == "Bound":
         say("It came with spec.nodeName, so asched did not choose its node.")
+    if report.queues:
+        _show_queues(report)
     if report.feasible:
         _show_scores(report)
     if report.refused:
-        section("Nodes that refuse it")
+        section(f"Nodes that refuse {_judged(report)}")
         for group in report.refused:
             _show_group(group)
     if report.near_misses:
@@ -44,6 +53,8 @@ def show_report(report: Report) -> None:
 
 def _headline(report: Report) -> str:
     match report.verdict:
+        case "Pending" if report.preemption and report.gang and report.gang.next:
+            return f"{report.pod} is pending: its gang fits only by preemption"
         case "Pending" if report.preemption:
             return f"{report.pod} fits only by preemption, on {report.preemption.node}"
         case "Pending":
@@ -57,8 +68,43 @@ def _headline(report: Report) -> str:
             return f"{report.pod} has finished{f' on {report.node}' if report.node else ''}: {report.reason}"
 
 
-def _show_held(held: Held) -> None:
-    say(f"Room is held for it on {wording.some(held.nodes, 8)}.")
+def _judged(report: Report) -> str:
+    gang = report.gang
+    if not (gang and gang.next):
+        return "it"
+    return gang.next + (f", beside the {counted(gang.fit, 'member')} that would fit" if gang.fit else "")
+
+
+def _show_gang(gang: GangFit) -> None:
+    """Why a gang does not fit is in the message."""
+    if gang.nodes:
+        nodes = wording.some(sorted(set(gang.nodes.values())), 8)
+        when = " after the evictions" if gang.next else ""
+        say(f'Its gang "{gang.name}" needs {counted(len(gang.nodes), "pod")}, which would go to {nodes}{when}.')
+    else:
+        say(f'It is in gang "{gang.name}", which has {counted(gang.pending, "pending pod")}.')
+
+
+def _show_queues(report: Report) -> None:
+    section("Its queue" if len(report.queues) == 1 else "Its queue, and those above it")
+    rows = [
+        (
+            queue.name,
+            resource,
+            *(
+                display.amount(resource, amounts[resource]) if resource in amounts else "-"
+                for amounts in (queue.used, queue.share, queue.quota, queue.limit)
+            ),
+        )
+        for queue in report.queues
+        for resource in queue.used
+        if resource != PODS or resource in queue.quota | queue.limit or len(queue.used) == 1
+    ]
+    table(("QUEUE", "RESOURCE", "USED", "SHARE", "QUOTA", "LIMIT"), rows, indent=2)
+
+
+def _show_held(held: Held, whom: str) -> None:
+    say(f"Room is held for {whom} on {wording.some(held.nodes, 8)}.")
     if held.starts_in_seconds is None:
         lapse = wording.duration(held.lapses_in_seconds)
         say(f"A pod in its way has no deadline. Unless room frees within {lapse}, the reservation moves or lapses.")
@@ -101,10 +147,19 @@ def _show_group(group: Group) -> None:
 
 def _show_preemption(report: Report) -> None:
     if preemption := report.preemption:
-        section(f"Preemption would evict {counted(len(preemption.victims), 'pod')} from {preemption.node}")
-        shown = preemption.victims[:_VICTIMS]
-        rows = [(each.pod, each.priority, "yes" if each.breaks_budget else "no") for each in shown]
-        table(("POD", "PRIORITY", "BREAKS A BUDGET"), rows, indent=2)
+        nodes = wording.some(sorted({each.node for each in preemption.victims}))
+        section(f"Preemption would evict {counted(len(preemption.victims), 'pod')} from {nodes}")
+        rows = [
+            (
+                each.pod,
+                each.node,
+                each.priority,
+                "Reclaimed" if each.reclaimed else "Preempted",
+                "yes" if each.breaks_budget else "no",
+            )
+            for each in preemption.victims[:_VICTIMS]
+        ]
+        table(("POD", "NODE", "PRIORITY", "CAUSE", "BREAKS A BUDGET"), rows, indent=2)
     elif report.preemption_message:
         section("Preemption cannot place it now")
         say(f"  {report.preemption_message.removeprefix('preemption: ')}")

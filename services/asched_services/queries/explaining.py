@@ -17,6 +17,7 @@ from asched.objects.errors import InvalidError, quote
 from asched.objects.parse import tenancy
 from asched.objects.parse.kinds import kind_of
 from asched.objects.pod import Pod
+from asched_services.queries.bookkeeper import Bookkeeper
 from asched_services.queries.continuations import Continuations
 from asched_services.queries.server import QueryError, QueryServer, parse, turn
 from asched_services.queries.tenants import key_for, redacted, with_tenants
@@ -30,18 +31,24 @@ _CONTINUATION_BYTES = 64 << 20
 async def answer_explanations(context: Context, log: Follower, engine: Engine) -> None:
     explainer = _Explainer(context, log, engine)
     handlers = {queries.EXPLAIN: explainer.explain, f"{queries.EXPLAIN}.{context.name}": explainer.next_part}
-    await explainer.server.run(with_tenants(handlers), explainer.continuations.tidy)
+    with explainer.bookkeeper.following():
+        await explainer.server.run(with_tenants(handlers), explainer.tidy)
 
 
 class _Explainer:
     def __init__(self, context: Context, log: Follower, engine: Engine) -> None:
         self.server = QueryServer(context, log, _TIME_SHARE)
         self.continuations = Continuations[bytes](_CONTINUATION_BYTES)
+        self.bookkeeper = Bookkeeper(log)
         self._name = context.name
         self._names = context.names
         self._log = log
         self._engine = engine
         self._lock = anyio.Lock()
+
+    def tidy(self, now: float) -> None:
+        self.continuations.tidy(now)
+        self.bookkeeper.tidy(now)
 
     async def explain(self, message: Msg) -> Explanation[Raw]:
         query = parse(message, ExplainQuery)
@@ -50,7 +57,8 @@ class _Explainer:
         async with turn(self._lock):  # One at a time, with a round trip between them in which loans are served.
             await pause()
             await self._log.reach(await self._log.end())  # The asker may have heard of the pod from the queue.
-            data = encode(report(self._engine, self._log.state, self._pod(query, tenant)))
+            accounts = await self.bookkeeper.accounts() if self._log.state.catalog.queues else None
+            data = encode(report(self._engine, self._log.state, self._pod(query, tenant), accounts))
             if tenant:
                 data = redacted(data, tenant, self._log.state)
             if len(data) <= self.server.room_bytes:
