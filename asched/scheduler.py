@@ -68,6 +68,7 @@ class Scheduler:
         if parsed.gang:
             return self._schedule_member(replace(parsed, uid=parsed.uid or next(self._uids)))
         step = engine.choose(parsed, may_preempt=False)
+        self._state.catalog.mix.add(parsed.shape.spec)  # Only now, so that `explain` has foretold the choice.
         if not isinstance(step, Bind):
             return Scheduled(None, {})
         uid = parsed.uid or next(self._uids)

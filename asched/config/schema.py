@@ -110,7 +110,7 @@ _PACKING = {
 _CLASSIC_SCORES = PluginSet(enabled=tuple(PluginEntry(plugin.name) for plugin in CLASSIC), disabled=(PluginEntry("*"),))
 _PACKING_ARGS = (PluginConfig("NodeResourcesFit", {"scoringStrategy": _PACKING}),)
 _BATCH = PluginSet(
-    enabled=(PluginEntry("ImagePull"), PluginEntry("Reservations")),
+    enabled=(PluginEntry("GpuFragmentation", 2), PluginEntry("ImagePull"), PluginEntry("Reservations")),
     disabled=(PluginEntry("ImageLocality"), PluginEntry("NodeResourcesBalancedAllocation")),
 )
 

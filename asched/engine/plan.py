@@ -205,15 +205,18 @@ class Plan(Filters):
         return extended
 
     def _resize(self, like: Self, pod: Pod, snapshot: Snapshot) -> None:
-        """Only rules that read the node's pods may depend on a pod's size, so all other parts are shared."""
+        """Only relative scores and rules that read the node's pods may depend on a pod's size. The rest is shared."""
         scores = []
+        self.wide = like.wide
         self.ratings += like.ratings
         for index, (plugin, rating, weight) in enumerate(like.ratings):
             if plugin.reads_requests:
                 rating = plugin.score(pod, snapshot) or rating
                 self.ratings[index] = plugin, rating, weight
+                if isinstance(rating, RelativeScore):
+                    relative = [(each, its) for _, each, its in self.ratings if isinstance(each, RelativeScore)]
+                    self.wide = like.wide._replace(relative_scores=relative)
             if type(rating) is not Uniform and isinstance(rating, Score) and rating.reads is _PODS:
                 scores.append((rating, weight))
-        self.wide = like.wide
         checks = [check for check in self.checks if check.reads is _PODS]
         self.row_total = RowTotal(tuple(checks), tuple(scores), like.row_total.of_node)

@@ -49,8 +49,8 @@ class FrameworkPlugin:
     reads_requests: ClassVar[bool | None] = None
     """How its rules depend on the amounts that a pod requests, so that pods that differ only in size can share a plan.
 
-    False: not at all. True: the amounts only fill in rules that read the node's pods. None: in any way, as a user's
-    plugin may, and then its profile shares nothing.
+    False: not at all. True: the amounts only fill in relative scores and rules that read the node's pods. None: in any
+    way, as a user's plugin may, and then its profile shares nothing.
     """
 
     def __init__(self, args: Args) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from asched.objects.pod import Assignment
+from asched.objects.pod import Assignment, Spec
 
 GPUS = ("nvidia.com/gpu", "amd.com/gpu")
 WHOLE = 1000
@@ -15,6 +15,13 @@ FRACTION_ANNOTATION = "asched.io/gpu-fraction"
 RESOURCE_ANNOTATION = "asched.io/gpu-resource"
 KUBELET_ANNOTATION = "asched.io/kubelet-picks-devices"
 """The bridge sets it on a pod that asks for a fraction."""
+
+
+def gpu_request(spec: Spec) -> int:
+    """In thousandths of a GPU."""
+    if spec.fraction and spec.fraction.resource in ("", *GPUS):
+        return spec.fraction.share
+    return WHOLE * (spec.requests.get(GPUS[0]) or spec.requests.get(GPUS[1], 0))
 
 
 def device_lists(assigned: Iterable[Assignment]) -> dict[str, list[str]]:

@@ -18,6 +18,7 @@ from asched.plugins.classic.least_requested import LeastRequestedPriority
 from asched.plugins.classic.node_label import NodeLabelPriority
 from asched.plugins.classic.selector_spread import SelectorSpreadPriority
 from asched.plugins.classic.service_anti_affinity import ServiceAntiAffinityPriority
+from asched.plugins.gpu_fragmentation import GpuFragmentation
 from asched.plugins.image_locality import ImageLocality
 from asched.plugins.image_pull import ImagePull
 from asched.plugins.inter_pod_affinity import InterPodAffinity
@@ -71,6 +72,7 @@ _OPTIONAL: tuple[type[FrameworkPlugin], ...] = (
     *CLASSIC,
     ServiceAntiAffinityPriority,
     NodeLabelPriority,
+    GpuFragmentation,
     ImagePull,
     Reservations,
 )

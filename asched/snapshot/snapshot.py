@@ -141,6 +141,9 @@ class Snapshot:
         """Whether every node has some."""
         return len(self._resources.offering.get(resource, ())) == self.node_count
 
+    def offers_any(self, resources: Iterable[str]) -> bool:
+        return not self._resources.offering.keys().isdisjoint(resources)
+
     def topology(self, key: str) -> Topology:
         return self.topologies.get(key)
 

@@ -11,6 +11,7 @@ from asched.objects.queues import Queue
 from asched.objects.selector_index import SelectorIndex
 from asched.objects.selectors import Labels, matches
 from asched.state.gangs import Gangs
+from asched.state.mix import Mix
 from asched.state.pulled import Pulled
 from asched.state.queue_tree import QueueTree
 
@@ -24,6 +25,7 @@ class Catalog:
         self.indebted: set[str] = set()
         """The keys of the budgets that have no status and have spent something."""
         self.pulled = Pulled()
+        self.mix = Mix()
         self.gangs = Gangs(self.find)
         self.queues = self.of(Queue)
         self._queue_tree: QueueTree | None = None

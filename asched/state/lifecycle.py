@@ -129,6 +129,7 @@ class PodLifecycle:
         if sent.node or sent.phase or sent.deleting:
             sent = replace(sent, since=self._since(sent))
         self.store(None, admitted(sent, self._catalog))
+        self._catalog.mix.add(sent.shape.spec)
         if sent.deleting and not sent.node:
             self._depart(self.by_key[sent.key], "Deleted", "Deleted before it was bound")
 

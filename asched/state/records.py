@@ -14,6 +14,7 @@ from asched.objects.pod import Assignment, Failure, Reservation, Shape
 from asched.objects.reports import NodeReport, PodReport, Release, Spare
 from asched.state.fates import Refused
 from asched.state.gangs import SweptMembers
+from asched.state.mix import StoredMix
 from asched.state.pulled import PulledImages
 
 INTAKE, NODES, BINDER = WRITERS = ("intake", "nodes", "binder")
@@ -211,7 +212,7 @@ class Renumber(Tagged, frozen=True):
 if TYPE_CHECKING:
     Stored = Object
 else:
-    Stored = Union[*(kind.record for kind in KINDS.values()), PulledImages, SweptMembers]
+    Stored = Union[*(kind.record for kind in KINDS.values()), PulledImages, StoredMix, SweptMembers]
 Record = (
     Stored
     | Deletion

@@ -16,6 +16,7 @@ from asched.state.catalog import Catalog
 from asched.state.fates import Refused
 from asched.state.gangs import SweptMembers
 from asched.state.lifecycle import Change, PodLifecycle
+from asched.state.mix import StoredMix
 from asched.state.outputs import Outputs
 from asched.state.pulled import PulledImages
 from asched.state.records import (
@@ -132,7 +133,7 @@ class State:
 
     def objects(self) -> list[Object]:
         """Everything, with the pods in order of arrival. Objects are immutable, so the list stays as it is."""
-        return [*self.catalog, *self.catalog.pulled, *self.pods.values(), *self.catalog.gangs]
+        return [*self.catalog, *self.catalog.pulled, *self.catalog.mix, *self.pods.values(), *self.catalog.gangs]
 
     def restore(self, head: Head, objects: Iterable[Object], departed: Iterable[tuple[str, float]]) -> None:
         """Fill an empty state from a checkpoint."""
@@ -157,6 +158,8 @@ class State:
             elif isinstance(each, SweptMembers):
                 if gang := self.catalog.gangs.by_key.get(each.key):
                     gang.swept = each.count
+            elif isinstance(each, StoredMix):
+                self.catalog.mix.restore(each)
             elif isinstance(each, PulledImages):
                 self.catalog.pulled.add(each.key, each.images)
             else:

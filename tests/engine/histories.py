@@ -71,7 +71,7 @@ CONFIGURATION = load_configuration(
             filter={"enabled": [{"name": name} for name in ("InterPodAffinity", "VolumeRestrictions", "NodePorts")]},
             args={"NodeAffinity": {"addedAffinity": _ADDED}, "VolumeBinding": _CURVE},
         ),
-        m.profile("pulls", scores={"ImagePull": 1}),
+        m.profile("pulls", scores={"ImagePull": 1, "GpuFragmentation": 2}),
         m.profile("classic", scores={plugin.name: 1 for plugin in CLASSIC}),
         m.profile(
             "labels",

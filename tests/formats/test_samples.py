@@ -16,6 +16,7 @@ from asched.bus.jetstream.streams import trim
 from asched.bus.names import Names
 from asched.bus.store import Storage, Store
 from asched.state.gangs import SweptMembers
+from asched.state.mix import StoredMix
 from asched.state.pulled import PulledImages
 from asched.state.records import Bind, Outcome, Preempt, Record
 from asched.state.state import State
@@ -59,7 +60,7 @@ def test_a_failure_with_victims_of_format_1_becomes_a_preemption():
 
 def test_the_newest_sample_holds_every_kind_of_record():
     records = [record for entry in SAMPLES[VERSION]["log"] for record in decode_entry(b64decode(entry["data"])).records]
-    only_in_checkpoints = {PulledImages, SweptMembers}
+    only_in_checkpoints = {PulledImages, StoredMix, SweptMembers}
     assert set(map(type, records)) == set(get_args(Record)) - only_in_checkpoints
 
 

@@ -29,7 +29,7 @@ def _name(key):
 
 def _fingerprint(state):
     catalog = sorted(state.catalog, key=lambda each: each.key)
-    return encode((state.head(), catalog, state.pods, sorted(state.lifecycle.departed.items())))
+    return encode((state.head(), catalog, [*state.catalog.mix], state.pods, sorted(state.lifecycle.departed.items())))
 
 
 class Audit(Observer):
