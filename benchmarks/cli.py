@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,8 @@ from rich.table import Column, Table
 from benchmarks import engine, peer, report, services, usage
 from benchmarks.comparison import compare
 from benchmarks.deployment import nats_server
-from benchmarks.scenarios import SCENARIOS, Scale
+from benchmarks.scenarios import SCENARIOS, Scale, gpu_packing
+from benchmarks.scenarios.figures import Findings
 from benchmarks.workloads import OPENB_NODES, OPENB_PODS, OPENB_SOURCE, SYNTHETIC
 from conformance import programs
 
@@ -51,7 +53,7 @@ def main(context: click.Context, **options) -> None:
         except programs.SetupError as error:
             raise click.ClickException(str(error)) from error
     elif any(context.get_parameter_source(name) is ParameterSource.COMMANDLINE for name in options):
-        raise click.UsageError("a scenario takes only --scale and --out, after its name")
+        raise click.UsageError("a scenario takes only its own options, after its name")
 
 
 def run_comparison(
@@ -90,11 +92,11 @@ def run_comparison(
     fail_on(failures + [f"{row.workload}, {fault}" for row in rows for fault in row.faults])
 
 
-def run_scenario(name: str, scale: float, out: Path) -> None:
+def run_scenario(name: str, measure: Callable[[Scale], Findings], scale: float, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     try:
         with Console(stderr=True).status(f"Measuring {name}", refresh_per_second=1):
-            findings = SCENARIOS[name](Scale(scale))
+            findings = measure(Scale(scale))
     except programs.SetupError as error:
         raise click.ClickException(str(error)) from error
     results = {"scenario": name, "scale": scale, "hardware": usage.hardware(), **asdict(findings)}
@@ -118,9 +120,23 @@ def scenario_command(name: str) -> click.Command:
     @click.option("--scale", type=click.FloatRange(0.01, 1), default=1.0, help="Shrink it, for a quick look.")
     @out_option
     def command(scale: float, out: Path) -> None:
-        run_scenario(name, scale, out)
+        run_scenario(name, SCENARIOS[name], scale, out)
 
     return command
+
+
+@main.command("gpu-packing")
+@click.option("--openb", type=FOLDER, required=True, help=f"The traces: {OPENB_SOURCE}.")
+@click.option("--trace", multiple=True, type=click.Choice(list(gpu_packing.FGD)), help="Only this; may be repeated.")
+@click.option("--seeds", type=COUNT, default=10, show_default=True, help="How many runs of each trace.")
+@out_option
+def pack_gpus(openb: Path, trace: tuple[str, ...], seeds: int, out: Path) -> None:
+    """How much of a production cluster's GPUs gets used, beside the published policy FGD."""
+    traces = list(trace or gpu_packing.FGD)
+    for name in (gpu_packing.NODES, *map(gpu_packing.trace_file, traces)):
+        if not (openb / name).is_file():
+            raise click.UsageError(f"--openb must name a folder with {name}: {OPENB_SOURCE}")
+    run_scenario("gpu-packing", lambda _: gpu_packing.gpu_packing(openb, traces, range(1, seeds + 1)), 1, out)
 
 
 for scenario in SCENARIOS:

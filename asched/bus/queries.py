@@ -6,6 +6,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from msgspec import Meta, field
 
 from asched.bus.messages import Message
+from asched.explain.devices import DeviceUse
 from asched.objects.pod import FINISHED, PAYLOAD_ANNOTATION
 from asched.objects.reports import SEQUENCE_ANNOTATION
 
@@ -221,7 +222,7 @@ class Image(Message, frozen=True):
 
 
 class NodeStatus(Sparse, frozen=True):
-    """`requested` and `podCount` are of the pods that hold room there."""
+    """`requested` and `podCount` are of the pods that hold room there. A GPU that is shared counts as requested."""
 
     allocatable: dict[str, str]
     requested: dict[str, str]
@@ -229,6 +230,8 @@ class NodeStatus(Sparse, frozen=True):
     conditions: list[Condition]
     images: list[Image] = field(default_factory=list)
     """Only if the query asks for them. The largest comes first."""
+    devices: dict[str, DeviceUse] = field(default_factory=dict)
+    """Its GPUs, by resource."""
 
 
 class NodeView(Message, frozen=True, tag_field="kind", tag="Node"):

@@ -1,7 +1,7 @@
 """The sets of topology domains on which a gang is tried, the best first. A domain is one value of a node label."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,19 +10,25 @@ from asched.engine.forecast import needs_of
 from asched.engine.plan import Filters
 from asched.objects.gangs import Topology
 from asched.objects.selectors import Requirement
+from asched.plugins.devices import DeviceSlots, HasDevices
 from asched.snapshot.columns import Column, Mask
 from asched.snapshot.snapshot import Snapshot
 
 _MOST_TRIED = 128
 
 
-def slots(filters: Sequence[Filters], rows: Mask, room: Callable[[str], Column]) -> Column:
+def slots(filters: Sequence[Filters], rows: Mask, snapshot: Snapshot, *, emptied: bool) -> Column:
     """How many pods each of these rows has room for at most, if all are as small as the smallest of these."""
+    room = snapshot.allocatable if emptied else snapshot.free
     needs = [needs_of(each) for each in filters]
     counts = np.where(rows, float(2**20), 0)
     for resource in needs[0]:
         if least := min(each.get(resource, 0) for each in needs):
             np.minimum(counts, np.floor(np.maximum(room(resource), 0) / float(least)), out=counts)
+    devices = [{check.room: check.amount for check in each.checks if isinstance(check, HasDevices)} for each in filters]
+    for kind in devices[0]:
+        if least := min(each.get(kind, 0) for each in devices):
+            np.minimum(counts, snapshot.cached(DeviceSlots(kind, least, emptied)), out=counts)
     return counts
 
 
@@ -34,13 +40,13 @@ def _by_domain(counts: Column, label: str, snapshot: Snapshot) -> Counter[str]:
 
 def free_slots(filters: Sequence[Filters], label: str, snapshot: Snapshot) -> Counter[str]:
     feasible = np.logical_or.reduce([refusals(each, snapshot)[1] for each in filters])
-    return _by_domain(slots(filters, feasible, snapshot.free), label, snapshot)
+    return _by_domain(slots(filters, feasible, snapshot, emptied=False), label, snapshot)
 
 
 def whole_slots(filters: Sequence[Filters], label: str, snapshot: Snapshot) -> Counter[str]:
     """If no pod ran there."""
     rows = np.logical_or.reduce([suitable(each, snapshot) for each in filters])
-    return _by_domain(slots(filters, rows, snapshot.allocatable), label, snapshot)
+    return _by_domain(slots(filters, rows, snapshot, emptied=True), label, snapshot)
 
 
 def tightest_first(

@@ -18,6 +18,7 @@ from asched.engine.filtering import refusals
 from asched.engine.plan import Filters
 from asched.engine.reservations import backfilling, is_taken, reserve
 from asched.framework import wording
+from asched.objects.devices import gpu_request
 from asched.objects.pod import MISSING_OBJECT, UNSCHEDULABLE, Failure, Pod, Reservation
 from asched.objects.selectors import Requirement
 from asched.state.gangs import rank_order
@@ -177,6 +178,7 @@ class GangAttempt:
                 members,
                 key=lambda pod: (
                     choice.get(_kind(pod), inf),
+                    -gpu_request(pod.shape.spec),
                     [-pod.shape.spec.requests.get(each, 0) for each in sizes],
                 ),
             )

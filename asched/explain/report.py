@@ -13,6 +13,7 @@ from asched.engine.filtering import Refusal, refusals
 from asched.engine.plan import Plan
 from asched.engine.preemption.budgets import Budgets
 from asched.engine.preemption.victims import must_leave
+from asched.explain.devices import GpuReport, gpu_report
 from asched.explain.explanation import Explanation, explaining, rows_by_name
 from asched.explain.gang import GangFit
 from asched.explain.queues import QueueUse, queues_of
@@ -118,6 +119,7 @@ class Report(_Part):
     """If it must be bound together with others. Where they do not fit, the nodes are those of `gang.next`."""
     queues: list[QueueUse] = []
     """Its queue and each above it, if there is any Queue."""
+    gpus: GpuReport | None = None
 
 
 def report(engine: Engine, state: State, pod: Pod, accounts: Accounts | None = None) -> Report:
@@ -133,6 +135,7 @@ def report(engine: Engine, state: State, pod: Pod, accounts: Accounts | None = N
     head = Report(pod.key, "Pending", spec.scheduler_name, pod.shape.priority, dict(spec.requests), snapshot.node_count)
     head.queues = queues_of(pod, snapshot, state, accounts)
     if pod.node or pod.finished:
+        head.gpus = gpu_report(pod, pod.node, pod.assigned, snapshot)
         return _of_decided(head, pod)
     if pod is known and (held := snapshot.held.of(pod.key)):
         pod = replace(pod, nominated=held[1], reservation=held[0].reservation)
@@ -188,10 +191,12 @@ def _of_undecided(result: Report, found: Explanation, pod: Pod | None, engine: E
     if found.node:
         result.verdict = "Fits"
         result.node = pod.nominated if pod.nominated in found.totals and not found.gang else found.node
+        result.gpus = gpu_report(pod, result.node, plan.reserve(snapshot.row_named[result.node], snapshot), snapshot)
         result.plugins = list(found.scores)
         result.feasible = _ranked(found, result.node)
         result.message = " ".join(_fault(*each) for each in found.score_faults.items()) or None
         return result
+    result.gpus = gpu_report(pod, "", (), snapshot)
     if len(found.rejected) == snapshot.node_count:  # Or else it is no node that stops its gang.
         result.near_misses = _near_misses(plan, pod.unit, snapshot)
     return result

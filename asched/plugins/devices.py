@@ -68,6 +68,23 @@ class _RoomAfterEvicting(Rule, frozen=True):
         return self.room.beside([pod for pod in row.pods.values() if pod.shape.victim_priority >= self.priority], row)
 
 
+class DeviceSlots(Rule, frozen=True):
+    """How many such requests a node's devices could take, with its pods or, if `emptied`, without them."""
+
+    reads: ClassVar[Reads] = Reads.PODS
+    room: DeviceRoom
+    amount: int
+    emptied: bool
+
+    def one(self, row: Row, snapshot: Snapshot) -> float:
+        resource = resource_of(self.room.resource, row.allocatable)
+        layout = Layout(resource, row.allocatable, ()) if self.emptied else layout_of(row, resource)
+        idle = max(layout.idle, 0)
+        if self.room.whole:
+            return idle // self.amount if layout.withheld else inf
+        return idle * (WHOLE // self.amount) + sum(sliver // self.amount for sliver in layout.slivers)
+
+
 class HasDevices(Check, frozen=True):
     reads: ClassVar[Reads] = Reads.PODS
     evictable: ClassVar[bool] = True

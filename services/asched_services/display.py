@@ -1,10 +1,13 @@
 """Pods and nodes in words. The command line and the dashboard both use these, so that they agree."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
 
 from asched.bus.queries import NodeView, PodView
+from asched.explain.devices import DeviceUse
 from asched.framework import wording
+from asched.objects.devices import FRACTION_ANNOTATION, WHOLE, format_share
 from asched.objects.quantity import CPU, MEMORY, PODS, parse_milli, to_amount
 from asched.objects.taints import Taint
 
@@ -25,7 +28,9 @@ def pod_message(pod: PodView) -> str:
 
 def requests(pod: PodView) -> dict[str, str]:
     quantities = sorted(pod.spec.resources.requests.items())
-    return {resource: wording.number(resource, _amount(resource, quantity)) for resource, quantity in quantities}
+    asked = {resource: wording.number(resource, _amount(resource, quantity)) for resource, quantity in quantities}
+    fraction = pod.metadata.annotations.get(FRACTION_ANNOTATION)
+    return asked | {"gpu": fraction} if fraction else asked
 
 
 def node_state(node: NodeView) -> str:
@@ -58,6 +63,15 @@ def amount(resource: str, quantity: str) -> str:
         if milli % 1000 and milli < 10**6
         else wording.number(resource, _amount(resource, quantity))
     )
+
+
+def device_loads(uses: Mapping[str, DeviceUse]) -> list[str]:
+    """How full each device is, such as "1" and "0.25"."""
+    return [gpus(device.used) for use in uses.values() for device in use.devices]
+
+
+def gpus(amount: float) -> str:
+    return format_share(round(amount * WHOLE))
 
 
 def taints(node: NodeView) -> list[str]:

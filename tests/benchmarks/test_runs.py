@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks import engine, services, workloads
-from benchmarks.scenarios import Scale, shapes
+from benchmarks.scenarios import Scale, gpu_packing, shapes
 
 
 @pytest.mark.parametrize("name", workloads.SYNTHETIC)
@@ -23,3 +23,11 @@ def test_every_case_of_shapes_runs_without_a_fault(case):
 def test_the_services_bind_every_pod_without_a_fault(name, list_size):
     result = services.measure(workloads.build(name, nodes=60, pods=100), list_size=list_size)
     assert (result.bound, result.faults) == (100, [])
+
+
+def test_gpu_packing_fills_a_small_fleet_and_its_audit_sees_an_overfilled_device():
+    fleet = {"a": gpu_packing.Machine(8000, 8192, 2, "T4")}
+    half, whole = (gpu_packing.Task(1000, 1024, 1, share, ("T4",)) for share in (500, 1000))
+    result = gpu_packing.measure((fleet, [half, whole, whole, half]))
+    assert (result.percent_in_use, result.faults) == (100, [])
+    assert gpu_packing.audit(fleet, [(half, "a", ["0"]), (whole, "a", ["0"])]) == ["GPU 0 of a is overfilled"]

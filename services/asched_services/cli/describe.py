@@ -116,6 +116,9 @@ def _show_node(node: NodeView, pods: Iterable[PodView]) -> None:
         for each in (CPU, MEMORY, PODS, *display.other_resources(node))
     ]
     _show_table("Resources", ("RESOURCE", "ALLOCATABLE", "REQUESTED", "SHARE"), resources)
+    for resource, use in node.status.devices.items():
+        devices = [(each.name, display.gpus(each.used), ",".join(each.pods) or _NONE) for each in use.devices]
+        _show_table(f"{resource} ({display.gpus(use.stranded)} stranded)", ("DEVICE", "USED", "PODS"), devices)
     rows = [
         (pod.metadata.namespace, pod.metadata.name, display.pod_state(pod), ",".join(_pairs(display.requests(pod))))
         for pod in pods

@@ -239,6 +239,9 @@ def _node_row(node: NodeView, wide: bool) -> dict[str, object]:
     }
     if wide:
         row["OTHER"] = _pairs({resource: _use(node, resource) for resource in display.other_resources(node)})
+        uses = node.status.devices
+        row["GPUS"] = _joined(display.device_loads(uses))
+        row["STRANDED"] = display.gpus(sum(use.stranded for use in uses.values())) if uses else _NONE
         row["TAINTS"] = _joined(display.taints(node))
         row["LABELS"] = _pairs(node.metadata.labels)
     return row

@@ -1,5 +1,6 @@
 """A Report for people. Its length does not grow with the cluster."""
 
+from asched.explain.devices import GpuReport
 from asched.explain.gang import GangFit
 from asched.explain.report import Group, Recorded, Report
 from asched.explain.waiting import Held
@@ -10,11 +11,15 @@ from asched_services.cli.terminal import counted, heading, say, section, table
 
 _BEST_NODES = 5
 _VICTIMS = 20
+_DEVICES = 16
 
 
 def show_report(report: Report) -> None:
     heading(_headline(report))
-    requests = ", ".join(wording.quantity(*each) for each in report.requests.items()) or "nothing"
+    asked = [wording.quantity(*each) for each in report.requests.items()]
+    if report.gpus and report.gpus.fraction:
+        asked.append(f"{display.gpus(report.gpus.fraction)} of a GPU")
+    requests = ", ".join(asked) or "nothing"
     say(f"It requests {requests}; priority {report.priority}, profile {report.profile}.")
     if report.place_in_line:
         among = f" in queue {report.queues[0].name}" if report.queues else ""
@@ -28,6 +33,8 @@ def show_report(report: Report) -> None:
         say(f"It is nominated to {report.nominated}, where pods were preempted for it.")
     if report.message:
         say(report.message)
+    if report.gpus:
+        _show_gpus(report, report.gpus)
     if report.recorded:
         _show_recorded(report.recorded)
     elif report.verdict == "Bound":
@@ -110,6 +117,16 @@ def _show_held(held: Held, whom: str) -> None:
         say(f"A pod in its way has no deadline. Unless room frees within {lapse}, the reservation moves or lapses.")
     else:
         say(f"It is expected to start within {wording.duration(held.starts_in_seconds)}.")
+
+
+def _show_gpus(report: Report, gpus: GpuReport) -> None:
+    verb = {"Fits": "would get", "Finished": "had"}.get(report.verdict, "has")
+    for resource, devices in gpus.devices.items():
+        say(f"It {verb} {resource} {wording.some(devices, _DEVICES)}.")
+    if loads := display.device_loads(gpus.on_node):
+        stranded = display.gpus(sum(use.stranded for use in gpus.on_node.values()))
+        say(f"The GPUs of {report.node} are filled to {wording.some(loads, _DEVICES)}; {stranded} is stranded.")
+    say(f"GPUs in the cluster: {display.gpus(gpus.free)} free, of which {display.gpus(gpus.stranded)} stranded.")
 
 
 def _show_recorded(recorded: Recorded) -> None:

@@ -263,7 +263,8 @@ class _Lister:
             else:
                 assert isinstance(each, Node)
                 await self._node_index.prepare()
-                item = encode(node_view(each, self._node_index.of(each.key), images=listing.images))
+                pods = self._node_index.of(each.key)
+                item = encode(node_view(each, pods, self._state.catalog.mix, images=listing.images))
             if (room := room - len(item) - 1) < 0 and items:
                 break
             items.append(Raw(item))

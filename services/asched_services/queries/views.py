@@ -8,12 +8,15 @@ from typing import Literal, cast
 from asched.bus import queries
 from asched.bus.messages import binding_annotations
 from asched.bus.queries import QUEUED, Condition, NodeView, ObjectMeta, ObjectView, Phase, PodView
+from asched.explain.devices import device_use
 from asched.objects.base import Object
+from asched.objects.devices import FRACTION_ANNOTATION, format_share
 from asched.objects.node import Node
 from asched.objects.parse.node import NO_HEARTBEAT, PRESSURE_TAINTS
 from asched.objects.pod import Pod
 from asched.objects.quantity import format_amount
 from asched.objects.taints import NOT_READY, UNREACHABLE
+from asched.state.mix import Mix
 
 _SCHEDULED = Condition("PodScheduled", "True")
 _QUEUED = Condition("PodScheduled", "False", QUEUED, "waiting to be tried")
@@ -41,6 +44,8 @@ def pod_view(pod: Pod) -> PodView:
     resources = queries.Resources(_quantities(shape.spec.requests))
     message = "" if pod.pending else pod.message  # A pending pod's is only the last that was announced.
     annotations = binding_annotations(pod, pod.binding)
+    if shape.spec.fraction:
+        annotations[FRACTION_ANNOTATION] = format_share(shape.spec.fraction.share)
     owners = [queries.OwnerReference(*shape.owner)] if shape.owner else []
     nominated, reserved = ("", pod.nominated) if pod.reserves else (pod.nominated, "")
     return PodView(
@@ -55,12 +60,17 @@ def readiness(node: Node) -> Literal["True", "False", "Unknown"]:
     return "Unknown" if UNREACHABLE in keys else "False" if NOT_READY in keys else "True"
 
 
-def node_view(node: Node, pods: Iterable[Pod], *, images: bool = False) -> NodeView:
-    shapes = Counter(pod.shape for pod in pods if pod.placed)
+def node_view(node: Node, pods: Iterable[Pod], mix: Mix, *, images: bool = False) -> NodeView:
+    placed = [pod for pod in pods if pod.placed]
+    shapes = Counter(pod.shape for pod in placed)
     requested = Counter[str]()
     for shape, count in shapes.items():
         for resource, amount in shape.spec.requests.items():
             requested[resource] += count * amount
+    devices = {}
+    for resource, (use, layout) in device_use(node.status.allocatable, placed, mix.sizes).items():
+        devices[resource] = use
+        requested += Counter({resource: layout.withheld})
     ready = Condition("Ready", readiness(node), NO_HEARTBEAT if node.silent else "")
     pressed = {taint.key for taint in node.status.taints}
     conditions = [ready, *(Condition(name, "True") for name, key in PRESSURE_TAINTS.items() if key in pressed)]
@@ -70,7 +80,7 @@ def node_view(node: Node, pods: Iterable[Pod], *, images: bool = False) -> NodeV
     return NodeView(
         ObjectMeta(node.key, uid=node.uid, labels=node.labels),
         queries.NodeSpec(taints, node.unschedulable),
-        queries.NodeStatus(allocatable, _quantities(requested), shapes.total(), conditions, inventory),
+        queries.NodeStatus(allocatable, _quantities(requested), shapes.total(), conditions, inventory, devices),
     )
 
 

@@ -40,7 +40,7 @@ async def _one(client: Client, name: str) -> bytes:
     [view] = found
     pods = sorted((await client.pods(node=name)).items, key=lambda each: each.key)
     details = {"taints": display.taints(view), "labels": view.metadata.labels, "pods": list(map(row_of, pods))}
-    return encode({"cell": _cell_of(view)} | details)
+    return encode({"cell": _cell_of(view), "devices": view.status.devices} | details)
 
 
 def _cell_of(view: NodeView) -> Cell:
