@@ -6,7 +6,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from msgspec import Meta, field
 
 from asched.bus.messages import Message
-from asched.explain.devices import DeviceUse
+from asched.objects.devices import DeviceUse
 from asched.objects.pod import FINISHED, PAYLOAD_ANNOTATION
 from asched.objects.reports import SEQUENCE_ANNOTATION
 

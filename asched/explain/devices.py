@@ -7,7 +7,7 @@ from math import inf
 from msgspec import Struct
 
 from asched.objects import limits
-from asched.objects.devices import GPUS, WHOLE, device_lists, gpu_request
+from asched.objects.devices import GPUS, WHOLE, Device, DeviceUse, device_lists, gpu_request
 from asched.objects.pod import Assignment, Pod
 from asched.objects.quantity import CPU, MEMORY
 from asched.snapshot.devices import Layout, layout_of
@@ -15,26 +15,9 @@ from asched.snapshot.snapshot import Snapshot
 from asched.state.mix import Size
 
 
-class Device(Struct, frozen=True):
-    name: str
-    used: float
-    """From 0 to 1."""
-    pods: list[str]
-
-
-class DeviceUse(Struct, frozen=True):
-    """A node's devices of one resource."""
-
-    devices: list[Device]
-    stranded: float
-    """How much of what is free no common size of recent GPU pods could use, in GPUs."""
-
-
 class GpuReport(Struct, frozen=True, rename="camel"):
     """For a pod that asks for devices."""
 
-    fraction: float | None
-    """What it asks for of one GPU."""
     devices: dict[str, list[str]]
     """Those that it has, or would get."""
     on_node: dict[str, DeviceUse]
@@ -61,8 +44,8 @@ def device_use(
 
 
 def gpu_report(pod: Pod, node: str, assigned: tuple[Assignment, ...], snapshot: Snapshot) -> GpuReport | None:
-    fraction, devices = pod.shape.spec.fraction, device_lists(assigned)
-    if not (fraction or devices or gpu_request(pod.shape.spec)):
+    devices = device_lists(assigned)
+    if not (pod.shape.spec.fraction or devices or gpu_request(pod.shape.spec)):
         return None
     sizes = snapshot.catalog.mix.sizes
     free = stranded = 0
@@ -74,7 +57,7 @@ def gpu_report(pod: Pod, node: str, assigned: tuple[Assignment, ...], snapshot: 
     row = snapshot.live_row(node)
     uses = device_use(row.allocatable, row.pods.values(), sizes) if row else {}
     on_node = {resource: use for resource, (use, _) in uses.items()}
-    return GpuReport(fraction.share / WHOLE if fraction else None, devices, on_node, free / WHOLE, stranded / WHOLE)
+    return GpuReport(devices, on_node, free / WHOLE, stranded / WHOLE)
 
 
 def _devices(layout: Layout) -> list[Device]:

@@ -20,6 +20,7 @@ from asched.explain.queues import QueueUse, queues_of
 from asched.explain.waiting import Held, held_for, place_in_line, why_held
 from asched.framework import wording
 from asched.framework.rules import MOVING_PODS, Check, Finding
+from asched.objects.devices import WHOLE
 from asched.objects.owners import belongs_to_its_node
 from asched.objects.pod import Pod
 from asched.queue.accounts import Accounts
@@ -119,6 +120,7 @@ class Report(_Part):
     """If it must be bound together with others. Where they do not fit, the nodes are those of `gang.next`."""
     queues: list[QueueUse] = []
     """Its queue and each above it, if there is any Queue."""
+    gpu_fraction: float | None = None
     gpus: GpuReport | None = None
 
 
@@ -133,6 +135,7 @@ def report(engine: Engine, state: State, pod: Pod, accounts: Accounts | None = N
     snapshot = engine.snapshot
     spec = pod.shape.spec
     head = Report(pod.key, "Pending", spec.scheduler_name, pod.shape.priority, dict(spec.requests), snapshot.node_count)
+    head.gpu_fraction = spec.fraction.share / WHOLE if spec.fraction else None
     head.queues = queues_of(pod, snapshot, state, accounts)
     if pod.node or pod.finished:
         head.gpus = gpu_report(pod, pod.node, pod.assigned, snapshot)

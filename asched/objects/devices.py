@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
+from msgspec import Struct
+
 from asched.objects.pod import Assignment, Spec
 
 GPUS = ("nvidia.com/gpu", "amd.com/gpu")
@@ -15,6 +17,21 @@ FRACTION_ANNOTATION = "asched.io/gpu-fraction"
 RESOURCE_ANNOTATION = "asched.io/gpu-resource"
 KUBELET_ANNOTATION = "asched.io/kubelet-picks-devices"
 """The bridge sets it on a pod that asks for a fraction."""
+
+
+class Device(Struct, frozen=True):
+    name: str
+    used: float
+    """From 0 to 1."""
+    pods: list[str]
+
+
+class DeviceUse(Struct, frozen=True):
+    """A node's devices of one resource."""
+
+    devices: list[Device]
+    stranded: float
+    """How much of what is free no common size of recent GPU pods could use, in GPUs."""
 
 
 def gpu_request(spec: Spec) -> int:

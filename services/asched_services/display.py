@@ -5,9 +5,8 @@ from datetime import UTC, datetime
 from functools import lru_cache
 
 from asched.bus.queries import NodeView, PodView
-from asched.explain.devices import DeviceUse
 from asched.framework import wording
-from asched.objects.devices import FRACTION_ANNOTATION, WHOLE, format_share
+from asched.objects.devices import FRACTION_ANNOTATION, WHOLE, DeviceUse, format_share
 from asched.objects.quantity import CPU, MEMORY, PODS, parse_milli, to_amount
 from asched.objects.taints import Taint
 

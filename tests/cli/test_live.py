@@ -141,10 +141,10 @@ def test_what_only_the_services_reject_is_traced_to_its_file(run, tmp_path):
         ("nodes -l kubernetes.io/hostname!=gpu", 5, ["NAME STATUS PODS CPU MEMORY", "plain Ready 1/110 1.5/4 1Gi/8Gi"]),
         (
             "no gpu -o wide",
-            7,
+            9,
             [
-                "NAME STATUS PODS CPU MEMORY OTHER TAINTS",
-                "gpu Ready,SchedulingDisabled 1/110 0/4 0/8Gi nvidia.com/gpu=1/2"
+                "NAME STATUS PODS CPU MEMORY OTHER GPUS STRANDED TAINTS",
+                "gpu Ready,SchedulingDisabled 1/110 0/4 0/8Gi nvidia.com/gpu=1/2 0,1 0"
                 " gpu:NoSchedule,node.kubernetes.io/unschedulable:NoSchedule",
             ],
         ),

@@ -17,8 +17,8 @@ _DEVICES = 16
 def show_report(report: Report) -> None:
     heading(_headline(report))
     asked = [wording.quantity(*each) for each in report.requests.items()]
-    if report.gpus and report.gpus.fraction:
-        asked.append(f"{display.gpus(report.gpus.fraction)} of a GPU")
+    if report.gpu_fraction:
+        asked.append(f"{display.gpus(report.gpu_fraction)} of a GPU")
     requests = ", ".join(asked) or "nothing"
     say(f"It requests {requests}; priority {report.priority}, profile {report.profile}.")
     if report.place_in_line:
