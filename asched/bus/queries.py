@@ -17,11 +17,13 @@ NODES = "nodes"
 NODE = "node."
 TENANT = "tenant."
 OBJECTS = "objects"
+QUEUES = "queues"
+GANGS = "gangs"
 STATUS = "status"
 FATE = "fate"
 EXPLAIN = "explain"
 """What follows `Names.query` in a subject."""
-TENANT_TOPICS = (PODS, OBJECTS, FATE, EXPLAIN)
+TENANT_TOPICS = (PODS, OBJECTS, QUEUES, GANGS, FATE, EXPLAIN)
 """What may follow `Names.tenant_query` and a namespace."""
 QUEUED = "Queued"
 """The reason of a pending pod that has not been tried yet."""
@@ -81,6 +83,9 @@ class PodQuery(ListQuery, frozen=True):
     reason: str = ""
     search: str = ""
     offset: Annotated[int, Meta(ge=0)] = 0
+    queue: str = ""
+    """With the queues below it."""
+    gang: str = ""
 
 
 class ObjectQuery(ListQuery, frozen=True):
@@ -151,6 +156,9 @@ class PodSpec(Sparse, frozen=True):
     priority: int
     resources: Resources
     node_name: str = ""
+    queue: str = ""
+    """Missing for the queue `default`."""
+    gang: str = ""
 
 
 class PodStatus(Sparse, frozen=True):
@@ -349,6 +357,17 @@ class PendingGroup(Message, frozen=True):
     pods: list[str]
 
 
+class HeldRoom(Message, frozen=True):
+    """A reservation, with the first of its nodes. If it is a gang's, `pod` is the first member."""
+
+    pod: str
+    gang: str
+    nodes: list[str]
+    node_count: int
+    starts_in_seconds: int | None
+    """None if a pod in its way has no deadline."""
+
+
 class Work(Message, frozen=True):
     """Of the steps `proposed` to the binder, `conflicts` were refused and their pods tried again."""
 
@@ -394,6 +413,10 @@ class Summary(Message, frozen=True, tag_field="kind", tag=True):
     """Pending pods by namespace, for the 1,000 namespaces that have the most."""
     lost_workers: dict[str, float] = field(default_factory=dict)
     """Workers that fell silent in the last five minutes without saying that they stop, and the seconds since."""
+    queue_objects: int = 0
+    """How many objects of the kind Queue there are."""
+    waiting_gangs: int = 0
+    held: list[HeldRoom] = field(default_factory=list)
 
 
 class Explanation(Sparse, Generic[T], frozen=True, tag_field="kind", tag=True):

@@ -58,12 +58,8 @@ class GangOutlook:
     def at_turn_of(self, key: str) -> Iterator[Pod]:
         """With the members in place that the trial puts before this one, and confined to the trial's domain."""
         assert self.trial
-        engine, members = self._engine, self._attempt.members
-        with (
-            self._attempt.backfilling(),
-            engine.snapshot.transaction(),
-            engine.snapshot.gangs.confined(self.trial.domain),
-        ):
+        snapshot, members = self._engine.snapshot, self._attempt.members
+        with self._attempt.backfilling(), snapshot.transaction(), snapshot.gangs.confined(self.trial.domain):
             for step in self.trial.steps:
                 if step.key == key:
                     break

@@ -27,10 +27,10 @@ def held_for(pod: Pod, snapshot: Snapshot, now: float) -> Held | None:
     if not (holders and holders[0].nominated and (reservation := holders[0].reservation)):
         return None
     nodes = sorted({each.nominated for each in holders})
-    return Held(nodes, _starts_in(reservation, now), max(round(reservation.lapses_at - now), 0))
+    return Held(nodes, starts_in(reservation, now), max(round(reservation.lapses_at - now), 0))
 
 
-def _starts_in(reservation: Reservation, now: float) -> int | None:
+def starts_in(reservation: Reservation, now: float) -> int | None:
     return max(round(reservation.ready_at - now), 0) if reservation.ready_at < UNKNOWN_TIME else None
 
 
@@ -67,7 +67,7 @@ def why_held(holders: Sequence[Pod], now: float) -> str:
     if reserver is None or reserver.reservation is None:
         return "the room is held for pods that preempted there"
     whom = f"the gang of {reserver.key}" if reserver.gang else reserver.key
-    if (seconds := _starts_in(reserver.reservation, now)) is None:
+    if (seconds := starts_in(reserver.reservation, now)) is None:
         return f"the room is held for {whom}; a pod in its way has no deadline, so none may backfill"
     within = wording.duration(seconds)
     return f"the room is held for {whom}, which starts within {within}; a pod whose deadline is sooner may use it"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from asched.bus import messages, queries, workloads
+from asched.bus import messages, queries, sharing, workloads
 from asched.explain.report import Report
 from asched.objects.parse import KINDS
 from asched.objects.parse.envelope import REPORT_TYPES, _ReportedPod
@@ -24,12 +24,16 @@ MESSAGES = {
     "query-pods": queries.PodQuery,
     "query-nodes": queries.NodeQuery,
     "query-objects": queries.ObjectQuery,
+    "query-queues": queries.ListQuery,
+    "query-gangs": sharing.GangQuery,
     "query-fate": queries.FateQuery,
     "query-status": queries.Request,
     "query-explain": queries.ExplainQuery,
     "reply-pods": queries.List[queries.PodView] | queries.Status,
     "reply-nodes": queries.List[queries.NodeView] | queries.Status,
     "reply-objects": queries.List[queries.ObjectView] | queries.Status,
+    "reply-queues": queries.List[sharing.QueueView] | queries.Status,
+    "reply-gangs": queries.List[sharing.GangView] | queries.Status,
     "reply-fate": queries.Fate | queries.Status,
     "reply-status": queries.Summary | queries.Status,
     "reply-explain": queries.Explanation[Report] | queries.Status,

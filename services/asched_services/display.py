@@ -1,13 +1,15 @@
-"""Pods and nodes in words. The command line and the dashboard both use these, so that they agree."""
+"""Pods, nodes and queues in words. The command line and the dashboard both use these, so that they agree."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
 
 from asched.bus.queries import NodeView, PodView
+from asched.bus.sharing import QueueView
 from asched.framework import wording
 from asched.objects.devices import FRACTION_ANNOTATION, WHOLE, DeviceUse, format_share
 from asched.objects.quantity import CPU, MEMORY, PODS, parse_milli, to_amount
+from asched.objects.queues import DEFAULT_QUEUE
 from asched.objects.taints import Taint
 
 
@@ -71,6 +73,21 @@ def device_loads(uses: Mapping[str, DeviceUse]) -> list[str]:
 
 def gpus(amount: float) -> str:
     return format_share(round(amount * WHOLE))
+
+
+def queue_amounts(queue: QueueView) -> dict[str, dict[str, str]]:
+    """By resource: its use, share, quota, limit and what is pending. One that the queue does not set is ""."""
+    spec, status = queue.spec, queue.status
+    columns = {"used": status.used, "share": status.share, "quota": spec.quota, "limit": spec.limit}
+    columns["pending"] = status.pending
+    return {
+        resource: {name: amount(resource, each[resource]) if resource in each else "" for name, each in columns.items()}
+        for resource in sorted(status.used, key=lambda resource: resource == PODS)
+    }
+
+
+def pod_queue(pod: PodView) -> str:
+    return pod.spec.queue or DEFAULT_QUEUE
 
 
 def taints(node: NodeView) -> list[str]:

@@ -17,6 +17,7 @@ from asched.queue.lender import Lender
 from asched.state.lifecycle import Change
 from asched.state.records import Entry, WorkerHeartbeat
 from asched_services.queries.listing import answer_queries
+from asched_services.queue_metrics import export_queues
 from asched_services.runtime import metrics
 from asched_services.runtime.service import Context
 
@@ -68,6 +69,7 @@ async def serve(context: Context) -> None:
             try:
                 async with anyio.create_task_group() as duties:
                     duties.start_soon(answer_queries, context, log, lender, backpressure)
+                    duties.start_soon(export_queues, log, queue.fairness)
                     await backpressure.run()
             finally:
                 metrics.PENDING.clear()

@@ -7,6 +7,7 @@ from asched.bus.errors import ExpiredError, NotFoundError
 from asched.bus.jetstream.errors import BusError, FullError, RefusedError, UnavailableError
 from asched.bus.messages import Binding, Event
 from asched.bus.queries import Fate, List, NodeView, PodView, Summary
+from asched.bus.sharing import GangView, QueueView
 from asched.bus.workloads import OutputQuery
 from asched.workloads.managed.status import TaskView, WorkloadView
 
@@ -20,12 +21,14 @@ __all__ = [
     "ExpiredError",
     "Fate",
     "FullError",
+    "GangView",
     "List",
     "NodeView",
     "NotFoundError",
     "Outcome",
     "OutputQuery",
     "PodView",
+    "QueueView",
     "Receipt",
     "RefusedError",
     "Rejection",

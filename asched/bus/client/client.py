@@ -43,6 +43,7 @@ from asched.bus.queries import (
     Stored,
     Summary,
 )
+from asched.bus.sharing import GangQuery, GangView, QueueView
 from asched.bus.signal import clock
 from asched.objects.names import check_choice, check_name, check_namespace
 from asched.objects.reports import SEQUENCE_ANNOTATION
@@ -242,6 +243,8 @@ class Client:
         pending: bool | None = None,
         reason: str = "",
         search: str = "",
+        queue: str = "",
+        gang: str = "",
         offset: int = 0,
         limit: int | None = None,
         after: Receipt | None = None,
@@ -251,11 +254,13 @@ class Client:
         `labels` is a selector as kubectl takes it. With `node`, it asks on that node's own subject.
         `reason` is why a pod waits, and `search` a part of `namespace/name`. `offset` and `limit` give only a
         stretch of the list, and `metadata.remaining_item_count` then says how many pods follow it.
+        `queue` includes the queues below it.
         """
         query = PodQuery(_stored(after), namespace=namespace, name=name, labels=labels, phase=phase, pending=pending)
         if self.tenant:
             query, node = replace(query, node=node), ""
-        query = replace(query, reason=reason, search=search, offset=offset, limit=limit or query.limit)
+        query = replace(query, reason=reason, search=search, queue=queue, gang=gang)
+        query = replace(query, offset=offset, limit=limit or query.limit)
         return await self._list(_pods_topic(node), query, List[PodView], limit or inf)
 
     async def nodes(
@@ -264,6 +269,24 @@ class Client:
         """The nodes that pass every filter, as `items`, each with what its pods request and, if asked, its images."""
         query = NodeQuery(_stored(after), name=name, labels=labels, images=images)
         return await self._list(queries.NODES, query, List[NodeView])
+
+    async def queues(self, *, name: str = "", after: Receipt | None = None) -> List[QueueView]:
+        """Each queue with its use, its share and what it has pending. The queue `default` always exists."""
+        return await self._list(queries.QUEUES, ListQuery(_stored(after), name=name), List[QueueView])
+
+    async def gangs(
+        self,
+        *,
+        namespace: str = "",
+        name: str = "",
+        waiting: bool = False,
+        limit: int | None = None,
+        after: Receipt | None = None,
+    ) -> List[GangView]:
+        """The gangs that pass every filter, the oldest first, each with the counts of its members."""
+        query = GangQuery(_stored(after), namespace=namespace, name=name, waiting=waiting)
+        query = replace(query, limit=limit or query.limit)
+        return await self._list(queries.GANGS, query, List[GangView], limit or inf)
 
     async def fate(self, pod: str, *, uid: str = "", after: Receipt | None = None) -> Fate:
         """What happened to `namespace/name`, also if it is gone, or if the last message about it was rejected."""
@@ -348,10 +371,12 @@ class Client:
         node: str = "",
         labels: str = "",
         pending: bool | None = None,
+        queue: str = "",
         after: Receipt | None = None,
     ) -> AsyncGenerator[list[Change[PodView]], None]:
         """First the pods that pass every filter, all as `ADDED`, and then each batch of changes to that list."""
         query = PodQuery(_stored(after), namespace=namespace, name=name, node=node, labels=labels, pending=pending)
+        query = replace(query, queue=queue)
         topic = _pods_topic("" if self.tenant else node)
         return watching.changes(lambda each: self._list(topic, each, List[PodView]), query)
 

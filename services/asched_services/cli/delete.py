@@ -49,6 +49,7 @@ def command(
     asched delete -l job=train --now
     asched delete job sweep
     asched delete node edge-7
+    asched delete queue vision
     asched delete -f manifests/
     """
     if files:
@@ -79,9 +80,11 @@ def command(
             await _cancel(client, targets, pods, wait=wait)
             found = [pod.key for pod in pods]
         else:
-            uids = await _find(client, targets)
-            await _remove(client, targets, uids)
-            found = list(uids)
+            found = []
+            for each in (targets._replace(kind=kind) for kind in KINDS.values() if kind.name == targets.kind.name):
+                uids = await _find(client, each)
+                await _remove(client, each, uids)
+                found += uids
         if not (ignore_not_found and targets.keys):
             targets.require(set(found))
 

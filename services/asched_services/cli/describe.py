@@ -11,28 +11,43 @@ from asched.objects.quantity import CPU, MEMORY, PODS
 from asched_services import display
 from asched_services.cli import terminal
 from asched_services.cli.live import Live, live_options
-from asched_services.cli.targets import NODE, POD, Targets, parse_targets, pods_namespace_option, selector_option
+from asched_services.cli.sharing_text import resource_rows
+from asched_services.cli.targets import (
+    GROUP,
+    NODE,
+    POD,
+    QUEUE,
+    Targets,
+    parse_targets,
+    pods_namespace_option,
+    selector_option,
+)
 from asched_services.cli.top import usage
 
 _NONE = "<none>"
 _WIDTH = 16
 _MOST_EVENTS = 20
+_MOST_MEMBERS = 100
 
 _Fields = Mapping[str, str | Sequence[str] | None]
 """A list has a line for each item. None leaves the field out."""
 
 
 @click.command()
-@click.argument("words", nargs=-1, metavar="pod|node [NAME...]")
+@click.argument("words", nargs=-1, metavar="pod|node|queue|podgroup [NAME...]")
 @pods_namespace_option
 @selector_option
 @live_options
 def command(words: tuple[str, ...], namespace: str, selector: str, live: Live) -> None:
-    """Show all that asched knows of pods or nodes. For a pod that was rejected or is gone, it says what happened."""
-    targets = parse_targets(words, [POD, NODE], namespace, selector, everything=True)
-    live.run(
-        lambda client: _describe_pods(client, targets) if targets.kind is POD else _describe_nodes(client, targets)
-    )
+    """Show all that asched knows of pods, nodes, queues or gangs.
+
+    For a pod that was rejected or is gone, it says what happened.
+    """
+    targets = parse_targets(words, [POD, NODE, QUEUE, GROUP], namespace, selector, everything=True)
+    if selector and targets.kind not in (POD, NODE):
+        raise click.UsageError("Only pods and nodes can be selected by label.")
+    describe = {"pod": _describe_pods, "node": _describe_nodes, "queue": _describe_queues, "podgroup": _describe_gangs}
+    live.run(lambda client: describe[targets.noun](client, targets))
 
 
 async def _describe_pods(client: Client, targets: Targets) -> None:
@@ -78,6 +93,9 @@ def _show_pod(key: str, fate: Fate) -> None:
         _show(
             {
                 "Nominated Node": pod.status.nominated_node_name or None,
+                "Reserved Node": pod.status.reserved_node_name or None,
+                "Queue": display.pod_queue(pod),
+                "Gang": pod.spec.gang or None,
                 "Created": _moment(pod.metadata.creation_timestamp),
                 "Controlled By": [f"{each.kind}/{each.name}" for each in pod.metadata.owner_references] or None,
                 "Scheduler": pod.spec.scheduler_name,
@@ -126,6 +144,59 @@ def _show_node(node: NodeView, pods: Iterable[PodView]) -> None:
     _show_table("Pods", ("NAMESPACE", "NAME", "STATUS", "REQUESTS"), sorted(rows))
     images = [(each.names[0], wording.size(each.size_bytes)) for each in node.status.images]
     _show_table("Images", ("NAME", "SIZE"), images)
+
+
+async def _describe_queues(client: Client, targets: Targets) -> None:
+    every = (await client.queues()).items
+    queues = [each for each in every if each.key in targets.keys or not targets.keys]
+    for index, queue in enumerate(queues):
+        if index:
+            terminal.say()
+        _show(
+            {
+                "Name": queue.key,
+                "UID": queue.metadata.uid or None,
+                "Message": queue.status.message or None,
+                "Parent": queue.spec.parent or _NONE,
+                "Children": [each.key for each in every if each.spec.parent == queue.key],
+                "Weight": f"{queue.spec.weight:g}",
+                "Namespaces": queue.spec.namespaces,
+            }
+        )
+        rows = resource_rows(queue)
+        _show_table("Resources", list(rows[0]), [list(row.values()) for row in rows])
+    targets.require([each.key for each in queues])
+
+
+async def _describe_gangs(client: Client, targets: Targets) -> None:
+    asked = [key.split("/", 1) for key in targets.keys] or [[targets.namespace, ""]]
+    gangs = [each for within, name in asked for each in (await client.gangs(namespace=within, name=name)).items]
+    for index, gang in enumerate(gangs):
+        if index:
+            terminal.say()
+        metadata, spec, status = gang.metadata, gang.spec, gang.status
+        _show(
+            {
+                "Name": metadata.name,
+                "Namespace": metadata.namespace,
+                "Status": status.phase,
+                "Reason": status.reason or None,
+                "Message": status.message or None,
+                "Minimum": "<unknown>" if spec.min_member is None else str(spec.min_member),
+                "Members": f"{status.placed:,} placed, {status.pending:,} pending, {status.succeeded:,} succeeded",
+                "Queue": spec.queue or None,
+                "Topology": (spec.required_topology and f"{spec.required_topology} (required)")
+                or (spec.preferred_topology and f"{spec.preferred_topology} (preferred)")
+                or None,
+                "Reserved Nodes": wording.some(status.reserved_node_names, _MOST_MEMBERS) or None,
+            }
+        )
+        pods = await client.pods(namespace=metadata.namespace, gang=metadata.name, limit=_MOST_MEMBERS)
+        rows = [(pod.metadata.name, display.pod_state(pod), pod.node or _NONE) for pod in pods.items]
+        _show_table("Pods", ("NAME", "STATUS", "NODE"), rows)
+        if rest := pods.metadata.remaining_item_count:
+            terminal.say(f"  and {rest:,} more")
+    targets.require([each.key for each in gangs])
 
 
 def _show_conditions(view: PodView | NodeView) -> None:

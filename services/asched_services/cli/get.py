@@ -11,6 +11,7 @@ from asched.bus.client import Change, Client, Event, List, NodeView, PodView
 from asched.objects.quantity import CPU, MEMORY, PODS
 from asched_services import display
 from asched_services.cli import terminal
+from asched_services.cli.get_sharing import GANGS, QUEUES, get_sharing
 from asched_services.cli.get_workloads import get_workloads
 from asched_services.cli.live import Live, live_options
 from asched_services.cli.managed import KIND_NAMED
@@ -25,15 +26,16 @@ _NONE = "<none>"
 @click.command()
 @click.argument(
     "kind",
-    metavar="pods|nodes|events|jobs|deployments|daemonsets",
-    type=click.Choice([*_PODS, *_NODES, *_EVENTS, *KIND_NAMED], case_sensitive=False),
+    metavar="pods|nodes|events|queues|podgroups|jobs|deployments|daemonsets",
+    type=click.Choice([*_PODS, *_NODES, *_EVENTS, *QUEUES, *GANGS, *KIND_NAMED], case_sensitive=False),
 )
 @click.argument("name", default="")
 @click.option("-n", "--namespace", default="default", help="The pods', unless NAME is NAMESPACE/NAME.")
 @click.option("-A", "--all-namespaces", is_flag=True, help="Pods of every namespace.")
 @click.option("-l", "--selector", default="", help="Labels, such as 'app=web,tier in (a,b),!canary'.")
 @click.option("--node", default="", help="Only the pods of this node.")
-@click.option("--pending", is_flag=True, help="Only the pods that wait for a node.")
+@click.option("--pending", is_flag=True, help="Only the pods that wait for a node, or the gangs that wait.")
+@click.option("--queue", default="", help="Only the pods of this queue, and of those below it.")
 @click.option("-o", "--output", type=click.Choice(["wide", "json", "yaml", "name"]))
 @click.option("-w", "--watch", is_flag=True, help="After the list, print each change until interrupted.")
 @click.option("--output-watch-events", is_flag=True, help="With -w: say whether each is ADDED, MODIFIED or DELETED.")
@@ -46,13 +48,19 @@ def command(
     selector: str,
     node: str,
     pending: bool,
+    queue: str,
     output: str | None,
     watch: bool,
     output_watch_events: bool,
     live: Live,
 ) -> None:
-    """List pods, nodes, events or managed workloads. With NAME, show that one, or the events of that pod."""
-    if kind not in _NODES and "/" in name:
+    """List pods, nodes, events, queues, gangs or managed workloads.
+
+    With NAME, show that one, or the events of that pod.
+    """
+    if queue and kind not in _PODS:
+        raise click.UsageError("Only pods can be chosen with --queue.")
+    if kind not in (*_NODES, *QUEUES) and "/" in name:
         namespace, name = name.split("/", 1)
     elif all_namespaces:
         namespace = ""
@@ -63,6 +71,12 @@ def command(
             live.run(
                 lambda client: get_workloads(client, KIND_NAMED[kind], namespace, name, selector, output, watch=watch)
             )
+        return
+    if kind in (*QUEUES, *GANGS):
+        if selector or node or (pending and kind in QUEUES):
+            raise click.UsageError("Queues can be chosen only by name, and gangs also by namespace and --pending.")
+        with suppress(KeyboardInterrupt):
+            live.run(lambda client: get_sharing(client, kind, namespace, name, output, waiting=pending, watch=watch))
         return
     if kind in _EVENTS:
         if selector or node or pending:
@@ -78,7 +92,7 @@ def command(
         with terminal.progress("Listing"):
             if kind in _PODS:
                 listing = await client.pods(
-                    namespace=namespace, name=name, node=node, labels=selector, pending=pending or None
+                    namespace=namespace, name=name, node=node, labels=selector, pending=pending or None, queue=queue
                 )
             else:
                 listing = await client.nodes(name=name, labels=selector)
@@ -100,11 +114,11 @@ def command(
         batches: AsyncGenerator[list[Change[Any]], None]
         if kind in _PODS:
             batches = client.watch_pods(
-                namespace=namespace, name=name, node=node, labels=selector, pending=pending or None
+                namespace=namespace, name=name, node=node, labels=selector, pending=pending or None, queue=queue
             )
         else:
             batches = client.watch_nodes(name=name, labels=selector)
-        gone = "Unlisted" if selector or node or pending else "Deleted"
+        gone = "Unlisted" if selector or node or pending or queue else "Deleted"
         await _follow(batches, output, gone, with_namespace=not namespace, with_type=output_watch_events)
 
     if watch:
@@ -224,7 +238,9 @@ def _pod_row(pod: PodView, wide: bool) -> dict[str, object]:
     if wide:
         row["PRIORITY"] = pod.spec.priority
         row["REQUESTS"] = _pairs(display.requests(pod))
-        row["NOMINATED"] = status.nominated_node_name or _NONE
+        row["QUEUE"] = display.pod_queue(pod)
+        row["GANG"] = pod.spec.gang or _NONE
+        row["NOMINATED"] = status.nominated_node_name or status.reserved_node_name or _NONE
         row["MESSAGE"] = display.pod_message(pod)
     return row
 

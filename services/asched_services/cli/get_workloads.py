@@ -34,7 +34,7 @@ async def get_workloads(
         if output in ("json", "yaml"):
             whole = [{"apiVersion": "v1", "kind": "List", "items": news}]
             for value in news if watch else news[:1] if name and namespace else whole:
-                _dump(value, output, is_one_of_many=watch)
+                dump(value, output, is_one_of_many=watch)
         elif output == "name":
             for each in news:
                 terminal.say(f"{noun}/{each.metadata.name}")
@@ -48,7 +48,7 @@ async def get_workloads(
         await anyio.sleep(_WATCH_PAUSE_S)
 
 
-def _dump(value: object, output: str, *, is_one_of_many: bool) -> None:
+def dump(value: object, output: str, *, is_one_of_many: bool) -> None:
     if output == "json":
         terminal.say_json(value)
     else:

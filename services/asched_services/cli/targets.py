@@ -15,6 +15,9 @@ from asched_services.cli.sending import find_pods
 
 POD = KINDS["Pod"]
 NODE = KINDS["Node"]
+QUEUE = KINDS["Queue"]
+GROUP = KINDS["CoschedulingGroup"]
+"""It stands for every kind that is called PodGroup."""
 _SHORT_NAMES = {
     "po": "Pod",
     "no": "Node",
@@ -24,6 +27,7 @@ _SHORT_NAMES = {
     "rs": "ReplicaSet",
     "sts": "StatefulSet",
     "pc": "PriorityClass",
+    "pg": "CoschedulingGroup",
     "pdb": "PodDisruptionBudget",
     "pv": "PersistentVolume",
     "pvc": "PersistentVolumeClaim",
@@ -144,7 +148,9 @@ def check_taken(receipt: Receipt, titles: Sequence[str]) -> None:
 
 def _kind(word: str, kinds: Collection[Kind]) -> Kind:
     if (kind := _SPELLINGS.get(word.lower())) is None or kind not in kinds:
-        raise click.UsageError(f"{quote(word)} is not one of {', '.join(each.name.lower() for each in kinds)}.")
+        raise click.UsageError(
+            f"{quote(word)} is not one of {', '.join(dict.fromkeys(each.name.lower() for each in kinds))}."
+        )
     return kind
 
 

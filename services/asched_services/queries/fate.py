@@ -18,7 +18,7 @@ def fate_of(state: State, key: str, uid: str, *, for_tenant: bool) -> Fate:
     refused = fates.refusals.get(key)
     rejection = _refusal(refused) if refused and (not uid or refused.uid in ("", uid)) else None
     if (pod := state.pods.get(key)) and uid in ("", pod.uid):
-        view = pod_view(shown_to_tenant(pod) if for_tenant else pod)
+        view = pod_view(shown_to_tenant(pod) if for_tenant else pod, state.catalog)
         message = view.scheduled.message or view.status.message
         return Fate(_outcome(pod), message, pod.uid, pod.node, view, rejection=rejection)
     ending = fates.endings.get(key)

@@ -1,4 +1,4 @@
-"""The active queue's answers to queries for pods, nodes, other objects and the status.
+"""The active queue's answers to queries for pods, nodes, queues, gangs, other objects and the status.
 
 A listing is the matching objects of one moment, with that moment's sequences. Objects are immutable, so a listing costs
 one pointer for each, and stays true whatever happens between its pages.
@@ -28,6 +28,7 @@ from asched.bus.queries import (
     Request,
     Summary,
 )
+from asched.bus.sharing import GangQuery
 from asched.bus.signal import clock
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
@@ -37,18 +38,21 @@ from asched.objects.parse import KINDS, tenancy
 from asched.objects.pod import Pod
 from asched.objects.selectors import matches
 from asched.queue.lender import Lender
+from asched.state.catalog import Catalog
 from asched.state.lifecycle import Change
 from asched.state.records import Entry
+from asched_services.queries.bookkeeper import Bookkeeper
 from asched_services.queries.continuations import Continuations
 from asched_services.queries.fate import fate_of
 from asched_services.queries.journal import Journal
 from asched_services.queries.node_index import NodeIndex
 from asched_services.queries.selectors import parse_selector
 from asched_services.queries.server import QueryServer, parse, turn
+from asched_services.queries.sharing import gang_keys, gang_view, is_waiting, queue_views
 from asched_services.queries.summary import Tally
 from asched_services.queries.tenants import key_for, namespace_for, shown_to_tenant, with_tenants
 from asched_services.queries.time_share import pause, slices
-from asched_services.queries.views import node_view, object_view, phase_of, pod_view, scheduled
+from asched_services.queries.views import node_view, object_view, phase_of, pod_view, queue_of, scheduled
 from asched_services.runtime.service import Context
 
 T = TypeVar("T", bound=Object)
@@ -61,8 +65,9 @@ _RENDERED_AT_ONCE = 128  # More pods than most nodes hold.
 
 class _Listing(NamedTuple):
     moment: ListMeta
-    objects: Sequence[Object]
-    names_only: bool = False
+    objects: Sequence[Any]
+    view: Callable[[Any], object] | None = None
+    """For all but pods and nodes."""
     images: bool = False
 
 
@@ -74,12 +79,15 @@ async def answer_queries(context: Context, log: Follower, lender: Lender, backpr
         f"{queries.NODE}>": lister.pods_of_node,
         queries.NODES: lister.nodes,
         queries.OBJECTS: lister.objects,
+        queries.QUEUES: lister.queues,
+        queries.GANGS: lister.gangs,
         queries.FATE: lister.fate,
         queries.STATUS: lister.status,
     }
     log.observers.append(lister.observe)
     try:
-        await lister.server.run(with_tenants(handlers), lister.tidy)
+        with lister.bookkeeper.following():
+            await lister.server.run(with_tenants(handlers), lister.tidy)
     finally:
         log.observers.remove(lister.observe)
 
@@ -87,6 +95,8 @@ async def answer_queries(context: Context, log: Follower, lender: Lender, backpr
 class _Lister:
     def __init__(self, context: Context, log: Follower, lender: Lender, backpressure: Backpressure) -> None:
         self.server = QueryServer(context, log, _TIME_SHARE)
+        self.bookkeeper = Bookkeeper(log)
+        self._fairness = lender.queue.fairness
         self._tally = Tally(log.state, lender)
         self._context = context
         self._state = log.state
@@ -112,6 +122,7 @@ class _Lister:
         self._continuations.tidy(now)
         self._node_index.tidy(now)
         self._journal.tidy(now)
+        self.bookkeeper.tidy(now)
 
     async def fate(self, message: Msg) -> Fate:
         query = parse(message, FateQuery)
@@ -155,7 +166,45 @@ class _Lister:
         listing = await self._list(
             query, KINDS[kind].record, held, "", lambda each: not tenant or each.namespace == tenant
         )
-        return await self._page(message.subject, listing._replace(names_only=True), query.limit)
+        return await self._page(message.subject, listing._replace(view=object_view), query.limit)
+
+    async def queues(self, message: Msg) -> List[Raw]:
+        query = parse(message, ListQuery)
+        if query.continue_:
+            return await self._continue(message.subject, query)
+        _refuse_labels_and_watching(query)
+        await self.server.cover(query)
+        if query.position_only:
+            return List(self._moment(), [])
+        tenant = self._context.names.tenant_of(message.subject)
+        async with turn(self._scanning):
+            await pause()
+            accounts = self._fairness.accounts or await self.bookkeeper.accounts()
+            views = queue_views(accounts, self._state.catalog.queue_tree, query.name, tenant)
+            listing = _Listing(self._moment(), views, lambda view: view)
+        return await self._page(message.subject, listing, query.limit)
+
+    async def gangs(self, message: Msg) -> List[Raw]:
+        query = parse(message, GangQuery)
+        if query.continue_:
+            return await self._continue(message.subject, query)
+        _refuse_labels_and_watching(query)
+        namespace = namespace_for(self._context.names.tenant_of(message.subject), query.namespace)
+        await self.server.cover(query)
+        catalog = self._state.catalog
+
+        def wanted(key: str) -> bool:
+            within, _, name = key.partition("/")
+            is_named = namespace in ("", within) and query.name in ("", name)
+            return is_named and (not query.waiting or is_waiting(catalog.gangs.by_key.get(key)))
+
+        async with turn(self._scanning):
+            moment = self._moment()
+            keys: list[str] = []
+            async for some in slices([] if query.position_only else gang_keys(catalog)):
+                keys += filter(wanted, some)
+        listing = _Listing(moment, keys, lambda key: gang_view(key, catalog))
+        return await self._page(message.subject, listing, query.limit)
 
     async def pods(self, message: Msg) -> List[Raw]:
         query = parse(message, PodQuery)
@@ -177,7 +226,7 @@ class _Lister:
                 raise InvalidError("until", "needs a name")
             query = replace(query, namespace=query.namespace or "default")
         key = f"{query.namespace}/{query.name}" if query.namespace and query.name else ""
-        wanted = _pod_filter(query)
+        wanted = _pod_filter(query, self._state.catalog)
         deadline = clock() + query.wait_seconds
         await self.server.cover(query)
         if query.until:
@@ -256,10 +305,10 @@ class _Lister:
         room = self.server.room_bytes
         for index in indices:
             each = listing.objects[index]
-            if listing.names_only:
-                item = encode(object_view(each))
+            if listing.view:
+                item = encode(listing.view(each))
             elif isinstance(each, Pod):
-                item = encode(pod_view(shown_to_tenant(each) if tenant else each))
+                item = encode(pod_view(shown_to_tenant(each) if tenant else each, self._state.catalog))
             else:
                 assert isinstance(each, Node)
                 await self._node_index.prepare()
@@ -273,19 +322,30 @@ class _Lister:
         return items
 
 
+def _refuse_labels_and_watching(query: ListQuery) -> None:
+    if query.labels:
+        raise InvalidError("labels", "cannot filter this listing")
+    if query.changed_since is not None:
+        raise InvalidError("changedSince", "this listing cannot be watched")
+
+
 def _has_reached(pod: Pod, stage: str | None) -> bool:
     return pod.finished or (stage == "Decided" and bool(pod.node or pod.failure))
 
 
 def _is_unfiltered(query: PodQuery) -> bool:
     filters = (query.namespace, query.name, query.uid, query.labels, query.phase, query.reason, query.search)
-    return query.pending is None and not query.offset and not any(filters)
+    return query.pending is None and not (query.offset or query.queue or query.gang or any(filters))
 
 
-def _pod_filter(query: PodQuery) -> Callable[[Pod], bool]:
+def _pod_filter(query: PodQuery, catalog: Catalog) -> Callable[[Pod], bool]:
     selector = parse_selector(query.labels)
     namespace, name, uid, node = query.namespace, query.name, query.uid, query.node
     phase, pending = query.phase, query.pending
+
+    def is_in_queue(pod: Pod) -> bool:
+        own = queue_of(pod, catalog)
+        return query.queue in catalog.queue_tree.paths.get(own, (own,))
 
     def wanted(pod: Pod) -> bool:
         return (
@@ -297,6 +357,8 @@ def _pod_filter(query: PodQuery) -> Callable[[Pod], bool]:
             and (not phase or phase_of(pod) == phase)
             and (not query.reason or scheduled(pod).reason == query.reason)
             and (not query.search or query.search in pod.key)
+            and (not query.gang or bool(pod.gang and pod.gang.gang.partition("/")[2] == query.gang))
+            and (not query.queue or is_in_queue(pod))
             and (not selector or matches(selector, pod.shape.labels))
         )
 

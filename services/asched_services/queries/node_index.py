@@ -8,6 +8,7 @@ import anyio
 from asched.bus.messages import encode
 from asched.bus.signal import clock
 from asched.objects.pod import Pod
+from asched.objects.queues import Queue
 from asched.state.lifecycle import Change
 from asched.state.state import State
 from asched_services.queries.time_share import slices
@@ -44,7 +45,7 @@ class NodeIndex:
     def as_json(self, node: str) -> bytes:
         """The views of the node's pods with commas between them, cached until one of those pods changes."""
         if (items := self._json.get(node)) is None:
-            items = encode([pod_view(pod) for pod in self.of(node)])[1:-1]
+            items = encode([pod_view(pod, self._state.catalog) for pod in self.of(node)])[1:-1]
             if self._json_bytes + len(items) <= _CACHED_BYTES:
                 self._json[node] = items
                 self._json_bytes += len(items)
@@ -63,6 +64,9 @@ class NodeIndex:
                 if isinstance(new, Pod) and new.node:
                     self._json_bytes -= len(self._json.pop(new.node, b""))
                     index[new.node][new.key] = new
+                elif isinstance(old or new, Queue):  # A view names its pod's queue.
+                    self._json.clear()
+                    self._json_bytes = 0
 
     def tidy(self, now: float) -> None:
         if now >= self._expires:

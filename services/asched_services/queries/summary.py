@@ -6,9 +6,11 @@ from heapq import nlargest
 from asched.bus.queries import Latency, NodeCounts, PendingGroup, PodCounts, Positions, Summary, Totals, Work
 from asched.bus.signal import clock
 from asched.objects import limits
+from asched.objects.pod import Pod
 from asched.queue.lender import Lender, worker_of
 from asched.state.records import BINDER, INTAKE, NODES, Bind, Entry, Outcome
 from asched.state.state import State
+from asched_services.queries.sharing import held_room, is_waiting
 from asched_services.queries.time_share import slices
 from asched_services.queries.views import readiness, scheduled
 from asched_services.runtime.buckets import Buckets
@@ -51,12 +53,15 @@ class Tally:
         totals = self.totals()
         all_pods = list(state.pods.values())
         all_nodes = list(state.nodes.values())
+        queue_objects = len(state.catalog.queues)
+        waiting_gangs = sum(map(is_waiting, state.catalog.gangs.by_key.values()))
 
         phases = Counter[str]()
         reasons = Counter[str]()
         namespaces = Counter[str]()
         causes = Counter[tuple[str, str]]()
         examples: dict[tuple[str, str], list[str]] = {}
+        reservers: list[Pod] = []
         async for pods in slices(all_pods):
             phases.update([pod.phase for pod in pods])
             for pod in [pod for pod in pods if not pod.node and pod.pending]:
@@ -66,6 +71,8 @@ class Tally:
                 causes[cause := (condition.reason, condition.message)] += 1
                 if causes[cause] <= _EXAMPLES:
                     examples.setdefault(cause, []).append(pod.key)
+                if pod.reserves:
+                    reservers.append(pod)
         ready = cordoned = 0
         async for nodes in slices(all_nodes):
             ready += sum(readiness(node) == "True" for node in nodes)
@@ -91,6 +98,9 @@ class Tally:
             owner=state.owner,
             namespaces=dict(namespaces.most_common(_NAMESPACES)),
             lost_workers=lost_workers,
+            queue_objects=queue_objects,
+            waiting_gangs=waiting_gangs,
+            held=held_room(reservers, state.lifecycle.now),
         )
 
     def _count(self, outcome: Outcome, now: float) -> None:

@@ -15,8 +15,11 @@ from asched.objects.node import Node
 from asched.objects.parse.node import NO_HEARTBEAT, PRESSURE_TAINTS
 from asched.objects.pod import Pod
 from asched.objects.quantity import format_amount
+from asched.objects.queues import DEFAULT_QUEUE, QUEUE_LABEL
 from asched.objects.taints import NOT_READY, UNREACHABLE
+from asched.state.catalog import Catalog
 from asched.state.mix import Mix
+from asched.state.queue_tree import queue_name, source_of
 
 _SCHEDULED = Condition("PodScheduled", "True")
 _QUEUED = Condition("PodScheduled", "False", QUEUED, "waiting to be tried")
@@ -35,7 +38,14 @@ def scheduled(pod: Pod) -> Condition:
     return _QUEUED if pod.pending else Condition("PodScheduled", "False")
 
 
-def pod_view(pod: Pod) -> PodView:
+def queue_of(pod: Pod, catalog: Catalog) -> str:
+    """A pending pod's is the one that it names, even if it may not use it. Any other's is where it counts."""
+    if pod.pending and (label := pod.shape.labels.get(QUEUE_LABEL)):
+        return label
+    return queue_name(catalog.queue_tree.path_of(source_of(pod.shape))) if catalog.queues else DEFAULT_QUEUE
+
+
+def pod_view(pod: Pod, catalog: Catalog) -> PodView:
     shape = pod.shape
     conditions = [scheduled(pod)]
     if pod.terminating:
@@ -48,9 +58,11 @@ def pod_view(pod: Pod) -> PodView:
         annotations[FRACTION_ANNOTATION] = format_share(shape.spec.fraction.share)
     owners = [queries.OwnerReference(*shape.owner)] if shape.owner else []
     nominated, reserved = ("", pod.nominated) if pod.reserves else (pod.nominated, "")
+    queue = name if (name := queue_of(pod, catalog)) != DEFAULT_QUEUE else ""
+    gang = pod.gang.gang.partition("/")[2] if pod.gang else ""
     return PodView(
         ObjectMeta(pod.name, shape.namespace, pod.uid, shape.labels, annotations, created, owners),
-        queries.PodSpec(shape.spec.scheduler_name, shape.priority, resources, pod.node),
+        queries.PodSpec(shape.spec.scheduler_name, shape.priority, resources, pod.node, queue, gang),
         queries.PodStatus(phase_of(pod), conditions, pod.reason, message, nominated, reserved),
     )
 

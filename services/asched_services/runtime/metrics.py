@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, product
 
 from prometheus_client import REGISTRY, Counter, Gauge, Histogram, disable_created_metrics
-from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from asched.objects.parse import KINDS
@@ -26,6 +26,16 @@ class PodHistogram(Buckets, Collector):
         yield HistogramMetricFamily(self._name, self._documentation, list(buckets), self.total)
 
 
+class Prepared(Collector):
+    """Exports whatever it was last given."""
+
+    def __init__(self) -> None:
+        self.families: Sequence[Metric] = []
+
+    def collect(self) -> Sequence[Metric]:
+        return self.families
+
+
 ACTIVE = Gauge("asched_active", "1 while this process does its service's work, 0 while it stands by or starts.")
 RESTARTS = Counter("asched_restarts", "Times that this process lost its lease or fell behind LOG, and began again.")
 LOG_POSITION = Gauge("asched_log_position", "The last entry of LOG that this process has read or written.")
@@ -37,6 +47,8 @@ SILENT_NODES = Gauge("asched_silent_nodes", "Nodes that have stopped sending hea
 PENDING = Gauge("scheduler_pending_pods", "Pending pods, by queue.", ["queue"], registry=None)
 WORKERS = Gauge("asched_workers", "Workers that are taking loans.", registry=None)
 INBOX_CLOSED = Gauge("asched_inbox_closed", "1 while new pods are refused because too many are pending.", registry=None)
+SHARING = Prepared()
+"""Those of queue_metrics.py."""
 
 ATTEMPTS = Counter("scheduler_schedule_attempts", "Attempts, by result.", ["result", "profile"], registry=None)
 ALGORITHM = PodHistogram(
@@ -72,7 +84,7 @@ DROPPED_EVENTS = Counter("asched_bridge_dropped_events", "Events that were never
 _OF_SERVICE: dict[str, Sequence[Collector]] = {
     "intake": (RECORDS, REJECTED),
     "nodes": (RECORDS, REJECTED, SILENT_NODES),
-    "queue": (PENDING, WORKERS, INBOX_CLOSED),
+    "queue": (PENDING, WORKERS, INBOX_CLOSED, SHARING),
     "worker": (ATTEMPTS, ALGORITHM),
     "bridge": (API_REQUESTS, LISTS, BINDS, BACKLOG, UNREADABLE, DROPPED_EVENTS),
     "binder": (
