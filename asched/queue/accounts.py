@@ -8,7 +8,7 @@ from asched.objects.node import Node
 from asched.objects.pod import Pod
 from asched.objects.queues import in_thousandths
 from asched.queue.fair_share import Claim, divide
-from asched.state.ledger import Ledger
+from asched.state.ledger import Ledger, usage_of
 from asched.state.lifecycle import Change
 from asched.state.queue_tree import ROOT
 from asched.state.state import State
@@ -23,6 +23,8 @@ class Accounts:
         self.used = Ledger(state.catalog)
         self.pending = Ledger(state.catalog)
         self.capacity = Counter[str]()
+        self._asked = Counter[str]()
+        """By all pods that are placed or pending."""
         self._catalog = state.catalog
         if not empty:
             self.observe((None, each) for each in (*state.nodes.values(), *state.pods.values()))
@@ -37,6 +39,11 @@ class Accounts:
                         before.add(old.shape, -1)
                     if new and after:
                         after.add(new.shape, 1)
+                if not (old and new and before and after and old.shape is new.shape):
+                    if old and before:
+                        self._ask(old, -1)
+                    if new and after:
+                        self._ask(new, 1)
             elif not (
                 isinstance(old, Node) and isinstance(new, Node) and old.status.allocatable == new.status.allocatable
             ):
@@ -44,13 +51,27 @@ class Accounts:
                     for resource, amount in node.status.allocatable.items() if isinstance(node, Node) else ():
                         self.capacity[resource] += sign * in_thousandths(resource, amount)
 
+    def has_room_for_all(self) -> bool:
+        """Far cheaper than `shares`. If it is true, no queues compete; if it is not, they may."""
+        if any(amount > self.capacity[resource] > 0 for resource, amount in self._asked.items()):
+            return False
+        tree = self._catalog.queue_tree
+        return all(
+            self.used.of(name).get(resource, 0) + self.pending.of(name).get(resource, 0) <= limit
+            for name in tree.children
+            if name != ROOT
+            for resource, limit in tree.queues[name].limit.items()
+        )
+
     def shares(self) -> tuple[Shares, bool]:
-        """Also whether the queues ask for more of some resource than there is."""
+        """Also whether queues compete: for more of some resource than there is, or than their parent may have."""
         tree = self._catalog.queue_tree
         demands: Shares = {}
-        wanted = self._demand(ROOT, demands)
-        short = [resource for resource, amount in wanted.items() if amount > self.capacity[resource] > 0]
+        short: set[str] = set()
+        wanted = self._demand(ROOT, demands, short)
+        short.update(resource for resource, amount in wanted.items() if amount > self.capacity[resource])
         absent = {resource for resource in wanted if not self.capacity[resource]}
+        short -= absent
         shares = {
             name: {resource: amount for resource, amount in demand.items() if resource not in absent}
             for name, demand in demands.items()
@@ -72,13 +93,20 @@ class Accounts:
     def _ledger(self, pod: Pod | None) -> Ledger | None:
         return None if pod is None else self.used if pod.placed else self.pending if pod.pending else None
 
-    def _demand(self, name: str, demands: Shares) -> Mapping[str, float]:
-        """Capped by the limits of the queue and of those below it. It is noted in `demands`, if there is any."""
+    def _ask(self, pod: Pod, count: int) -> None:
+        for resource, amount in usage_of(pod.shape).items():
+            self._asked[resource] += count * amount
+
+    def _demand(self, name: str, demands: Shares, short: set[str]) -> Mapping[str, float]:
+        """Capped by the limits of the queue and of those below it. It is noted in `demands`, if there is any.
+
+        `short` gains each resource for whose limit a queue's children compete.
+        """
         tree = self._catalog.queue_tree
         children = tree.children.get(name)
         demand: dict[str, float] = {}
         for part in (
-            [self._demand(child, demands) for child in children]
+            [self._demand(child, demands, short) for child in children]
             if children
             else (self.used.of(name), self.pending.of(name))
         ):
@@ -86,6 +114,8 @@ class Accounts:
                 demand[resource] = demand.get(resource, 0) + amount
         if demand and name != ROOT:
             limit = tree.queues[name].limit
+            if children and sum(child in demands for child in children) > 1:
+                short.update(resource for resource, most in limit.items() if demand.get(resource, 0) > most)
             demands[name] = demand = (
                 {each: min(amount, limit.get(each, inf)) for each, amount in demand.items()} if limit else demand
             )

@@ -18,6 +18,8 @@ class Active:
         """For a cluster with no queues."""
         self._first = Lanes()
         self._by_leaf: dict[str, Lanes] = {}
+        self._waiting: dict[str, Lanes] = {}
+        """The leaves that may have pods, in the order of their turns."""
         self._elsewhere: dict[str, Lanes] = {}
         """Where each pod is that is not in `_plain`."""
         self._serial = count(1)
@@ -34,7 +36,7 @@ class Active:
             leaf = self._fairness.leaf_of(pod)
             if (known := self._by_leaf.get(leaf)) is None:
                 known = self._by_leaf[leaf] = Lanes()
-            lanes = self._elsewhere[pod.key] = known
+            lanes = self._elsewhere[pod.key] = self._waiting[leaf] = known
         lanes.add(pod.key, pod.shape.spec_key, pod.shape.priority, arrival)
 
     def add_first(self, key: str, *, foremost: bool = False) -> None:
@@ -51,6 +53,7 @@ class Active:
         for key in keys:
             self.discard(key)
         self._by_leaf.clear()
+        self._waiting.clear()
         return keys
 
     def take(
@@ -73,8 +76,17 @@ class Active:
         if strict and self._first:
             return taken
         take_from(self._plain, most - len(taken))
-        if tree := self._fairness.tree:
-            firsts = {leaf: place for leaf, lanes in self._by_leaf.items() if (place := lanes.first_place())}
+        if self._fairness.takes_turns and not strict:
+            passed = 0
+            while len(taken) < most and passed < len(self._waiting):
+                lanes = self._waiting.pop(turn := next(iter(self._waiting)))
+                has_given = take_from(lanes, min(_UNCONTENDED_AT_ONCE, most - len(taken)))
+                if lanes:
+                    self._waiting[turn] = lanes
+                    passed = 0 if has_given else passed + 1
+        elif tree := self._fairness.tree:
+            self._waiting = {leaf: lanes for leaf, lanes in self._waiting.items() if lanes}
+            firsts = {leaf: place for leaf, lanes in self._waiting.items() if (place := lanes.first_place())}
             order = Order(self._fairness, tree, firsts)
             at_once = 1 if self._fairness.is_contended else _UNCONTENDED_AT_ONCE
             while len(taken) < most and (leaf := order.first()):

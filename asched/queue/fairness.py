@@ -21,7 +21,7 @@ FIRST = ""
 """Stands for a queue whose pods come before those of all others."""
 
 _HIGHEST_RATIO = 1e6
-_ALWAYS_FRESH_QUEUES = 32
+_FEW_QUEUES = 32
 _STALE_S = 0.5
 """With more queues, shares are worked out again only after this long, or after as many changes as there are queues."""
 
@@ -34,17 +34,22 @@ class Fairness:
         self.tree: QueueTree | None = None
         self.is_contended = False
         """The queues ask for more than there is, so the order of their pods decides who gets what."""
+        self.takes_turns = False
+        """There are many queues and room for all, so they give their pods in turn, and none is scored for that."""
         self.version = 0
         self._state = state
         self._half_life_s = half_life_s
         self._paths: dict[Source, Path] = {}
         self._trying = Ledger(state.catalog)
         self._charges: dict[str, list[Shape]] = {}
+        self._uncounted: dict[str, list[Shape]] = {}
+        """Charges that are not in `_trying`, because the queues take turns."""
         self._recent: dict[str, tuple[float, dict[str, float]]] = {}
         """By queue: a time of LOG's, and the average use until then."""
         self._shares: Shares = {}
         self._scores: dict[str, float] = {}
         self._changes = 0
+        self._lacks_shares = False
         self._refreshed_at = -inf
         self.observe([])
 
@@ -57,44 +62,59 @@ class Fairness:
             self._paths.clear()
             self._recent = {name: each for name, each in self._recent.items() if tree and name in tree.queues}
             self._refreshed_at = -inf
-            self.is_contended = False
+            self.is_contended = self.takes_turns = False
             self.version += 1
         if tree is None:
             self.accounts = None
         elif self.accounts is None:
             self.accounts = Accounts(self._state)
         else:
-            pods = (pod for change in changes for pod in change if isinstance(pod, Pod))
-            for name in {name for source in {source_of(pod.shape) for pod in pods} for name in self._path(source)}:
+            pods = [pod for change in changes for pod in change if isinstance(pod, Pod)]
+            for name in self._queues_of(pod for pod in pods if pod.placed):
                 self._recent[name] = self._state.lifecycle.now, self._recent_use(name)
+            for name in self._queues_of(pods):
                 self._scores.pop(name, None)
-                if name not in self._shares:
-                    self._refreshed_at = -inf
+                self._lacks_shares = self._lacks_shares or name not in self._shares
             self.accounts.observe(changes)
             self._changes += len(changes)
             self.version += bool(changes)
         return is_new
 
     def refresh(self, now: float) -> None:
-        if not (self.accounts and (self._changes or self._refreshed_at == -inf)):
+        if not (self.accounts and self.tree and (self._changes or self._refreshed_at == -inf)):
             return
+        took_turns = self.takes_turns
+        self.takes_turns = len(self.tree.queues) > _FEW_QUEUES and self.accounts.has_room_for_all()
+        while self._uncounted and not self.takes_turns:
+            key, shapes = self._uncounted.popitem()
+            self._charges[key] = shapes
+            self._count(shapes, 1)
         count = len(self._shares)
-        if count <= _ALWAYS_FRESH_QUEUES or self._changes >= count or now >= self._refreshed_at + _STALE_S:
+        is_outdated = took_turns or self._lacks_shares or count <= _FEW_QUEUES or self._changes >= count
+        if (is_outdated and not self.takes_turns) or now >= self._refreshed_at + _STALE_S:
             self._shares, self.is_contended = self.accounts.shares()
             self._scores.clear()
             self._changes = 0
+            self._lacks_shares = False
             self._refreshed_at = now
+        self.is_contended = self.is_contended and not self.takes_turns
 
     def leaf_of(self, pod: Pod) -> str:
         return self._path(source_of(pod.shape))[0] if self.tree else DEFAULT_QUEUE
 
     def charge(self, key: str, pods: Iterable[Pod]) -> None:
         """Counts the pods as placed until `refund`, while the pod with this key is being tried."""
-        if self.tree and key not in self._charges:
-            self._charges[key] = [pod.shape for pod in pods]
-            self._count(self._charges[key], 1)
+        if not self.tree or key in self._charges:
+            return
+        shapes = [pod.shape for pod in pods]
+        if self.takes_turns:
+            self._uncounted[key] = shapes
+        else:
+            self._charges[key] = shapes
+            self._count(shapes, 1)
 
     def refund(self, key: str) -> None:
+        self._uncounted.pop(key, None)
         if self._charges and (shapes := self._charges.pop(key, None)):
             self._count(shapes, -1)
 
@@ -139,6 +159,9 @@ class Fairness:
             self._trying.add(shape, change)
             for name in self._path(source_of(shape)) if self.tree else ():
                 self._scores.pop(name, None)
+
+    def _queues_of(self, pods: Iterable[Pod]) -> set[str]:
+        return {name for source in {source_of(pod.shape) for pod in pods} for name in self._path(source)}
 
     def _path(self, source: Source) -> Path:
         assert self.tree

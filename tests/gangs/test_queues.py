@@ -53,6 +53,26 @@ def test_a_share_is_divided_again_among_the_children():
     assert running(rig) == {"a": 6, "b": 2, "c": 8}
 
 
+@pytest.mark.parametrize("idle_queues", [0, 40])
+def test_children_divide_their_parents_limit_by_weight(idle_queues):
+    tree = [queue("lab", limit={GPU: 8}), queue("a", parent="lab", weight=3), queue("b", parent="lab")]
+    rig = Rig(gpu_node("n", 100), *tree, *(queue(f"q{n}") for n in range(idle_queues)), *jobs("b", 9), *jobs("a", 9))
+    rig.settle()
+    assert running(rig) == {"a": 6, "b": 2}
+    assert shares(rig) == {"lab": 8, "a": 6, "b": 2}
+
+
+def test_many_queues_take_turns_while_there_is_room_and_then_share_by_weight():
+    rig = Rig(gpu_node("n", 48), *(queue(f"q{n}") for n in range(40)), queue("a"), queue("b"))
+    rig.send(*jobs("b", 20), *jobs("a", 1))
+    (loan,) = rig.lend()
+    assert loan.pods.index("default/a-0") < loan.pods.index("default/b-19")
+    rig.send(*jobs("b", 30, first=20), *jobs("a", 30, first=1))  # What is lent still counts against b.
+    rig.commit(rig.propose(loan))
+    rig.settle()
+    assert running(rig) == {"a": 24, "b": 24}
+
+
 def test_no_room_stays_idle_for_fairness_sake():
     rig = Rig(gpu_node("n", 4), queue("a", quota={GPU: 3}), queue("b"), *jobs("a", 1, gpus=8), *jobs("b", 4))
     rig.settle()
