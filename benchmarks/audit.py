@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from benchmarks.manifests import REQUIRED, Manifest, is_deletion, name_of
+from benchmarks.manifests import GROUP_LABEL, REQUIRED, Manifest, is_deletion, name_of
 from benchmarks.workloads import Workload
 
 Labels = dict[str, str]
@@ -197,7 +197,24 @@ def audit(work: Workload, bindings: Iterable[tuple[str, str]], exact_order: bool
     if not exact_order:
         skewed = [name for name, node in placed.items() if auditor.exceeds_skew(pods[name], node, arriving=0)]
         faults += [f"{name} on {placed[name]} {SKEWED}" for name in skewed]
+    groups = [each for each in work.objects if each["kind"] == "PodGroup"]
+    faults += split_gangs(groups, work.pending, placed.items())
     return faults + list(_left_behind(auditor, [pod for name, pod in pods.items() if name not in placed]))
+
+
+def split_gangs(groups: list[Manifest], pods: list[Manifest], bindings: Iterable[tuple[str, str]]) -> list[str]:
+    """The gangs whose first `minMember` bindings are not all there, one after the other."""
+    gang_of = {name_of(pod): pod["metadata"]["labels"].get(GROUP_LABEL) for pod in pods}
+    places = defaultdict(list)
+    for place, (name, _) in enumerate(dict.fromkeys(bindings)):
+        places[gang_of.get(name)].append(place)
+    faults = []
+    for group in groups:
+        minimum = group["spec"]["minMember"]
+        first = places[name_of(group)][:minimum]
+        if first and first != list(range(first[0], first[0] + minimum)):
+            faults.append(f"gang {name_of(group)} is not bound whole")
+    return faults
 
 
 def _left_behind(auditor: Auditor, pods: list[Manifest]) -> Iterator[str]:

@@ -113,8 +113,8 @@ class Fleet:
 
 
 @contextmanager
-def under_asched(work: Workload) -> Iterator[tuple[Fleet, Deployment]]:
-    with deploy(work.cluster(), WORKERS) as deployment, Wire(deployment.port) as wire:
+def under_asched(work: Workload, workers: int = WORKERS) -> Iterator[tuple[Fleet, Deployment]]:
+    with deploy(work.cluster(), workers) as deployment, Wire(deployment.port) as wire:
 
         def send(events: list[Manifest]) -> None:
             if len(events) > 1:

@@ -7,6 +7,7 @@ HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 MIB = 1 << 20
 EBS = "ebs.csi.aws.com"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+GROUP_LABEL, QUEUE_LABEL = "scheduling.x-k8s.io/pod-group", "asched.io/queue"
 
 
 def name_of(manifest: Manifest) -> str:
@@ -47,6 +48,19 @@ def pod(name: str, app: str, requests: Manifest | None = None, image: str = "pau
     )
     result["metadata"] |= {"namespace": "default", "labels": {"app": app}}
     return result
+
+
+def labelled(each: Manifest, key: str, value: str) -> Manifest:
+    metadata = each["metadata"]
+    return each | {"metadata": metadata | {"labels": metadata.get("labels", {}) | {key: value}}}
+
+
+def pod_group(name: str, minimum: int) -> Manifest:
+    return manifest("PodGroup", name, "scheduling.x-k8s.io/v1alpha1", spec={"minMember": minimum})
+
+
+def queue(name: str, **spec: Any) -> Manifest:
+    return manifest("Queue", name, "asched.io/v1", spec=spec)
 
 
 def term(app: str, key: str) -> Manifest:

@@ -3,8 +3,21 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import releases
-from benchmarks.audit import audit
-from benchmarks.manifests import HOST, ZONE, deletion, node, node_affinity, node_name, pod, required, spread
+from benchmarks.audit import audit, split_gangs
+from benchmarks.manifests import (
+    GROUP_LABEL,
+    HOST,
+    ZONE,
+    deletion,
+    labelled,
+    node,
+    node_affinity,
+    node_name,
+    pod,
+    pod_group,
+    required,
+    spread,
+)
 from benchmarks.scenarios.preemption import audit_evictions, full_cluster
 from benchmarks.workloads import Workload
 
@@ -115,3 +128,10 @@ def test_skew_that_evens_out_is_a_fault_only_in_exact_order():
 def test_a_preemptor_may_evict_only_what_makes_room(victims, faults):
     evictions = [(f"low-{number}", at) for at, numbers in victims.items() for number in numbers]
     assert audit_evictions(full_cluster(nodes=2, preemptors=1, equal=True), evictions) == faults
+
+
+@pytest.mark.parametrize(("order", "whole"), [("", True), ("xab", True), ("aabxc", True), ("a", False), ("axb", False)])
+def test_a_gangs_minimum_is_bound_in_a_row_or_not_at_all(order, whole):
+    pods = [pod("x", "app"), *(labelled(pod(name, "app"), GROUP_LABEL, "job") for name in "abc")]
+    faults = split_gangs([pod_group("job", 2)], pods, [(name, "node") for name in order])
+    assert faults == ([] if whole else ["gang job is not bound whole"])
