@@ -34,7 +34,9 @@ def main():
     print(f"\n{result.faults.counts.total()} faults in {time.monotonic() - began:.0f} s")
     for fault, count in sorted(result.faults.counts.items()):
         print(f"  {count:4} {fault}")
-    print(f"{result.pods} pods, {result.bindings} bindings, {result.checkpoints} checkpoints")
+    print(f"{result.pods} pods, {result.checkpoints} checkpoints")
+    for what, count in sorted(result.counts.items()):
+        print(f"  {count:4} {what}")
     print(f"LOG keeps {result.entries_kept} of {result.entries} entries")
     print(f"Takeovers, which must be within {TAKEOVER_S} s")
     for service, times in sorted(result.faults.takeovers_s.items()):
@@ -45,7 +47,7 @@ def main():
         for finding in result.findings[kind][:_EXAMPLES]:
             print(f"         {finding}")
     slow = any(max(times) > TAKEOVER_S for times in result.faults.takeovers_s.values())
-    failed = slow or any(result.findings.values()) or not result.bindings
+    failed = slow or any(result.findings.values()) or not result.counts["gangs"]
     print("FAILED" if failed else "Passed")
     return int(failed)
 

@@ -10,7 +10,9 @@ from pathlib import Path
 from random import Random
 
 from benchmarks.wire import Wire
+from tests.chaos.agents import Agents
 from tests.chaos.audit import Audit
+from tests.chaos.delays import delay_gangs
 from tests.chaos.faults import Faults
 from tests.chaos.load import Load
 from tests.chaos.tails import HoldingTrims, Tails
@@ -27,7 +29,7 @@ class Result:
     faults: Faults
     findings: dict
     pods: int
-    bindings: int
+    counts: dict
     checkpoints: int
     entries: int
     entries_kept: int
@@ -41,11 +43,11 @@ def run(seed, faults_wanted, replicas, patch=None, progress=lambda done: None):
         closing(Outside(server, deployment.prefix, deployment.wait)) as producer,
         closing(Outside(server, deployment.prefix, deployment.wait)) as recorder,
         tempfile.TemporaryDirectory() as scratch,
-        ThreadPoolExecutor(3) as pool,
+        ThreadPoolExecutor(4) as pool,
     ):
         log, heard = StoredLog(recorder), set()
         flag = Path(scratch, "hold-trims")
-        faults = Faults(deployment, log, Random(f"{seed} faults"), HoldingTrims(flag, patch))
+        faults = Faults(deployment, log, Random(f"{seed} faults"), HoldingTrims(flag, [patch, delay_gangs]))
         faults.restore()
         load = Load(producer, Random(f"{seed} load"))
         calm, over = threading.Event(), threading.Event()
@@ -57,8 +59,12 @@ def run(seed, faults_wanted, replicas, patch=None, progress=lambda done: None):
         loading = pool.submit(_repeat, load.step, calm, loading_turn)
         recording = pool.submit(_repeat, log.read, over, recording_turn)
         listening = pool.submit(_repeat, lambda: _listen(recorder.ports[0], deployment.prefix, heard, over), over)
+        agents = Agents(server.url, deployment.prefix)
+        following = pool.submit(agents.run, over)
         try:
-            while (done := faults.counts.total()) < faults_wanted and not (loading.done() or recording.done()):
+            while (done := faults.counts.total()) < faults_wanted and not any(
+                each.done() for each in (loading, recording, following)
+            ):
                 progress(done)
                 faults.strike()
                 if replicas == 1:  # In a cluster, the other servers would fill the tail in again.
@@ -66,18 +72,18 @@ def run(seed, faults_wanted, replicas, patch=None, progress=lambda done: None):
                         tails.cut()
             calm.set()
             loading.result()
-            audit, findings = _settle(deployment, load, log, heard, tails)
+            audit, findings = _settle(deployment, load, log, heard, tails, agents)
         finally:
             calm.set()
             over.set()
-        recording.result(), listening.result()
+        recording.result(), listening.result(), following.result()
         if log.missed:
             raise RuntimeError(f"the audit cannot be trusted: {log.missed} entries were trimmed before it read them")
         checkpoints = sum(len(process.logged("Checkpoint saved")) for process in deployment.processes)
         kept = deployment.outside.state("LOG")["messages"]
         if not any(findings.values()):
             deployment.forget_logs()
-        return Result(faults, findings, len(load.pods), audit.bindings, checkpoints, len(log.entries), kept)
+        return Result(faults, findings, len(load.pods), audit.counts, checkpoints, len(log.entries), kept)
 
 
 def _repeat(action, stop, turn=None):
@@ -99,7 +105,7 @@ def _listen(port, prefix, heard, stop):
                 return
 
 
-def _settle(deployment, load, log, heard, tails):
+def _settle(deployment, load, log, heard, tails, agents):
     """What is only late clears up, so findings count once they have stood for a while."""
     outside, deadline = deployment.outside, time.monotonic() + _SETTLE_S
     while True:
@@ -110,6 +116,7 @@ def _settle(deployment, load, log, heard, tails):
         explained = {each["involvedObject"]["uid"] for each in outside.outputs("EVENTS", reason="FailedScheduling")}
         audit = Audit(load, tails.lost_histories)
         audit.follow(list(log.entries))
-        findings = audit.findings(decisions, heard.copy(), explained)
+        findings = audit.findings(decisions, heard.copy(), explained, agents.readings)
         if not any(findings.values()) or time.monotonic() > deadline:
             return audit, findings
+        load.delete(audit.victims())  # Until they end, room is held for the pods that evicted them.

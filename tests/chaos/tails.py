@@ -22,7 +22,7 @@ class HoldingTrims:
     """A process's patch. Input that both LOG and an inbox have lost is gone, which no audit could call clean."""
 
     flag: Path
-    other_patch: object
+    other_patches: list
 
     def __call__(self):
         trim, flag = Inbox._trim, self.flag
@@ -31,8 +31,8 @@ class HoldingTrims:
             return (0, 0) if flag.exists() else await trim(self)
 
         Inbox._trim = unless_held
-        if self.other_patch:
-            self.other_patch()
+        for patch in filter(None, self.other_patches):
+            patch()
 
 
 class Tails:

@@ -6,10 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 from asched.objects.base import Deletion
-from asched.objects.parse import parse_manifest
+from asched.objects.parse import parse_manifest, parse_message
 from asched.state.records import Bind, Entry, NodeChange, Outcome, SilenceConfirmed
-from benchmarks.manifests import node, node_name, pod
-from tests.chaos.audit import BROKEN, LOST, MISPUBLISHED, TWICE, UNFENCED, Audit
+from benchmarks.manifests import GROUP_LABEL, QUEUE_LABEL, labelled, node, node_name, pod, pod_group, queue
+from tests.chaos.agents import Reading
+from tests.chaos.audit import BROKEN, LOST, MISPUBLISHED, MISREAD, OVER_LIMIT, SPLIT, TWICE, UNFENCED, Audit
 from tests.chaos.load import NODES, REVISION
 
 PODS = {name: pod(name, "app", {"cpu": "3"}) for name in "xy"}
@@ -52,9 +53,11 @@ BOTH, IN_TURN = [("x", A), ("y", B)], [("x", A), ("x", A, "Eviction"), ("y", A)]
     ],
 )
 def test_the_audit_finds_what_is_wrong_and_nothing_else(entries, decisions, found):
-    audit = Audit(SimpleNamespace(pods=PODS, live=["y"] if X_GOES in entries else PODS, revisions=[node(0), node(1)]))
+    audit = Audit(
+        SimpleNamespace(objects={}, pods=PODS, live=["y"] if X_GOES in entries else PODS, revisions=[node(0), node(1)])
+    )
     audit.follow(enumerate(entries, 1))
-    findings = audit.findings(published(*decisions), heard=[], explained=set(PODS))
+    findings = audit.findings(published(*decisions), heard=[], explained=set(PODS), readings={})
     assert {kind for kind, each in findings.items() if each} == found
 
 
@@ -64,14 +67,66 @@ def test_a_binding_to_a_node_that_was_tainted_before_breaks_a_rule(as_change):
     tainted["metadata"]["labels"][REVISION] = str(NODES)
     old, new = (parse_manifest("Node", each) for each in (node(0), tainted))
     change = Entry("nodes", "n", 0, [NodeChange.between(old, new) if as_change else new])
-    audit = Audit(SimpleNamespace(pods=PODS, live=PODS, revisions=[node(0)] * NODES + [tainted]))
+    audit = Audit(SimpleNamespace(objects={}, pods=PODS, live=PODS, revisions=[node(0)] * NODES + [tainted]))
     audit.follow(enumerate([SENT, change, commit("x", A, checked=2)], 1))
-    findings = audit.findings(published(("x", A)), heard=[], explained=set(PODS))
+    findings = audit.findings(published(("x", A)), heard=[], explained=set(PODS), readings={})
     assert {kind for kind, each in findings.items() if each} == {BROKEN}
 
 
 def test_a_record_that_the_audit_does_not_know_is_not_passed_over():
-    audit = Audit(SimpleNamespace(pods={}, live=[], revisions=[]))
+    audit = Audit(SimpleNamespace(objects={}, pods={}, live=[], revisions=[]))
     audit.follow([(1, Entry("nodes", "n", 0, [SilenceConfirmed()]))])
     with pytest.raises(NotImplementedError, match="SilenceConfirmed"):
-        audit.findings([], heard=[], explained=set())
+        audit.findings([], heard=[], explained=set(), readings={})
+
+
+def kinds_found(label, objects, entries, decisions, readings=None):
+    """With x and y under this label, and sent after the objects."""
+    pods = {name: labelled(each, *label) for name, each in PODS.items()}
+    objects = {str(uid): each | {"metadata": each["metadata"] | {"uid": str(uid)}} for uid, each in enumerate(objects)}
+    sent = json.dumps({"kind": "List", "items": [*objects.values(), *pods.values()]}).encode()
+    live = ["y"] if X_GOES in entries else pods
+    audit = Audit(SimpleNamespace(objects=objects, pods=pods, live=live, revisions=[node(0), node(1)]))
+    audit.follow(enumerate([Entry("intake", "i", 0, list(parse_message(sent, nodes=False))), *entries], 1))
+    findings = audit.findings(published(*decisions), heard=[], explained=set(PODS), readings=readings or {})
+    return {kind for kind, each in findings.items() if each}
+
+
+TOGETHER = Entry("binder", "b", 0, [Outcome("t", 1, 1, [(Bind("default/x", "x", A), Bind("default/y", "y", B))], 2)])
+
+
+@pytest.mark.parametrize(
+    ("minimum", "entries", "decisions", "found"),
+    [
+        pytest.param(2, [TOGETHER], BOTH, set(), id="all is well"),
+        pytest.param(2, [], [], {LOST}, id="a gang that fits stays pending"),
+        pytest.param(3, [], [], set(), id="too few are known"),
+        pytest.param(2, [X_GOES, TOGETHER], [], set(), id="a deletion makes the placement void"),
+        pytest.param(2, [X_GOES, TOGETHER], BOTH[1:], {SPLIT, MISPUBLISHED}, id="the rest is bound"),
+        pytest.param(3, [TOGETHER], BOTH, {SPLIT, MISPUBLISHED}, id="too few are bound"),
+        pytest.param(2, [TOGETHER], [*IN_TURN[:2], ("y", B)], {SPLIT, MISPUBLISHED}, id="not in a row"),
+    ],
+)
+def test_a_gang_is_bound_in_a_row_or_not_at_all(minimum, entries, decisions, found):
+    assert kinds_found((GROUP_LABEL, "job"), [pod_group("job", minimum)], entries, decisions) == found
+
+
+@pytest.mark.parametrize(
+    ("own", "parents", "bound", "found"),
+    [
+        ("6", "6", 2, set()),
+        ("5", "6", 2, {OVER_LIMIT}),
+        ("6", "5", 2, {OVER_LIMIT}),
+        ("6", "5", 1, set()),
+        ("6", "6", 1, {LOST}),
+    ],
+)
+def test_a_limit_binds_a_queue_and_those_below_it(own, parents, bound, found):
+    queues = [queue("top", limit={"cpu": parents}), queue("team", parent="top", limit={"cpu": own})]
+    assert kinds_found((QUEUE_LABEL, "team"), queues, [X_ON_A, Y_ON_B][:bound], BOTH[:bound]) == found
+
+
+@pytest.mark.parametrize(("times", "found"), [(0, {MISREAD}), (1, set()), (2, {MISREAD})])
+def test_an_agent_reads_each_decision_of_its_node_once(times, found):
+    readings = {A: [Reading(0, [(1, "Binding", "x", A)] * times)]}
+    assert kinds_found(("app", "app"), [], [X_ON_A, Y_ON_B], BOTH, readings) == found
