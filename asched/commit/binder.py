@@ -14,9 +14,10 @@ from asched.engine.filtering import objections
 from asched.engine.forecast import forecast
 from asched.engine.plan import Filters
 from asched.engine.preemption.budgets import Budgets
+from asched.engine.preemption.shared_limit import with_limits
 from asched.engine.preemption.victims import Candidate, select_victims
 from asched.engine.reservations import backfilling, is_taken
-from asched.objects.pod import SCHEDULER_ERROR, Failure, Pod, Shape
+from asched.objects.pod import OVER_LIMIT, SCHEDULER_ERROR, Failure, Pod, Shape
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 from asched.state.lifecycle import Change
@@ -193,7 +194,8 @@ class Binder:
         """The step to commit, or why there is none."""
         if isinstance(step, Fail) and not (step.nominated and step.reservation):
             return step if step.nominated in ("", pod.nominated) else "its nomination was cleared"
-        if failure := self.engine.obstacle(pod):
+        failure = self.engine.obstacle(pod)
+        if failure and not (failure.reason == OVER_LIMIT and isinstance(step, Preempt) and step.reclaimed):
             return failure.message
         node = step.node if isinstance(step, Bind) else step.nominated
         if (row := self.snapshot.live_row(node)) is None:
@@ -201,6 +203,8 @@ class Binder:
         filters = self.engine.filters(pod)
         if filters.unplaceable:
             return str(filters.unplaceable[1])
+        if failure:  # Its victims must make room under the limit too.
+            filters = with_limits(pod, filters, self.snapshot)
         if isinstance(step, Fail):
             if is_taken(pod, self.snapshot):
                 return "another pod holds a reservation"

@@ -17,6 +17,7 @@ from asched.engine.gang_terms import gang_obstacle
 from asched.engine.limits import queue_obstacle
 from asched.engine.plan import Filters, Plan
 from asched.engine.planner import Planner
+from asched.engine.preemption import shared_limit
 from asched.engine.preemption.rights import Rights
 from asched.engine.preemption.search import NOT_HELPFUL, preempt, resolvable
 from asched.engine.preemption.victims import Candidate
@@ -26,7 +27,16 @@ from asched.engine.selection import RoundRobin, wide_totals
 from asched.framework import compiled, wording
 from asched.framework.plugin import FrameworkPlugin
 from asched.objects import limits
-from asched.objects.pod import GATED, MISSING_OBJECT, SCHEDULER_ERROR, UNSCHEDULABLE, UNSUPPORTED, Failure, Pod
+from asched.objects.pod import (
+    GATED,
+    MISSING_OBJECT,
+    OVER_LIMIT,
+    SCHEDULER_ERROR,
+    UNSCHEDULABLE,
+    UNSUPPORTED,
+    Failure,
+    Pod,
+)
 from asched.objects.queues import QUEUE_LABEL
 from asched.plugins.fused_resources import columns_of
 from asched.snapshot.columns import Column
@@ -127,6 +137,8 @@ class Engine:
             return bind
         self._run = None
         if failure := self.obstacle(pod):
+            if failure.reason == OVER_LIMIT and may_preempt and self.may_preempt(pod):
+                return self._over_limit(pod, failure)
             return Fail(pod.key, pod.uid, failure)
         plan = self.plan(pod)
         if pod.deadline_s and any(may_backfill(pod, each, self.now) for each in self.snapshot.held.reserving.values()):
@@ -138,6 +150,17 @@ class Engine:
         if isinstance(step, Fail) and not step.nominated and (may_reserve or pod.reservation):
             return self._with_reservation(pod, plan, step, may_reserve or pod.reserves)
         return step
+
+    def _over_limit(self, pod: Pod, failure: Failure) -> Step:
+        snapshot = self.snapshot
+        row = None if pod.reserves else snapshot.live_row(pod.nominated)
+        if row and any(other.preemptor == pod.uid for other in row.pods.values()):
+            return Fail(pod.key, pod.uid, failure, pod.nominated)
+        if found := shared_limit.reclaim(pod, self.filters(pod), snapshot, Rights(pod, snapshot)):
+            return Preempt(
+                pod.key, pod.uid, failure, found.row.name, found.identities, found.violations, found.reclaimed
+            )
+        return Fail(pod.key, pod.uid, failure)
 
     def _with_reservation(self, pod: Pod, plan: Plan, step: Fail, has_turn: bool) -> Fail:
         snapshot = self.snapshot

@@ -5,7 +5,7 @@ Members are tried one after the other, each by `Engine.choose`, within a transac
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from itertools import chain
+from itertools import chain, islice
 from math import inf
 from typing import NamedTuple
 
@@ -19,7 +19,8 @@ from asched.engine.plan import Filters
 from asched.engine.reservations import backfilling, is_taken, reserve
 from asched.framework import wording
 from asched.objects.devices import gpu_request
-from asched.objects.pod import MISSING_OBJECT, UNSCHEDULABLE, Failure, Pod, Reservation
+from asched.objects.gangs import Topology
+from asched.objects.pod import GATED, MISSING_OBJECT, OVER_LIMIT, UNSCHEDULABLE, Failure, Pod, Reservation
 from asched.objects.selectors import Requirement
 from asched.state.gangs import rank_order
 from asched.state.queue_tree import source_of
@@ -28,6 +29,8 @@ from asched.state.records import Bind, Fail, Placement, Preempt, Step
 _TOLD_IN_FULL = 256
 """The other members get a message that does not change, so that a large gang's attempts stay small in LOG."""
 _DOMAINS_TO_EVICT_IN = 64
+_COMPARED_EVICTIONS = 64
+"""Counted in members, so a larger gang compares fewer domains."""
 _DOMAINS_TO_RESERVE_IN = 4
 
 
@@ -74,8 +77,7 @@ class GangAttempt:
         with self.backfilling():
             best = self._best(self._domains(), evicting=False)
         if best.stop and best.stop.failure.crowded and may_preempt and self._has_victims():
-            evicting = self._best(self._large_domains()[:_DOMAINS_TO_EVICT_IN], evicting=True)
-            return best if evicting.stop else evicting
+            return self._least_evicting() or best
         return best
 
     def backfilling(self) -> AbstractContextManager[None]:
@@ -160,15 +162,30 @@ class GangAttempt:
         best = None
         for requirement in choices:
             with self._snapshot.gangs.confined(requirement):
-                for members in self._orders():
+                for members in self._orders(evicting):
                     if (trial := self._try(members, evicting)._replace(domain=requirement)).stop is None:
                         return trial
                     best = trial if best is None or len(trial.steps) > len(best.steps) else best
         assert best
         return best
 
-    def _orders(self) -> Iterator[list[Pod]]:
-        """By rank. If members differ, then also with those first that the fewest nodes take, and the largest."""
+    def _least_evicting(self) -> Trial | None:
+        """Of the first few domains in which evictions make room, the one that costs least."""
+        choices = self._large_domains(preferred_too=True)[:_DOMAINS_TO_EVICT_IN]
+        trials = (self._best([each], evicting=True) for each in choices)
+        found = list(islice((each for each in trials if not each.stop), max(_COMPARED_EVICTIONS // self.need, 1)))
+        if not found and choices != [None] and self._topology and not self._topology.required:
+            return None if (anywhere := self._best([None], evicting=True)).stop else anywhere
+        return min(found, key=self._harm, default=None)
+
+    def _harm(self, trial: Trial) -> tuple[float, ...]:
+        steps = [step for step in trial.steps if isinstance(step, Preempt)]
+        rows = self._snapshot.row_of_pod
+        priorities = [rows[key].pods[key].shape.priority for step in steps for key, _ in step.victims if key in rows]
+        return sum(step.violations for step in steps), max(priorities, default=-inf), len(priorities)
+
+    def _orders(self, evicting: bool) -> Iterator[list[Pod]]:
+        """By rank. If members differ, then also with those first that have the least choice, and the largest."""
         members = list(self.members.values())
         yield members
         if len(kinds := self._kinds()) > 1:
@@ -177,6 +194,7 @@ class GangAttempt:
             yield sorted(
                 members,
                 key=lambda pod: (
+                    pod.shape.priority if evicting else 0,
                     choice.get(_kind(pod), inf),
                     -gpu_request(pod.shape.spec),
                     [-pod.shape.spec.requests.get(each, 0) for each in sizes],
@@ -203,7 +221,7 @@ class GangAttempt:
                 if len(left) == len(members) or not any(
                     pod.shape.spec.pod_affinity or pod.shape.spec.spread for pod in left
                 ):
-                    return Trial(steps, next(iter(stops.values())))
+                    return Trial(steps, _decisive([stops[_kind(pod)] for pod in left], self.need - len(steps)))
                 members = left
 
     def _as_tried(self, pod: Pod, evicting: bool) -> Pod:
@@ -222,11 +240,14 @@ class GangAttempt:
                 wanted, left = wording.quantity(resource, amount), wording.number(resource, free)
                 cause = f"its minResources are {wanted}, and {left} is free"
                 return Fail(last.key, last.uid, Failure(UNSCHEDULABLE, cause, crowded=True))
-        if any(isinstance(step, Preempt) and step.reclaimed for step in steps):
-            snapshot.take_out(last.key)
-            rights = self._engine.rights(last)
+        reclaimers = (self.members[step.key] for step in steps if isinstance(step, Preempt) and step.reclaimed)
+        for pod in {_kind(pod): pod for pod in reclaimers}.values():
+            with snapshot.transaction():
+                snapshot.take_out(pod.key)
+                rights = self._engine.rights(pod)
             if not (rights and rights.may_reclaim):  # Its victims would come back for it.
-                return Fail(last.key, last.uid, Failure(UNSCHEDULABLE, "it would take its queue over its quota"))
+                failure = Failure(UNSCHEDULABLE, "it would take its queue over its quota")
+                return Fail(pod.key, pod.uid, failure)
         return None
 
     def _kinds(self) -> dict[object, Filters]:
@@ -236,17 +257,27 @@ class GangAttempt:
         return {kind: each for kind, each in filters.items() if not each.unplaceable}
 
     def _domains(self) -> Iterator[Requirement | None]:
-        if not (self._topology and (filters := list(self._kinds().values()))):
-            return iter([None])
-        label = self._topology.key
-        used = list(dict.fromkeys(self._snapshot.gangs.values(self.gang.key, label)))
-        free = domains.free_slots(filters, label, self._snapshot)
-        return domains.tightest_first(self._topology, free, used, self.need, len(self.members))
+        if self._topology:
+            yield from self._domains_of(self._topology)
+            return
+        yield None
+        # Members that need each other's company follow the first, which knows nothing of the room that they need.
+        affinities = {pod.shape.spec.pod_affinity for pod in self.members.values()}
+        for label in sorted({term.topology_key for each in affinities if each for term in each.required}):
+            yield from filter(None, self._domains_of(Topology(label, required=True)))
 
-    def _large_domains(self) -> list[Requirement | None]:
+    def _domains_of(self, topology: Topology) -> Iterator[Requirement | None]:
+        if not (filters := list(self._kinds().values())):
+            return iter([None])
+        used = list(dict.fromkeys(self._snapshot.gangs.values(self.gang.key, topology.key)))
+        free = domains.free_slots(filters, topology.key, self._snapshot)
+        return domains.tightest_first(topology, free, used, self.need, len(self.members))
+
+    def _large_domains(self, *, preferred_too: bool = False) -> list[Requirement | None]:
         """For a required topology, the domains that could hold the gang, those with the most room now first."""
         topology, snapshot = self._topology, self._snapshot
-        is_open = topology and topology.required and not any(snapshot.gangs.values(self.gang.key, topology.key))
+        applies = topology and (topology.required or preferred_too)
+        is_open = topology and applies and not any(snapshot.gangs.values(self.gang.key, topology.key))
         if not (topology and is_open and (filters := list(self._kinds().values()))):
             return [None]
         free = domains.free_slots(filters, topology.key, snapshot)
@@ -255,13 +286,13 @@ class GangAttempt:
         return [Requirement(topology.key, "In", (value,)) for value in large] or [None]
 
     def _has_victims(self) -> bool:
-        members = (
-            pod for pod in self.members.values() if not self._engine.obstacle(pod) and self._engine.may_preempt(pod)
+        engine = self._engine
+        lowest = min(self._snapshot.priorities, default=inf)
+        return any(
+            lowest < (rights.ceiling if (rights := engine.rights(pod)) else pod.shape.priority)
+            for pod in {_kind(pod): pod for pod in self.members.values()}.values()
+            if (not (failure := engine.obstacle(pod)) or failure.reason == OVER_LIMIT) and engine.may_preempt(pod)
         )
-        if (top := max(members, key=lambda pod: pod.shape.priority, default=None)) is None:
-            return False
-        rights = self._engine.rights(top)
-        return min(self._snapshot.priorities, default=inf) < (rights.ceiling if rights else top.shape.priority)
 
     def _patience_s(self) -> float:
         profile = self._engine.configuration.profiles.get(self._pod.shape.spec.scheduler_name)
@@ -293,6 +324,17 @@ class GangAttempt:
                     if self._snapshot.catalog.queues:
                         self._snapshot.place(pod, "")
         return members
+
+
+def _decisive(stops: list[Fail], lacking: int) -> Fail:
+    """The first without which the gang cannot start. It names the plugins of all, since any may end the wait."""
+    crowded = [each for each in stops if each.failure.crowded]
+    others = [each for each in stops if not each.failure.crowded]
+    stop = (
+        crowded[0] if len(crowded) >= lacking else min(others or stops, key=lambda each: each.failure.reason == GATED)
+    )
+    plugins = tuple(dict.fromkeys(name for each in (stop, *stops) for name in each.failure.plugins))
+    return replace(stop, failure=replace(stop.failure, plugins=plugins))
 
 
 def _kind(pod: Pod) -> object:

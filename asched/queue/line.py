@@ -21,6 +21,7 @@ from asched.queue.fairness import FIRST, Fairness
 from asched.queue.hints import Hint, Interest, Topic
 from asched.snapshot.columns import Column, Mask
 from asched.state.catalog import Catalog
+from asched.state.queue_tree import source_of
 
 _MOST_RESOURCES = 12
 """Any others are left to the pod's own checks."""
@@ -52,6 +53,8 @@ class Field(IntEnum):
     """It may fit on a node on which nothing has freed."""
     LACKING = 12
     """Of a gang: for at least how many more members room must free. For any other, minus infinity."""
+    SPANS_QUEUES = 13
+    """Of a gang: the limit that holds it back may be that of another queue than its own."""
 
 
 class Group:
@@ -258,7 +261,8 @@ class Line:
         pods = [pod]
         if gang := self._catalog.gangs.short(pod):
             pods += {
-                (each.shape.spec_key, each.claims, each.nominated): each for each in gang.pending.values()
+                (each.shape.spec_key, each.claims, each.nominated, source_of(each.shape)): each
+                for each in gang.pending.values()
             }.values()
         interest = Interest(pods, failure, self._configuration)
         group = self._by_key[key] = Group(key, interest, len(self.groups), failure)
@@ -285,6 +289,7 @@ class Line:
         cells[Field.CROWDED] = failure.crowded
         cells[Field.LIMITED] = failure.reason == OVER_LIMIT
         cells[Field.LACKING] = 0 if group.is_gang else -inf
+        cells[Field.SPANS_QUEUES] = len({source_of(each.shape) for each in pods}) > 1
         profile = self._configuration.profiles.get(pod.shape.spec.scheduler_name)
         if not (profile and failure.reason in (UNSCHEDULABLE, OVER_LIMIT)):
             return cells[: len(Field)] + [inf] * _MOST_RESOURCES

@@ -179,6 +179,9 @@ class Offers:
                     freed = (line[Field.QUEUE] == number) & (line[Field.LIMITED] > 0) & sieve.within_limits(queue)
                     line[Field.LIMITED][freed] = 0
                     line[Field.PROBE][freed] = self._has_probes = True
+            if (spanning := line[Field.SPANS_QUEUES] * line[Field.LIMITED] > 0).any():
+                line[Field.LIMITED][spanning] = 0
+                line[Field.PROBE][spanning] = self._has_probes = True
         if guaranteed := {name for name in eased if tree.queues[name].quota}:
             self._reclaiming |= {each for each in line.queues if not guaranteed.isdisjoint(tree.paths.get(each, ()))}
             self._has_probes = self._has_probes or bool(self._reclaiming)

@@ -111,7 +111,8 @@ class Gang:
     def _vacant_ranks(self, pods: Collection[Pod]) -> dict[int, Pod]:
         """Where the ranks are the completion indexes, a member gets that of its own index."""
         taken: dict[int, Pod] = {}
-        by_index = self._ranked and all(pod.gang and pod.gang.index == rank for rank, pod in self._ranked.items())
+        has_started = self._ranked or self.swept
+        by_index = has_started and all(pod.gang and pod.gang.index == rank for rank, pod in self._ranked.items())
         others = []
         for pod in pods:
             index = pod.gang.index if by_index and pod.gang else None

@@ -315,3 +315,40 @@ def test_scheduler_places_a_gang_with_its_last_member():
         scheduler.apply(each)
     assert scheduler.schedule(first).node is None
     assert {scheduler.schedule(last).node, scheduler.schedule(first).node} == {"n0", "n1"}
+
+
+def test_members_that_must_share_a_node_find_the_one_that_holds_them_all():
+    together = {"labels": {"app": "job"}, "affinity": m.affinity(m.pod_term({"app": "job"}))}
+    cluster = [m.node("large", cpu="8"), m.pod("x", cpu="5", node="large"), m.node("small", cpu="2")]
+    rig = Rig(*cluster, *gang("job", 3, cpu="1", **together))
+    rig.settle()
+    assert {rig[f"job-{number}"].node for number in range(3)} == {"large"}
+
+
+@pytest.mark.parametrize("annotation", [REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY])
+def test_a_gang_evicts_in_the_domain_where_that_costs_least(annotation):
+    cluster = [m.node(f"n{n}", cpu="1", zone=f"z{n // 2}") for n in range(4)]
+    cluster += [m.pod(f"x{n}", cpu="1", node=f"n{n}", priority=each) for n, each in enumerate((3, 0, 1, 1))]
+    rig = Rig(*cluster, *gang("job", 2, cpu="1", priority=5, annotations={annotation: m.ZONE}))
+    rig.settle()
+    assert bound(rig) == ["x0", "x1"]
+
+
+def test_a_gang_evicts_in_several_domains_if_it_only_prefers_one():
+    cluster = [m.node(f"n{n}", cpu="1", zone=f"z{n // 2}") for n in range(4)]
+    cluster += [m.pod(f"x{n}", cpu="1", node=f"n{n}", priority=each) for n, each in enumerate((9, 0, 9, 0))]
+    rig = Rig(*cluster, *gang("job", 2, cpu="1", priority=5, annotations={PREFERRED_TOPOLOGY: m.ZONE}))
+    rig.settle()
+    assert bound(rig) == ["x0", "x2"]
+
+
+def test_a_member_gets_the_rank_of_its_index_after_the_others_are_swept():
+    members = [member("job", n, cpu=cpu, labels={INDEX: str(n)}) for n, cpu in enumerate("112")]
+    rig = Rig(*nodes(2), group("job", 2), *members)
+    rig.settle()
+    rig.finish("job-0")
+    rig.finish("job-1")
+    rig.append(BINDER, Sweep(1e9, 0, ()))
+    rig.send(m.node("large"))
+    rig.settle()
+    assert told(rig, "job-2")["rank"] == 2

@@ -4,6 +4,8 @@ from collections import Counter
 
 import pytest
 
+from asched.objects.errors import InvalidError
+from asched.objects.parse import parse_manifest
 from asched.queue.accounts import Accounts
 from asched.state.records import Bind
 from tests.support import manifests as m
@@ -226,3 +228,45 @@ def test_a_gang_reclaims_only_if_it_stays_within_quota_as_a_whole():
     rig.settle()
     let_victims_leave(rig)
     assert running(rig) == {"small": 2, "b": 2}
+
+
+def test_reclaim_leaves_a_gang_where_single_pods_will_do():
+    members = gang("gang", 2, labels=in_queue("b"), resources={GPU: "1"})
+    rig = Rig(gpu_node("n", 2), gpu_node("o", 2), *(queue(name, quota={GPU: 2}) for name in "ab"), *members)
+    rig.send(*jobs("b", 2))
+    rig.settle()
+    rig.send(*jobs("a", 2))
+    rig.settle()
+    let_victims_leave(rig)
+    assert running(rig) == {"a": 2, "gang": 2}
+
+
+@pytest.mark.parametrize("as_gang", [False, True])
+@pytest.mark.parametrize("gpus_a_node", [1, 8])
+def test_a_quota_is_taken_back_from_a_queue_that_has_filled_their_parents_limit(gpus_a_node, as_gang):
+    tree = [queue("lab", limit={GPU: 4}), queue("a", parent="lab", quota={GPU: 2}), queue("b", parent="lab")]
+    rig = Rig(*(gpu_node(f"n{n}", gpus_a_node) for n in range(4)), *tree, *jobs("b", 4))
+    rig.settle()
+    rig.send(*(gang("a", 3, minimum=2, labels=in_queue("a"), resources={GPU: "1"}) if as_gang else jobs("a", 3)))
+    rig.settle()
+    rig.send(*jobs("b", 2, first=4))
+    rig.start_lender("another")
+    rig.settle(100)
+    assert [cause for _, cause in evictions(rig)] == ["Reclaimed"] * 2
+    assert running(rig) == {"b": 2}
+    let_victims_leave(rig)
+    assert running(rig) == {"a": 2, "b": 2}
+
+
+def test_priority_alone_evicts_nobody_for_a_limit():
+    rig = Rig(gpu_node("n", 8), queue("a", quota={GPU: 1}, limit={GPU: 1}), *jobs("a", 1))
+    rig.settle()
+    rig.send(*jobs("a", 1, first=1, priority=5))
+    rig.settle()
+    assert (evictions(rig), rig["a-1"].failure.reason) == ([], "OverLimit")
+
+
+@pytest.mark.parametrize("resource", ["gpu", "CPU", "requests.cpu", "requests.nvidia.com/gpu"])
+def test_a_limit_on_what_no_pod_can_ask_for_is_refused(resource):
+    with pytest.raises(InvalidError, match="as a pod requests it"):
+        parse_manifest("Queue", queue("a", limit={resource: 1}))

@@ -56,7 +56,7 @@ class Rights:
         keys = {pod.key for pod in pods if pod.gang and not pod.terminating and pod.key not in self._spare(pod)}
         going: list[Pod] = []
         for pod in reversed(pods):
-            if not pod.terminating and self._standing(pod)[0]:
+            if not pod.terminating and pod.key not in keys and self._standing(pod)[0]:
                 if self.below_quota([*going, pod]):
                     keys.add(pod.key)
                 else:

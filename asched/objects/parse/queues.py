@@ -8,7 +8,7 @@ from asched.objects import limits
 from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_name, check_namespace, check_value
 from asched.objects.parse.schema import Manifest, Quantities, Schema, each, milli_amounts
-from asched.objects.quantity import MAX_REQUEST
+from asched.objects.quantity import CPU, MAX_REQUEST, MEMORY, PODS, STORAGE
 from asched.objects.queues import Amounts, Queue
 
 
@@ -24,6 +24,11 @@ class QueueSpec(Schema, forbid_unknown_fields=True):
 
 def _amounts(quantities: Quantities, path: str) -> Amounts:
     limits.check_count(quantities, limits.RESOURCES, path)
+    for resource in quantities:  # A limit on what no pod can ask for would limit nothing.
+        is_known = resource in (CPU, MEMORY, STORAGE, PODS) or "/" in resource or resource.startswith("hugepages-")
+        if not is_known or resource.startswith(("requests.", "limits.", "count/")):
+            cause = "must be pods, or a resource as a pod requests it, such as cpu or nvidia.com/gpu"
+            raise InvalidError(f"{path}[{resource}]", cause)
     return {resource: min(amount, MAX_REQUEST) for resource, amount in sorted(milli_amounts(quantities, path).items())}
 
 
