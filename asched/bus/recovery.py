@@ -113,9 +113,8 @@ def _adoptions(messages: list[Message]) -> list[Adopt]:
         if isinstance(decision, Binding):
             claims = json.decode(metadata.annotations.get(VOLUMES_ANNOTATION, "{}"), type=dict[str, str])
             volumes = tuple(Assignment(f"{metadata.namespace}/{claim}", volume) for claim, volume in claims.items())
-            last[pod] = Adopt(
-                *pod, decision.node, decision.sequence, assigned=volumes + device_assignments(decision.devices)
-            )
+            assigned = volumes + device_assignments(decision.devices)
+            last[pod] = Adopt(*pod, decision.node, decision.sequence, assigned=assigned)
         else:
             bound = last.get(pod) or Adopt(*pod, decision.node, 0)
             last[pod] = Adopt(*pod, decision.node, bound.binding, decision.cause, bound.assigned)

@@ -6,7 +6,10 @@ from itertools import count
 import pytest
 
 from asched import Scheduler
-from asched.bus.messages import binding_annotations
+from asched.bus.jetstream.streams import Message
+from asched.bus.messages import binding_annotations, decision_message
+from asched.bus.names import Names
+from asched.bus.recovery import _adoptions
 from asched.objects.devices import device_assignments
 from asched.queue import offers
 from asched.snapshot.devices import layout_of
@@ -161,6 +164,17 @@ def test_every_process_finds_the_same_holders_whatever_it_has_seen():
     assert first == second
     assert len({device for device, _, _ in first}) == len(first) == 6
     assert {(7, "default/adopted", 500), (int(told(rig, "new")), "default/new", 1000)} < set(first)
+
+
+def test_a_binding_that_log_has_lost_is_adopted_with_its_devices():
+    before = Rig(gpu_node("a", 2), gpu_pod("first", 1), gpu_pod("part", 0.6, uid="part"))
+    before.settle()
+    subject, data = decision_message(before.state.outputs.decisions[-1], Names("asched"))
+    after = Rig(gpu_node("a", 2), gpu_pod("part", 0.6, uid="part"))
+    after.append(BINDER, *_adoptions([Message(2, subject, data, {}, 0)]))
+    after.send(gpu_pod("fits", 0.4), gpu_pod("whole", 1))
+    after.settle()
+    assert [told(after, name) for name in ("part", "fits", "whole")] == ["1", "1", "0"]
 
 
 def test_the_binder_picks_the_devices_again_for_workers_that_race():
