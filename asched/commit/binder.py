@@ -208,7 +208,8 @@ class Binder:
         if isinstance(step, Fail):
             if is_taken(pod, self.snapshot):
                 return "another pod holds a reservation"
-            return step if forecast(filters, row, self.snapshot).ready_at < inf else f"it could never fit on {node}"
+            outlook = forecast(filters, row, self.snapshot, self.engine.now)
+            return step if outlook.ready_at < inf else f"it could never fit on {node}"
         if pod.deadline_s and self.snapshot.held.reserving and isinstance(step, Bind):
             with backfilling(pod, self.snapshot, self.engine.now, row):
                 return self._recheck_on(row, pod, filters, step)

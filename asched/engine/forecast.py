@@ -15,20 +15,37 @@ from asched.objects.pod import UNKNOWN_TIME, Pod
 from asched.plugins.devices import HasDevices
 from asched.plugins.freeable import request_of
 from asched.plugins.node_resources_fit import HasRoom
-from asched.snapshot.columns import Mask, Reads
+from asched.snapshot.columns import Column, Mask, Reads
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 
 _SIGNIFICANT_BITS = 4
+_NEAR_S = 3600
 
 
 class Forecast(NamedTuple):
-    """The lower, the better the node."""
-
     ready_at: float
     """Infinite if the pod would not fit even once all pods have ended that ever will."""
     shortfall: float
     """The largest share of one of its requests that is lacking now."""
+    cost: float
+    """A time, from `ready_at` on, by which nodes are compared."""
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        """The lower, the better the node."""
+        return self.cost, self.shortfall
+
+
+def _cost(ready_at: Column | float, in_way: Column | float, now: float) -> Column:
+    """A long wait counts once for each pod in the way: the room of each stands idle until the last has ended."""
+    far_s = np.where(ready_at < UNKNOWN_TIME, np.maximum(ready_at - now - _NEAR_S, 0), 0)
+    cost: Column = ready_at + far_s * (in_way - 1)
+    return cost
+
+
+def _in_way(row: Row, ready_at: float) -> int:
+    return sum(expected_end(pod) <= ready_at for pod in row.pods.values())
 
 
 def expected_end(pod: Pod) -> float:
@@ -77,6 +94,14 @@ class _DevicesReadyAt(Rule, frozen=True):
         return inf
 
 
+class _InWay(Rule, frozen=True):
+    reads: ClassVar[Reads] = Reads.PODS
+    room: _RoomReadyAt
+
+    def one(self, row: Row, snapshot: Snapshot) -> float:
+        return max(_in_way(row, self.room.one(row, snapshot)), 1)
+
+
 class _Lasting(Rule, frozen=True):
     """How much of a resource is left beside the pods that never end."""
 
@@ -100,7 +125,7 @@ def needs_of(filters: Filters) -> dict[str, int]:
     return {check.resource: check.amount for check in filters.checks if type(check) is HasRoom}
 
 
-def forecast(filters: Filters, row: Row, snapshot: Snapshot) -> Forecast:
+def forecast(filters: Filters, row: Row, snapshot: Snapshot, now: float) -> Forecast:
     """For a pod that is taken out of the snapshot. It must leave the room that is held against it."""
     own = needs_of(filters)
     needs: Mapping[str, int] = own
@@ -115,7 +140,9 @@ def forecast(filters: Filters, row: Row, snapshot: Snapshot) -> Forecast:
         holders or not all(check.one(row, snapshot) for check in filters.checks if type(check) is not HasRoom)
     ):
         ready_at = _passes_at(filters, row, snapshot)
-    return Forecast(ready_at, max(shortfall, 0))
+    is_far = now + _NEAR_S < ready_at < UNKNOWN_TIME
+    cost = float(_cost(ready_at, _in_way(row, ready_at), now)) if is_far else ready_at
+    return Forecast(ready_at, max(shortfall, 0), cost)
 
 
 def _passes_at(filters: Filters, row: Row, snapshot: Snapshot) -> float:
@@ -130,8 +157,8 @@ def _passes_at(filters: Filters, row: Row, snapshot: Snapshot) -> float:
     return ready_at
 
 
-def most_promising(filters: Filters, rows: Mask, snapshot: Snapshot) -> Iterator[Row]:
-    """Those of the rows that could have room, the soonest first as far as a column can tell."""
+def most_promising(filters: Filters, rows: Mask, snapshot: Snapshot, now: float) -> Iterator[Row]:
+    """Those of the rows that could have room, the best first as far as a column can tell."""
     needs = needs_of(filters)
     # Amounts are rounded down, so that pods of about one size share the column.
     rounded = tuple((name, amount >> (shift := _spare_bits(amount)) << shift) for name, amount in needs.items())
@@ -146,7 +173,8 @@ def most_promising(filters: Filters, rows: Mask, snapshot: Snapshot) -> Iterator
         np.maximum(shortfall, 1 - snapshot.free(name).take(indexes) / float(amount), out=shortfall)
     for check in of_devices:
         np.maximum(shortfall, 1 - snapshot.cached(check.room).take(indexes) / float(check.amount), out=shortfall)
-    return map(snapshot.row_at, indexes.take(np.lexsort((shortfall, ready_at.take(indexes)))).tolist())
+    costs = _cost(ready_at.take(indexes), snapshot.cached(_InWay(_RoomReadyAt(rounded))).take(indexes), now)
+    return map(snapshot.row_at, indexes.take(np.lexsort((shortfall, costs))).tolist())
 
 
 def _spare_bits(amount: int) -> int:

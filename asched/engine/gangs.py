@@ -299,7 +299,7 @@ class GangAttempt:
         return profile.patience_s if profile else 0
 
     def _reserve(self, patience_s: float) -> tuple[dict[str, str], Reservation | None]:
-        """Of the domain that it holds room in and a few others, it takes the one that is ready soonest."""
+        """Of the domain that it holds room in and a few others, it takes the best."""
         engine, snapshot = self._engine, self._snapshot
         members = self._within_limits()
         choices = self._large_domains()
@@ -312,7 +312,7 @@ class GangAttempt:
                 found.append(reserve(waiting, self.need, snapshot, engine.now, patience_s))
         if own and not found[0][0]:  # It has lapsed.
             return found[0]
-        return min(found, key=lambda each: each[1].ready_at if each[0] and each[1] else inf)
+        return min(found, key=lambda each: each[1].cost if each[0] and each[1] else inf)
 
     def _within_limits(self) -> list[Pod]:
         """The members that have no obstacle, even beside those before them."""

@@ -21,6 +21,7 @@ _MOVES_PER_TURN = 3
 """After so many stalls the reservation lapses, so that the next pod in line has its turn."""
 _REMEMBERED_NODES = 8
 _MOST_DOUBLINGS = 20
+_READY = Forecast(0, 0, 0)
 
 Waiting = tuple[Pod, Filters]
 
@@ -60,23 +61,23 @@ def reserve(
         start = max(outlook.ready_at, now) if outlook.ready_at < UNKNOWN_TIME else now
         return Reservation(*outlook, start + patience_s * 2 ** min(stalls, _MOST_DOUBLINGS), stalls, stalled_on)
 
-    here = _as_held(holders, snapshot) if len(holders) == need else None
+    here = _as_held(holders, snapshot, now) if len(holders) == need else None
     if not (old and here):
-        best = _best(pods, need, stalled_on, snapshot)
+        best = _best(pods, need, stalled_on, snapshot, now)
         return (best.nodes, terms(best.outlook)) if best else ({}, old)
-    ready_at, shortfall = here.outlook
-    is_as_before = shortfall >= old.shortfall and (
-        ready_at == old.ready_at or min(ready_at, old.ready_at) >= UNKNOWN_TIME
-    )
-    kept = replace(old, ready_at=ready_at) if is_as_before else terms(Forecast(ready_at, min(shortfall, old.shortfall)))
+    ready_at, shortfall, cost = here.outlook
+    is_as_timed = ready_at == old.ready_at or min(ready_at, old.ready_at) >= UNKNOWN_TIME
+    kept = terms(Forecast(ready_at, min(shortfall, old.shortfall), cost))
+    if is_as_timed and shortfall >= old.shortfall:
+        kept = replace(kept, lapses_at=old.lapses_at)
     if now < kept.lapses_at:
-        other = _best(pods, need, stalled_on, snapshot)
-        if other and other.outlook < (ready_at, kept.shortfall) and other.busy.isdisjoint(stalled_on):
+        other = _best(pods, need, stalled_on, snapshot, now)
+        if other and other.outlook.rank < (cost, kept.shortfall) and other.busy.isdisjoint(stalled_on):
             return other.nodes, terms(other.outlook)
         return here.nodes, kept
     stalls += 1
     stalled_on = (*stalled_on, *sorted(here.busy))[-_REMEMBERED_NODES * need :]
-    other = _best(pods, need, stalled_on, snapshot)
+    other = _best(pods, need, stalled_on, snapshot, now)
     if other and other.busy != here.busy and stalls % _MOVES_PER_TURN:
         return other.nodes, terms(other.outlook)
     return {}, terms(here.outlook)
@@ -89,39 +90,40 @@ class _Plan:
         self.nodes: dict[str, str] = {}
         self.busy: set[str] = set()
         """The nodes that are not ready."""
-        self.outlook = Forecast(0, 0)
+        self.outlook = _READY
         self._snapshot = snapshot
 
     def add(self, pod: Pod, row: Row, outlook: Forecast) -> None:
         self.nodes[pod.key] = row.name
-        self.outlook = Forecast(
-            max(self.outlook.ready_at, outlook.ready_at), self.outlook.shortfall + outlook.shortfall
-        )
-        if outlook != (0, 0):
+        ready_at, shortfall, cost = self.outlook
+        self.outlook = Forecast(max(ready_at, outlook.ready_at), shortfall + outlook.shortfall, max(cost, outlook.cost))
+        if outlook != _READY:
             self.busy.add(row.name)
         if pod.gang:
             self._snapshot.hold(pod, row.name)
 
 
-def _as_held(holders: Sequence[Waiting], snapshot: Snapshot) -> _Plan | None:
+def _as_held(holders: Sequence[Waiting], snapshot: Snapshot, now: float) -> _Plan | None:
     """None if one of the nodes will no longer do."""
     plan = _Plan(snapshot)
     with snapshot.transaction():
         for pod, filters in holders:
             row = snapshot.live_row(pod.nominated)
-            if row is None or (outlook := forecast(filters, row, snapshot)).ready_at == inf:
+            if row is None or (outlook := forecast(filters, row, snapshot, now)).ready_at == inf:
                 return None
             plan.add(pod, row, outlook)
     return plan
 
 
-def _best(pods: Sequence[Waiting], need: int, stalled_on: tuple[str, ...], snapshot: Snapshot) -> _Plan | None:
-    """Each pod takes the node that is ready soonest beside the pods before it."""
+def _best(
+    pods: Sequence[Waiting], need: int, stalled_on: tuple[str, ...], snapshot: Snapshot, now: float
+) -> _Plan | None:
+    """Each pod takes the best node beside the pods before it."""
     plan = _Plan(snapshot)
     with snapshot.transaction():
         for _, equals in groupby(pods, lambda each: (each[0].shape.spec_key, each[0].claims)):
             waiting = list(equals)
-            rows = _soonest(waiting[0][1], stalled_on, snapshot)
+            rows = _best_rows(waiting[0][1], stalled_on, snapshot, now)
             for (pod, _), (outlook, row) in zip(waiting, rows, strict=False):
                 plan.add(pod, row, outlook)
                 if len(plan.nodes) == need:
@@ -129,17 +131,20 @@ def _best(pods: Sequence[Waiting], need: int, stalled_on: tuple[str, ...], snaps
     return None
 
 
-def _soonest(filters: Filters, stalled_on: tuple[str, ...], snapshot: Snapshot) -> Iterator[tuple[Forecast, Row]]:
+def _best_rows(
+    filters: Filters, stalled_on: tuple[str, ...], snapshot: Snapshot, now: float
+) -> Iterator[tuple[Forecast, Row]]:
     """A row may come again, beside what has been held on it. Those that have stalled come last, in that order."""
     lateness = {name: place for place, name in enumerate(stalled_on, 1)}
-    promising = most_promising(filters, suitable(filters, snapshot), snapshot)
-    compared: list[tuple[int, Forecast, int, Row]] = []
+    promising = most_promising(filters, suitable(filters, snapshot), snapshot, now)
+    compared: list[tuple[int, tuple[float, float], int, Forecast, Row]] = []
     serial = count()
     misses = 0
 
     def compare(row: Row) -> bool:
-        if is_possible := (outlook := forecast(filters, row, snapshot)).ready_at < inf:
-            heappush(compared, (0 if outlook == (0, 0) else lateness.get(row.name, 0), outlook, next(serial), row))
+        if is_possible := (outlook := forecast(filters, row, snapshot, now)).ready_at < inf:
+            late = 0 if outlook == _READY else lateness.get(row.name, 0)
+            heappush(compared, (late, outlook.rank, next(serial), outlook, row))
         return is_possible
 
     while True:
@@ -151,7 +156,7 @@ def _soonest(filters: Filters, stalled_on: tuple[str, ...], snapshot: Snapshot) 
             misses += not compare(row)
         if not compared:
             return
-        _, outlook, _, row = heappop(compared)
+        *_, outlook, row = heappop(compared)
         yield outlook, row
         if compare(row) and (fresh := next(promising, None)):  # Or a row that lacks much would keep a better one out.
             compare(fresh)

@@ -244,6 +244,8 @@ class Reservation(Value, frozen=True):
     ready_at: float
     shortfall: float
     """The least share of its requests that it has lacked there, summed over a gang. A lower one is progress."""
+    cost: float
+    """By which its node compared with others."""
     lapses_at: float
     stalls: int = 0
     """How often its reservations have made no progress."""

@@ -49,7 +49,7 @@ class Offers:
         self.open: dict[str, Booking] = {}
         """By the key of the pod that stands in line for it."""
         self.is_forecast_stale = False
-        """Set when the reservation's room would be ready at another time than it says, there or elsewhere."""
+        """Set when the reservation's room would be ready at another time than it says, or another node is better."""
         self.outdated: list[Group] = []
         """Those that failed for a limit, and now wait for room."""
         self._state = state
@@ -167,7 +167,7 @@ class Offers:
         """All that has freed is counted before any is offered, so that no gang is passed that it is enough for."""
         line, tree = self._line, self._state.catalog.queue_tree
         for row in filter(None, map(engine.snapshot.live_row, self._uncounted)):
-            self.is_forecast_stale = self.is_forecast_stale or self._is_sooner(row, engine)
+            self.is_forecast_stale = self.is_forecast_stale or self._is_better(row, engine)
             if line.gangs:
                 sieve.count_members(row)
         self._uncounted.clear()
@@ -262,7 +262,7 @@ class Offers:
                     return True
         return False
 
-    def _is_sooner(self, row: Row, engine: Engine) -> bool:
+    def _is_better(self, row: Row, engine: Engine) -> bool:
         snapshot = engine.snapshot
         holder = next(iter(snapshot.held.reserving.values()), None)
         if not (holder and holder.reservation) or (
@@ -270,6 +270,6 @@ class Offers:
         ):
             return False
         try:
-            return forecast(engine.filters(holder), row, snapshot).ready_at < holder.reservation.ready_at
+            return forecast(engine.filters(holder), row, snapshot, engine.now).cost < holder.reservation.cost
         except Exception:  # Its own attempts report a plugin's fault.
             return False

@@ -207,7 +207,7 @@ def test_the_binder_refuses_a_second_reservation_and_one_that_could_never_be_met
         rig.send(deleted("Pod", "whole"))
     rig.send(job("other", cpu))
     proposal = rig.propose()
-    claim = Fail("default/other", rig["other"].uid, proposal.steps[0].failure, "b", Reservation(600, 1, 1200))
+    claim = Fail("default/other", rig["other"].uid, proposal.steps[0].failure, "b", Reservation(600, 1, 600, 1200))
     rig.commit(replace(proposal, placements=[(claim,)]))
     assert rig["other"].nominated == ""
 
@@ -222,3 +222,12 @@ def test_explain_shows_the_held_room_the_place_in_line_and_whom_a_pod_waits_for(
     assert places == [1, None, 2, 3, 4]
     (kept_out,) = (group for group in explained(rig, "long").refused if group.nodes == ["a"])
     assert kept_out.detail.startswith("the room is held for default/whole, which starts within 8m20s")
+
+
+@pytest.mark.parametrize(("hours", "node"), [(1, "many"), (10, "one")])
+def test_a_long_wait_goes_to_the_node_with_fewer_pods_in_the_way(hours, node):
+    many = [job(f"small-{number}", 1, hours * 3000, node="many") for number in range(8)]
+    rig = Rig(m.node("many", cpu="8"), m.node("one", cpu="8"), *many, job("large", 8, hours * 3600, node="one"))
+    rig.send(job("whole", 8))
+    rig.settle()
+    assert rig["whole"].nominated == node
