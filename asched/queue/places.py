@@ -36,6 +36,8 @@ class Flight:
         self.saw_all_until = inf
         """Its worker may hide the room that freed after this position, for pods that have since joined the line."""
         self.reserver = ""
+        self.may_be_early = False
+        """Its reserver may find that another pod still holds the reservation."""
         self.doubtful = False
         """Its worker may have assumed what did not come about, so its failures may be mistaken."""
 

@@ -118,6 +118,7 @@ class SchedulingQueue:
         flight.pods = self._places.active.take(worker, most, workers, self.needs_order, self._waiting.charge)
         if flight.pods:
             flight.reserver = self._waiting.turns.key
+            flight.may_be_early = self._waiting.turns.is_passing_on
             self._flights[flight] = None
             self._places.in_flight.update(dict.fromkeys(flight.pods, flight))
 

@@ -21,6 +21,8 @@ class Turns:
         self.key = ""
         """That of the pod whose turn it is, if any."""
         self.holds = False
+        self.is_passing_on = False
+        """The last holder has yet to be bound, so an attempt to reserve may come too early."""
         self.due_at = inf
         """When that pod needs an attempt: to reserve, or because its reservation lapses."""
         self.rest_ends_at = inf
@@ -42,7 +44,9 @@ class Turns:
     def update(self, now: float, log_time: float) -> None:
         pods = self._state.pods
         holder = pods.get(next(iter(self._state.lifecycle.reserving), ""))
-        if holder and (leader := self.leader_of(holder)) not in self._offered:
+        leader = self.leader_of(holder) if holder else ""
+        self.is_passing_on = leader in self._offered
+        if holder and not self.is_passing_on:
             self._last_holder = leader
         else:
             holder = None

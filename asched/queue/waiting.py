@@ -77,7 +77,8 @@ class Waiting:
                 self.stir(group, now)
             else:
                 self.line.calm(group)
-                self.turns.settle(pod, group, had_turn=flight is not None and flight.reserver == step.key, now=now)
+                had_turn = flight is not None and flight.reserver == step.key and not flight.may_be_early
+                self.turns.settle(pod, group, had_turn=had_turn, now=now)
         self.offers.note_freed(unseen)
 
     def retry(self, key: str) -> None:
@@ -166,9 +167,9 @@ class Waiting:
         self._refusers.add(pod.key)
         return is_repeat
 
-    def _make_offers(self, now: float) -> Place | None:
-        """Returns the place of the last in line of the pods that got one."""
-        last = None
+    def _make_offers(self, now: float) -> list[Place]:
+        """Returns the places of the pods that got one."""
+        offered = []
         for key in self.offers.make(now):
             if (group := self.line.discard(key)) and group.stirred:
                 self._places.wake(group.first, now)
@@ -176,24 +177,23 @@ class Waiting:
                 self._offered_late.add(key)
             self.charge(key)
             self._places.hurry(key, has_turn=True)
-            last = max(last or self._places.place(key), self._places.place(key))
+            offered.append(self._places.place(key))
         while self.offers.outdated:
             if (group := self.offers.outdated.pop()).size:
                 self.stir(group, now)
-        return last
+        return offered
 
-    def _see_to_turn(self, last_offered: Place | None, now: float) -> None:
+    def _see_to_turn(self, offered: list[Place], now: float) -> None:
         """The pod whose turn it is reserves, or moves its reservation, before a later pod can take the room."""
         turns = self.turns
         turns.update(now, now + self._log_ahead_s)
         if self._places.is_idle(turns.key):
-            is_passed = last_offered is not None and (
-                bool(self._fairness.tree) or last_offered > self._places.place(turns.key)
-            )
-            if now >= turns.due_at or (
-                self.offers.is_forecast_stale if turns.holds else is_passed or self.has_arrivals
-            ):
-                self._places.hurry(turns.key, has_turn=True, foremost=True)
+            place = self._places.place(turns.key)
+            is_passed = bool(offered) and (bool(self._fairness.tree) or max(offered) > place)
+            is_due = self.offers.is_forecast_stale if turns.holds else is_passed or self.has_arrivals
+            if is_due or now >= turns.due_at:
+                is_first = turns.holds or not (turns.is_passing_on or min(offered, default=place) < place)
+                self._places.hurry(turns.key, has_turn=True, foremost=is_first)
         self.offers.is_forecast_stale = False
 
     def _wake_equals(self) -> None:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tests.support import manifests as m
+from tests.support import sharing
 
 TAINT = "maintenance"
 
@@ -31,6 +32,8 @@ class PodSent(NamedTuple):
     deadline_s: int = 0
     gpu_milli: int = 0
     """Below 1,000 it is a fraction."""
+    gang: str = ""
+    queue: str = ""
 
     reporter = ""
 
@@ -40,6 +43,7 @@ class PodSent(NamedTuple):
         for term, build in ((self.attracts, m.affinity), (self.repels, m.anti_affinity)):
             if term:
                 affinity |= build(m.pod_term({"app": term.app}, term.topology))
+        labels = {"app": self.app, sharing.GROUP_LABEL: self.gang, sharing.QUEUE_LABEL: self.queue}
         metadata = {"deletionTimestamp": "2025-01-01T00:00:00Z"} if self.deleting else {}
         if 0 < self.gpu_milli < 1000:
             metadata["annotations"] = {"asched.io/gpu-fraction": str(self.gpu_milli / 1000)}
@@ -50,7 +54,7 @@ class PodSent(NamedTuple):
             memory=f"{self.memory_mb}Mi" if self.memory_mb else None,
             host_port=self.port,
             node=self.node or None,
-            labels={"app": self.app} if self.app else None,
+            labels={key: value for key, value in labels.items() if value},
             metadata=metadata,
             resources={m.GPU: self.gpu_milli // 1000} if self.gpu_milli >= 1000 else None,
             priority=self.priority,
@@ -88,6 +92,33 @@ class NodeSent(NamedTuple):
         )
 
 
+class GroupSent(NamedTuple):
+    name: str
+    minimum: int
+
+    reporter = ""
+
+    @property
+    def body(self):
+        return sharing.group(self.name, self.minimum)
+
+
+class QueueSent(NamedTuple):
+    name: str
+    parent: str = ""
+    quota_milli: int = 0
+    limit_milli: int | None = None
+    """Both are of CPU."""
+
+    reporter = ""
+
+    @property
+    def body(self):
+        quota = {"cpu": f"{self.quota_milli}m"} if self.quota_milli else {}
+        limit = {} if self.limit_milli is None else {"cpu": f"{self.limit_milli}m"}
+        return sharing.queue(self.name, parent=self.parent, quota=quota, limit=limit)
+
+
 class Deleted(NamedTuple):
     kind: str
     name: str
@@ -97,7 +128,8 @@ class Deleted(NamedTuple):
 
     @property
     def body(self):
-        return {"type": "DELETED", "object": m.manifest(self.kind, self.name, uid=self.uid)}
+        custom = {"PodGroup": sharing.group(self.name, 1), "Queue": sharing.queue(self.name)}
+        return {"type": "DELETED", "object": custom.get(self.kind) or m.manifest(self.kind, self.name, uid=self.uid)}
 
 
 class Finished(NamedTuple):

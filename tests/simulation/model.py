@@ -1,9 +1,11 @@
 """The cluster as the documentation describes it. It imports nothing of asched."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from tests.simulation.devices import surely_fits
-from tests.simulation.messages import Deleted, Finished, NodeSent, PodSent, Released
+from tests.simulation.messages import Deleted, Finished, GroupSent, NodeSent, PodSent, QueueSent, Released
+from tests.simulation.sharing import Sharing
 from tests.support.manifests import ZONE
 
 
@@ -30,6 +32,21 @@ class Model:
         self.pods, self.nodes, self.ended = {}, {}, set()
         self.decisions = []
         """The uid, node and cause of each. A binding has no cause."""
+        self.minimums, self.queues = {}, {}
+        self._succeeded = {}
+        """The gangs' members that have, by name."""
+        self._swept = Counter()
+
+    @property
+    def sharing(self):
+        succeeded = self._swept + Counter(sent.gang for sent in self._succeeded.values())
+        return Sharing(dict(self.minimums), dict(self.queues), succeeded)
+
+    def sweep(self, known, gangs):
+        """Finished pods are forgotten in time, but still count for as long as their gang has any pod."""
+        for name in self._succeeded.keys() - known:
+            self._swept[self._succeeded.pop(name).gang] += 1
+        self._swept = Counter({gang: count for gang, count in self._swept.items() if gang in gangs})
 
     def receive(self, message, after_nodes):
         live = self.pods.get(message.name)
@@ -38,12 +55,24 @@ class Model:
                 self.nodes[message.name] = message
             case Deleted(kind="Node"):
                 self.nodes.pop(message.name, None)
+            case GroupSent():
+                self.minimums[message.name] = message.minimum
+            case QueueSent():
+                self.queues[message.name] = message
+            case Deleted(kind="PodGroup" | "Queue"):
+                (self.queues if message.kind == "Queue" else self.minimums).pop(message.name, None)
+            case Deleted() if message.name in self._succeeded:
+                if message.uid in (None, self._succeeded[message.name].uid):
+                    del self._succeeded[message.name]
             case PodSent() if message.uid not in self.ended:
+                self._succeeded.pop(message.name, None)
                 self._put(live, message, after_nodes)
             case Deleted() if live and message.uid in (None, live.sent.uid):
                 self._end(live, "Deleted")
             case Finished() if self.find(message.name, message.uid, message.reporter):
                 self._end(live)
+                if live.sent.gang:
+                    self._succeeded[message.name] = live.sent
             case Released() if self.find(message.name, message.uid, message.reporter):
                 if live.binding == message.sequence and live.terminating:
                     self._end(live)
@@ -132,6 +161,20 @@ def broken_rule(pod, name, pods, nodes):
         "its spread": not pod.spreads or is_even(pod.spreads),
     }
     return next((rule for rule, holds in rules.items() if not holds), None)
+
+
+def fits_whole(members, need, pods, nodes, sharing):
+    """Whether so many equal members fit one after the other. None if the choice of nodes could matter."""
+    kinds = {each._replace(name="", uid="") for each in members}
+    if len(kinds) > 1 or any(each.attracts or each.repels or each.spreads for each in kinds):
+        return None
+    pods = dict(pods)
+    for member in members[: min(need, len(members))]:
+        node = next((name for name in nodes if not broken_rule(member, name, pods, nodes)), None)
+        if node is None or sharing.held_back(member, pods):
+            return False
+        pods[member.name] = Live(member, 0, node)
+    return len(members) >= need
 
 
 def beside_holders(pod, node, pods, holders):

@@ -6,8 +6,8 @@ Some seeds go on with a stream of small jobs that keeps the cluster full.
 from asched.config.configuration import load_configuration
 from asched.state.records import BINDER, INTAKE, NODES
 from tests.simulation.audit import Audit, require
-from tests.simulation.messages import Deleted, Finished, NodeSent, PodSent, Released, Term
-from tests.simulation.model import broken_rule
+from tests.simulation.messages import Deleted, Finished, GroupSent, NodeSent, PodSent, QueueSent, Released, Term
+from tests.simulation.model import broken_rule, fits_whole
 from tests.simulation.processes import start_services
 from tests.simulation.world import LEASE_S, Weather, World
 from tests.support.manifests import HOSTNAME, ZONE, configuration
@@ -20,6 +20,8 @@ ROUNDS_PER_POD = 130
 APPS = ("red", "green", "blue")
 GPU_MILLI = (0, 0, 0, 300, 500, 700, 1000, 2000, 0, 0, 300, 500)
 """By the number in a pod's name, since a pod cannot change its devices."""
+GANGS = ("north", "south", "east")
+PARENTS = {"lab": "", "vision": "lab", "speech": "lab", "web": ""}
 
 
 class Scenario:
@@ -29,12 +31,22 @@ class Scenario:
         self.random = self.world.random
         self._pods = []
         self._node_names = [f"node-{number}" for number in range(self.random.randint(2, 5))]
+        self.has_gangs, self.has_queues = (self.random.random() < 0.5 for _ in range(2))
 
     def run(self):
+        self.storm()
+        self._settle()
+        if self.random.random() < 0.3:
+            self._stream()
+        return self.audit.seen
+
+    def storm(self):
         world, random = self.world, self.random
         start_services(world, workers=random.randint(2, 4), copies=2)
         for name in self._node_names:
             self.send(NODES, self._node(name))
+        for name in PARENTS if self.has_queues else ():
+            self.send(INTAKE, self._queue(name))
         world.run(1)
         world.weather = Weather(
             lag_s=random.choice((0.002, 0.05, 0.3)),
@@ -49,13 +61,11 @@ class Scenario:
                 world.after(start_s + random.uniform(0, span_s), action)
         world.run(STORM_S + 0.5)
         world.weather = Weather()
-        self._settle()
-        if random.random() < 0.3:
-            self._stream()
-        return self.audit.seen
 
     def _actions(self):
         pods = (self._arrive, self._change, self._change, self._resend, self._delete, self._report, self._report)
+        pods += (self._start_gang, self._start_gang, self._change_group) * self.has_gangs
+        pods += (self._change_queue,) * self.has_queues
         return (*pods, self._change_node, self._fault, self._stop_terminating)
 
     def _settle(self):
@@ -96,8 +106,13 @@ class Scenario:
         require(not owed, "every pod that could fit starts", f"{sorted(owed)} did not")
 
     def _could_fit(self, pod):
-        nodes = self.audit.model.nodes
-        return any(not broken_rule(pod, name, {}, nodes) for name in nodes)
+        """Every pod that runs will succeed, which can only lessen what a gang lacks."""
+        model = self.audit.model
+        pods = [live.sent for live in model.pods.values() if pod.gang and live.sent.gang == pod.gang and not live.node]
+        if need := model.sharing.lacks(pod.gang, model.pods):
+            return fits_whole(pods, need, {}, model.nodes, model.sharing)
+        is_barred = model.sharing.held_back(pod, {})
+        return not is_barred and any(not broken_rule(pod, name, {}, model.nodes) for name in model.nodes)
 
     def send(self, inbox, message):
         self.audit.stored(inbox, message)
@@ -106,6 +121,8 @@ class Scenario:
     def _send_pod(self, pod):
         if pod.name.startswith("pod-"):
             pod = pod._replace(gpu_milli=GPU_MILLI[int(pod.name.removeprefix("pod-")) % len(GPU_MILLI)])
+        elif (gang := pod.name.partition("-")[0]) in GANGS:
+            pod = pod._replace(gang=gang)
         self._pods.append(pod)
         self.send(INTAKE, pod)
 
@@ -141,7 +158,33 @@ class Scenario:
             tolerant=self._sometimes(0.3, True, False),
             batch=self._sometimes(0.5, True, False),
             deadline_s=choice((0, 0, 2, 5, 300, 900)),
+            queue=choice(("", *PARENTS)) if self.has_queues else "",
         )
+
+    def _queue(self, name):
+        quota_milli = self.random.choice((0, 1000, 3000, 4000))
+        limit_milli = self._sometimes(0.5, quota_milli + self.random.choice((0, 1000, 3000)))
+        return QueueSent(name, PARENTS[name], quota_milli, limit_milli)
+
+    def _change_queue(self):
+        name = self.random.choice(list(PARENTS))
+        self.send(INTAKE, self._sometimes(0.2, Deleted("Queue", name), self._queue(name)))
+
+    def _start_gang(self):
+        """Often a member or the group changes again just as the gang is being committed."""
+        random = self.random
+        gang, size = random.choice(GANGS), random.randint(2, 4)
+        like = self._pod("", "")._replace(cpu_milli=random.choice((500, 1000, 2000)), gated=False)
+        self.send(INTAKE, GroupSent(gang, size - self._sometimes(0.3, 1, 0)))
+        for number in range(size):
+            self._send_pod(like._replace(name=f"{gang}-{number}", uid=f"uid-{len(self._pods)}"))
+        rival = random.choice((Deleted("Pod", f"{gang}-0"), GroupSent(gang, size + 1), None, None))
+        if rival:
+            self.world.after(random.uniform(0, 3 * self.world.weather.lag_s), self.send, INTAKE, rival)
+
+    def _change_group(self):
+        gang = self.random.choice(GANGS)
+        self.send(INTAKE, self._sometimes(0.3, Deleted("PodGroup", gang), GroupSent(gang, self.random.randint(1, 4))))
 
     def _arrive(self):
         """Names come from a small pool, so some of these replace a pod."""

@@ -7,10 +7,12 @@ import pytest
 
 from asched.commit.binder import Binder
 from asched.engine import reservations
+from asched.engine.preemption.rights import Rights
 from asched.queue.hints import Interest
 from asched.queue.offers import Offers
 from asched.snapshot.devices import Layout
 from asched.snapshot.held_room import HeldRoom
+from asched.state.gangs import Gangs
 from asched.state.lifecycle import PodLifecycle
 from asched.state.records import BINDER, Bind
 from asched.state.state import State
@@ -24,8 +26,8 @@ def test_the_promises_hold_under_faults():
         print(f"python -m tests.simulation --seed {seed}")
         seen += Scenario(seed).run()
     assert seen.keys() == {
-        *("Bound", "DeadlineExceeded", "Deleted", "Preempted", "Replaced", "Tainted"),
-        *("beside held room", "conflict", "reservation", "restart", "shared device"),
+        *("Bound", "DeadlineExceeded", "Deleted", "Preempted", "Reclaimed", "Replaced", "Tainted"),
+        *("beside held room", "conflict", "gang", "reservation", "restart", "shared device", "void placement"),
     }
 
 
@@ -61,6 +63,26 @@ def forgetful(store):
     return lambda self, old, new: None if old is None and new.name == "pod-3" else store(self, old, new)
 
 
+def step_by_step(place):
+    def broken(self, placement):
+        with pytest.MonkeyPatch.context() as patch:
+            pending = [step for step in placement if (pod := self.by_key.get(step.key)) and pod.uid == step.uid]
+            if is_split := len(pending) < len(placement) and isinstance(placement[0], Bind):
+                patch.setattr(Gangs, "would_split", lambda *_: False)
+            place(self, tuple(pending) if is_split else placement)
+
+    return broken
+
+
+def without_limits(init):
+    def broken(self, *args):
+        init(self, *args)
+        obstacle = self.engine.obstacle
+        self.engine.obstacle = lambda pod: None if (found := obstacle(pod)) and found.reason == "OverLimit" else found
+
+    return broken
+
+
 def without_departed(restore):
     return lambda self, head, objects, _: restore(self, head, objects, ())
 
@@ -82,3 +104,21 @@ def test_other_faults_are_caught(monkeypatch, kind, method, broken, promise):
     monkeypatch.setattr(kind, method, broken, raising=False)
     with pytest.raises(ViolationError, match=promise):
         search()
+
+
+@pytest.mark.parametrize(
+    ("kind", "method", "broken", "promise"),
+    [
+        pytest.param(Gangs, "would_split", lambda *_: False, "all or nothing", id="no count of a gang's members"),
+        pytest.param(PodLifecycle, "place", step_by_step(PodLifecycle.place), "all or nothing", id="no void placement"),
+        pytest.param(Binder, "__init__", without_limits(Binder.__init__), "limits hold", id="no recheck of limits"),
+        pytest.param(Rights, "_spare", lambda _, pod: {pod.key}, "a victim gang goes whole", id="no whole victims"),
+    ],
+)
+def test_faults_with_gangs_and_queues_are_caught(monkeypatch, kind, method, broken, promise):
+    monkeypatch.setattr(kind, method, broken)
+    with pytest.raises(ViolationError, match=promise):
+        for seed in range(300):
+            scenario = Scenario(seed)
+            scenario.has_gangs = scenario.has_queues = True
+            scenario.storm()
