@@ -13,6 +13,7 @@ from asched.simulation.simulator import Simulator
 from asched.simulation.what_if import Cluster, Drained, NewNodes
 from asched.workloads.admission import Admission
 from asched.workloads.fields import Key
+from asched.workloads.rollouts import Rollout
 from asched.workloads.schema import Workload
 
 
@@ -39,12 +40,12 @@ class Run(NamedTuple):
     def settle(self, settle: Callable[[Simulator], None] = Simulator.settle) -> None:
         """The scheduler and the controllers take turns. No victim may evict its preemptor, so this ends."""
         settle(self.simulator)
-        while any([self.cluster.bind_claims(), self.cluster.replace_victims()]):
+        while any([self.cluster.bind_claims(), self.cluster.replace_victims()]) or self.cluster.roll_out():
             settle(self.simulator)
 
     def unplaced(self, keys: Iterable[str]) -> list[str]:
         pods = self.simulator.state.pods
-        return [key for key in keys if key not in pods or pods[key].pending]
+        return [key for key in keys if (pods[key].pending if key in pods else key not in self.cluster.retired)]
 
 
 class Scenario(NamedTuple):
@@ -58,6 +59,7 @@ class Scenario(NamedTuple):
     """Names of nodes, or `label=value`."""
     drain_zones: Sequence[str] = ()
     reschedule: bool = False
+    rollouts: Sequence[Rollout] = ()
 
     def start(self, configuration: Configuration) -> Run:
         """With the changes made, and nothing scheduled yet. Raises UnknownNameError and TooManyPodsError."""
@@ -70,6 +72,7 @@ class Scenario(NamedTuple):
         if self.reschedule:
             cluster.reschedule()
         simulator.apply(self.arrivals.queued)
+        cluster.start_rollouts(self.rollouts)
         return Run(cluster, added, sorted(nodes), drained)
 
     def run(self, configuration: Configuration, settle: Callable[[Simulator], None] = Simulator.settle) -> Run:

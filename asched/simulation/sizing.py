@@ -1,5 +1,6 @@
 """How many nodes like a given one must be added for everything to fit."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -25,25 +26,25 @@ class _Trial(NamedTuple):
     how_many: int
     run: Run
     homeless: list[str]
-    has_spare_node: bool
+    has_spare_nodes: bool
 
 
 def nodes_needed(scenario: Scenario, like: NewNodes, run: Callable[[Scenario], Run]) -> tuple[NodesNeeded, Run]:
     """Each count is tried from the start, as `--add-nodes` would. With one node fewer, more pods are left over.
 
-    The count doubles until all pods fit or a new node stays empty, which shows that more would not help. Then it is
-    narrowed down by halves.
+    The count doubles until all pods fit or new nodes stay empty, which shows that more would not help. That takes
+    one for each member of a waiting gang. Then the count is narrowed down by halves.
     """
 
     def trial(how_many: int) -> _Trial:
         result = run(scenario._replace(new_nodes=[*scenario.new_nodes, like._replace(how_many=how_many)]))
         added = set(result.added_nodes[len(result.added_nodes) - how_many :])
         used = {pod.node for pod in result.simulator.state.pods.values() if not belongs_to_its_node(pod)}
-        return _Trial(how_many, result, _homeless(result, added), bool(added - used))
+        return _Trial(how_many, result, _homeless(result, added), len(added - used) >= _largest_gang(result))
 
     best = trial(0)
     left_over = {0: len(best.homeless)}
-    while best.homeless and not best.has_spare_node and best.how_many < MOST_NEW_NODES:
+    while best.homeless and not best.has_spare_nodes and best.how_many < MOST_NEW_NODES:
         best = trial(min(max(1, 2 * best.how_many), MOST_NEW_NODES))
         left_over[best.how_many] = len(best.homeless)
     fewest = min(left_over.values())
@@ -58,6 +59,11 @@ def nodes_needed(scenario: Scenario, like: NewNodes, run: Callable[[Scenario], R
         else:
             too_few = middle.how_many
     return NodesNeeded(full_name(like.model), best.how_many, best.homeless), best.run
+
+
+def _largest_gang(run: Run) -> int:
+    """Of pending pods. One that is in no gang is a gang of one."""
+    return max(Counter(pod.gang.gang for pod in run.simulator.pending() if pod.gang).values(), default=1)
 
 
 def _homeless(run: Run, added: set[str]) -> list[str]:

@@ -14,14 +14,17 @@ from asched.objects.pod import Pod, Shape
 from asched.objects.policy import PodDisruptionBudget
 from asched.objects.taints import CORDON
 from asched.simulation.eviction import Evictions
+from asched.simulation.rolling import Progress
 from asched.simulation.simulator import Simulator
 from asched.workloads.admission import Admission
+from asched.workloads.capacities import NoSpaceError
 from asched.workloads.copies import anew, is_replaced
 from asched.workloads.daemons import Daemons, node_bound_owner
 from asched.workloads.expansion import MAX_PODS
-from asched.workloads.fields import POD, Key, Manifest, controller_of, full_name
+from asched.workloads.fields import POD, Key, Manifest, controller_of, full_name, merged
 from asched.workloads.limit_ranges import RefusedError
 from asched.workloads.nodes import nodes_like, storage_like
+from asched.workloads.rollouts import Rollout
 from asched.workloads.schema import Workload
 
 STORAGE_KINDS = ("CSINode", "CSIStorageCapacity")
@@ -76,6 +79,9 @@ class Cluster:
         """The pods that the API server would not create, each with the cause."""
         self.displaced: dict[str, None] = {}
         """The victims that their controllers have created again."""
+        self.rollouts: list[Progress] = []
+        self.retired: set[str] = set()
+        """The old pods that rollouts have deleted."""
         self._bindings_seen = 0
         self._victims_seen = 0
 
@@ -91,7 +97,10 @@ class Cluster:
         for how_many, model, storage in groups:
             made = list(nodes_like(model, how_many, nodes))
             names = [full_name(each) for each in made]
-            self._apply([*made, *storage_like(model, in_cluster if storage is None else storage, names)])
+            reports = list(storage_like(model, in_cluster if storage is None else storage, names))
+            for each in reports:
+                inventory.put(each)
+            self._apply([*made, *reports])
             new = [nodes[name] for name in names]
             like = full_name(model) if storage is None else ""
             if (total := how_many * len(list(daemons.of_new(new[:1], like)))) > MAX_PODS:
@@ -119,12 +128,47 @@ class Cluster:
         self._replace(leaving, list(filter(self._needs_a_place, leaving)))
 
     def bind_claims(self) -> bool:
-        """Bind the claims for which the new bindings have chosen a volume. Returns whether there were any."""
-        chosen = [each for pod in self.simulator.bindings[self._bindings_seen :] for each in pod.volumes.items()]
-        self._bindings_seen = len(self.simulator.bindings)
-        changed = [each for claim, volume in chosen for each in self.admission.volumes.complete(claim, volume)]
+        """Bind the claims for which the new bindings have chosen a volume. Returns whether there were any.
+
+        As in Kubernetes, a pod for whose volume the storage has run out was never bound, and is tried again.
+        """
+        bindings, state = self.simulator.bindings, self.simulator.state
+        changed: list[Manifest] = []
+        unserved: dict[str, Pod] = {}
+        for pod in bindings[self._bindings_seen :]:
+            try:
+                for claim, volume in pod.volumes.items():
+                    changed += self.admission.volumes.complete(claim, volume, state.nodes[pod.node].labels)
+            except NoSpaceError:
+                unserved[pod.key] = pod
+        bindings[self._bindings_seen :] = [pod for pod in bindings[self._bindings_seen :] if pod.key not in unserved]
+        self._bindings_seen = len(bindings)
         self._apply(changed)
-        return bool(changed)
+        again = [pod for pod in unserved.values() if pod.key in state.pods]
+        self.simulator.apply(Deletion(pod.key, pod.uid, POD) for pod in again)
+        self._apply(merged(self._manifest(pod), {"metadata": {"uid": None}}) for pod in again)
+        return bool(changed or again)
+
+    def start_rollouts(self, rollouts: Iterable[Rollout]) -> None:
+        self.rollouts = list(map(Progress, rollouts))
+        self.roll_out()
+
+    def roll_out(self) -> bool:
+        """Take each rollout as far as the bindings so far allow. Returns whether any has moved."""
+        has_moved = False
+        for progress in self.rollouts:
+            has_moved |= progress.create(self._try_creating)
+            while leaving := progress.retire(self.simulator.state.pods):
+                self.retired.update(pod.key for pod in leaving)
+                self._replace(leaving, ())
+                progress.create(self._try_creating)
+                has_moved = True
+        return has_moved
+
+    def _try_creating(self, pod: Manifest) -> bool:
+        self.refused.pop(full_name(pod), None)
+        self.create([pod])
+        return full_name(pod) not in self.refused
 
     def replace_victims(self) -> bool:
         """Queue the new victims that a controller would create again. Returns whether there were any."""

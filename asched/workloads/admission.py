@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from asched.workloads.fields import Manifest, key_of, merged, name_of, text
 from asched.workloads.inventory import Inventory
-from asched.workloads.limit_ranges import LimitRanges
+from asched.workloads.limit_ranges import LimitRanges, RefusedError
+from asched.workloads.quotas import Quotas
 from asched.workloads.templates import digest
 from asched.workloads.volumes import VolumeController, ephemeral_claims
 
@@ -26,20 +27,25 @@ def needs_name(manifest: Manifest) -> bool:
 class Admission:
     """Its methods raise RefusedError. Priority and runtime classes are left to the fold, which stores them."""
 
-    def __init__(self, inventory: Inventory, limit_ranges: LimitRanges) -> None:
+    def __init__(self, inventory: Inventory, limit_ranges: LimitRanges, quotas: Quotas) -> None:
         self.inventory = inventory
+        self.quotas = quotas
         self.volumes = VolumeController(inventory)
         self._limit_ranges = limit_ranges
 
     def copy(self) -> "Admission":
-        return Admission(self.inventory.copy(), self._limit_ranges)
+        return Admission(self.inventory.copy(), self._limit_ranges, self.quotas.copy())
 
     def pod(self, pod: Manifest) -> Manifest:
-        return self._limit_ranges.admit_pod(pod)
+        pod = self._limit_ranges.admit_pod(pod)
+        self.quotas.charge(pod)
+        return pod
 
     def claim(self, claim: Manifest) -> Manifest:
         self._limit_ranges.check_claim(claim)
-        return self.volumes.with_default_class(claim)
+        claim = self.volumes.with_default_class(claim)
+        self.quotas.charge(claim)
+        return claim
 
     def create(self, pod: Manifest, claims: Iterable[Manifest] = ()) -> list[Manifest]:
         """Adds a pod to the inventory, with its ephemeral volumes' claims and those of `claims` that are not there.
@@ -48,8 +54,13 @@ class Admission:
         """
         pod = self.pod(pod)
         wanted = [*claims, *(claim for _, claim in ephemeral_claims(pod))]
+        try:
+            admitted = [self.claim(each) for each in wanted if key_of(each) not in self.inventory]
+        except RefusedError:
+            self.quotas.refund(pod)
+            raise
         changed = []
-        for claim in [self.claim(each) for each in wanted if key_of(each) not in self.inventory]:
+        for claim in admitted:
             self.inventory.put(claim)
             changed += self.volumes.sync(claim) or [claim]
         self.inventory.put(pod)
@@ -59,6 +70,9 @@ class Admission:
         """Their volumes are detached, and their ephemeral ones go with them. Returns the watch events for those."""
         for pod in pods:
             self.inventory.remove(key_of(pod))
+            self.quotas.refund(pod)
         events = [{"type": "DELETED", "object": each} for each in self.volumes.detach(pods)]
-        claims = (claim for pod in pods for _, claim in ephemeral_claims(pod))
+        claims = [claim for pod in pods for _, claim in ephemeral_claims(pod)]
+        for claim in claims:
+            self.quotas.refund(self.inventory.get(key_of(claim)) or claim)
         return events + [event for claim in claims for event in self.volumes.release(key_of(claim))]

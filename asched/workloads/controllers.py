@@ -60,17 +60,15 @@ def replica_set(workload: Workload, replicas: int, pods: Sequence[Manifest]) -> 
     """A ReplicationController too."""
     active = list(filter(is_active, pods))
     missing = max(0, replicas - len(active))
-    return Change(
-        missing, templates.replicas(workload, _free_names(workload, pods, missing)), surplus(active, replicas)
-    )
+    return Change(missing, templates.replicas(workload, free_names(workload, pods, missing)), surplus(active, replicas))
 
 
 def deployment(workload: Workload, replicas: int, pods: Sequence[Manifest], sets: Sequence[Manifest]) -> Change:
-    """New pods join the newest of its ReplicaSets, `sets`. Pods of older revisions stay."""
+    """New pods join the newest of its ReplicaSets, `sets`. Pods of older revisions stay: see `rollouts`."""
     if workload.spec.paused and not (pods or sets):
         return Change()
     active = list(filter(is_active, pods))
-    newest = max(sets, key=_age_of_set, default=None)
+    newest = max(sets, key=age_of_set, default=None)
     if newest:
         name = name_of(newest)
         revision = label(newest, TEMPLATE_HASH)
@@ -83,22 +81,22 @@ def deployment(workload: Workload, replicas: int, pods: Sequence[Manifest], sets
         revision = label(pod, TEMPLATE_HASH)
     revision = revision or templates.revision_of(workload)
     missing = max(0, replicas - len(active))
-    create = templates.deployment_pods(workload, _free_names(workload, pods, missing), name, revision)
+    create = templates.deployment_pods(workload, free_names(workload, pods, missing), name, revision)
     if not newest and (missing or not pods):
         scaled = replace(workload, spec=replace(workload.spec, replicas=replicas))
         create = itertools.chain([templates.replica_set(scaled, name, revision)], create)
     is_rolling = len({label(pod, TEMPLATE_HASH) for pod in active}) > 1
-    return Change(missing, create, surplus(active, replicas + (_surge(workload, replicas) if is_rolling else 0)))
+    return Change(missing, create, surplus(active, replicas + (surge(workload, replicas) if is_rolling else 0)))
 
 
-def _age_of_set(replica_set: Manifest) -> tuple[int, str]:
+def age_of_set(replica_set: Manifest) -> tuple[int, str]:
     return as_integer(annotation(replica_set, "deployment.kubernetes.io/revision")) or 0, created_at(replica_set)
 
 
-def _surge(workload: Workload, replicas: int) -> int:
+def surge(workload: Workload, replicas: int) -> int:
     """A percentage rounds up."""
-    surge = workload.spec.strategy.rolling_update.max_surge
-    return -(-int(surge[:-1]) * replicas // 100) if isinstance(surge, str) else min(surge, surge * replicas)
+    most = workload.spec.strategy.rolling_update.max_surge
+    return -(-int(most[:-1]) * replicas // 100) if isinstance(most, str) else min(most, most * replicas)
 
 
 def stateful_set(workload: Workload, replicas: int, pods: Sequence[Manifest]) -> Change:
@@ -224,6 +222,6 @@ def _free_numbers(workload: Workload, pods: Sequence[Manifest]) -> Iterator[int]
     return (number for number in itertools.count() if f"{prefix}{number}" not in taken)
 
 
-def _free_names(workload: Workload, pods: Sequence[Manifest], count: int) -> Iterator[str]:
+def free_names(workload: Workload, pods: Sequence[Manifest], count: int) -> Iterator[str]:
     prefix = templates.name_prefix(workload)
     return (f"{prefix}{number}" for number in itertools.islice(_free_numbers(workload, pods), count))

@@ -14,8 +14,10 @@ import msgspec
 
 from asched.objects.errors import InvalidError
 from asched.objects.parse.kinds import find_kind
+from asched.objects.parse.schema import is_custom
 from asched.workloads import schema
 from asched.workloads.admission import Admission, needs_name, with_generated_name
+from asched.workloads.adoption import adopted
 from asched.workloads.fields import (
     CLAIM,
     POD,
@@ -38,7 +40,9 @@ from asched.workloads.limit_ranges import LimitRanges, RefusedError, check_limit
 from asched.workloads.nodes import registered
 from asched.workloads.planning import Plan, Planner
 from asched.workloads.purpose import Outcome, Purpose
-from asched.workloads.schema import Autoscaler, LimitRange, Workload
+from asched.workloads.quotas import Quotas, check_quota
+from asched.workloads.rollouts import Rollout
+from asched.workloads.schema import Autoscaler, LimitRange, ResourceQuota, ScaledObject, Workload
 from asched.workloads.volumes import claim_names, ephemeral_claims
 
 MAX_PODS = 500_000
@@ -88,6 +92,8 @@ class Expansion(Generic[D]):
     """A CronJob is here as its Job, and a JobSet as the first Job too if all of its Jobs are alike."""
     admission: Admission
     """With the cluster as the items leave it, for the pods that a what-if creates."""
+    rollouts: list[Rollout]
+    """Those that are yet to be played out. Their pods are not among the items."""
 
 
 def expand(
@@ -112,21 +118,29 @@ class _Expander(Generic[D]):
         self._remarks: dict[tuple[int, str], tuple[D, str, Outcome]] = {}
         self._workloads: dict[Key, Workload] = {}
         self._seeds = ((seed, number) for number in count())
+        self._replaced: dict[Key, Manifest] = {}
         self._given = [item for document in documents if (item := self._receive(document))]
+        self._adopt()
         self._held = self._inventory.copy()
         self._gone: dict[Key, Manifest] = {}
         """The objects of the input that controllers delete."""
-        limit_ranges = [] if purpose is Purpose.DELETE else self._parsed(LimitRange, _checked_limit_range)
-        self._admission = Admission(self._inventory, LimitRanges(each for _, each in limit_ranges))
+        admits = purpose is not Purpose.DELETE
+        limit_ranges = [each for _, each in self._parsed(LimitRange, _checked_limit_range)] if admits else []
+        quotas = [each for _, each in self._parsed(ResourceQuota, _checked_quota)] if admits else []
+        self._admission = Admission(self._inventory, LimitRanges(limit_ranges), Quotas(quotas, self._inventory))
 
     def run(self, nodes: Iterable[Manifest], prospects: Iterable[Manifest]) -> Expansion[D]:
         autoscalers = self._parsed(Autoscaler, schema.parse_autoscaler)
+        autoscalers += self._parsed(ScaledObject, schema.parse_scaled_object)
         targets = {each.target: each for _, each in autoscalers}
-        plans = self._plans(Planner(self._held, self._purpose, targets, nodes, prospects))
+        plans = self._plans(Planner(self._held, self._purpose, targets, nodes, prospects, self._replaced))
         for document, autoscaler in autoscalers:
             if autoscaler.target not in self._held:
                 kind, _, name = autoscaler.target
                 self._say(document, f"has no effect, since the input has no {kind} {name}", Outcome.NOTED)
+        every_plan = [plan for each in plans.values() for plan in each]
+        for pod in (pod for plan in every_plan for pod in plan.change.delete):
+            self._delete(pod)  # First, since that frees quota.
         items: list[Item[D]] = []
         for index, item in enumerate(self._given):
             if _is_stored(item.manifest):
@@ -136,7 +150,9 @@ class _Expander(Generic[D]):
         self._gone |= {key_of(each): each for each in self._admission.volumes.detach(list(self._gone.values()))}
         if self._gone:
             items = [each for each in items if each.template is not None or key_of(each.manifest) not in self._gone]
-        return Expansion(self._with_claims_bound(items), list(self._remarks.values()), self._workloads, self._admission)
+        items = self._with_claims_bound(items)
+        rollouts = [plan.rollout for plan in every_plan if plan.rollout]
+        return Expansion(items, list(self._remarks.values()), self._workloads, self._admission, rollouts)
 
     def _say(self, document: D, cause: str, outcome: Outcome) -> None:
         if self._purpose is not Purpose.DELETE:
@@ -161,14 +177,28 @@ class _Expander(Generic[D]):
             known = self._inventory.get(key_of(manifest)) or {}
             if exists(known) and field(known, "spec", _BINDINGS[kind]):
                 return None  # Applying its manifest again does not undo a binding.
+        elif kind != POD and not document.is_event and (schema.schema_of(manifest) or has_pod_template(manifest)):
+            known = self._inventory.get(key := key_of(manifest))
+            if known and is_custom(text(known, "apiVersion")) == is_custom(text(manifest, "apiVersion")):
+                if uid_of(manifest) and not uid_of(known):
+                    self._replaced[key] = manifest
+                    return None  # A manifest is applied over a dump, whichever comes first.
+                self._replaced.setdefault(key, known)
         self._inventory.put(manifest)
         return Item(document, manifest)
+
+    def _adopt(self) -> None:
+        owned = {id(self._inventory.get(key_of(each))): each for each in adopted(self._inventory)}
+        for item in self._given if owned else ():
+            if manifest := owned.get(id(item.manifest)):
+                item.manifest = manifest
+                self._inventory.put(manifest)
 
     def _is_latest(self, item: Item[D]) -> bool:
         """Of a repeat, the later counts. An object with no name repeats none, and is an error."""
         return self._held.get(key_of(item.manifest)) is item.manifest or not name_of(item.manifest)
 
-    def _parsed(self, kind: type[_T], parse: Callable[[Manifest], _T]) -> list[tuple[D, _T]]:
+    def _parsed(self, kind: type, parse: Callable[[Manifest], _T]) -> list[tuple[D, _T]]:
         parsed = []
         for item in self._given:
             if schema.schema_of(item.manifest) is kind and self._is_latest(item):
@@ -190,7 +220,7 @@ class _Expander(Generic[D]):
                 with _blaming(document):
                     plans[index] = [size.add(plan) for plan in planner.plans(manifest, partial(self._say, document))]
                 self._note_workloads(manifest, plans[index])
-            elif would_make_pods(manifest) and not planner.has_offspring(manifest):
+            elif would_make_pods(manifest) and not planner.is_served(manifest):
                 kind = f"{text(manifest, 'apiVersion')} {manifest.get('kind')}".strip()
                 what = "a watch event" if schema.is_workload(manifest) else f"the kind {kind}"
                 self._say(document, f"is left out, since asched makes no pods for {what}", Outcome.LEFT_OUT)
@@ -205,12 +235,10 @@ class _Expander(Generic[D]):
     # Creating
 
     def _made(self, document: D, plan: Plan) -> Iterator[Item[D]]:
-        for pod in plan.change.delete:
-            self._delete(pod)
         refused_claims = set[str]()
         for manifest in plan.change.create:
             kind = manifest["kind"]
-            if held := self._held.get(key_of(manifest)):
+            if (held := self._held.get(key_of(manifest))) and key_of(held) not in self._gone:
                 if not (kind == POD and is_finished(held) and plan.workload.key in owners_of(held)):
                     continue
                 self._delete(held)
@@ -227,6 +255,7 @@ class _Expander(Generic[D]):
         if self._purpose is not Purpose.DELETE:
             self._gone[key_of(pod)] = pod
             self._inventory.remove(key_of(pod))
+            self._admission.quotas.refund(pod)
 
     def _admitted(self, item: Item[D]) -> list[Item[D]]:
         """The object as the API server would store it, after the claims of its ephemeral volumes. Empty if refused."""
@@ -311,6 +340,12 @@ def _checked_limit_range(manifest: Manifest) -> LimitRange:
     limit_range = schema.parse_limit_range(manifest)
     check_limit_range(limit_range)
     return limit_range
+
+
+def _checked_quota(manifest: Manifest) -> ResourceQuota:
+    quota = schema.parse_quota(manifest)
+    check_quota(quota)
+    return quota
 
 
 @contextmanager

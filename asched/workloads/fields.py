@@ -10,7 +10,9 @@ POD = "Pod"
 CLAIM = "PersistentVolumeClaim"
 VOLUME = "PersistentVolume"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_CLUSTER_WIDE = frozenset({"Node", "CSINode", "StorageClass", "VolumeAttachment", VOLUME})
+_CLUSTER_WIDE = frozenset(
+    {"Node", "CSINode", "CSIDriver", "StorageClass", "VolumeAttachment", VOLUME, "PriorityClass", "RuntimeClass"}
+)
 
 
 def field(value: Any, *path: str | int) -> Any:

@@ -5,11 +5,14 @@ from typing import Any
 from asched.workloads.fields import Manifest, field, is_deleting, mapping, mappings, text
 
 _ONLY_DESCRIBE_PODS = ("Policy", "PodTemplate")
+_ONLY_COUNTS_PODS = "kueue.x-k8s.io/"  # Its Workload repeats the template of the Job that it stands for.
 
 
 def has_pod_template(manifest: Manifest) -> bool:
     """Whether its spec has containers at any depth, or borrows a Deployment's as an Argo Rollout may."""
     if text(manifest, "kind").endswith(_ONLY_DESCRIBE_PODS):
+        return False
+    if text(manifest, "apiVersion").startswith(_ONLY_COUNTS_PODS):
         return False
     spec = mapping(manifest, "spec")
     return "workloadRef" in spec or _has_containers(spec)

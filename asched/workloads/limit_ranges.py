@@ -22,7 +22,7 @@ class RefusedError(Exception):
     """The API server would not create the object. The message says why."""
 
 
-class _Usage(NamedTuple):
+class Usage(NamedTuple):
     requests: _Milli
     limits: _Milli
 
@@ -66,7 +66,7 @@ class LimitRanges:
                     requests = milli_amounts(mapping(claim, "spec", "resources", "requests"), "")
                 except (InvalidError, TypeError):
                     return  # The parser names the fault.
-                _enforce(name, limit, _Usage(requests, requests), "claim")
+                _enforce(name, limit, Usage(requests, requests), "claim")
 
     def _defaults(self, pod: Manifest, limits: Sequence[tuple[str, Limit]]) -> Manifest:
         """The fields of the spec that change."""
@@ -83,7 +83,7 @@ class LimitRanges:
             requests = ceilings | inherited | mapping(spec, "resources", "requests")
             changed["resources"] = spec["resources"] | {"requests": requests}
         spec = spec | changed
-        usages = [_usage(container) for name in _LISTS for container in mappings(spec, name)]
+        usages = container_usages(spec)
         if fault := _fault(pod | {"spec": spec}) or _above_the_pod(spec):
             names = ", ".join(dict.fromkeys(name for name, limit in limits if limit.type == "Container"))
             raise RefusedError(f"with the defaults of LimitRange {names}, {fault}")
@@ -92,8 +92,16 @@ class LimitRanges:
                 for usage in usages:
                     _enforce(name, limit, usage, "container")
             elif limit.type == POD:
-                _enforce(name, limit, _total(spec, pod_level=True), "pod")
+                _enforce(name, limit, pod_usage(spec), "pod")
         return changed
+
+
+def container_usages(spec: Manifest) -> list[Usage]:
+    return [_usage(container) for name in _LISTS for container in mappings(spec, name)]
+
+
+def pod_usage(spec: Manifest) -> Usage:
+    return _total(spec, pod_level=True)
 
 
 def _fault(pod: Manifest) -> str:
@@ -124,16 +132,16 @@ def _with_defaults(container: Manifest, limits: Sequence[Limit]) -> Manifest:
     return result
 
 
-def _usage(holder: Manifest) -> _Usage:
+def _usage(holder: Manifest) -> Usage:
     """Of a container, or the pod-level resources of a spec."""
     limits = milli_amounts(mapping(holder, "resources", "limits"), "")
-    return _Usage(limits | milli_amounts(mapping(holder, "resources", "requests"), ""), limits)
+    return Usage(limits | milli_amounts(mapping(holder, "resources", "requests"), ""), limits)
 
 
-def _total(spec: Manifest, *, pod_level: bool) -> _Usage:
+def _total(spec: Manifest, *, pod_level: bool) -> Usage:
     """The most that the containers have at once. A sidecar runs beside all that start after it."""
     totals = []
-    for part in range(len(_Usage._fields)):
+    for part in range(len(Usage._fields)):
         running = Counter[str]()
         peak: _Milli = {}
         for name in _LISTS:
@@ -144,15 +152,15 @@ def _total(spec: Manifest, *, pod_level: bool) -> _Usage:
                 if name == "containers" or container.get("restartPolicy") == "Always":
                     running = together
         totals.append(peak | _usage(spec)[part] if pod_level else peak)
-    return _Usage(*totals)
+    return Usage(*totals)
 
 
-def _enforce(name: str, limit: Limit, usage: _Usage, subject: str) -> None:
+def _enforce(name: str, limit: Limit, usage: Usage, subject: str) -> None:
     if breach := next(_breaches(limit, usage), None):
         raise RefusedError(f"LimitRange {name} wants of each {subject} {breach}")
 
 
-def _breaches(limit: Limit, usage: _Usage) -> Iterator[str]:
+def _breaches(limit: Limit, usage: Usage) -> Iterator[str]:
     requests, limits = usage
     for resource, least in milli_amounts(limit.min, "").items():
         if resource not in requests or requests[resource] < least or limits.get(resource, least) < least:
@@ -167,7 +175,7 @@ def _breaches(limit: Limit, usage: _Usage) -> Iterator[str]:
             yield f"a {resource} limit of at most {times} times the request, {_found(resource, usage)}"
 
 
-def _found(resource: str, usage: _Usage) -> str:
+def _found(resource: str, usage: Usage) -> str:
     request, limit = (
         format_amount(resource, to_amount(resource, each[resource])) if resource in each else "none" for each in usage
     )

@@ -1,7 +1,7 @@
 """Gives each workload in the input to its controller, with the pods that the input holds of it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,23 +10,24 @@ from msgspec.structs import replace
 from asched.objects.errors import InvalidError
 from asched.objects.node import Node
 from asched.objects.parse import parse_manifest
-from asched.workloads import controllers, jobs, schema
+from asched.workloads import controllers, jobs, revisions, rollouts, schema, templates
 from asched.workloads.controllers import Change
 from asched.workloads.fields import (
     POD,
     Key,
     Manifest,
     controller_of,
+    daemon_node,
     field,
     is_active,
     is_deleting,
     key_of,
     mapping,
     name_of,
-    uid_of,
 )
 from asched.workloads.inventory import Inventory, by_owner, owners_of
 from asched.workloads.purpose import Outcome, Purpose
+from asched.workloads.rollouts import Rollout
 from asched.workloads.schema import Autoscaler, Status, Workload
 
 _OWN_MANAGERS = ("", "kubernetes.io/job-controller", "jobset.sigs.k8s.io/jobset-controller")
@@ -40,10 +41,14 @@ class Plan(NamedTuple):
     change: Change
     path: str = "spec"
     """Where the workload's spec is in the manifest."""
+    rollout: Rollout | None = None
 
 
 class Planner:
-    """`nodes` are those of the cluster that the input lacks. `prospects` are like those that a what-if may add."""
+    """`nodes` are those of the cluster that the input lacks. `prospects` are like those that a what-if may add.
+
+    `replaced` has the workloads as they were before the input's last word on them.
+    """
 
     def __init__(
         self,
@@ -52,13 +57,20 @@ class Planner:
         autoscalers: Mapping[Key, Autoscaler],
         nodes: Iterable[Manifest],
         prospects: Iterable[Manifest],
+        replaced: Mapping[Key, Manifest],
     ) -> None:
         self._inventory = inventory
         self._purpose = purpose
         self._autoscalers = autoscalers
         self._other_nodes = nodes
         self._prospects = _valid_nodes(prospects).values()
+        self._replaced = replaced
         self._owned = by_owner(inventory)
+
+    def is_served(self, manifest: Manifest) -> bool:
+        """Whether the input holds what a workload of an unknown kind makes, as it is now."""
+        earlier = self._replaced.get(key_of(manifest), manifest)
+        return self.has_offspring(manifest) and not revisions.differs(manifest.get("spec"), earlier.get("spec"))
 
     def has_offspring(self, manifest: Manifest) -> bool:
         return key_of(manifest) in self._owned
@@ -73,7 +85,7 @@ class Planner:
             yield from self._job_set(manifest, say)
         elif field(manifest, "spec", "template") or not self.has_offspring(manifest):  # Else it is only a selector.
             workload = schema.parse_workload(manifest)
-            yield Plan(workload, self._change(workload, say))
+            yield self._plan(workload, say)
 
     def _follows_its_deployment(self, manifest: Manifest) -> bool:
         deployments = (self._inventory.get(key) for key in owners_of(manifest) if key[0] == "Deployment")
@@ -82,29 +94,62 @@ class Planner:
     def _children(self, owner: Key, kind: str) -> list[Manifest]:
         return [each for each in self._owned.get(owner, ()) if each.get("kind") == kind]
 
-    def _change(self, workload: Workload, say: Say) -> Change:
+    def _plan(self, workload: Workload, say: Say) -> Plan:
         if self._purpose is Purpose.DELETE:  # Its pods may date from before the pause.
             workload = replace(workload, spec=replace(workload.spec, paused=False))
         sets = self._children(workload.key, "ReplicaSet")
         owners = (workload.key, *map(key_of, sets))
         pods = list({name_of(pod): pod for owner in owners for pod in self._children(owner, POD)}.values())
         replicas = controllers.scale(workload, pods, self._autoscalers.get(workload.key))
+        newest = max(sets, key=controllers.age_of_set, default=None)
+        previous = mapping(newest, "spec", "template") or mapping(self._replaced.get(workload.key), "spec", "template")
+        outdated = revisions.outdated(workload, pods, previous)
+        if replicas and self._purpose is Purpose.SIMULATE and (old := rollouts.due(workload, outdated)):
+            say(f"has a new template, so a rollout replaces {len(old):,} of its pods", Outcome.NOTED)
+            return self._rolled_out(workload, replicas, pods, old, say)
+        change = self._change(workload, replicas, pods, sets, say)
+        if remark := _remark(workload, change, pods, sets):
+            say(remark, Outcome.NOTED)
+        if outdated and replicas:
+            say("has a new template, which the pods that the input holds do not get", Outcome.NOTED)
+        elif not (previous or outdated) and any(revisions.has_other_resources(workload, pod) for pod in pods):
+            cause = "has other resources than its pods, which stay; to roll out a change, add its manifest"
+            say(cause, Outcome.NOTED)
+        return Plan(workload, change)
+
+    def _rolled_out(
+        self, workload: Workload, replicas: int, pods: Sequence[Manifest], old: Sequence[Manifest], say: Say
+    ) -> Plan:
+        if workload.kind == "Deployment":
+            with _in_template():  # A rollout that stalls may never create one.
+                parse_manifest(POD, templates.first_pod(workload))
+            change, rollout = rollouts.of_deployment(workload, replicas, pods, old)
+            return Plan(workload, change, rollout=rollout)
+        if workload.kind == "DaemonSet" and rollouts.surges(workload):
+            change = self._daemon_set(workload, pods, say)
+            served = [self._nodes[name] for name in dict.fromkeys(map(daemon_node, old)) if name in self._nodes]
+            rollout = rollouts.of_daemon_set(workload, controllers.daemon_nodes(workload, served), old)
+            return Plan(workload, change, rollout=rollout)
+        scaled = replace(workload, spec=replace(workload.spec, replicas=replicas))
+        change = self._change(scaled, replicas, rollouts.without(pods, old), (), say)
+        return Plan(workload, change._replace(delete=[*old, *change.delete]))
+
+    def _change(
+        self, workload: Workload, replicas: int, pods: Sequence[Manifest], sets: Sequence[Manifest], say: Say
+    ) -> Change:
         match workload.kind:
             case "Deployment":
-                change = controllers.deployment(workload, replicas, pods, sets)
+                return controllers.deployment(workload, replicas, pods, sets)
             case "StatefulSet":
-                change = controllers.stateful_set(workload, replicas, pods)
+                return controllers.stateful_set(workload, replicas, pods)
             case "DaemonSet":
-                change = self._daemon_set(workload, pods, say)
+                return self._daemon_set(workload, pods, say)
             case "Job" if workload.spec.managed_by not in _OWN_MANAGERS:
                 return self._managed_elsewhere(workload.spec.managed_by, say)
             case "Job":
-                change = controllers.job(workload, pods)
+                return controllers.job(workload, pods)
             case _:
-                change = controllers.replica_set(workload, replicas, pods)
-        if remark := _remark(workload, change, pods, sets):
-            say(remark, Outcome.NOTED)
-        return change
+                return controllers.replica_set(workload, replicas, pods)
 
     def _managed_elsewhere(self, manager: str, say: Say) -> Change:
         say(f"is left out, since it is managed by {manager}", Outcome.LEFT_OUT)
@@ -115,10 +160,8 @@ class Planner:
         return _valid_nodes(self._other_nodes) | _valid_nodes(self._inventory.of_kind("Node"))
 
     def _daemon_set(self, workload: Workload, pods: Sequence[Manifest], say: Say) -> Change:
-        try:
+        with _in_template():
             change = controllers.daemon_set(workload, self._nodes, pods)
-        except InvalidError as error:
-            raise error if error.field.startswith("metadata.name") else error.under("spec.template") from None
         if not (pods or change.pod_count or controllers.daemon_nodes(workload, self._prospects)):
             say("matches no node, so it has no pods", Outcome.NOTED)
         return change
@@ -178,6 +221,15 @@ class Planner:
             say("is counted as its Jobs, which start together and whose pods are placed one by one", Outcome.NOTED)
 
 
+@contextmanager
+def _in_template() -> Iterator[None]:
+    """Traces a pod's fault to its workload."""
+    try:
+        yield
+    except InvalidError as error:
+        raise error if error.field.startswith("metadata.name") else error.under("spec.template") from None
+
+
 def _remark(workload: Workload, change: Change, pods: Sequence[Manifest], sets: Sequence[Manifest]) -> str:
     """What its author might not expect."""
     if names := sorted(map(name_of, change.delete)):
@@ -191,11 +243,9 @@ def _remark(workload: Workload, change: Change, pods: Sequence[Manifest], sets: 
     if not pods:
         return ""
     if change.pod_count:
-        return f"gets {change.pod_count:,} more beside the pods that the input holds, which keep their spec"
-    # A dump's workloads have a uid. Whoever wrote or edited one expects that to have some effect.
-    revisions = [field(each, "spec", "template", "spec") for each in sets if uid_of(each)]
-    is_edited = bool(revisions) and workload.spec.template.spec not in revisions and not workload.spec.paused
-    return "the input already holds its pods, which stay as they are" if is_edited or not workload.metadata.uid else ""
+        return f"gets {change.pod_count:,} more beside the pods that the input holds"
+    # A dump's workloads have a uid. Whoever wrote one expects that to have some effect.
+    return "" if workload.metadata.uid else "the input already holds its pods, which stay as they are"
 
 
 def _valid_nodes(manifests: Iterable[Manifest]) -> dict[str, Node]:

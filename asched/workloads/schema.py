@@ -12,6 +12,7 @@ MAX_REPLICAS = 150_000  # The most pods that a Kubernetes cluster supports. More
 Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_REPLICAS)]
 Natural = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
 Indexes = Annotated[str, msgspec.Meta(pattern=r"^(\d+(-\d+)?(,\d+(-\d+)?)*)?$")]
+Amount = Natural | Annotated[str, msgspec.Meta(pattern=r"^\d{1,9}%$")]
 _T = TypeVar("_T")
 
 
@@ -40,11 +41,23 @@ class Ordinals(_Fields):
 
 
 class RollingUpdate(_Fields):
-    max_surge: Natural | Annotated[str, msgspec.Meta(pattern=r"^\d{1,9}%$")] = "25%"
+    max_surge: Amount = "25%"
+    max_unavailable: Amount = "25%"
 
 
 class Strategy(_Fields):
+    type: str = ""
     rolling_update: RollingUpdate = msgspec.field(default_factory=RollingUpdate)
+
+
+class UpdateSteps(_Fields):
+    max_surge: Amount = 0
+    partition: Natural = 0
+
+
+class UpdateStrategy(_Fields):
+    type: str = ""
+    rolling_update: UpdateSteps = msgspec.field(default_factory=UpdateSteps)
 
 
 class Spec(_Fields):
@@ -55,6 +68,7 @@ class Spec(_Fields):
     replicas: Count | None = None
     paused: bool = False
     strategy: Strategy = msgspec.field(default_factory=Strategy)
+    update_strategy: UpdateStrategy = msgspec.field(default_factory=UpdateStrategy)
     ordinals: Ordinals = msgspec.field(default_factory=Ordinals)
     service_name: str = ""
     volume_claim_templates: list[Template] = []
@@ -182,6 +196,49 @@ class Autoscaler(_Object):
         return self.spec.scale_target_ref.kind, self.namespace, self.spec.scale_target_ref.name
 
 
+class ScaledTarget(_Fields):
+    name: str
+    kind: str = "Deployment"
+
+
+class ScaledObjectSpec(_Fields):
+    scale_target_ref: ScaledTarget
+    min_replica_count: Count = 0
+    max_replica_count: Natural = 100
+    idle_replica_count: Natural | None = None
+
+
+class ScaledObject(_Object):
+    """KEDA's autoscaler."""
+
+    spec: ScaledObjectSpec
+
+
+class ScopeExpression(_Fields):
+    scope_name: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: list[str] = []
+
+
+class ScopeSelector(_Fields):
+    match_expressions: list[ScopeExpression] = []
+
+
+class QuotaSpec(_Fields):
+    hard: Quantities = {}
+    scopes: list[str] = []
+    scope_selector: ScopeSelector = msgspec.field(default_factory=ScopeSelector)
+
+
+class QuotaStatus(_Fields):
+    used: Quantities = {}
+
+
+class ResourceQuota(_Object):
+    spec: QuotaSpec = msgspec.field(default_factory=QuotaSpec)
+    status: QuotaStatus = msgspec.field(default_factory=QuotaStatus)
+
+
 class Limit(_Fields):
     type: str
     min: Quantities = {}
@@ -210,7 +267,9 @@ KINDS: dict[str, tuple[type[_Object], tuple[str, ...]]] = {
     "CronJob": (CronJob, ("batch",)),
     "JobSet": (JobSet, ("jobset.x-k8s.io",)),
     "HorizontalPodAutoscaler": (Autoscaler, ("autoscaling",)),
+    "ScaledObject": (ScaledObject, ("keda.sh",)),
     "LimitRange": (LimitRange, ()),
+    "ResourceQuota": (ResourceQuota, ()),
 }
 
 
@@ -264,6 +323,20 @@ def parse_autoscaler(manifest: Manifest) -> Autoscaler:
     if autoscaler.spec.max_replicas < autoscaler.spec.min_replicas:
         raise InvalidError("spec.maxReplicas", "must be at least minReplicas")
     return autoscaler
+
+
+def parse_scaled_object(manifest: Manifest) -> Autoscaler:
+    scaled = _parse(manifest, ScaledObject)
+    spec = scaled.spec
+    if spec.max_replica_count < spec.min_replica_count:
+        raise InvalidError("spec.maxReplicaCount", "must be at least minReplicaCount")
+    target = ScaleTarget(spec.scale_target_ref.kind, spec.scale_target_ref.name)
+    bounds = AutoscalerSpec(target, spec.max_replica_count, spec.min_replica_count)
+    return Autoscaler(scaled.kind, scaled.metadata, bounds)
+
+
+def parse_quota(manifest: Manifest) -> ResourceQuota:
+    return _parse(manifest, ResourceQuota)
 
 
 def parse_limit_range(manifest: Manifest) -> LimitRange:

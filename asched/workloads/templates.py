@@ -41,13 +41,13 @@ def replica_set(deployment: Workload, name: str, revision: str) -> Manifest:
         "selector": merged(selector, {"matchLabels": {TEMPLATE_HASH: revision}}),
         "template": {"metadata": _labelled(labels, template.metadata.annotations), "spec": template.spec},
     }
-    metadata = _metadata(deployment, name, labels, {}) | {"ownerReferences": [_owner(deployment)]}
+    metadata = _metadata(deployment, name, labels, {}) | {"ownerReferences": [owner(deployment)]}
     return {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": metadata, "spec": spec}
 
 
 def deployment_pods(deployment: Workload, names: Iterable[str], replica_set: str, revision: str) -> Iterator[Manifest]:
-    owner = Workload("ReplicaSet", Metadata(replica_set, namespace=deployment.metadata.namespace), deployment.spec)
-    return (_pod(owner, name, {TEMPLATE_HASH: revision}) for name in names)
+    holder = Workload("ReplicaSet", Metadata(replica_set, namespace=deployment.metadata.namespace), deployment.spec)
+    return (_pod(holder, name, {TEMPLATE_HASH: revision}) for name in names)
 
 
 def replicas(workload: Workload, names: Iterable[str]) -> Iterator[Manifest]:
@@ -58,7 +58,7 @@ def replicas(workload: Workload, names: Iterable[str]) -> Iterator[Manifest]:
 def stateful_pods(workload: Workload, ordinals: Iterable[int]) -> Iterator[Manifest]:
     """Each pod after its claims."""
     spec = workload.spec
-    revision = f"{workload.name[:_MAX_STEM_CHARS]}-{revision_of(workload)}"
+    revision = revision_name(workload)
     for ordinal in ordinals:
         name = f"{workload.name}-{ordinal}"
         yield from (stateful_claim(workload, template, name) for template in spec.volume_claim_templates)
@@ -89,7 +89,7 @@ def job_pods(job: Workload, indexes: Iterable[int]) -> Iterator[Manifest]:
     labels: dict[str, str] = {}
     if not job.spec.manual_selector:
         for prefix in ("", "batch.kubernetes.io/"):
-            labels |= {f"{prefix}job-name": job.name, f"{prefix}controller-uid": _owner(job)["uid"]}
+            labels |= {f"{prefix}job-name": job.name, f"{prefix}controller-uid": owner(job)["uid"]}
     prefix = stem(job)
     for index in indexes:
         pod = _pod(job, f"{prefix}-{index}", labels)
@@ -165,7 +165,7 @@ def _tolerate_node_conditions(spec: Manifest) -> None:
 def _pod(workload: Workload, name: str, labels: dict[str, str]) -> Manifest:
     template = workload.spec.template
     metadata = _metadata(workload, name, template.metadata.labels | labels, template.metadata.annotations)
-    metadata["ownerReferences"] = [_owner(workload)]
+    metadata["ownerReferences"] = [owner(workload)]
     return _copy({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template.spec})
 
 
@@ -179,7 +179,7 @@ def _labelled(labels: dict[str, str], annotations: dict[str, str]) -> Manifest:
     return {field: value for field, value in (("labels", labels), ("annotations", annotations)) if value}
 
 
-def _owner(workload: Workload) -> Manifest:
+def owner(workload: Workload) -> Manifest:
     identity = f"{workload.kind}/{workload.namespace}/{workload.name}"
     return {
         "apiVersion": _API_VERSIONS.get(workload.kind, "apps/v1"),
@@ -198,6 +198,10 @@ def stem(workload: Workload) -> str:
 
 def revision_of(workload: Workload) -> str:
     return digest(msgspec.to_builtins(workload.spec.template))
+
+
+def revision_name(workload: Workload) -> str:
+    return f"{workload.name[:_MAX_STEM_CHARS].rstrip('.')}-{revision_of(workload)}"
 
 
 def digest(value: Any) -> str:

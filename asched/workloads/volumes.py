@@ -5,7 +5,7 @@ A claim whose class waits for its first consumer is left to the scheduler, unles
 
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -14,6 +14,7 @@ from asched.objects.errors import InvalidError
 from asched.objects.parse import parse_manifest
 from asched.objects.selectors import matches
 from asched.objects.storage import MIGRATED, PersistentVolume, PersistentVolumeClaim, StorageClass
+from asched.workloads.capacities import Capacities
 from asched.workloads.fields import (
     CLAIM,
     POD,
@@ -80,6 +81,7 @@ class VolumeController:
 
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
+        self._capacities = Capacities(inventory)
 
     def with_default_class(self, claim: Manifest) -> Manifest:
         """An empty `storageClassName` asks for no class. Only one that is left out gets the default."""
@@ -113,24 +115,31 @@ class VolumeController:
             return self.sync(classed) or [classed]
         return []
 
-    def complete(self, claim_key: str, volume_name: str) -> list[Manifest]:
+    def complete(self, claim_key: str, volume_name: str, node_labels: Mapping[str, str]) -> list[Manifest]:
         """Binds a waiting claim to the volume that the scheduler chose. With no name, that is one to be provisioned.
 
-        Only a volume that several nodes can share is made. Any other stays with the node of its first pod.
+        Only a volume that several nodes can share, or that uses up a reported capacity, is made. Any other stays with
+        the node of its first pod. Raises NoSpaceError.
         """
         namespace, _, name = claim_key.partition("/")
         claim = self._inventory.get((CLAIM, namespace, name))
         if claim is None or (wanted := _record(claim, PersistentVolumeClaim)) is None or wanted.bound:
             return []
         volume = self._inventory.get((VOLUME, "", volume_name))
+        storage_class = self._classes.get(wanted.storage_class)
+        if not volume_name and storage_class and self._capacities.are_reported(storage_class):
+            report = self._capacities.take(wanted, node_labels)
+            volume = self._provisioned(claim, wanted)
+            return [report, *(self._bind(claim, _confined(volume, report)) if volume else ())]
         if not volume_name and not _SHARED_MODES.isdisjoint(wanted.access_modes):
             volume = self._provisioned(claim, wanted)
         return self._bind(claim, volume) if volume else []
 
     def detach(self, leaving: Sequence[Manifest]) -> list[Manifest]:
         """Deletes and returns the VolumeAttachments that only these pods needed. Call it once the pods are gone."""
-        attachments = list(self._inventory.of_kind("VolumeAttachment")) if leaving else []
-        unused = self._mounts(leaving) - self._mounts(self._inventory.of_kind(POD)) if attachments else set()
+        mounts = self._mounts(leaving)
+        attachments = list(self._inventory.of_kind("VolumeAttachment")) if mounts else []
+        unused = mounts - self._mounts(self._inventory.of_kind(POD)) if attachments else set()
         detached = [
             each
             for each in attachments
@@ -281,6 +290,16 @@ def _record(manifest: Manifest, kind: type[_R]) -> _R | None:
         return None
     assert isinstance(record, kind)
     return record
+
+
+def _confined(volume: Manifest, report: Manifest) -> Manifest:
+    """To the nodes that reach the storage of a CSIStorageCapacity."""
+    labels = mapping(report, "nodeTopology", "matchLabels")
+    expressions = [{"key": key, "operator": "In", "values": [value]} for key, value in labels.items()]
+    expressions += mappings(report, "nodeTopology", "matchExpressions")
+    affinity = {"required": {"nodeSelectorTerms": [{"matchExpressions": expressions}]}}
+    result: Manifest = merged(volume, {"spec": {"nodeAffinity": affinity}}) if expressions else volume
+    return result
 
 
 def _claim_named_by(volume: Manifest) -> Key | None:

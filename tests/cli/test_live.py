@@ -64,6 +64,16 @@ def test_apply_waits_for_each_outcome_though_the_nodes_come_last_in_the_file(sha
     assert "0/2 nodes are available" in lines[3]
 
 
+def test_a_job_that_joins_a_gang_is_applied_and_deleted_with_its_group_and_queue(run, tmp_path):
+    job = workload("Job", "train", "ml", parallelism=2) | {"apiVersion": "batch/v1"}
+    job["spec"]["template"]["metadata"]["labels"]["scheduling.x-k8s.io/pod-group"] = "train"
+    group = manifest("PodGroup", "train", spec={"minMember": 2}) | {"apiVersion": "scheduling.x-k8s.io/v1alpha1"}
+    queue = manifest("Queue", "ml", spec={"namespaces": ["ml"]}) | {"apiVersion": "asched.io/v1"}
+    file = saved(tmp_path / "in.yaml", job, group, queue)
+    assert run("apply", "-f", file, "-n", "ml", "--wait").stdout.endswith("\n2 bound.\n")
+    assert "2 Pod, 1 PodGroup, 1 Queue" in run("delete", "-f", file, "-n", "ml").stdout
+
+
 def test_workloads_expand_over_live_nodes_and_are_deleted_by_the_same_file(run, tmp_path):
     workloads = workload("DaemonSet", "agent", "ops"), workload("Deployment", "api", "ops", replicas=20)
     file = saved(tmp_path / "in.yaml", *workloads)

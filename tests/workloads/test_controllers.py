@@ -42,18 +42,18 @@ def test_a_dump_at_rest_gets_no_pod_and_no_remark():
     assert (list(result.pods), result.remarks) == (["p"], [])
 
 
-def test_an_edited_template_in_a_dump_gets_a_warning():
+def test_an_edited_template_in_a_dump_starts_a_rollout():
     result = Expansion(workload("Deployment", of={"cpu": 2}, uid="d"), replica_set("abc", 1), replica("p"))
-    assert result.remarks == ["Deployment web: the input already holds its pods, which stay as they are"]
+    assert result.remarks == ["Deployment web: has a new template, so a rollout replaces 1 of its pods"]
 
 
-@pytest.mark.parametrize(("paused", "cpu"), [(False, 2), (True, 1)])
+@pytest.mark.parametrize(("paused", "cpu"), [(False, 1), (True, 2)])
 def test_new_replicas_join_the_newest_replica_set_whose_template_counts_during_a_pause(paused, cpu):
-    deployment = workload("Deployment", of={"cpu": 2}, replicas=2, paused=paused)
+    deployment = workload("Deployment", of={"cpu": cpu}, replicas=2, paused=paused)
     result = Expansion(deployment, replica_set("abc", 10, cpu=1), replica_set("old", 9), replica("p"))
     (new,) = [to_object(each).shape for each in result.documents if each.workload]
     assert (new.owner, new.labels["pod-template-hash"]) == (("ReplicaSet", "web-abc"), "abc")
-    assert new.spec.requests == {"cpu": 1000 * cpu}
+    assert new.spec.requests == {"cpu": 1000}
 
 
 def test_pods_that_have_ended_or_are_terminating_are_replaced_under_free_names():

@@ -3,8 +3,8 @@
 import pytest
 
 from asched_services.manifests import InputError, to_object
-from tests.support.manifests import ZONE, claim, node, pod, storage_class, volume
-from tests.workloads.builders import Expansion, Simulated, ephemeral, new_claim, provisioning, workload
+from tests.support.manifests import HOSTNAME, ZONE, capacity, claim, csi_driver, node, pod, storage_class, volume
+from tests.workloads.builders import Expansion, Simulated, claim_spec, ephemeral, new_claim, provisioning, workload
 
 FOR_DATA = {"namespace": "default", "name": "data"}
 
@@ -143,3 +143,32 @@ def test_a_fault_in_an_ephemeral_claim_is_traced_to_its_template():
         InputError, match=r"Job web: spec.template.spec.volumes\[0\].ephemeral.volumeClaimTemplate.spec"
     ):
         to_object(claim_document)
+
+
+def local_storage(*sizes):
+    """A node for each size, with so much storage of its own."""
+    names = "abc"[: len(sizes)]
+    reports = (
+        capacity(name, storage_class="lvm", size=size, labels={HOSTNAME: name})
+        for name, size in zip(names, sizes, strict=True)
+    )
+    return [*map(node, names), csi_driver(), provisioning("lvm", waits=True), *reports]
+
+
+def database(replicas, *sizes):
+    claims = [
+        {"metadata": {"name": f"data{index}"}, "spec": claim_spec("lvm", size)} for index, size in enumerate(sizes)
+    ]
+    return workload("StatefulSet", replicas=replicas, volumeClaimTemplates=claims)
+
+
+@pytest.mark.parametrize(("sizes", "places"), [(["60Gi"], ["a", "b", "b", "b"]), (["60Gi", "60Gi"], ["b"])])
+def test_reported_storage_shrinks_with_each_volume(sizes, places):
+    result = Simulated([*local_storage("100Gi", "200Gi"), database(5, *sizes)])
+    assert (sorted(result.bound.values()), len(result.pending)) == (places, 5 - len(places))
+
+
+def test_reported_storage_bounds_copies_and_comes_with_new_nodes():
+    copies = Simulated([*local_storage("100Gi", "200Gi"), database(1, "40Gi")], "--how-many", "web")
+    needed = Simulated([*local_storage("100Gi"), database(5, "40Gi")], "--nodes-needed", "a")
+    assert (copies.json["capacity"]["count"], needed.json["nodesNeeded"]["count"]) == (6, 2)

@@ -22,11 +22,14 @@ def scenario_of(expanded: Expanded, inputs: PluginInputs | None) -> Scenario:
     pairs = _objects(expanded, inputs)
     stamps = ((each.key, d.object["metadata"].get("creationTimestamp")) for each, d in pairs if d.kind == "Pod")
     ordered = arrivals((each for each, _ in pairs), {key: time for key, time in stamps if isinstance(time, str)})
-    return Scenario(ordered, expanded.expansion.admission, expanded.expansion.workloads, inputs)
+    expansion = expanded.expansion
+    return Scenario(ordered, expansion.admission, expansion.workloads, inputs, rollouts=expansion.rollouts)
 
 
 def replay_of(expanded: Expanded, inputs: PluginInputs | None) -> tuple[Scenario, Timeline]:
     """The scenario has what is there at the start. What a workload makes arrives with the workload."""
+    if rolling := [each.workload.name for each in expanded.expansion.rollouts]:
+        raise terminal.BadInput(f"--replay cannot play a rollout, and the files change the template of {rolling[0]}")
     timed = []
     durations = {}
     for (each, document), item in zip(_objects(expanded, inputs), expanded.expansion.items, strict=True):

@@ -17,7 +17,7 @@ from asched.workloads.schema import Workload, is_workload
 from asched.workloads.templates import first_pod
 from asched_services import manifests
 from asched_services.cli import terminal
-from asched_services.cli.inputs import expanded, read_manifests, validated
+from asched_services.cli.inputs import expanded, read_manifests, validated, warn_of
 from asched_services.cli.offline import is_path, not_found, pod_key, replay_of, scenario_of
 from asched_services.manifests import Document
 
@@ -54,6 +54,9 @@ def read_question(
 ) -> Question:
     """`add_nodes` says how many to add, like which node or file."""
     documents = read_manifests(files)
+    if replay:  # Pods are admitted before the run, so those that end would never make room in a quota.
+        warn_of([each.error("", "is not applied in a replay") for each in documents if each.kind == "ResourceQuota"])
+        documents = [each for each in documents if each.kind != "ResourceQuota"]
     groups = [_new_nodes(documents, count, like) for count, like in add_nodes]
     pool = _new_nodes(documents, 0, nodes_needed) if nodes_needed else None
     prospects = [node for each in filter(None, (*groups, pool)) for node in nodes_like(each.model, 1, ())]

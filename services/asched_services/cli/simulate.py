@@ -139,6 +139,9 @@ def _warn_of(run: Run, result: Result) -> None:
         ("pods that find no place would use up a PodDisruptionBudget, and a real drain would stall at {}", stalled),
         ("these are preempted and created again, and then fit nowhere: {}", result.displaced_pods),
     ]
+    for each in filter(lambda each: each.remaining, run.cluster.rollouts):
+        subject = f"{each.rollout.workload.kind} {each.rollout.workload.name}"
+        terminal.warn(f"the rollout of {subject} would stall, and leave {wording.some(each.remaining)}")
     for message, keys in warnings:
         if keys:
             terminal.warn(message.format(wording.some(keys, _SHOWN_PODS)))
