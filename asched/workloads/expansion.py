@@ -178,7 +178,7 @@ class _Expander(Generic[D]):
             if exists(known) and field(known, "spec", _BINDINGS[kind]):
                 return None  # Applying its manifest again does not undo a binding.
         elif kind != POD and not document.is_event and (schema.schema_of(manifest) or has_pod_template(manifest)):
-            known = self._inventory.get(key := key_of(manifest))
+            known = self._inventory.get(key := key_of(manifest)) or {}
             if known and is_custom(text(known, "apiVersion")) == is_custom(text(manifest, "apiVersion")):
                 if uid_of(manifest) and not uid_of(known):
                     self._replaced[key] = manifest

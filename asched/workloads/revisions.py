@@ -23,6 +23,8 @@ _ADDED_WHEN_STORED = frozenset(
     }
 )
 _QUANTITIES = frozenset({"requests", "limits", "overhead", "sizeLimit", "divisor"})
+_PLACEMENT = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "priorityClassName", "resources")
+_OF_CONTAINERS = ("name", "image", "resources")
 _LABELS = frozenset({"labels", "nodeSelector", "matchLabels"})  # Here an empty value is not the same as none.
 
 
@@ -31,14 +33,14 @@ def outdated(workload: Workload, pods: Sequence[Manifest], previous: Manifest) -
 
     They cannot for a workload that comes from the cluster too, since then any difference may be a webhook's.
     """
-    template = _template(workload)
     active = list(filter(is_active, pods))
     if previous:
+        template = _template(workload)
         metadata = {part: mapping(previous, "metadata", part) for part in template["metadata"]}
         return active if differs(template, previous | {"metadata": metadata}) else []
     if workload.metadata.uid:
         return []
-    return [pod for pod in active if not _is_within(template, _unpinned(pod, template))]
+    return [pod for pod in active if _predates(pod, workload)]
 
 
 def has_other_resources(workload: Workload, pod: Manifest) -> bool:
@@ -46,14 +48,14 @@ def has_other_resources(workload: Workload, pod: Manifest) -> bool:
     if not is_active(pod):
         return False
     own = {text(each, "name"): each.get("resources") for each in mappings(pod, "spec", "containers")}
-    containers = mappings(workload.spec.template.spec, "containers")
-    return not all(_is_within(each.get("resources"), own.get(text(each, "name"))) for each in containers)
+    given = {text(each, "name"): each.get("resources") for each in mappings(workload.spec.template.spec, "containers")}
+    return not all(_is_within(given[name], own[name]) for name in given.keys() & own.keys())
 
 
 def differs(given: Any, stored: Any, key: str = "") -> bool:
     """Whether applying `given` would change what is stored."""
     if key in _QUANTITIES:
-        return _amounts(given) != _amounts(stored)
+        return bool(_amounts(given) != _amounts(stored))
     if key in _LABELS:
         return mapping(given) | {TEMPLATE_HASH: ""} != mapping(stored) | {TEMPLATE_HASH: ""}
     if isinstance(given, dict) or isinstance(stored, dict):
@@ -73,6 +75,8 @@ def differs(given: Any, stored: Any, key: str = "") -> bool:
 
 def _is_within(given: Any, held: Any, key: str = "") -> bool:
     """Admission adds fields to a pod, and items to its lists."""
+    if given is None:
+        return True
     if key in _LABELS:
         return all(mapping(held).get(name) == value for name, value in mapping(given).items())
     if isinstance(given, dict):
@@ -99,10 +103,17 @@ def _template(workload: Workload) -> Manifest:
     return {"metadata": metadata, "spec": template.spec}
 
 
-def _unpinned(pod: Manifest, template: Manifest) -> Manifest:
-    """A daemon's node affinity has given way to its node's name, and says nothing of its template."""
-    if text(pod, "metadata", "ownerReferences", 0, "kind") != "DaemonSet":
-        return pod
-    affinity = {"nodeAffinity": mapping(template, "spec", "affinity", "nodeAffinity")}
-    result: Manifest = merged(pod, {"spec": {"affinity": affinity}})
-    return result
+def _predates(pod: Manifest, workload: Workload) -> bool:
+    """Only what bears on placement counts, since a pod may be cut down to that. One that shares no container with the
+    template is too far cut down to tell.
+    """
+    spec = workload.spec.template.spec
+    own = {text(each, "name") for each in mappings(pod, "spec", "containers")}
+    if own.isdisjoint(text(each, "name") for each in mappings(spec, "containers")):
+        return False
+    wanted = {name: spec.get(name) for name in _PLACEMENT}
+    for part in ("containers", "initContainers"):
+        wanted[part] = [{name: each.get(name) for name in _OF_CONTAINERS} for each in mappings(spec, part)]
+    if workload.kind == "DaemonSet":  # A daemon's node affinity has given way to its node's name.
+        wanted = merged(wanted, {"affinity": {"nodeAffinity": None}})
+    return not _is_within(wanted, pod["spec"])
