@@ -179,7 +179,7 @@ class _Expander(Generic[D]):
                 return None  # Applying its manifest again does not undo a binding.
         elif kind != POD and not document.is_event and (schema.schema_of(manifest) or has_pod_template(manifest)):
             known = self._inventory.get(key := key_of(manifest)) or {}
-            if known and is_custom(text(known, "apiVersion")) == is_custom(text(manifest, "apiVersion")):
+            if known and _are_one_kind(known, manifest):
                 if uid_of(manifest) and not uid_of(known):
                     self._replaced[key] = manifest
                     return None  # A manifest is applied over a dump, whichever comes first.
@@ -196,7 +196,10 @@ class _Expander(Generic[D]):
 
     def _is_latest(self, item: Item[D]) -> bool:
         """Of a repeat, the later counts. An object with no name repeats none, and is an error."""
-        return self._held.get(key_of(item.manifest)) is item.manifest or not name_of(item.manifest)
+        latest = self._held.get(key_of(item.manifest))
+        if latest is item.manifest or not name_of(item.manifest):
+            return True
+        return latest is not None and not _are_one_kind(latest, item.manifest)
 
     def _parsed(self, kind: type, parse: Callable[[Manifest], _T]) -> list[tuple[D, _T]]:
         parsed = []
@@ -327,6 +330,11 @@ def _bytes_per_pod(workload: Workload) -> int:
     templates = len(msgspec.json.encode([workload.spec.template, *claims]))
     names = _BYTES_PER_OBJECT + len(workload.name) + len(workload.namespace)
     return templates + (1 + ephemeral) * names + len(claims) * (names + len(msgspec.json.encode(workload.match_labels)))
+
+
+def _are_one_kind(first: Manifest, second: Manifest) -> bool:
+    """Of two with one key. Knative has a Service, and Volcano a Job."""
+    return is_custom(text(first, "apiVersion")) == is_custom(text(second, "apiVersion"))
 
 
 def _is_stored(manifest: Manifest) -> bool:

@@ -218,7 +218,10 @@ class Planner:
                     has_made_pods |= change.pod_count > 0
                     yield Plan(job, change, f"spec.replicatedJobs[{position}].template.spec")
         if has_made_pods:
-            say("is counted as its Jobs, which start together and whose pods are placed one by one", Outcome.NOTED)
+            say(
+                "is counted as its Jobs, which start together; pods that join no gang are placed one by one",
+                Outcome.NOTED,
+            )
 
 
 @contextmanager

@@ -247,6 +247,8 @@ def custom(kind, **spec):
         custom("Rollout", workloadRef={"name": "other"}),
         custom("RayCluster", workerGroupSpecs=[{"template": template()}]),
         custom("Job", tasks=[{"template": template()}]),
+        custom("Prometheus", replicas=2, resources={"requests": {"memory": "400Mi"}}),
+        custom("SparkApplication", executor={"instances": 2, "memory": "1g"}),
         workload("Job", managedBy="example.com/other"),
         {"type": "ADDED", "object": workload("Deployment")},
     ],
@@ -262,12 +264,20 @@ def test_a_workload_that_is_left_out_is_named_and_fails_the_check(made):
     [
         [custom("Rollout", template=template()), owned("p", "Rollout", node="a")],
         [custom("Rollout", template=template(), replicas=0)],
+        [custom("MachineDeployment", replicas=2, template={"spec": {"version": "v1.34.3"}})],
+        [custom("Workload", podSets=[{"template": template()}]) | {"apiVersion": "kueue.x-k8s.io/v1beta1"}],
         [custom("ClusterPolicy", rules=[{"pattern": template()}])],
         [workload("DaemonSet", of={"nodeSelector": {"kubernetes.io/os": "windows"}})],
     ],
 )
 def test_what_would_make_no_further_pod_passes_the_check(manifests):
     assert "leftOut" not in Simulated([node("a"), *manifests], "--fail-on-pending").json
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_an_operators_kind_and_kubernetes_own_of_one_name_both_count(step):
+    result = Simulated([node("a"), *[workload("Job"), custom("Job", tasks=[{"template": template()}])][::step]])
+    assert (len(result.bound), result.json["leftOut"]) == (1, ["Job web"])
 
 
 def test_the_settings_of_kustomize_and_helm_in_a_folder_are_skipped(tmp_path):
