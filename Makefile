@@ -6,7 +6,7 @@ INSTALLED := $(VENV)/.installed
 # A nats-server in .venv comes before the machine's older one. Debian's is in /usr/sbin, which users' PATH lacks.
 export PATH := $(CURDIR)/$(BIN):$(PATH):/usr/sbin
 
-.PHONY: help install demo test test-kubernetes test-dashboard test-jobs test-node lint conformance bench chaos constraints
+.PHONY: help install demo test test-kubernetes test-dashboard test-monitoring test-jobs test-node lint conformance bench chaos constraints
 
 help: ## List the targets. ARGS="..." passes options to the command behind one
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -29,6 +29,10 @@ test-dashboard: install ## Test the dashboard in Chromium; as root, install that
 	@command -v "$${CHROMIUM:-chromium}" >/dev/null || [ "$$(id -u)" != 0 ] || { apt-get update -qq && \
 	  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core; }
 	$(BIN)/pytest tests/dashboard/browser $(ARGS)
+
+test-monitoring: install ## Run the Grafana dashboard's queries against a real Prometheus
+	@command -v prometheus >/dev/null || scripts/debian-program.sh $(BIN) prometheus prometheus
+	$(BIN)/pytest tests/deploy/monitoring $(ARGS)
 
 test-jobs: install ## Test agents, with network namespaces as root and containers where there is dockerd
 	$(BIN)/pytest -n 2 --dist loadfile tests/jobs $(ARGS)

@@ -1,5 +1,6 @@
 # docker compose up --build --scale worker=3
 # NATS is then at 127.0.0.1:4222, the dashboard at http://127.0.0.1:8080, and Prometheus at http://127.0.0.1:9090.
+# With `--profile grafana` before `up`, Grafana is at http://127.0.0.1:3000.
 #
 # These variables count, from the shell or from a .env file:
 #   ASCHED_TOKEN, or ASCHED_USER with ASCHED_PASSWORD   NATS and the dashboard demand this login.
@@ -99,6 +100,25 @@ services:
       interval: 5s
       timeout: 2s
       start_period: 30s
+    restart: unless-stopped
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    profiles: [grafana]
+    environment:
+      # Like Prometheus, it shows the metrics to whoever reaches it. Nobody can log in, so nobody can change it.
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_BASIC_ENABLED: "false"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/asched.json
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - ./services/deploy/grafana/datasources.yml:/etc/grafana/provisioning/datasources/asched.yml:ro
+      - ./services/deploy/grafana/dashboards.yml:/etc/grafana/provisioning/dashboards/asched.yml:ro
+      - ./services/deploy/grafana/asched.json:/etc/grafana/dashboards/asched.json:ro
+    depends_on: [prometheus]
     restart: unless-stopped
 
 volumes:

@@ -152,7 +152,9 @@ def report(engine: Engine, state: State, pod: Pod, accounts: Accounts | None = N
                 result = _of_undecided(replace(head), found, judged, engine)
                 if not found.node and judged and _waits_for_room(judged, engine):
                     result.place_in_line = place_in_line(pod, state)
-            if found.preemption:  # With the gang's other members gone again.
+            if found.rejected and not found.node:  # From here on, the gang's other members are gone again.
+                result.gpus = gpu_report(pod, "", (), snapshot)
+            if found.preemption:
                 result.preemption = _preemption(found, snapshot)
             return result
         except Exception as error:
@@ -199,7 +201,6 @@ def _of_undecided(result: Report, found: Explanation, pod: Pod | None, engine: E
         result.feasible = _ranked(found, result.node)
         result.message = " ".join(_fault(*each) for each in found.score_faults.items()) or None
         return result
-    result.gpus = gpu_report(pod, "", (), snapshot)
     if len(found.rejected) == snapshot.node_count:  # Or else it is no node that stops its gang.
         result.near_misses = _near_misses(plan, pod.unit, snapshot)
     return result

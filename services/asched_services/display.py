@@ -1,4 +1,4 @@
-"""Pods, nodes and queues in words. The command line and the dashboard both use these, so that they agree."""
+"""Pods, nodes, queues and jobs in words. The command line and the dashboard both use these, so that they agree."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -11,6 +11,7 @@ from asched.objects.devices import FRACTION_ANNOTATION, WHOLE, DeviceUse, format
 from asched.objects.quantity import CPU, MEMORY, PODS, parse_milli, to_amount
 from asched.objects.queues import DEFAULT_QUEUE
 from asched.objects.taints import Taint
+from asched.workloads.managed.status import WorkloadView
 
 
 def pod_state(pod: PodView) -> str:
@@ -75,14 +76,23 @@ def gpus(amount: float) -> str:
     return format_share(round(amount * WHOLE))
 
 
+def queue_columns(queue: QueueView) -> dict[str, dict[str, str]]:
+    spec, status = queue.spec, queue.status
+    return {
+        "used": status.used,
+        "share": status.share,
+        "quota": spec.quota,
+        "limit": spec.limit,
+        "pending": status.pending,
+    }
+
+
 def queue_amounts(queue: QueueView) -> dict[str, dict[str, str]]:
     """By resource: its use, share, quota, limit and what is pending. One that the queue does not set is ""."""
-    spec, status = queue.spec, queue.status
-    columns = {"used": status.used, "share": status.share, "quota": spec.quota, "limit": spec.limit}
-    columns["pending"] = status.pending
+    columns = queue_columns(queue)
     return {
         resource: {name: amount(resource, each[resource]) if resource in each else "" for name, each in columns.items()}
-        for resource in sorted(status.used, key=lambda resource: resource == PODS)
+        for resource in sorted(queue.status.used, key=lambda resource: resource == PODS)
     }
 
 
@@ -92,6 +102,24 @@ def pod_queue(pod: PodView) -> str:
 
 def taints(node: NodeView) -> list[str]:
     return [wording.taint(Taint(each.key, each.effect, each.value)) for each in node.spec.taints]
+
+
+def job_state(job: WorkloadView) -> str:
+    if job.metadata.deletion_timestamp:
+        return "Terminating"
+    if job.status.conditions:
+        return job.status.conditions[0].type
+    return "Running" if job.status.ready else "Pending"
+
+
+def job_message(job: WorkloadView) -> str:
+    return "; ".join(f"{each.reason}: {each.message}".removesuffix(": ") for each in job.status.conditions)
+
+
+def job_duration(job: WorkloadView) -> str:
+    status = job.status
+    now = datetime.now(UTC)
+    return age(now - ((status.completion_time or now) - status.start_time)) if status.start_time else ""
 
 
 def age(since: datetime | None) -> str:

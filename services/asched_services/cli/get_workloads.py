@@ -1,7 +1,5 @@
 """`asched get jobs`, and likewise Deployments and DaemonSets."""
 
-from datetime import UTC, datetime
-
 import anyio
 import click
 import msgspec
@@ -61,8 +59,11 @@ def _row(workload: WorkloadView, *, wide: bool, with_namespace: bool) -> dict[st
     row["NAME"] = workload.metadata.name
     if workload.kind == "Job":
         wanted = workload.spec.completions
-        row |= {"STATUS": _job_state(workload), "COMPLETIONS": f"{status.succeeded}/{1 if wanted is None else wanted}"}
-        row |= {"ACTIVE": status.active, "FAILED": status.failed, "DURATION": _duration(workload)}
+        row |= {
+            "STATUS": display.job_state(workload),
+            "COMPLETIONS": f"{status.succeeded}/{1 if wanted is None else wanted}",
+        }
+        row |= {"ACTIVE": status.active, "FAILED": status.failed, "DURATION": display.job_duration(workload)}
     elif workload.kind == "Deployment":
         wanted = 1 if workload.spec.replicas is None else workload.spec.replicas
         row |= {"READY": f"{status.available_replicas}/{wanted}", "UP-TO-DATE": status.updated_replicas}
@@ -71,19 +72,5 @@ def _row(workload: WorkloadView, *, wide: bool, with_namespace: bool) -> dict[st
         row["UP-TO-DATE"] = status.updated_number_scheduled
     row["AGE"] = display.age(workload.metadata.creation_timestamp)
     if wide and workload.kind == "Job":
-        row["MESSAGE"] = "; ".join(f"{each.reason}: {each.message}".removesuffix(": ") for each in status.conditions)
+        row["MESSAGE"] = display.job_message(workload)
     return row
-
-
-def _job_state(job: WorkloadView) -> str:
-    if job.metadata.deletion_timestamp:
-        return "Terminating"
-    if job.status.conditions:
-        return job.status.conditions[0].type
-    return "Running" if job.status.ready else "Pending"
-
-
-def _duration(job: WorkloadView) -> str:
-    status = job.status
-    now = datetime.now(UTC)
-    return display.age(now - ((status.completion_time or now) - status.start_time)) if status.start_time else ""

@@ -13,7 +13,7 @@ from tests.support.services import QUICK, Deployment
 
 MARKUP = "<img src=x onerror=alert(1)><b id=injected>"
 NODES = 5000
-CHOICES = ("find", "state", "zone", "order", "resource", "search", "namespace", "reason", "page")
+CHOICES = ("find", "state", "zone", "order", "resource", "search", "namespace", "queue", "reason", "page", "shared")
 OPEN_KEYED = ("labels", "taints", "resources", "requests", "scores", "workers", "reasons", "namespaces")
 
 
@@ -193,7 +193,7 @@ def test_the_address_has_the_views_choices(page):
     expect(page.locator("#fleet")).to_have_text("1 node, 100% requested")
     expected = chosen | typed | {"page": "2"}
     assert dict(parse_qsl(urlsplit(page.url).query)) == expected
-    assert {name: page.input_value(f"#{name}") for name in CHOICES} == expected
+    assert {name: page.input_value(f"#{name}") for name in CHOICES} == dict.fromkeys(CHOICES, "") | expected
 
 
 def test_every_pending_pod_can_be_reached_by_pages_filters_or_a_part_of_its_name(page):

@@ -5,12 +5,15 @@ import { $, address, show } from "./dom.js";
 import { onOverview } from "./health.js";
 import charts from "./panels/charts.js";
 import figures from "./panels/figures.js";
+import gangs from "./panels/gangs.js";
+import jobs from "./panels/jobs.js";
 import nodes from "./panels/nodes.js";
 import pending from "./panels/pending.js";
+import queues from "./panels/queues.js";
 import reasons from "./panels/reasons.js";
 import workers from "./panels/workers.js";
 
-$("main").append(figures, nodes, reasons, ...charts, pending, workers);
+$("main").append(figures, nodes, reasons, queues, gangs, ...charts, pending, jobs, workers);
 onOverview(({ prefix }) => show($("#prefix"), `prefix ${prefix}`));
 
 $("#lookup").addEventListener("submit", (event) => {

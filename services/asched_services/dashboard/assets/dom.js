@@ -31,7 +31,7 @@ export function panel(marks, title, tools, ...children) {
 }
 
 export const address = (kind, name) => `#${new URLSearchParams({ [kind]: name })}`;
-export const link = (kind, name) => el("a.name", { href: address(kind, name) }, name);
+export const link = (kind, name, text = name) => el("a.name", { href: address(kind, name) }, text);
 
 export function open(kind, name) {
   if (name) location.hash = address(kind, name);

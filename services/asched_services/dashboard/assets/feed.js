@@ -32,6 +32,12 @@ export class Feed {
     this.refresh();
   }
 
+  /** As `restart`, and the listeners are told that there is no answer any more. */
+  clear() {
+    this.restart();
+    for (const listener of this.#listeners) listener(this);
+  }
+
   async refresh() {
     const { address, pauseMs, patienceMs, whileHidden } = this.#options;
     clearTimeout(this.#timer);

@@ -21,6 +21,7 @@ export function percent(share) {
 
 export function duration(seconds) {
   if (seconds < 1) return `${rate(1000 * seconds)} ms`;
+  if (seconds >= 7200) return `${rate(seconds / 3600)} h`;
   return seconds < 120 ? `${rate(seconds)} s` : `${rate(seconds / 60)} min`;
 }
 

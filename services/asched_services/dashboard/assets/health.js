@@ -19,6 +19,18 @@ export function onOverview(listener) {
   overview.listen(({ data, failure }) => failure || listener(data));
 }
 
+/** A feed that asks for `resource` only while `isWanted(summary)`, and has no data otherwise. */
+export function whileOverview(resource, isWanted) {
+  let wanted = false;
+  const feed = new Feed(() => (wanted ? [resource] : null));
+  onOverview(({ summary }) => {
+    if (wanted === isWanted(summary)) return;
+    wanted = !wanted;
+    feed.clear();
+  });
+  return feed;
+}
+
 /** Why nothing on the page is live, or null. */
 export const outage = () => alive.failure ?? overview.failure;
 

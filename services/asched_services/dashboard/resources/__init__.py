@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 
-from asched_services.dashboard.resources import nodes, overview, pods
+from asched_services.dashboard.resources import jobs, nodes, overview, pods, sharing
 from asched_services.dashboard.source import Source
 
 Resource = Callable[[Source, Mapping[str, str]], Awaitable[bytes]]
@@ -14,4 +14,8 @@ RESOURCES: dict[str, Resource] = {
     "node": nodes.node,
     "pending": pods.pending,
     "pod": pods.pod,
+    "queues": sharing.queues,
+    "gangs": sharing.gangs,
+    "jobs": jobs.jobs,
+    "job": jobs.job,
 }

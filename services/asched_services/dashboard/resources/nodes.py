@@ -27,20 +27,22 @@ async def nodes(source: Source, _parameters: Mapping[str, str]) -> bytes:
 
 
 async def node(source: Source, parameters: Mapping[str, str]) -> bytes:
-    return await source.shared(_one, check_name(parameters.get("name", ""), "node"))
+    name = check_name(parameters.get("name", ""), "node")
+    held = (await source.status()).summary.held
+    return await source.shared(_one, name, tuple((each.pod, each.gang) for each in held if name in each.nodes))
 
 
 async def _all(client: Client) -> bytes:
     return encode([_cell_of(each) for each in (await client.nodes()).items])
 
 
-async def _one(client: Client, name: str) -> bytes:
+async def _one(client: Client, name: str, holders: tuple[tuple[str, str], ...]) -> bytes:
     if not (found := (await client.nodes(name=name)).items):
         raise NotFoundError(f"node {name} not found")
     [view] = found
     pods = sorted((await client.pods(node=name)).items, key=lambda each: each.key)
     details = {"taints": display.taints(view), "labels": view.metadata.labels, "pods": list(map(row_of, pods))}
-    return encode({"cell": _cell_of(view), "devices": view.status.devices} | details)
+    return encode({"cell": _cell_of(view), "devices": view.status.devices, "holders": holders} | details)
 
 
 def _cell_of(view: NodeView) -> Cell:

@@ -28,6 +28,8 @@ class Row(Struct):
     priority: int
     requests: dict[str, str]
     message: str
+    queue: str
+    gang: str
 
 
 def row_of(view: PodView) -> Row:
@@ -41,6 +43,8 @@ def row_of(view: PodView) -> Row:
         priority=view.spec.priority,
         requests=display.requests(view),
         message=": ".join(filter(None, [*stopping, view.status.reason, display.pod_message(view)])),
+        queue=view.spec.queue,
+        gang=view.spec.gang,
     )
 
 
@@ -48,8 +52,8 @@ async def pending(source: Source, parameters: Mapping[str, str]) -> bytes:
     page = parameters.get("page", "1")
     if not (page.isdecimal() and len(page) < 10 and int(page)):
         raise ValueError("page: must be a whole number from 1")
-    namespace, reason, search = (parameters.get(name, "") for name in ("namespace", "reason", "search"))
-    return await source.shared(_page, namespace, reason, search.strip().lower(), int(page))
+    namespace, queue, reason, search = (parameters.get(name, "") for name in ("namespace", "queue", "reason", "search"))
+    return await source.shared(_page, namespace, queue, reason, search.strip().lower(), int(page))
 
 
 async def pod(source: Source, parameters: Mapping[str, str]) -> bytes:
@@ -65,13 +69,19 @@ async def pod(source: Source, parameters: Mapping[str, str]) -> bytes:
     return encode({"pod": row, "report": report})
 
 
-async def _page(client: Client, namespace: str, reason: str, search: str, page: int) -> bytes:
+async def _page(client: Client, namespace: str, queue: str, reason: str, search: str, page: int) -> bytes:
     """The queue filters and pages, so this costs little however many pods wait. Past the end, it gives the last."""
 
     async def read(number: int) -> tuple[list[PodView], int]:
         offset = (number - 1) * _PAGE_SIZE
         found = await client.pods(
-            pending=True, namespace=namespace, reason=reason, search=search, offset=offset, limit=_PAGE_SIZE
+            pending=True,
+            namespace=namespace,
+            queue=queue,
+            reason=reason,
+            search=search,
+            offset=offset,
+            limit=_PAGE_SIZE,
         )
         return found.items, offset + len(found.items) + found.metadata.remaining_item_count
 
@@ -94,4 +104,10 @@ async def _report(client: Client, key: str, _stage: tuple[str, ...]) -> dict[str
     report = await client.explain(key)
     feasible = report["feasible"]
     groups = [each | {"nodes": each["nodes"][:_NAMED_NODES], "count": len(each["nodes"])} for each in report["refused"]]
+    for queue in report["queues"]:
+        for column in ("used", "share", "quota", "limit"):
+            queue[column] = {resource: display.amount(resource, each) for resource, each in queue[column].items()}
+    if gang := report["gang"]:
+        nodes = sorted(set(gang["nodes"].values()))
+        gang |= {"nodes": nodes[:_NAMED_NODES], "nodeCount": len(nodes)}
     return report | {"feasible": feasible[:_BEST_NODES], "feasibleCount": len(feasible), "refused": groups}

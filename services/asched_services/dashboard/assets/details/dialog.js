@@ -1,14 +1,15 @@
-// The dialog for one node or pod, which follows its changes. The address names it (#node=… or #pod=…), so links and
+// The dialog for one node, pod or job, which follows its changes. The address names it (such as #node=…), so links and
 // the back button work.
 
 import { $, el, notice, show } from "../dom.js";
 import { Feed } from "../feed.js";
 import { onHealth, outage } from "../health.js";
+import { job } from "./job.js";
 import { node } from "./node.js";
 import { pod } from "./pod.js";
 
 /** Each kind is also the name of its resource. */
-const VIEWS = new Map([["node", node], ["pod", pod]]);
+const VIEWS = new Map([["node", node], ["pod", pod], ["job", job]]);
 
 const dialog = $("dialog");
 const feed = new Feed(() => {

@@ -4,12 +4,13 @@ import { bar, el, link, links, prose, records } from "../dom.js";
 import { counted, percent, resourceName, shareOf } from "../format.js";
 import { badges, requests } from "../states.js";
 
-export function node({ cell, devices, taints, labels, pods }) {
+export function node({ cell, devices, holders, taints, labels, pods }) {
   const resources = Object.entries(cell.resources).map(([resource, use]) => [
     el("span.name", resourceName(resource)), bar(shareOf(use)), percent(shareOf(use)), use[2],
   ]);
   return [
     el("p#status", badges(cell.state)),
+    holders.map(([pod, gang]) => el("p", `Room is held here for ${gang ? "gang " : ""}`, link("pod", pod, gang || pod), ".")),
     records(["Resource", "Requested", "Share", "Amount"], resources),
     Object.entries(devices).map(deviceUse),
     chips("Taints", taints),

@@ -10,6 +10,7 @@ export function pod({ pod, report, unexplained }) {
   return [
     el("p#status", badges(pod.state), pod.node && el("strong", " on ", link("node", pod.node))),
     el("p.quiet", "It requests ", requests(pod), `. Age ${pod.age}, priority ${pod.priority}`, report && prose(`, profile ${report.profile}`), "."),
+    (pod.queue || pod.gang) && el("p.quiet", prose(`It is in ${[pod.gang && `gang ${pod.gang}`, pod.queue && `queue ${pod.queue}`].filter(Boolean).join(" and ")}.`)),
     message && el("p", prose(message)),
     report ? explanation(report) : notice("amber", "No explanation", unexplained),
   ];

@@ -81,4 +81,4 @@ find.addEventListener("keydown", ({ key }) => key === "Enter" && open("node", ma
 watch(feed, "The heat map", map.element);
 
 const controls = el("div.controls", find, [states, zones, orders, resources].map((each) => each.element));
-export default panel("#nodes", "Nodes", [fleet, controls], named, map.element, map.legend);
+export default panel("#nodes.two", "Nodes", [fleet, controls], named, map.element, map.legend);

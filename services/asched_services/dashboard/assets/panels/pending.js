@@ -6,12 +6,14 @@ import { Feed } from "../feed.js";
 import { byName, clamp, count } from "../format.js";
 import { onOverview, watch } from "../health.js";
 import { badges, requests } from "../states.js";
+import { feed as queueFeed } from "./queues.js";
 
-const FILTERS = ["search", "namespace", "reason"];
+const FILTERS = ["search", "namespace", "queue", "reason"];
 const FIRST_PAGE = { page: "" };
 const MOST_PAGES = 1e6;
 
 const namespaces = menu("namespace", "Namespace", "All namespaces", FIRST_PAGE);
+const queues = menu("queue", "Queue", "All queues", FIRST_PAGE);
 const reasons = menu("reason", "Reason", "Any reason", FIRST_PAGE);
 const range = el("span#range.quiet");
 const body = el("div");
@@ -51,11 +53,19 @@ onOverview(({ summary }) => {
   namespaces.offer(options(summary.namespaces));
   reasons.offer(options(summary.reasons));
 });
+function offerQueues() {
+  queues.offer((queueFeed.data ?? []).map(({ name }) => [name, name]));
+  queues.element.hidden = !queueFeed.data && !choice("queue");
+}
+
+offerQueues();
+queueFeed.listen(offerQueues);
+onChoice(["queue"], offerQueues);
 onChoice([...FILTERS, "page"], () => feed.restart());
 previous.addEventListener("click", () => turnTo(chosenPage() - 1));
 next.addEventListener("click", () => turnTo(chosenPage() + 1));
 number.addEventListener("change", () => turnTo(pageFrom(number.value)));
 watch(feed, "The list of pending pods", body);
 
-const controls = el("div.controls", searchField("search", "Find pending pods", FIRST_PAGE), namespaces.element, reasons.element);
+const controls = el("div.controls", searchField("search", "Find pending pods", FIRST_PAGE), namespaces.element, queues.element, reasons.element);
 export default panel("#pending.wide", "Pending pods", [range, controls], body, pager);

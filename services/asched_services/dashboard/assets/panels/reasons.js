@@ -1,22 +1,20 @@
 // Why pods wait: each reason, with its most common messages.
 
-import { choiceLink } from "../choices.js";
 import { el, links, panel, prose, show } from "../dom.js";
 import { counted } from "../format.js";
 import { onOverview } from "../health.js";
-import { toneOf } from "../states.js";
+import { pendingLink, toneOf } from "../states.js";
 
-const body = el("div#reasons");
+const body = el("div#reasons.causes");
 
 // Queued pods come and go by the second. Last, they do not push the others about.
 const order = ([a, many], [b, more]) => (a === "Queued") - (b === "Queued") || more - many;
 
 function reasonBlock(reason, total, groups) {
   const rest = total - groups.reduce((sum, group) => sum + group.count, 0);
-  const all = { reason, namespace: "", search: "", page: "" };
   return el(
     `div.${toneOf(reason)}`,
-    el("h3", reason, choiceLink("pending", all, el("span.badge", `List ${counted(total, "pod")}`))),
+    el("h3", reason, pendingLink({ reason }, el("span.badge", `List ${counted(total, "pod")}`))),
     groups.map((group) => el("div.cause", el("p", prose(group.message)), el("p", links("pod", group.pods, group.count)))),
     rest > 0 && el("p.cause.quiet", `${counted(rest, "pod")} with rarer messages`),
   );

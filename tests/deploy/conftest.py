@@ -1,0 +1,1 @@
+collect_ignore = ["monitoring"]  # They need Prometheus: `make test-monitoring` names them.
