@@ -11,7 +11,7 @@ Key = tuple[str, str, str]  # Kind, namespace ("" for a cluster-wide kind), name
 
 CLUSTER_WIDE = {
     "CSIDriver", "CSINode", "Namespace", "Node", "PersistentVolume", "PriorityClass", "RuntimeClass", "StorageClass",
-    "VolumeAttachment",
+    "VolumeAttachment", "CustomResourceDefinition", "Queue",
 }  # fmt: skip
 
 

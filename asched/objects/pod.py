@@ -303,6 +303,7 @@ class Pod(Object, frozen=True):
     gang: Member | None = None
     """From the producer, as the deadline is."""
     rank: Rank | None = None
+    """A pod that comes with a node may state it."""
 
     @property
     def volumes(self) -> dict[str, str]:

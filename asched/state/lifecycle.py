@@ -148,6 +148,7 @@ class PodLifecycle:
             # Others may have counted on the deadline of a pod that runs, so it can only be shortened.
             deadline_s=min(filter(None, (old.deadline_s, sent.deadline_s)), default=0) if old.node else sent.deadline_s,
             gang=old.gang if old.node else sent.gang,
+            rank=sent.rank or old.rank,
         )
         if sent.shape is not (old.sent or old.shape) or sent.claims != old.claims:
             new = readmitted(replace(new, claims=sent.claims), sent.shape, self._catalog)
@@ -211,7 +212,12 @@ class PodLifecycle:
 
     def spare(self, spare: Spare) -> None:
         old = self._on_node(spare.key, spare.uid, spare.node)
-        if old is None or not old.evicted or old.deleting or not (old.preemptor or old.reason == "Preempted"):
+        if (
+            old is None
+            or not old.evicted
+            or old.deleting
+            or not (old.preemptor or old.reason in ("Preempted", "Reclaimed"))
+        ):
             return
         self._outputs.notice(old, "Spared", f"Goes on running on {old.node}")
         self.store(old, replace(old, evicted=False, preemptor="", reason="", message=""))
@@ -272,7 +278,7 @@ class PodLifecycle:
                 if (other := self.by_key[key]).shape.priority < new.shape.priority and other.unit != new.unit:
                     self.store(other, _unnominated(other))
         is_due = failure.message != old.message and self.now >= old.since + EVENT_INTERVAL_S
-        if is_due or not old.message or new.nominated != old.nominated:
+        if is_due or not old.message or (new.nominated, new.reserves) != (old.nominated, old.reserves):
             new = replace(new, message=failure.message, since=self.now)
             self._outputs.notice(new, "FailedScheduling", failure.message)
         self.store(old, new)
@@ -340,9 +346,13 @@ class PodLifecycle:
         departed = next(iter(self.departed.values()), sweep.departed_before)
         return finished < sweep.finished_before or departed < sweep.departed_before
 
-    def sweep(self, sweep: Sweep) -> None:
+    def sweep(self, sweep: Sweep, *, owned: bool) -> None:
         for key in list(takewhile(lambda key: self.by_key[key].since < sweep.finished_before, self._finished)):
             if (pod := self.by_key[key]).gang and pod.phase == "Succeeded":
+                if owned:  # The owner deletes it. Until then it would send it again, to be counted twice.
+                    del self._finished[key]
+                    self.store(pod, replace(pod, since=self.now))
+                    continue
                 self._catalog.gangs.of(pod).swept += 1
             self._depart(pod, "Deleted", "")
         for uid in list(takewhile(lambda uid: self.departed[uid] < sweep.departed_before, self.departed)):

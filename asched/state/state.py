@@ -208,7 +208,7 @@ class State:
             case SilenceConfirmed():
                 pass
             case Sweep():
-                self.lifecycle.sweep(record)
+                self.lifecycle.sweep(record, owned=bool(self.owner))
                 for name in record.nodes:
                     self.deleted_nodes.pop(name, None)
             case NodeChange():

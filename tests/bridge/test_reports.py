@@ -15,7 +15,12 @@ def waiting(key="default/web", **fields):
 
 @pytest.mark.parametrize(
     ("reason", "written"),
-    [("Unschedulable", "Unschedulable"), ("MissingObject", "Unschedulable"), ("Unsupported", "SchedulerError")],
+    [
+        ("Unschedulable", "Unschedulable"),
+        ("MissingObject", "Unschedulable"),
+        ("Unsupported", "SchedulerError"),
+        ("OverLimit", "OverLimit"),
+    ],
 )
 def test_a_failure_is_written_with_kubernetes_reasons_and_only_onto_the_version_seen(reason, written):
     patch = failure_patch(waiting(), reason, "why", "")

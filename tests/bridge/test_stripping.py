@@ -45,6 +45,7 @@ def test_stripping_changes_nothing_that_placement_reads(family):
     probes = [corpus.running(step, "a") for each in scenarios for step in each["steps"] if "probe" in step]
     sources = probes + [each for scenario in scenarios for each in scenario["objects"]]
     published = [each for each in sources if each["kind"] != "Pod" or "nodeName" in each["spec"]]
+    published = [each for each in published if each.get("status", {}).get("phase") != "Succeeded"]
     assert {each["kind"] for each in published} >= {"Pod", "Node"}
     for source in published:
         kept = stripped(source, other_victims=True).manifest
@@ -61,7 +62,7 @@ def test_no_env_argument_or_unread_annotation_is_published(kind):
         kind, "x", metadata=NOTES, spec=spec, provisioner="p", parameters={"key": SECRET}, storageClassName="c"
     )
     kept = stripped(source).manifest
-    assert json.loads(kept)["kind"] == kind
+    assert json.loads(kept)["kind"] == KINDS[kind].name
     assert SECRET.encode() not in kept
 
 

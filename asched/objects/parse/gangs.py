@@ -7,9 +7,17 @@ from msgspec import Meta, field
 
 from asched.objects import limits
 from asched.objects.errors import InvalidError, quote
-from asched.objects.gangs import CoschedulingGroup, KubernetesGroup, Member, Topology, VolcanoGroup
+from asched.objects.gangs import (
+    GANG_ANNOTATION,
+    CoschedulingGroup,
+    KubernetesGroup,
+    Member,
+    Rank,
+    Topology,
+    VolcanoGroup,
+)
 from asched.objects.names import check_key, check_name
-from asched.objects.parse.schema import Int32, Manifest, Metadata, Quantities, Schema, milli_amounts
+from asched.objects.parse.schema import Int32, Manifest, Metadata, Quantities, Schema, milli_amounts, read
 from asched.objects.quantity import MAX_REQUEST, PODS, to_amount
 from asched.objects.queues import DEFAULT_QUEUE
 
@@ -53,6 +61,21 @@ def membership(metadata: Metadata, group_name: str) -> Member | None:
     index = next((int(each) for each in indexes if _is_count(each)), None)
     gang = f"{metadata.namespace or 'default'}/{name if name in labels.values() else check_name(name, path)}"
     return Member(gang, kind, minimum, _topology(metadata), index, _unsupported(metadata, minimum))
+
+
+class _StatedRank(Schema):
+    rank: Count
+    size: Count
+    leader: Annotated[str, Meta(max_length=253)]
+
+
+def stated_rank(metadata: Metadata) -> Rank | None:
+    """Of a member that comes with a node and its Binding's annotation. It counts in full even if that is unreadable."""
+    try:
+        stated = read(metadata.annotation(GANG_ANNOTATION).encode(errors="replace"), _StatedRank)
+    except InvalidError:
+        return None
+    return Rank(stated.rank, stated.size, stated.leader)
 
 
 def _topology(metadata: Metadata) -> Topology | None:

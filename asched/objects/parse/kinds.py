@@ -34,6 +34,8 @@ class Kind:
     optional: bool = False
     """An API server becomes ready without it, so the bridge does too."""
     free_name: bool = False
+    add_on: bool = False
+    """Most clusters lack it, so the bridge may also lack the right to read it."""
 
     @cached_property
     def record(self) -> type[Object]:
@@ -95,9 +97,9 @@ _ENTRIES = (
     Kind("storage.k8s.io", "CSIDriver", storage.CSIDriverManifest, optional=True, free_name=True),
     Kind("storage.k8s.io", "CSIStorageCapacity", storage.CapacityManifest, namespaced=True, optional=True),
     Kind("storage.k8s.io", "VolumeAttachment", storage.AttachmentManifest, optional=True),
-    Kind("asched.io", "Queue", queues.QueueManifest, optional=True),
+    Kind("asched.io", "Queue", queues.QueueManifest, optional=True, add_on=True),
     *(
-        Kind(group, "PodGroup", schema, namespaced=True, versions=versions, optional=True)
+        Kind(group, "PodGroup", schema, namespaced=True, versions=versions, optional=True, add_on=True)
         for group, schema, versions in (
             ("scheduling.x-k8s.io", gangs.CoschedulingManifest, ("v1alpha1",)),
             ("scheduling.k8s.io", gangs.KubernetesManifest, ("v1beta1", "v1alpha2")),

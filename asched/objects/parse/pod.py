@@ -11,7 +11,7 @@ from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_choice, check_key, check_labels, check_name
 from asched.objects.parse.affinity import AffinitySchema, SpreadSchema, spread_constraints
 from asched.objects.parse.devices import with_devices
-from asched.objects.parse.gangs import COSCHEDULING_LABEL, KUEUE_LABEL, membership
+from asched.objects.parse.gangs import COSCHEDULING_LABEL, KUEUE_LABEL, membership, stated_rank
 from asched.objects.parse.pod_status import PodStatus, Resize
 from asched.objects.parse.requests import Demand, InitRequest, Milli, Resources, demand, lone_demand, pod_level_requests
 from asched.objects.parse.schema import (
@@ -264,6 +264,7 @@ class PodManifest(Manifest):
             deleting=bool(metadata.deletion_timestamp),
             deadline_s=deadline_s,
             gang=gang,
+            rank=stated_rank(metadata) if gang and node else None,
         )
         return self._with_status(pod, self.status) if self.status else pod
 

@@ -1,9 +1,15 @@
-"""The condition in a pending pod's status that says why it waits."""
+"""The conditions in a pod's status, above all the one that says why it waits."""
 
 from datetime import UTC, datetime
 
-from asched.objects.pod import MISSING_OBJECT, SCHEDULER_ERROR, UNSCHEDULABLE
+from asched.objects.pod import MISSING_OBJECT, OVER_LIMIT, SCHEDULER_ERROR, UNSCHEDULABLE
 from asched_services.bridge.stripping import Condition, SeenPod
+
+DISRUPTION_TARGET = "DisruptionTarget"
+"""A pod has it before it is deleted, so that a Job's failure policy can tell that from a failure of the pod."""
+
+# Autoscalers add nodes for the reason Unschedulable alone, and no node would help a pod that is over a limit.
+_REASONS = {UNSCHEDULABLE: UNSCHEDULABLE, MISSING_OBJECT: UNSCHEDULABLE, OVER_LIMIT: OVER_LIMIT}
 
 
 def now() -> str:
@@ -12,8 +18,7 @@ def now() -> str:
 
 def failure_patch(pod: SeenPod, reason: str, message: str, nominated: str) -> dict[str, object] | None:
     """None if the pod already says so."""
-    # Kubernetes has two reasons for this, and autoscalers add nodes for the first.
-    reason = UNSCHEDULABLE if reason in (UNSCHEDULABLE, MISSING_OBJECT) else SCHEDULER_ERROR
+    reason = _REASONS.get(reason, SCHEDULER_ERROR)
     old = pod.scheduled or Condition()
     since = old.last_transition_time if old.status == "False" else None
     new = Condition("PodScheduled", "False", reason, message, since or now())

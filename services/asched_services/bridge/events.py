@@ -8,17 +8,20 @@ from typing import Any
 
 import anyio
 
+from asched.objects.parse import KINDS
 from asched_services.bridge.api import Api, ApiServerError
-from asched_services.bridge.stripping import SeenPod
+from asched_services.bridge.stripping import GANG_START_FAILED, Seen
 from asched_services.bridge.throttle import Lane, pauses
 from asched_services.runtime import metrics
 
 logger = logging.getLogger("asched.bridge")
 
-_KINDS = {
+_REASONS = {
     "Scheduled": ("Normal", "Binding"),
     "FailedScheduling": ("Warning", "Scheduling"),
     "Preempted": ("Normal", "Preempting"),
+    GANG_START_FAILED: ("Warning", "Binding"),
+    "Refused": ("Warning", "Scheduling"),
 }
 _WAITING = 50_000
 _IN_FLIGHT = 32
@@ -27,16 +30,17 @@ _NOTE_BYTES = 1024  # The API server's limit.
 _NAME_STEM = 236  # The API server's limit, less 17 characters for the time.
 
 
-def manifest(pod: SeenPod, reason: str, note: str, time_ns: int, instance: str) -> dict[str, Any]:
-    namespace, _, name = pod.key.partition("/")
+def manifest(about: Seen, reason: str, note: str, time_ns: int, instance: str, kind: str = "Pod") -> dict[str, Any]:
+    namespace, _, name = about.key.rpartition("/")
+    head = {"apiVersion": KINDS[kind].api_versions[0], "kind": KINDS[kind].name}
     if len(encoded := note.encode()) > _NOTE_BYTES:
         note = encoded[: _NOTE_BYTES - 3].decode(errors="ignore") + "..."
     return {
-        "metadata": {"namespace": namespace, "name": f"{name[:_NAME_STEM].rstrip('.-')}.{time_ns:x}"},
-        "regarding": {"apiVersion": "v1", "kind": "Pod", "namespace": namespace, "name": name, "uid": pod.uid},
+        "metadata": {"namespace": namespace or "default", "name": f"{name[:_NAME_STEM].rstrip('.-')}.{time_ns:x}"},
+        "regarding": head | {"namespace": namespace, "name": name, "uid": about.uid},
         "eventTime": datetime.fromtimestamp(time_ns / 1e9, UTC).isoformat(timespec="microseconds"),
-        "type": _KINDS[reason][0],
-        "action": _KINDS[reason][1],
+        "type": _REASONS[reason][0],
+        "action": _REASONS[reason][1],
         "reason": reason,
         "note": note,
         "reportingController": "asched",
@@ -48,11 +52,11 @@ class Recorder:
     def __init__(self, api: Api, instance: str) -> None:
         self._api = api
         self._instance = instance
-        self._post, self._waiting = anyio.create_memory_object_stream[tuple[SeenPod, str, str, int]](_WAITING)
+        self._post, self._waiting = anyio.create_memory_object_stream[tuple[Seen, str, str, int, str]](_WAITING)
 
-    def record(self, pod: SeenPod, reason: str, note: str) -> None:
+    def record(self, about: Seen, reason: str, note: str, kind: str = "Pod") -> None:
         try:
-            self._post.send_nowait((pod, reason, note, time.time_ns()))
+            self._post.send_nowait((about, reason, note, time.time_ns(), kind))
         except anyio.WouldBlock:
             metrics.DROPPED_EVENTS.inc()
 
@@ -63,10 +67,10 @@ class Recorder:
                     tasks.start_soon(self._drain)
 
     async def _drain(self) -> None:
-        async for entry in self._waiting:
-            await self._write(entry[0], manifest(*entry, self._instance))
+        async for about, reason, note, time_ns, kind in self._waiting:
+            await self._write(about, manifest(about, reason, note, time_ns, self._instance, kind))
 
-    async def _write(self, pod: SeenPod, event: dict[str, Any]) -> None:
+    async def _write(self, about: Seen, event: dict[str, Any]) -> None:
         path = f"/apis/events.k8s.io/v1/namespaces/{event['metadata']['namespace']}/events"
         for pause_s in islice(pauses(), _ATTEMPTS):
             try:
@@ -79,4 +83,4 @@ class Recorder:
                     break
                 await anyio.sleep(pause_s)
         metrics.DROPPED_EVENTS.inc()
-        logger.warning("Dropped an event of pod %s: %s", pod.key, trouble)
+        logger.warning("Dropped an event of %s: %s", about.key, trouble)

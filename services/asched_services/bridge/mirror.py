@@ -30,6 +30,12 @@ class Mirror:
     def __init__(self) -> None:
         self.objects: dict[str, dict[str, Seen]] = {kind: {} for kind in KINDS}
         self.pod_observers: list[Callable[[Seen | None, Seen | None], None]] = []
+        self.refusal_observers: list[Callable[[str, Seen], None]] = []
+        """Called with the kind and the object, when an object gets a `refusal` or another one."""
+        self.forbidden: dict[str, dict[str, str]] = {}
+        """The kinds that the cluster has and the bridge may not read, each with what asched keeps of it meanwhile."""
+        self.is_replacing = False
+        """For observers: this change comes from a list, so the changes that led to it were missed."""
         self.changed = Signal()
         self._untold: Backlog = {stage: {} for stage in Stage}
 
@@ -44,11 +50,15 @@ class Mirror:
     def replace(self, kind: str, listed: Iterable[Seen]) -> None:
         """What is not in a new list vanished while nobody was watching."""
         vanished = set(self.objects[kind])
+        self.is_replacing = True
         for each in listed:
             vanished.discard(each.key)
             self.put(kind, each)
         for key in sorted(vanished):
             self.remove(kind, key)
+        self.is_replacing = False
+        if held := self.forbidden.pop(kind, None):
+            self.compare_with(kind, held)
 
     def pod(self, key: str, uid: str) -> SeenPod | None:
         pod = self.objects["Pod"].get(key)
@@ -79,6 +89,9 @@ class Mirror:
 
     def compare_with(self, kind: str, held: dict[str, str]) -> None:
         """Retell whatever asched lacks or should not have. `held` has its uids by key."""
+        if kind in self.forbidden:
+            self.forbidden[kind] = held
+            return
         ours = {key: seen.uid for key, seen in self.objects[kind].items() if seen.manifest}
         for key in sorted({key for key, _ in ours.items() ^ held.items()}):
             self.retell(kind, key)
@@ -97,6 +110,9 @@ class Mirror:
         if kind == "Pod":
             for observer in self.pod_observers:
                 observer(old, new)
+        if new and new.refusal and not (old and (old.uid, old.refusal) == (new.uid, new.refusal)):
+            for refusal_observer in self.refusal_observers:
+                refusal_observer(kind, new)
 
 
 def _is_echo(old: Seen | None, new: Seen | None) -> bool:

@@ -20,7 +20,9 @@ from asched.objects import limits
 from asched.objects.base import Object
 from asched.objects.devices import FRACTION_ANNOTATION, KUBELET_ANNOTATION
 from asched.objects.errors import InvalidError
+from asched.objects.gangs import GANG_ANNOTATION, Member, PodGroup
 from asched.objects.parse import KINDS
+from asched.objects.parse.gangs import COSCHEDULING_LABEL, GANG_ANNOTATIONS, KUEUE_LABEL, membership
 from asched.objects.parse.node import Image, NodeManifest
 from asched.objects.parse.plugin_inputs import PluginInputs, annotations_of
 from asched.objects.parse.pod import Container, PodManifest, PodSpec
@@ -29,13 +31,18 @@ from asched.objects.parse.schema import Schema, read
 from asched.objects.parse.selectors import NodeAffinitySchema
 from asched.objects.pod import PREEMPTIBLE_ANNOTATION
 from asched.objects.quantity import PODS
+from asched.objects.queues import QUEUE_LABEL
+from asched_services.bridge.closed_queues import closed_queue
 from asched_services.runtime import metrics
 
 logger = logging.getLogger("asched.bridge")
 
 OWN_PRIORITY_CLASS = "asched-system"
 """The shipped manifests give this class to asched's own pods."""
+GANG_START_FAILED = "GangStartFailed"
+"""The reason in the conditions and the event of a member whose gang was bound only in part."""
 
+_SHARING_LABELS = (QUEUE_LABEL, COSCHEDULING_LABEL, KUEUE_LABEL)
 _MANIFEST_BYTES = limits.MESSAGE_BYTES * 5 // 8  # Other objects may have filled a quarter of its message.
 _KEPT_BYTES = limits.OBJECT_BYTES - 1024  # Intake adds a little to a node.
 _IMAGES_BYTES = limits.OBJECT_BYTES * 3 // 4
@@ -65,15 +72,26 @@ class Seen(Struct, gc=False):
     version: str
     manifest: bytes = b""
     """What asched is told. Empty if it is told nothing."""
+    refusal: str = ""
+    """Why asched cannot read it. Set for a pending pod, a Queue and a PodGroup."""
+
+
+class SeenGroup(Seen):
+    group: PodGroup | None = None
 
 
 class SeenPod(Seen):
     node: str = ""
     deleting: bool = False
     preemptible: bool = False
+    gang: Member | None = None
+    succeeded: bool = False
+    is_ranked: bool = False
+    """asched bound it as a member of its gang."""
+    marks: tuple[str, ...] = ()
+    """The types of its conditions that have the reason `GANG_START_FAILED`."""
     pending: bool = False
     """The pod waits for asched. The remaining fields are set only then."""
-    refusal: str = ""
     scheduled: Condition | None = None
     nominated: str = ""
 
@@ -141,6 +159,8 @@ class Stripper:
 
     def strip(self, kind: str, raw: Raw) -> Seen:
         seen = identify(raw)
+        if KINDS[kind].add_on:
+            return _queue_or_group(kind, raw, seen)
         try:
             manifest = read(raw, _SCHEMAS[kind])
             if kind == "Pod":
@@ -161,21 +181,28 @@ class Stripper:
         pod.deleting = bool(manifest.metadata.deletion_timestamp)
         allowed = self._own_victims if own else self._other_victims
         pod.preemptible = allowed and spec.priority_class_name != OWN_PRIORITY_CLASS
-        pod.pending = own and not (pod.node or pod.deleting)
+        pod.succeeded = manifest.status is not None and manifest.status.phase == "Succeeded"
+        pod.pending = own and not (pod.node or pod.deleting or pod.succeeded)
         if pod.pending:
             status = read(raw, ApiPod).status
             pod.scheduled = next((each for each in status.conditions if each.type == "PodScheduled"), None)
             pod.nominated = status.nominated_node_name
         elif not pod.node:
             return
+        gang = _gang(manifest)
+        if pod.succeeded and (pod.deleting or not gang):  # A member that was told to stop has not done its work.
+            return
+        kept = _fill_member(pod, manifest, gang) if gang else {}
         spec.priority = spec.priority or 0  # The API server has applied the class. asched must not apply today's.
         if manifest.status and not manifest.is_resizing():  # Or each of the kubelet's updates would be passed on.
             manifest.status = manifest.status.without_sizes()
         # Never the pod's own: who may be a victim is not for a tenant to say.
-        ours = {} if pod.preemptible else {PREEMPTIBLE_ANNOTATION: "false"}
+        ours = kept if pod.preemptible else kept | {PREEMPTIBLE_ANNOTATION: "false"}
         if FRACTION_ANNOTATION in manifest.metadata.annotations:
             ours[KUBELET_ANNOTATION] = "true"
         try:
+            if pod.pending and not gang:
+                _membership(manifest)  # Raises if that is why. Stripped of the cause, it would be bound alone.
             manifest.metadata.annotations = dict(annotations_of(manifest.metadata, self._inputs.pod_annotations)) | ours
             pod.manifest = _checked(manifest)
         except InvalidError as error:
@@ -184,6 +211,30 @@ class Stripper:
                 raise
             manifest.metadata.annotations = ours
             pod.manifest = _running(manifest, pod.key, error)
+
+
+def _membership(manifest: PodManifest) -> Member | None:
+    group = manifest.spec.scheduling_group
+    return membership(manifest.metadata, group.pod_group_name if group else "")
+
+
+def _gang(manifest: PodManifest) -> Member | None:
+    try:
+        return _membership(manifest)
+    except InvalidError:
+        return None
+
+
+def _fill_member(pod: SeenPod, manifest: PodManifest, gang: Member) -> dict[str, str]:
+    """Returns the annotations that its membership and its rank are read from."""
+    given = manifest.metadata.annotations
+    keys = (*GANG_ANNOTATIONS, GANG_ANNOTATION) if pod.node else GANG_ANNOTATIONS
+    kept = {key: given[key][: limits.TEXT] for key in keys if given.get(key)}
+    pod.gang = gang
+    pod.is_ranked = GANG_ANNOTATION in kept
+    if pod.node and manifest.status:
+        pod.marks = tuple(each.type for each in manifest.status.conditions if each.reason == GANG_START_FAILED)
+    return kept
 
 
 def _running(manifest: PodManifest, key: str, error: InvalidError) -> bytes:
@@ -197,6 +248,7 @@ def _running(manifest: PodManifest, key: str, error: InvalidError) -> bytes:
         overhead=spec.overhead,
         priority=spec.priority,
         host_network=spec.host_network,
+        scheduling_group=spec.scheduling_group,
     )
     footprint = replace(
         room,
@@ -210,11 +262,30 @@ def _running(manifest: PodManifest, key: str, error: InvalidError) -> bytes:
         _complain("Keeping only what bears on other pods of", "Pod", key, error)
         return stripped
     _complain("Counting only the resources of", "Pod", key, error)
-    return _checked(replace(manifest, spec=room, metadata=replace(manifest.metadata, labels={})))
+    labels = {key: value for key, value in manifest.metadata.labels.items() if key in _SHARING_LABELS}
+    return _checked(replace(manifest, spec=room, metadata=replace(manifest.metadata, labels=labels)))
 
 
 def _only(containers: tuple[Container, ...], *, ports: bool) -> tuple[Container, ...]:
     return tuple(replace(each, image="", ports=each.ports if ports else ()) for each in containers)
+
+
+def _queue_or_group(kind: str, raw: Raw, seen: Seen) -> Seen:
+    entry = KINDS[kind]
+    try:
+        manifest = read(raw, _SCHEMAS[kind])
+        manifest.api_version = entry.api_versions[0]  # It tells the PodGroups apart, and an item of a list may lack it.
+        seen.manifest = _other(manifest)
+    except InvalidError as error:
+        seen.refusal = f'asched cannot read {entry.name} "{seen.key.rpartition("/")[2]}", so its pods wait: {error}'
+        if kind == "Queue":
+            with suppress(InvalidError):
+                seen.manifest = _other(read(closed_queue(raw), _SCHEMAS[kind]))
+        _complain("Closing" if seen.manifest else "Leaving out", kind, seen.key, error)
+        return seen
+    if kind == "Queue":
+        return seen
+    return SeenGroup(seen.key, seen.uid, seen.version, seen.manifest, group=manifest.parse())
 
 
 def _other(manifest: Any) -> bytes:

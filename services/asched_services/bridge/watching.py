@@ -22,7 +22,8 @@ from asched_services.runtime import metrics
 logger = logging.getLogger("asched.bridge")
 
 PAGE = 500
-_UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}  # One that ends is seen as deleted.
+_NOT_FAILED = {"fieldSelector": "status.phase!=Failed"}
+"""A pod that fails is seen as deleted. One that succeeds may still count towards its gang."""
 _WATCH_S = (300, 600)
 _STEADY_S = 10
 _LOOK_AGAIN_S = 30
@@ -45,26 +46,59 @@ class _Event(Schema):
     object: Raw
 
 
-async def served_path(api: Api, kind: str) -> str | None:
+class _Resource(Schema):
+    name: str
+
+
+class _Resources(Schema):
+    resources: list[_Resource] | None = None
+
+
+async def served_path(api: Api, kind: str) -> str | ApiServerError | None:
     """The kind's collection, in the first version that the API server has. None for an optional kind that it lacks.
 
-    It waits until the server answers and allows the listing.
+    It waits until the server answers and allows the listing. Only for an add-on does it return the refusal instead.
     """
     entry = KINDS[kind]
     waits = pauses()
     while True:
-        for api_version in entry.api_versions:
-            path = paths.collection(kind, api_version=api_version)
-            try:
-                await api.send(Lane.READS, "GET", f"{path}?limit=1")
-                return path
-            except ApiServerError as error:
-                if (refusal := error).status != 404:
-                    break
-        if entry.optional and refusal.status == 404:
-            return None
-        logger.warning("Cannot list %s yet: %s", kind, refusal)
+        try:
+            return await _probe(api, kind)
+        except ApiServerError as error:
+            if entry.optional and error.status == 404:
+                return None
+            if entry.add_on and error.status == 403:  # Rights are checked first, so it may not even exist.
+                return error if await _is_advertised(api, kind) else None
+            logger.warning("Cannot list %s yet: %s", kind, error)
         await anyio.sleep(next(waits))
+
+
+async def _probe(api: Api, kind: str) -> str:
+    versions = KINDS[kind].api_versions
+    for api_version in versions:
+        path = paths.collection(kind, api_version=api_version)
+        try:
+            await api.send(Lane.READS, "GET", f"{path}?limit=1")
+            break
+        except ApiServerError as error:
+            if error.status != 404 or api_version == versions[-1]:
+                raise
+    return path
+
+
+async def _is_advertised(api: Api, kind: str) -> bool:
+    """Whether discovery, which needs no right, has the kind. With no answer it may well have it."""
+    entry = KINDS[kind]
+    for api_version in entry.api_versions:
+        try:
+            answer = await api.send(Lane.READS, "GET", f"/apis/{api_version}")
+        except ApiServerError as error:
+            if error.status != 404:
+                return True
+        else:
+            if any(each.name == entry.plural for each in msgspec.json.decode(answer, type=_Resources).resources or ()):
+                return True
+    return False
 
 
 class Watcher:
@@ -90,8 +124,10 @@ class Watcher:
                 if version not in ("", self._version):  # The server also ends a watch that is busy and falls behind.
                     continue
             except ApiServerError as error:
-                logger.warning("Lost the watch of %s: %s", self._kind, error)
-                if error.status in _OUT_OF_STEP:
+                is_add_on = KINDS[self._kind].add_on
+                if not (is_add_on and error.status == 404):  # It was uninstalled, which the next search says.
+                    logger.warning("Lost the watch of %s: %s", self._kind, error)
+                if error.status in _OUT_OF_STEP or (is_add_on and error.status == 403):
                     self._version = ""
             except (msgspec.DecodeError, InvalidError) as error:
                 logger.warning("Cannot read the watch of %s: %s", self._kind, error)
@@ -101,15 +137,33 @@ class Watcher:
             await anyio.sleep(next(waits))
 
     async def _find_collection(self) -> None:
-        """Until the API server serves an optional kind, it counts as empty."""
-        while (path := await served_path(self._api, self._kind)) is None:
-            if self._collection or not self.listed.is_set():
-                logger.info("The cluster does not serve %s, which counts as empty until it does", self._kind)
-            self._collection = ""
-            self._mirror.replace(self._kind, ())
+        """An optional kind counts as empty until it is served. One that is forbidden stays as it was last seen."""
+        kind = self._kind
+        while not isinstance(found := await served_path(self._api, kind), str):
+            if found is None:
+                await self._do_without()
+                continue
+            if kind not in self._mirror.forbidden:
+                metrics.UNREADABLE.labels(kind).inc()
+                logger.warning("The cluster has %s, but no change of it takes effect. Apply rbac.yaml: %s", kind, found)
+                self._mirror.forbidden[kind] = {}
             self.listed.set()
             await anyio.sleep(_LOOK_AGAIN_S)
-        self._collection = path
+        if self.listed.is_set() and not self._collection:
+            logger.info("The cluster now serves %s", kind)
+        self._collection = found
+
+    async def _do_without(self) -> None:
+        """Returns when it is time to look again."""
+        is_add_on = KINDS[self._kind].add_on
+        if self._collection or not (self.listed.is_set() or is_add_on):
+            logger.info("The cluster does not serve %s, which counts as empty until it does", self._kind)
+        self._collection = ""
+        self._mirror.replace(self._kind, ())
+        self.listed.set()
+        await anyio.sleep(_LOOK_AGAIN_S)
+        while is_add_on and not await _is_advertised(self._api, self._kind):  # Refused lists would raise an alert.
+            await anyio.sleep(_LOOK_AGAIN_S)
 
     async def _list(self) -> None:
         """The list names no version, so it is never older than what an earlier bridge saw. The mirror gets it whole."""
@@ -144,4 +198,4 @@ class Watcher:
         return self._path(query | {"timeoutSeconds": str(random.randint(*_WATCH_S))})
 
     def _path(self, query: dict[str, str]) -> str:
-        return f"{self._collection}?{urlencode(query | _UNFINISHED if self._kind == 'Pod' else query)}"
+        return f"{self._collection}?{urlencode(query | _NOT_FAILED if self._kind == 'Pod' else query)}"

@@ -15,6 +15,7 @@ labels:
 resources:
   - namespace.yaml
   - priority.yaml
+  - queue-crd.yaml
   - rbac.yaml
   - nats.yaml
   - services.yaml

@@ -48,7 +48,7 @@ rules:
     resources: [events]
     verbs: [create]
 
-  # Preemption. With `disablePreemption: true` this rule can go.
+  # Preemption, and gangs that were bound only in part. With `disablePreemption: true` and no gangs this rule can go.
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]

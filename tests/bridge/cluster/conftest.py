@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import pytest
 
 from conformance import programs
@@ -51,7 +53,17 @@ def relay(kubernetes):
 
 
 @pytest.fixture
-def site(kubernetes, server, tmp_path):
-    """The core services run."""
-    with Deployment(server, config=UNLIMITED) as deployment:
-        yield Site(kubernetes, deployment.start_all(), tmp_path)
+def open_site(kubernetes, server, tmp_path):
+    """Each call starts the core services on a new prefix, with these settings beside the usual ones."""
+    with ExitStack() as deployments:
+
+        def opened(**settings):
+            deployment = deployments.enter_context(Deployment(server, config=UNLIMITED | settings))
+            return Site(kubernetes, deployment.start_all(), tmp_path)
+
+        yield opened
+
+
+@pytest.fixture
+def site(open_site):
+    return open_site()

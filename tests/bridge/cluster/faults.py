@@ -73,7 +73,8 @@ def _end(connection):
 class Admission:
     """A validating webhook for the bindings and deletions of pods in the namespace GUARDED.
 
-    While `refusal` is a Status, the API server refuses them with it. `asked` has each one's time and object.
+    While `refusal` is a Status, the API server refuses them with it. It may also be a function from the admission
+    request to a Status or None. `asked` has each one's time and object.
     """
 
     def __init__(self, kubernetes):
@@ -113,7 +114,7 @@ class Admission:
         kubernetes.remove(probe)
 
     def _review(self, request):
-        refusal = self.refusal
+        refusal = self.refusal(request) if callable(self.refusal) else self.refusal
         self.asked.append((time.monotonic(), request["object"] or request["options"]))
         response = {"uid": request["uid"], "allowed": not refusal, "status": refusal}
         return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}

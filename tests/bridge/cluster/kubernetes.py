@@ -10,6 +10,7 @@ from conformance.processes import wait_for
 
 MANIFESTS = Path(__file__).parents[3] / "services" / "deploy" / "kubernetes"
 ACCOUNT = "system:serviceaccount:asched-system:asched-bridge"
+COSCHEDULING = "scheduling.x-k8s.io/v1alpha1"
 _AT_ONCE = {"gracePeriodSeconds": 0}
 
 
@@ -34,6 +35,7 @@ class Kubernetes(ControlPlane):
         self.authority = self.dir / "certs" / "apiserver.crt"
         self._namespaces = {"default"}
         super().start()
+        self.install_groups(COSCHEDULING)
         self.kubectl("apply", "--kustomize", MANIFESTS, "--validate=strict", "--warnings-as-errors")
         self.account_token = self.kubectl("create", "token", "asched-bridge", "--namespace", "asched-system").strip()
         self._start_controller()
@@ -105,6 +107,21 @@ class Kubernetes(ControlPlane):
         for each in manifests:
             self.call("DELETE", url(each), _AT_ONCE)
 
+    def install_groups(self, api_version):
+        """A PodGroup kind that takes any spec. Returns its definition."""
+        group, version = api_version.split("/")
+        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+        spec = {"group": group, "scope": "Namespaced", "names": {"kind": "PodGroup", "plural": "podgroups"}}
+        spec["versions"] = [{"name": version, "served": True, "storage": True, "schema": schema}]
+        metadata = {"name": f"podgroups.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved"}}
+        head = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
+        self.create(definition := head | {"metadata": metadata, "spec": spec})
+        self.kubectl("wait", "--for=condition=Established", f"crd/{metadata['name']}")
+        return definition
+
+    def deleting(self, pod):
+        return "deletionTimestamp" in self.get(pod)["metadata"]
+
     def pods(self):
         return self.call("GET", "/api/v1/pods")["items"]
 
@@ -123,5 +140,7 @@ class Kubernetes(ControlPlane):
         for namespace in self._namespaces:
             for plural in ("pods", "persistentvolumeclaims"):
                 self.call("DELETE", f"/api/v1/namespaces/{namespace}/{plural}", _AT_ONCE)
+            self.call("DELETE", f"/apis/{COSCHEDULING}/namespaces/{namespace}/podgroups")
+        self.call("DELETE", "/apis/asched.io/v1/queues")
         for path in ("/api/v1/nodes", "/api/v1/persistentvolumes", "/apis/storage.k8s.io/v1/storageclasses"):
             self.call("DELETE", path)

@@ -1,13 +1,15 @@
-"""Clusters whose API server has some kinds turned off."""
+"""Clusters whose API server has some kinds turned off, lacks them, or keeps them from the bridge."""
 
 import pytest
 
 from asched.objects.parse import KINDS
 from asched_services.bridge import paths, watching
+from conformance.control_plane import url
 from tests.bridge.cluster.site import ours
 from tests.support.manifests import manifest, node
+from tests.support.sharing import queue
 
-OPTIONAL = [name for name, kind in KINDS.items() if kind.optional]
+OPTIONAL = [name for name, kind in KINDS.items() if kind.optional and not kind.add_on]
 
 
 def look_again_soon():
@@ -51,3 +53,53 @@ def test_the_bridge_waits_for_a_kind_that_is_not_optional(site, restart):
     site.wait("a second attempt", lambda: len(bridge.logged("Cannot list CSINode yet")) > 1)
     assert "HTTP 404" in bridge.logged("Cannot list CSINode yet")[0]["event"]
     assert not bridge.ready
+
+
+def complaints(bridge):
+    return [record["event"] for record in bridge.logged("") if record["level"] not in ("debug", "info")]
+
+
+def test_a_kind_of_group_that_comes_and_goes_is_followed_without_complaint(site, kubernetes):
+    volcano = "scheduling.volcano.sh/v1beta1"
+    joins = {"annotations": {"scheduling.k8s.io/group-name": "job"}}
+    kubernetes.create(node("a"), *(members := [ours(f"job-{number}", metadata=joins) for number in range(2)]))
+    bridge = site.bridge(patch=look_again_soon)
+    site.waiting(members[0], 'podgroup "job" not found')
+    assert "Group" not in bridge.log
+
+    definition = kubernetes.install_groups(volcano)
+    kubernetes.create(manifest("PodGroup", "job", namespace="default", spec={"minMember": 2}) | {"apiVersion": volcano})
+    assert [site.bound(each) for each in members] == ["a", "a"]
+
+    kubernetes.remove(definition)
+    site.wait("the kind to be missed", lambda: bridge.logged("does not serve VolcanoGroup"))
+    site.wait("the group to be forgotten", lambda: not site.held("VolcanoGroup"))
+    assert complaints(bridge) == []
+
+
+def test_a_bridge_with_no_right_to_queues_and_groups_works_and_lifts_no_limit(site, kubernetes):
+    rbac = {"apiVersion": "rbac.authorization.k8s.io/v1"}
+    shipped = kubernetes.call("GET", "/apis/rbac.authorization.k8s.io/v1/clusterroles/asched-bridge")["rules"]
+    older = [rule for rule in shipped if not {"queues", "podgroups"} & set(rule["resources"])]
+    role = manifest("ClusterRole", "older", rules=older) | rbac
+    subjects = [{"kind": "ServiceAccount", "namespace": "default", "name": "older"}]
+    grant = manifest("ClusterRoleBinding", "older", roleRef={"kind": "ClusterRole", "name": "older"}, subjects=subjects)
+    account = manifest("ServiceAccount", "older", namespace="default")
+    kubernetes.call("POST", "/apis/rbac.authorization.k8s.io/v1/clusterroles", role)
+    kubernetes.call("POST", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", grant | rbac)
+    kubernetes.call("POST", "/api/v1/namespaces/default/serviceaccounts", account)
+    token = kubernetes.call("POST", f"{url(account)}/token", {"spec": {}})["status"]["token"]
+    kubernetes.create(node("a"), team := queue("team", limit={"cpu": 1}, namespaces=["default"]))
+    first = site.bridge()
+    assert first.stop() == 0
+
+    bridge = site.bridge(user={"token": token}, patch=look_again_soon)
+    kubernetes.create(small := ours("small", cpu="1"), large := ours("large", cpu="2"))
+    assert site.bound(small) == "a"
+    site.waiting(large, "of its limit of 1")
+    installed = ["The cluster has CoschedulingGroup", "The cluster has Queue"]
+    assert sorted(each.partition(",")[0] for each in complaints(bridge)) == installed
+
+    kubernetes.remove(team)
+    kubernetes.call("PATCH", "/apis/rbac.authorization.k8s.io/v1/clusterroles/older", {"rules": shipped})
+    assert site.bound(large) == "a"

@@ -7,16 +7,12 @@ from tests.support.manifests import node, pod
 DENIED, UNAVAILABLE = {"code": 403, "message": "not this one"}, {"code": 503, "message": "not now"}
 
 
-def deleting(kubernetes, manifest):
-    return "deletionTimestamp" in kubernetes.get(manifest)["metadata"]
-
-
 def test_a_victim_is_marked_and_deleted_and_the_preemptor_waits_until_it_is_gone(site, kubernetes):
     kubernetes.create(node("a", cpu="2"), victim := ours("victim", cpu="2", terminationGracePeriodSeconds=77))
     site.bridge()
     site.bound(victim)
     kubernetes.create(urgent := ours("urgent", cpu="1", priorityClassName="urgent"))
-    site.wait("the victim's deletion", lambda: deleting(kubernetes, victim))
+    site.wait("the victim's deletion", lambda: kubernetes.deleting(victim))
     assert kubernetes.get(victim)["metadata"]["deletionGracePeriodSeconds"] == 77
     assert kubernetes.condition(victim, "DisruptionTarget")["reason"] == "PreemptionByScheduler"
     assert site.event(victim, "Preempted").endswith("on node a")
@@ -31,10 +27,10 @@ def test_another_schedulers_pod_is_a_victim_only_when_that_is_asked_for(site, ku
     kubernetes.create(node("a", cpu="1"), other, urgent)
     bridge = site.bridge()
     site.waiting(urgent, "No preemption victims found")
-    assert not deleting(kubernetes, other)
+    assert not kubernetes.deleting(other)
     assert bridge.stop() == 0
     site.bridge("--preempt-others")
-    site.wait("the victim's deletion", lambda: deleting(kubernetes, other))
+    site.wait("the victim's deletion", lambda: kubernetes.deleting(other))
 
 
 class Standoff:
@@ -52,14 +48,14 @@ class Standoff:
 
     def assert_spared(self):
         self._site.deployment.outside.event("victim", "Spared", GUARDED)
-        assert not deleting(self._kubernetes, self.victim)
+        assert not self._kubernetes.deleting(self.victim)
         assert self._kubernetes.condition(self.victim, "DisruptionTarget") == {}
 
 
 def test_a_denied_deletion_is_tried_again_while_the_preemptor_waits(site, kubernetes, admission):
     standoff = Standoff(site, admission)
     admission.refusal = None
-    site.wait("the victim's deletion", lambda: deleting(kubernetes, standoff.victim))
+    site.wait("the victim's deletion", lambda: kubernetes.deleting(standoff.victim))
 
 
 def test_a_victim_is_spared_once_its_preemptor_is_gone_and_can_be_chosen_again(site, kubernetes, admission):
@@ -68,7 +64,7 @@ def test_a_victim_is_spared_once_its_preemptor_is_gone_and_can_be_chosen_again(s
     standoff.assert_spared()
     admission.refusal = None
     kubernetes.create(standoff.urgent)
-    site.wait("the victim's deletion", lambda: deleting(kubernetes, standoff.victim))
+    site.wait("the victim's deletion", lambda: kubernetes.deleting(standoff.victim))
 
 
 @pytest.mark.parametrize("outage", ["bridge", "network"])
@@ -111,4 +107,4 @@ def test_a_pod_that_waited_for_a_spared_victim_preempts_it_in_its_turn(site, kub
     site.wait("the nomination", lambda: kubernetes.get(highest)["status"].get("nominatedNodeName") == "a")
     kubernetes.remove(standoff.urgent)
     admission.refusal = None
-    site.wait("the victim's deletion", lambda: deleting(kubernetes, standoff.victim))
+    site.wait("the victim's deletion", lambda: kubernetes.deleting(standoff.victim))
