@@ -36,8 +36,16 @@ QUICK = configuration(podInitialBackoffSeconds=0.05, podMaxBackoffSeconds=0.2)
 
 _SHOWN_CHARACTERS = 4000
 _FORKS = multiprocessing.get_context("forkserver")
-# A child imports its parent's main script, which may be pytest's.
-_FORKS.set_forkserver_preload(["pytest", "uvloop", *(f"asched_services.{each}" for each in ("cli.run", *SERVICES))])
+
+
+def preload(*others):
+    """Before the first process starts: has the core services and these modules imported once for all."""
+    services = (f"asched_services.{each}" for each in ("cli.run", *SERVICES))
+    # A child imports its parent's main script, which may be pytest's.
+    _FORKS.set_forkserver_preload(["pytest", "uvloop", *services, *others])
+
+
+preload()
 
 
 def _run(arguments, environment, path, patch, fresh):

@@ -9,10 +9,11 @@ from tests.bridge.cluster.faults import Admission, Relay
 from tests.bridge.cluster.kubernetes import Kubernetes
 from tests.bridge.cluster.site import UNLIMITED, Site
 from tests.support.manifests import priority_class
-from tests.support.services import Deployment
+from tests.support.services import Deployment, preload
 
 
 def pytest_sessionstart():
+    preload("asched_services.bridge", "tests.bridge.cluster.site", "tests.bridge.cluster.faults")
     programs.find()  # The first time it installs them, which no test's time limit allows for.
 
 

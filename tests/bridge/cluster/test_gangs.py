@@ -1,6 +1,7 @@
 """Kubernetes binds one pod at a time, and a gang must still start whole or not at all."""
 
 import json
+import signal
 
 import pytest
 
@@ -124,7 +125,9 @@ def test_a_start_whose_bridge_was_killed_between_two_binds_is_taken_over(site, k
     admission.refusal = refusing("job-2", UNAVAILABLE)
     bridge = site.bridge()
     assert [site.bound(each) for each in members[:2]] == ["a", "a"]
-    bridge.kill()
+    bridge.stop(
+        signal.SIGTERM if refusal else signal.SIGKILL
+    )  # Both leave it halfway, but a kill costs a lease's time.
     admission.refusal = refusing("job-2", refusal)
     site.bridge(patch=give_up_soon)
     if refusal is None:

@@ -68,7 +68,9 @@ def test_a_kind_of_group_that_comes_and_goes_is_followed_without_complaint(site,
     assert "Group" not in bridge.log
 
     definition = kubernetes.install_groups(volcano)
-    kubernetes.create(manifest("PodGroup", "job", namespace="default", spec={"minMember": 2}) | {"apiVersion": volcano})
+    group = manifest("PodGroup", "job", spec={"minMember": 2}) | {"apiVersion": volcano}
+    # The API server delays a POST of so new a kind by two seconds.
+    kubernetes.request("PATCH", f"{url(group)}?fieldManager=test", group, "application/apply-patch+yaml")
     assert [site.bound(each) for each in members] == ["a", "a"]
 
     kubernetes.remove(definition)
