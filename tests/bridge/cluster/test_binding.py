@@ -82,8 +82,8 @@ def test_a_gated_pod_keeps_the_api_servers_condition_until_its_gates_go(site, ku
 
 def test_a_pod_that_asched_cannot_read_says_why(site, kubernetes):
     site.bridge()
-    kubernetes.create(odd := ours("odd", tolerations=[{"key": f"k{i}", "operator": "Exists"} for i in range(300)]))
-    assert site.waiting(odd, "spec.tolerations: has 300 entries")["reason"] == "SchedulerError"
+    kubernetes.create(odd := ours("odd", labels={"kueue.x-k8s.io/pod-group-name": "job"}))
+    assert site.waiting(odd, "pod-group-total-count]: is required")["reason"] == "SchedulerError"
 
 
 def test_a_refused_bind_releases_the_pod_and_it_is_tried_again(site, kubernetes, admission):
