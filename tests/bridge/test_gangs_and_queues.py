@@ -109,7 +109,7 @@ def test_a_recovered_victim_of_reclaim_can_be_spared():
 def test_a_nomination_that_becomes_a_reservation_of_the_same_node_is_announced():
     rig = Rig(*nodes(1), pod("web", uid="u"))
     step = "default/web", "u", Failure("Unschedulable", "full"), "n0"
-    for each in (Preempt(*step, ()), Fail(*step, Reservation(1, 1, 1))):
+    for each in (Preempt(*step, ()), Fail(*step, Reservation(1, 1, 1, 1))):
         rig.state.fold([Outcome("", 0, 0, [(each,)], 1)])
     assert [notice.pod.reserves for notice in rig.state.outputs.notices] == [False, True]
 
@@ -117,7 +117,7 @@ def test_a_nomination_that_becomes_a_reservation_of_the_same_node_is_announced()
 @pytest.mark.parametrize("lost", range(3))
 def test_a_gang_that_lost_a_member_is_never_taken_for_one_that_is_starting(lost):
     def first():
-        views = [pod_view(each) for each in rig.state.pods.values() if each.rank]
+        views = [pod_view(each, rig.state.catalog) for each in rig.state.pods.values() if each.rank]
         return {view.metadata.name for view in views if view.metadata.uid in first_commit(views, 3)}
 
     rig = Rig(*nodes(3), *gang("job", 4, minimum=3, cpu="1"))
