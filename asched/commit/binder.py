@@ -16,7 +16,7 @@ from asched.engine.plan import Filters
 from asched.engine.preemption.budgets import Budgets
 from asched.engine.preemption.shared_limit import with_limits
 from asched.engine.preemption.victims import Candidate, select_victims
-from asched.engine.reservations import backfilling, is_taken
+from asched.engine.reservations import backfilling, is_taken, overruling
 from asched.objects.pod import OVER_LIMIT, SCHEDULER_ERROR, Failure, Pod, Shape
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
@@ -210,10 +210,13 @@ class Binder:
                 return "another pod holds a reservation"
             outlook = forecast(filters, row, self.snapshot, self.engine.now)
             return step if outlook.ready_at < inf else f"it could never fit on {node}"
-        if pod.deadline_s and self.snapshot.held.reserving and isinstance(step, Bind):
+        if not self.snapshot.held.reserving:
+            return self._recheck_on(row, pod, filters, step)
+        with overruling(pod, self.snapshot):
+            if isinstance(step, Preempt):
+                return self._recheck_on(row, pod, filters, step)
             with backfilling(pod, self.snapshot, self.engine.now, row):
                 return self._recheck_on(row, pod, filters, step)
-        return self._recheck_on(row, pod, filters, step)
 
     def _recheck_on(self, row: Row, pod: Pod, filters: Filters, step: Bind | Preempt) -> Step | str:
         if isinstance(step, Preempt) and step.victims:

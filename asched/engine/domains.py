@@ -49,6 +49,15 @@ def whole_slots(filters: Sequence[Filters], label: str, snapshot: Snapshot) -> C
     return _by_domain(slots(filters, rows, snapshot, emptied=True), label, snapshot)
 
 
+def tightest_node(filters: Filters, snapshot: Snapshot) -> str:
+    """Of those that take the pod, the one with the least room for it, if any."""
+    order = snapshot.descending()
+    if filters.unplaceable or not (indexes := order.compress(refusals(filters, snapshot)[1].take(order))).size:
+        return ""
+    rooms = [snapshot.free(resource).take(indexes) / float(amount) for resource, amount in needs_of(filters).items()]
+    return snapshot.row_at(int(indexes[np.min(rooms, axis=0).argmin() if rooms else 0])).name
+
+
 def tightest_first(
     topology: Topology, free: Counter[str], used: Sequence[str], need: int, members: int
 ) -> Iterator[Requirement | None]:

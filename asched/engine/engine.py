@@ -21,7 +21,7 @@ from asched.engine.preemption import shared_limit
 from asched.engine.preemption.rights import Rights
 from asched.engine.preemption.search import NOT_HELPFUL, preempt, resolvable
 from asched.engine.preemption.victims import Candidate
-from asched.engine.reservations import backfilling, is_taken, may_backfill, reserve
+from asched.engine.reservations import backfilling, is_taken, may_backfill, overruled, overruling, reserve
 from asched.engine.run import Run
 from asched.engine.selection import RoundRobin, wide_totals
 from asched.framework import compiled, wording
@@ -141,6 +141,11 @@ class Engine:
                 return self._over_limit(pod, failure)
             return Fail(pod.key, pod.uid, failure)
         plan = self.plan(pod)
+        if self._queues and overruled(pod, self.snapshot):
+            with overruling(pod, self.snapshot):
+                step = self._step(pod, plan, may_preempt)
+            if not isinstance(step, Fail) or step.nominated:
+                return step
         if pod.deadline_s and any(may_backfill(pod, each, self.now) for each in self.snapshot.held.reserving.values()):
             with backfilling(pod, self.snapshot, self.now):
                 step = self._step(pod, plan, may_preempt=False)  # Victims might take longer to leave than there is.

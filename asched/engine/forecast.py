@@ -21,6 +21,7 @@ from asched.snapshot.snapshot import Snapshot
 
 _SIGNIFICANT_BITS = 4
 _NEAR_S = 3600
+_FREE_ROOM_IN_PODS = 8
 
 
 class Forecast(NamedTuple):
@@ -37,10 +38,10 @@ class Forecast(NamedTuple):
         return self.cost, self.shortfall
 
 
-def _cost(ready_at: Column | float, in_way: Column | float, now: float) -> Column:
-    """A long wait counts once for each pod in the way: the room of each stands idle until the last has ended."""
+def _cost(ready_at: Column | float, in_way: Column | float, shortfall: Column | float, now: float) -> Column:
+    """A long wait counts again for all that will stand idle until it ends: free room, and that of each pod but one."""
     far_s = np.where(ready_at < UNKNOWN_TIME, np.maximum(ready_at - now - _NEAR_S, 0), 0)
-    cost: Column = ready_at + far_s * (in_way - 1)
+    cost: Column = ready_at + far_s * (in_way - 1 + _FREE_ROOM_IN_PODS * np.maximum(1 - shortfall, 0))
     return cost
 
 
@@ -141,7 +142,7 @@ def forecast(filters: Filters, row: Row, snapshot: Snapshot, now: float) -> Fore
     ):
         ready_at = _passes_at(filters, row, snapshot)
     is_far = now + _NEAR_S < ready_at < UNKNOWN_TIME
-    cost = float(_cost(ready_at, _in_way(row, ready_at), now)) if is_far else ready_at
+    cost = float(_cost(ready_at, _in_way(row, ready_at), max(shortfall, 0), now)) if is_far else ready_at
     return Forecast(ready_at, max(shortfall, 0), cost)
 
 
@@ -173,7 +174,7 @@ def most_promising(filters: Filters, rows: Mask, snapshot: Snapshot, now: float)
         np.maximum(shortfall, 1 - snapshot.free(name).take(indexes) / float(amount), out=shortfall)
     for check in of_devices:
         np.maximum(shortfall, 1 - snapshot.cached(check.room).take(indexes) / float(check.amount), out=shortfall)
-    costs = _cost(ready_at.take(indexes), snapshot.cached(_InWay(_RoomReadyAt(rounded))).take(indexes), now)
+    costs = _cost(ready_at.take(indexes), snapshot.cached(_InWay(_RoomReadyAt(rounded))).take(indexes), shortfall, now)
     return map(snapshot.row_at, indexes.take(np.lexsort((shortfall, costs))).tolist())
 
 

@@ -28,6 +28,8 @@ from asched.state.records import Bind, Fail, Placement, Preempt, Step
 
 _TOLD_IN_FULL = 256
 """The other members get a message that does not change, so that a large gang's attempts stay small in LOG."""
+_COUNTED_MEMBERS = 32
+"""Past so many, their message does not count them, or each arrival would change it for all."""
 _DOMAINS_TO_EVICT_IN = 64
 _COMPARED_EVICTIONS = 64
 """Counted in members, so a larger gang compares fewer domains."""
@@ -95,6 +97,8 @@ class GangAttempt:
             return self._engine.obstacle(self._pod)
         if len(self.members) < self.need:
             known = f"only {len(self.members):,} {'is' if len(self.members) == 1 else 'are'} known"
+            if len(self.members) > _COUNTED_MEMBERS:
+                known = "not all are known"
             return Failure(MISSING_OBJECT, f"{self._needs()}, and {known}")
         return None
 
@@ -162,8 +166,8 @@ class GangAttempt:
         best = None
         for requirement in choices:
             with self._snapshot.gangs.confined(requirement):
-                for members in self._orders(evicting):
-                    if (trial := self._try(members, evicting)._replace(domain=requirement)).stop is None:
+                for members, packing in self._orders(evicting):
+                    if (trial := self._try(members, evicting, packing)._replace(domain=requirement)).stop is None:
                         return trial
                     best = trial if best is None or len(trial.steps) > len(best.steps) else best
         assert best
@@ -184,14 +188,17 @@ class GangAttempt:
         priorities = [rows[key].pods[key].shape.priority for step in steps for key, _ in step.victims if key in rows]
         return sum(step.violations for step in steps), max(priorities, default=-inf), len(priorities)
 
-    def _orders(self, evicting: bool) -> Iterator[list[Pod]]:
-        """By rank. If members differ, then also with those first that have the least choice, and the largest."""
+    def _orders(self, evicting: bool) -> Iterator[tuple[list[Pod], bool]]:
+        """By rank. If members differ, then also with those first that have the least choice, and the largest.
+
+        Each comes with whether to pack: scores that spread the members can leave the last one no room.
+        """
         members = list(self.members.values())
-        yield members
+        yield members, False
         if len(kinds := self._kinds()) > 1:
             choice = {kind: np.count_nonzero(refusals(filters, self._snapshot)[1]) for kind, filters in kinds.items()}
             sizes = sorted({resource for pod in members for resource in pod.shape.spec.requests}, reverse=True)
-            yield sorted(
+            members = sorted(
                 members,
                 key=lambda pod: (
                     pod.shape.priority if evicting else 0,
@@ -200,8 +207,11 @@ class GangAttempt:
                     [-pod.shape.spec.requests.get(each, 0) for each in sizes],
                 ),
             )
+            yield members, False
+            if not evicting:
+                yield members, True
 
-    def _try(self, members: Sequence[Pod], evicting: bool) -> Trial:
+    def _try(self, members: Sequence[Pod], evicting: bool, packing: bool) -> Trial:
         engine = self._engine
         steps: list[Bind | Preempt] = []
         with self._snapshot.transaction():
@@ -209,7 +219,7 @@ class GangAttempt:
                 stops: dict[object, Fail] = {}
                 left = []
                 for pod in members:
-                    step = stops.get(_kind(pod)) or engine.choose(self._as_tried(pod, evicting), may_preempt=evicting)
+                    step = stops.get(_kind(pod)) or self._step(pod, evicting, packing)
                     if isinstance(step, Fail):
                         stops.setdefault(_kind(pod), step)
                         left.append(pod)
@@ -224,11 +234,14 @@ class GangAttempt:
                     return Trial(steps, _decisive([stops[_kind(pod)] for pod in left], self.need - len(steps)))
                 members = left
 
-    def _as_tried(self, pod: Pod, evicting: bool) -> Pod:
+    def _step(self, pod: Pod, evicting: bool, packing: bool) -> Step:
         """Reserving and waiting for victims are the gang's business."""
+        engine = self._engine
         if evicting:  # Nor does it backfill then.
-            return replace(pod, reservation=None, nominated="", deadline_s=0)
-        return replace(pod, reservation=None) if pod.reservation else pod
+            return engine.choose(replace(pod, reservation=None, nominated="", deadline_s=0))
+        if packing and not engine.obstacle(pod):
+            pod = replace(pod, nominated=domains.tightest_node(engine.filters(pod), self._snapshot))
+        return engine.choose(replace(pod, reservation=None) if pod.reservation else pod, may_preempt=False)
 
     def _last_objection(self, last: Pod, steps: Sequence[Bind | Preempt]) -> Fail | None:
         """What holds against the gang as a whole, with these members in place."""

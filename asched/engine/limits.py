@@ -1,13 +1,14 @@
 """What keeps a pod waiting because of its queue."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
+from math import inf
 
 from asched.objects.pod import MISSING_OBJECT, OVER_LIMIT, Failure, Pod
 from asched.objects.queues import format_thousandths
 from asched.snapshot.snapshot import Snapshot
 from asched.state.ledger import usage_of
-from asched.state.queue_tree import Path, source_of
+from asched.state.queue_tree import source_of
 
 
 def promised(queue: str, snapshot: Snapshot, least_priority: float) -> Counter[str]:
@@ -20,11 +21,26 @@ def promised(queue: str, snapshot: Snapshot, least_priority: float) -> Counter[s
     return amounts
 
 
-def headroom(path: Path, snapshot: Snapshot) -> Iterator[tuple[str, int]]:
-    """For each limit on the path: the resource, and how much more the queue's pods may take."""
-    for name in path:
-        for resource, limit in snapshot.catalog.queue_tree.queues[name].limit.items():
-            yield resource, limit - snapshot.queue_use.placed.of(name).get(resource, 0)
+def overrules(pod: Pod, holder: Pod, snapshot: Snapshot) -> bool:
+    """Whether the pod could reclaim the holder's room at once: it is within its quota, and the holder would not be."""
+    if pod.shape.priority < holder.shape.priority or pod.unit == holder.unit:
+        return False
+    tree = snapshot.catalog.queue_tree
+    own, theirs = (tree.path_of(source_of(each.shape)) for each in (pod, holder))
+    sides = [name for name in own if name not in theirs], [name for name in theirs if name not in own]
+    return _is_guaranteed(pod, sides[0], snapshot) and not _is_guaranteed(holder, sides[1], snapshot)
+
+
+def _is_guaranteed(pod: Pod, side: Sequence[str], snapshot: Snapshot) -> bool:
+    asks = usage_of(pod.shape)
+    fits = []
+    for name in side:
+        quota = snapshot.catalog.queue_tree.queues[name].quota
+        if named := quota.keys() & asks.keys():
+            coming = promised(name, snapshot, -inf)
+            coming.update({} if snapshot.held.of(pod.key) else asks)
+            fits += [snapshot.queue_use.staying(name, each) + coming[each] <= quota[each] for each in named]
+    return bool(fits) and all(fits)
 
 
 def queue_obstacle(pod: Pod, snapshot: Snapshot) -> Failure | None:

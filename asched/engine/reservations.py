@@ -1,7 +1,7 @@
 """Holds room for a pod or gang that fits nowhere until running pods end, and lets short pods backfill it."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from heapq import heappop, heappush
 from itertools import count, groupby
 from math import inf
@@ -10,10 +10,12 @@ from msgspec.structs import replace
 
 from asched.engine.filtering import suitable
 from asched.engine.forecast import Forecast, forecast, most_promising
+from asched.engine.limits import overrules
 from asched.engine.plan import Filters
 from asched.objects.pod import UNKNOWN_TIME, Pod, Reservation
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
+from asched.state.queue_tree import source_of
 
 _COMPARED_ROWS = 4
 _MOST_MISSES = 256
@@ -31,13 +33,27 @@ def may_backfill(pod: Pod, holder: Pod, now: float) -> bool:
     return bool(pod.deadline_s) and now + pod.deadline_s <= ready_at < UNKNOWN_TIME
 
 
-@contextmanager
-def backfilling(pod: Pod, snapshot: Snapshot, now: float, row: Row | None = None) -> Iterator[None]:
+def backfilling(pod: Pod, snapshot: Snapshot, now: float, row: Row | None = None) -> AbstractContextManager[None]:
     """Without the reservations, on this row or on all, before whose start the pod will have ended."""
-    holders = snapshot.held.against(row, pod.shape.priority) if row else list(snapshot.held.reserving.values())
-    lifted = [holder.key for holder in holders if may_backfill(pod, holder, now)]
-    with snapshot.transaction() if lifted else nullcontext():
-        for key in lifted:
+    holders = snapshot.held.against(row, pod.shape.priority) if row else snapshot.held.reserving.values()
+    return _without([holder.key for holder in holders if may_backfill(pod, holder, now)], snapshot)
+
+
+def overruled(pod: Pod, snapshot: Snapshot) -> list[str]:
+    """The holders whose reservations yield to the pod's quota."""
+    holders = snapshot.held.reserving if snapshot.catalog.queues else {}
+    kinds = {(each.shape.spec_key, source_of(each.shape), each.unit): each for each in holders.values()}
+    return list(holders) if kinds and all(overrules(pod, each, snapshot) for each in kinds.values()) else []
+
+
+def overruling(pod: Pod, snapshot: Snapshot) -> AbstractContextManager[None]:
+    return _without(overruled(pod, snapshot), snapshot)
+
+
+@contextmanager
+def _without(holders: Sequence[str], snapshot: Snapshot) -> Iterator[None]:
+    with snapshot.transaction() if holders else nullcontext():
+        for key in holders:
             snapshot.stop_holding(key)
         yield
 

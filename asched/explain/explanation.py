@@ -10,7 +10,7 @@ from asched.engine.engine import Engine
 from asched.engine.filtering import refusals
 from asched.engine.gangs import is_tried_as_gang
 from asched.engine.plan import Plan
-from asched.engine.reservations import backfilling
+from asched.engine.reservations import backfilling, overruling
 from asched.explain.gang import GangFit, GangOutlook
 from asched.explain.queues import QueueUse
 from asched.framework.rules import FallibleScore, RelativeScore, Uniform
@@ -65,7 +65,7 @@ def explaining(engine: Engine, pod: Pod) -> Iterator[tuple[Explanation, Pod | No
     """Also gives the pod whose nodes it tells of, if any. Meanwhile the snapshot is as that pod would find it."""
     snapshot = engine.snapshot
     if not (pod.gang and is_tried_as_gang(engine, pod)):
-        with backfilling(pod, snapshot, engine.now):
+        with overruling(pod, snapshot), backfilling(pod, snapshot, engine.now):
             yield _explain(engine, pod), pod
         return
     with snapshot.transaction():

@@ -8,7 +8,7 @@ from asched.engine.filtering import objections
 from asched.engine.gangs import GangAttempt
 from asched.engine.preemption.budgets import Budgets
 from asched.engine.preemption.victims import Candidate, select_victims
-from asched.engine.reservations import backfilling
+from asched.engine.reservations import backfilling, overruling
 from asched.framework.plugin import FrameworkPlugin
 from asched.framework.rules import Check
 from asched.objects.pod import OVER_LIMIT, Failure, Pod
@@ -35,8 +35,9 @@ def book_on(row: Row, pod: Pod, engine: Engine) -> Booking | Refusal:
     with snapshot.transaction() as transaction:
         snapshot.take_out(pod.key)
         try:
-            if isinstance(step := _step_on(row, pod, engine), Refusal):
-                return step
+            with overruling(pod, snapshot):
+                if isinstance(step := _step_on(row, pod, engine), Refusal):
+                    return step
         except Exception:  # An attempt reports it.
             step = Bind(pod.key, pod.uid, row.name)
         engine.assume(pod, step)
@@ -54,9 +55,10 @@ def _step_on(row: Row, pod: Pod, engine: Engine) -> Bind | Refusal:
     with backfilling(pod, snapshot, engine.now, row):
         if not (failing := objections(filters, row, snapshot)):
             return Bind(pod.key, pod.uid, row.name, filters.reserve(row, snapshot))
-    is_outranked = any(each.shape.victim_priority < pod.shape.priority for each in row.pods.values())
-    if is_outranked and _may_preempt(pod, engine):
-        outcome = select_victims(filters, row, snapshot, Budgets(snapshot), engine.rights(pod))
+    rights = engine.rights(pod)
+    ceiling = rights.ceiling if rights else pod.shape.priority
+    if any(each.shape.victim_priority < ceiling for each in row.pods.values()) and _may_preempt(pod, engine):
+        outcome = select_victims(filters, row, snapshot, Budgets(snapshot), rights)
         if isinstance(outcome, Candidate):
             return Bind(pod.key, pod.uid, row.name)
     return Refusal([failing[0][0]], failing[0][1])

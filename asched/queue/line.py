@@ -50,11 +50,15 @@ class Field(IntEnum):
     LIMITED = 10
     """A limit of its queue holds it back."""
     PROBE = 11
-    """It may fit on a node on which nothing has freed."""
+    """It may fit on a node on which nothing has freed. See `Probes`."""
     LACKING = 12
     """Of a gang: for at least how many more members room must free. For any other, minus infinity."""
     SPANS_QUEUES = 13
     """Of a gang: the limit that holds it back may be that of another queue than its own."""
+    WITHIN_QUOTA = 14
+    """It would leave its queue within quota, and so may evict its equals in priority."""
+    MEMBERS = 15
+    """How many pods must be placed for it."""
 
 
 class Group:
@@ -87,6 +91,8 @@ class Line:
         self.gangs = 0
         self.queues: dict[str, int] = {}
         """A number for each queue that has had a group, from 0."""
+        self.refiled: set[str] = set()
+        """The queues with a group whose `WITHIN_QUOTA` has yet to be worked out."""
         self.resources: dict[str, int] = {}
         """The table's line for each, which says how much of it a group needs."""
         self.barriers: list[frozenset[Check]] = [frozenset()]
@@ -130,11 +136,10 @@ class Line:
     def group_of(self, key: str) -> Group | None:
         return member[0] if (member := self._members.get(key)) else None
 
-    def add(self, pod: Pod, failure: Failure, arrival: int, queue: str) -> Group:
-        """For a pod that is not in line."""
+    def add(self, pod: Pod, failure: Failure, arrival: int) -> Group:
+        """For a pod that is not in line. Then `file` its group."""
         if (group := self._by_key.get(key := Interest.key(pod, failure))) is None:
             group = self._new_group(key, pod, failure)
-            self.file(group, queue)
         self._members[pod.key] = group, (item := (arrival, pod.key))
         heappush(group.pods, item)
         group.size += 1
@@ -144,6 +149,11 @@ class Line:
 
     def file(self, group: Group, queue: str) -> None:
         self._table[Field.QUEUE, group.slot] = self.queues.setdefault(queue, len(self.queues))
+        self._table[Field.WITHIN_QUOTA, group.slot] = 0
+        self.refiled.add(queue)
+
+    def queue_of(self, group: Group) -> str:
+        return list(self.queues)[int(self._table[Field.QUEUE, group.slot])]
 
     def discard(self, key: str) -> Group | None:
         """Returns its group, if that has pods left."""
@@ -289,6 +299,7 @@ class Line:
         cells[Field.CROWDED] = failure.crowded
         cells[Field.LIMITED] = failure.reason == OVER_LIMIT
         cells[Field.LACKING] = 0 if group.is_gang else -inf
+        cells[Field.MEMBERS] = self._catalog.gangs.of(pod).lacks(pod) if group.is_gang else 1
         cells[Field.SPANS_QUEUES] = len({source_of(each.shape) for each in pods}) > 1
         profile = self._configuration.profiles.get(pod.shape.spec.scheduler_name)
         if not (profile and failure.reason in (UNSCHEDULABLE, OVER_LIMIT)):
@@ -325,6 +336,7 @@ class Line:
             self.resources.clear()
             self.least.clear()
             self.queues.clear()
+            self.refiled.clear()
             self._forget_barriers()
 
     def _stop_listening(self, group: Group) -> None:

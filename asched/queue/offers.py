@@ -18,13 +18,13 @@ from asched.objects.node import Node
 from asched.objects.pod import OVER_LIMIT, Pod
 from asched.plugins.node_resources_fit import HasRoom
 from asched.queue.booking import Booking, Refusal, book_anywhere, book_on
-from asched.queue.fairness import FIRST
 from asched.queue.line import Field, Group, Line
+from asched.queue.probes import Probes
 from asched.queue.sieve import Sieve
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 from asched.state.lifecycle import Change
-from asched.state.queue_tree import Source, source_of
+from asched.state.queue_tree import source_of
 from asched.state.state import State
 
 _MOST_OPEN = 2048
@@ -58,10 +58,7 @@ class Offers:
         self._freed: dict[str, bool] = {}
         """The nodes whose room is yet to be offered, and whether each has itself changed."""
         self._uncounted: dict[str, None] = {}
-        self._eased: set[Source] = set()
-        """Of the pods that no longer count in their queues."""
-        self._reclaiming: set[str] = set()
-        self._has_probes = False
+        self._probes = Probes(line)
         self._engine: Engine | None = None
         self._uncopied: Iterator[Object] | None = None
         self._needed_at = -inf
@@ -73,7 +70,7 @@ class Offers:
     @property
     def is_behind(self) -> bool:
         """Whether `make` has work left."""
-        has_work = bool(self._line) and bool(self._freed or self._eased or self._has_probes)
+        has_work = bool(self._line) and bool(self._freed or self._probes)
         return self._uncopied is not None or (has_work and len(self.open) < _MOST_OPEN)
 
     def observe(self, changes: list[Change]) -> None:
@@ -107,14 +104,14 @@ class Offers:
         """The pods that get an offer. Take each out of the line before asking for the next."""
         if not self._line:
             self._freed.clear()
-            self._eased.clear()
+            self._probes.eased.clear()
             self._uncounted.clear()
         if self._line.crowded or self._freed or self.open:
             self._needed_at = now
         elif self._uncopied is None and now > self._needed_at + _KEEP_SNAPSHOT_S:
             self._engine = None
             return
-        if (engine := self._current_engine()) is None or not (self._freed or self._eased or self._has_probes):
+        if (engine := self._current_engine()) is None or not (self._freed or self._probes):
             return
         sieve = Sieve(self._line, engine.snapshot)
         self._count_freed(sieve, engine)
@@ -124,9 +121,9 @@ class Offers:
                 yield key
             else:
                 del self._freed[node]
-        while self._has_probes and len(self.open) < _MOST_OPEN:
-            if key := self._probe(sieve, engine):
-                yield key
+        while len(self.open) < _MOST_OPEN and (group := self._probes.first(engine.snapshot)):
+            if self._probe(group, sieve, engine):
+                yield group.first
 
     def would_take(self, pod: Pod, node: str) -> bool:
         """Whether the pod, which has no offer, fits on the node now. A gang may fit anywhere."""
@@ -143,7 +140,7 @@ class Offers:
         self._freed[node] = widened or self._freed.get(node, False)
         self._uncounted[node] = None
         if pod and self._state.catalog.queues:
-            self._eased.add(source_of(pod.shape))
+            self._probes.eased.add(source_of(pod.shape))
 
     def _current_engine(self) -> Engine | None:
         """The state is copied in slices, so that a large one does not hold up the loans."""
@@ -165,26 +162,14 @@ class Offers:
 
     def _count_freed(self, sieve: Sieve, engine: Engine) -> None:
         """All that has freed is counted before any is offered, so that no gang is passed that it is enough for."""
-        line, tree = self._line, self._state.catalog.queue_tree
+        line = self._line
         for row in filter(None, map(engine.snapshot.live_row, self._uncounted)):
             self.is_forecast_stale = self.is_forecast_stale or self._is_better(row, engine)
             if line.gangs:
                 sieve.count_members(row)
         self._uncounted.clear()
-        eased = {name for source in self._eased for name in tree.path_of(source)}
-        self._eased.clear()
-        if any(tree.queues[name].limit for name in eased):
-            for queue, number in line.queues_among(line[Field.LIMITED] > 0):
-                if queue == FIRST or not eased.isdisjoint(tree.paths[queue]):
-                    freed = (line[Field.QUEUE] == number) & (line[Field.LIMITED] > 0) & sieve.within_limits(queue)
-                    line[Field.LIMITED][freed] = 0
-                    line[Field.PROBE][freed] = self._has_probes = True
-            if (spanning := line[Field.SPANS_QUEUES] * line[Field.LIMITED] > 0).any():
-                line[Field.LIMITED][spanning] = 0
-                line[Field.PROBE][spanning] = self._has_probes = True
-        if guaranteed := {name for name in eased if tree.queues[name].quota}:
-            self._reclaiming |= {each for each in line.queues if not guaranteed.isdisjoint(tree.paths.get(each, ()))}
-            self._has_probes = self._has_probes or bool(self._reclaiming)
+        if self._state.catalog.queues or self._probes:
+            self._probes.update(engine.snapshot)
 
     def _offer(self, row: Row, widened: bool, sieve: Sieve, engine: Engine) -> str:
         line = self._line
@@ -192,66 +177,43 @@ class Offers:
             for group in line.in_order(sieve.may_fit(row, engine.now, widened=widened)):
                 pod = self._state.pods[group.first]
                 result = book_anywhere(pod, engine) if group.is_gang else book_on(row, pod, engine)
-                if self._has_booked(group, result, sieve):
+                if not isinstance(result, Refusal):
+                    self.open[pod.key] = result
                     return pod.key
-                if line[Field.LIMITED][group.slot]:  # So may many others be now.
+                self._learn(group, result)
+                if self._probes.refused(group, engine.snapshot, is_over_limit=result.is_over_limit):
                     break
             else:
                 line.tighten()
                 break
         return ""
 
-    def _probe(self, sieve: Sieve, engine: Engine) -> str:
-        """Tries the first group that a limit no longer holds back, or that may now reclaim."""
+    def _probe(self, group: Group, sieve: Sieve, engine: Engine) -> bool:
+        """Returns whether its first pod has an offer."""
         line = self._line
-        if not (group := next(line.in_order(line[Field.PROBE] > 0), None) or self._next_reclaimer(engine)):
-            self._has_probes = False
-            return ""
-        key = group.first
-        if self._has_booked(group, book_anywhere(self._state.pods[key], engine), sieve):
-            line[Field.PROBE][group.slot] = 1
-            return key
+        if not isinstance(result := book_anywhere(self._state.pods[group.first], engine), Refusal):
+            self.open[group.first] = result
+            return True
+        self._learn(group, result)
+        self._probes.refused(group, engine.snapshot, is_over_limit=result.is_over_limit)
         line[Field.PROBE][group.slot] = 0
-        if not line[Field.LIMITED][group.slot]:
+        if not result.is_over_limit:
             line[Field.PROBE][:] *= sieve.may_fit_somewhere()
             if group.failure.reason == OVER_LIMIT:
                 self.outdated.append(group)
-        return ""
-
-    def _next_reclaimer(self, engine: Engine) -> Group | None:
-        line = self._line
-        while self._reclaiming:
-            waiting = (line[Field.QUEUE] == line.queues.get(self._reclaiming.pop(), -1)) & (
-                line[Field.PREEMPTS_BELOW] > -inf
-            )
-            if group := next(line.in_order(waiting & (line[Field.CROWDED] > line[Field.LIMITED])), None):
-                rights = engine.rights(self._state.pods[group.first])
-                if rights and rights.may_reclaim:
-                    return group
-        return None
-
-    def _has_booked(self, group: Group, result: Booking | Refusal, sieve: Sieve) -> bool:
-        """Notes the offer, or what the refusal teaches."""
-        line = self._line
-        if not isinstance(result, Refusal):
-            self.open[group.first] = result
-            return True
-        # The table has the sizes already, and a gang's members may differ.
-        check = result.check
-        is_known = self._state.pods[group.first].gang or (type(check) is HasRoom and check.resource in line.resources)
-        for plugin in result.plugins:
-            line.bar(group, plugin, None if is_known else check)
-        if result.is_over_limit:
-            queue = list(line.queues)[number := int(line[Field.QUEUE][group.slot])]
-            limited = (line[Field.QUEUE] == number) & ~sieve.within_limits(queue)
-            limited[group.slot] = True
-            line[Field.LIMITED][limited] = 1
-            line[Field.PROBE][limited] = 0
-        elif result.is_everywhere:
-            line[Field.WANTS_ROOM][group.slot] = 0
-        elif group.is_gang:
-            line[Field.LACKING][group.slot] = result.lacking
         return False
+
+    def _learn(self, group: Group, refusal: Refusal) -> None:
+        line = self._line
+        # The table has the sizes already, and a gang's members may differ.
+        check = refusal.check
+        is_known = self._state.pods[group.first].gang or (type(check) is HasRoom and check.resource in line.resources)
+        for plugin in refusal.plugins:
+            line.bar(group, plugin, None if is_known else check)
+        if refusal.is_everywhere:
+            line[Field.WANTS_ROOM][group.slot] = 0
+        elif group.is_gang and not refusal.is_over_limit:
+            line[Field.LACKING][group.slot] = refusal.lacking
 
     def _moves_forecast(self, old: Object | None, new: Object | None, snapshot: Snapshot) -> bool:
         """Whether the pod that ends last on a held node has left, or one has come that ends later."""

@@ -4,14 +4,11 @@ from math import inf
 
 import numpy as np
 
-from asched.engine.limits import headroom
 from asched.framework.rules import Check
 from asched.objects.pod import UNKNOWN_TIME, Pod
-from asched.objects.queues import in_thousandths
 from asched.plugins.devices import DeviceRoom
 from asched.plugins.freeable import request_of
 from asched.queue.device_room import device_room, free_on
-from asched.queue.fairness import FIRST
 from asched.queue.line import Field, Line
 from asched.snapshot.columns import Column, Mask, Reads
 from asched.snapshot.row import Row
@@ -28,7 +25,7 @@ class Sieve:
     @property
     def has_victims(self) -> bool:
         """Whether some pod in line outranks some that runs."""
-        return min(self._snapshot.priorities, default=inf) < max(self._line.priorities, default=-inf)
+        return min(self._snapshot.priorities, default=inf) < self._ceiling()
 
     def is_too_full(self, row: Row) -> bool:
         """Whether it has less room than any group needs. This takes no pass over the table."""
@@ -45,8 +42,9 @@ class Sieve:
             fits &= line[Field.LACKING] <= 0
         victims = sorted(row.pods.values(), key=lambda pod: pod.shape.victim_priority) if self.has_victims else []
         evicted = None
-        if victims and victims[0].shape.victim_priority < max(line.priorities):
-            evicted = np.searchsorted([pod.shape.victim_priority for pod in victims], line[Field.PREEMPTS_BELOW])
+        if victims and victims[0].shape.victim_priority < self._ceiling():
+            ceilings = line[Field.PREEMPTS_BELOW] + line[Field.WITHIN_QUOTA]
+            evicted = np.searchsorted([pod.shape.victim_priority for pod in victims], ceilings)
         holders = [(holder, self._kept_out_by(holder, now)) for holder in snapshot.held.against(row, -inf)]
         for resource, field in line.resources.items():
             if of_devices := DeviceRoom.named(resource):
@@ -81,18 +79,16 @@ class Sieve:
                 fits &= self._line[field] <= self._snapshot.free(resource).max()
         return fits
 
-    def within_limits(self, queue: str) -> Mask:
-        """Of all groups, as if they were in this queue."""
-        line, snapshot = self._line, self._snapshot
-        fits = np.ones(len(line.groups), np.bool_)
-        for resource, left in () if queue == FIRST else headroom(snapshot.catalog.queue_tree.paths[queue], snapshot):
-            if resource in line.resources:
-                fits &= line[line.resources[resource]] <= max(left, 0) / in_thousandths(resource, 1)
-        return fits
+    def _ceiling(self) -> float:
+        """Every victim has a lower priority."""
+        may_reclaim = bool(self._snapshot.catalog.queues) and bool(self._line[Field.WITHIN_QUOTA].any())
+        return max(self._line.priorities, default=-inf) + may_reclaim
 
     def _kept_out_by(self, holder: Pod, now: float) -> Mask:
         line = self._line
         kept_out: Mask = line[Field.PRIORITY] <= holder.shape.priority
+        if holder.reservation and self._snapshot.catalog.queues:
+            kept_out &= line[Field.PRIORITY] + line[Field.WITHIN_QUOTA] <= holder.shape.priority
         if holder.reservation and holder.reservation.ready_at < UNKNOWN_TIME:
             kept_out &= now + line[Field.DEADLINE] > holder.reservation.ready_at
         gang = self._snapshot.catalog.gangs.short(holder)

@@ -99,7 +99,8 @@ class Waiting:
         group = self.line.group_of(pod.key)
         if group is None or group.key != Interest.key(pod, failure):
             self.leave(pod.key)
-            group = self.line.add(pod, failure, self._places.arrivals[pod.key], self._places.queue_of(pod))
+            group = self.line.add(pod, failure, self._places.arrivals[pod.key])
+        self.line.file(group, self._places.queue_of(pod))
         self._places.unschedulable.add(pod.key, now)
         return group
 

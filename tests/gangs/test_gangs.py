@@ -352,3 +352,20 @@ def test_a_member_gets_the_rank_of_its_index_after_the_others_are_swept():
     rig.send(m.node("large"))
     rig.settle()
     assert told(rig, "job-2")["rank"] == 2
+
+
+def test_members_that_fit_only_when_packed_are_placed():
+    rig = Rig(*nodes(2, cpu="6"), group("job", 5), *(member("job", n, cpu=cpu) for n, cpu in enumerate("33222")))
+    rig.settle()
+    assert len(bound(rig)) == 5
+
+
+def test_members_that_trickle_in_add_a_few_steps_each_to_log():
+    rig = Rig(*nodes(3, cpu="100"), group("job", 100))
+    steps = []
+    rig.observers.append(lambda entry, _: steps.extend(s for each in entry.records for s in getattr(each, "steps", ())))
+    for number in range(100):
+        rig.send(member("job", number, cpu="1"))
+        rig.settle()
+    assert len(bound(rig)) == 100
+    assert len(steps) < 10 * 100

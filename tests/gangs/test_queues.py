@@ -270,3 +270,39 @@ def test_priority_alone_evicts_nobody_for_a_limit():
 def test_a_limit_on_what_no_pod_can_ask_for_is_refused(resource):
     with pytest.raises(InvalidError, match="as a pod requests it"):
         parse_manifest("Queue", queue("a", limit={resource: 1}))
+
+
+def test_a_pod_reclaims_as_soon_as_a_pod_that_it_may_not_evict_has_ended():
+    lent = [*jobs("b", 1, priority=5), *jobs("b", 1, first=1)]
+    rig = Rig(gpu_node("n", 2), queue("a", quota={GPU: 2}), queue("b"), *lent)
+    rig.settle()
+    rig.send(*jobs("a", 1, gpus=2))
+    rig.settle()
+    rig.finish("b-0")
+    rig.settle()
+    assert evictions(rig) == [("b-1", "Reclaimed")]
+
+
+@pytest.mark.parametrize("size", [1, 0.5])
+def test_a_pod_reclaims_behind_one_that_is_too_large_for_the_quota(size):
+    rig = lent_to_b(queue("a", quota={GPU: 1}), queue("b"))
+    on_n = {"nodeSelector": {m.HOSTNAME: "n"}}
+    rig.send(gpu_node("o", 1), *jobs("a", 1, node="o"), *jobs("a", 1, 4, first=1), *jobs("a", 1, size, first=2, **on_n))
+    rig.settle()
+    assert evictions(rig) == []
+    rig.finish("a-0")
+    rig.settle()
+    assert [cause for _, cause in evictions(rig)] == ["Reclaimed"]
+
+
+@pytest.mark.parametrize(("gpus", "quota_of_b", "starts"), [(1, 0, True), (2, 0, True), (3, 0, False), (1, 7, False)])
+def test_a_reservation_beyond_quota_yields_to_a_pod_within_quota(gpus, quota_of_b, starts):
+    batch = {"schedulerName": "asched-batch"}
+    queues = queue("a", quota={GPU: 2}), queue("b", quota={GPU: quota_of_b})
+    rig = Rig(gpu_node("n", 4), *queues, *jobs("b", 3, node="n", **batch), *jobs("b", 1, 4, first=3, **batch))
+    rig.settle()
+    assert rig["b-3"].reserves
+    rig.send(*jobs("a", 1, gpus, **batch))
+    rig.settle()
+    let_victims_leave(rig)
+    assert bool(rig["a-0"].node) == starts
