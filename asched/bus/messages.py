@@ -8,7 +8,8 @@ from msgspec.structs import asdict
 
 from asched.bus.names import Names
 from asched.objects.devices import DEVICES, DEVICES_ANNOTATION, device_lists
-from asched.objects.gangs import GANG_ANNOTATION
+from asched.objects.gangs import GANG_ANNOTATION, Rank
+from asched.objects.parse.gangs import stated_rank
 from asched.objects.pod import PAYLOAD_ANNOTATION, Pod
 from asched.objects.reports import CAUSE_ANNOTATION, PREEMPTOR_ANNOTATION, SEQUENCE_ANNOTATION
 from asched.state.outputs import Decision, Notice
@@ -78,6 +79,11 @@ class Binding(Output, frozen=True, tag_field="kind", tag=True):
     def devices(self) -> dict[str, list[str]]:
         """The pod's GPUs and other devices, by resource."""
         return read_devices(self.metadata.annotations)
+
+    @property
+    def rank(self) -> Rank | None:
+        """The pod's `rank` in its gang, the gang's `size`, and the node of its `leader`."""
+        return stated_rank(self.metadata.annotations.get(GANG_ANNOTATION, ""))
 
 
 class Eviction(Output, frozen=True, tag_field="kind", tag=True):

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 
 import anyio
 from msgspec import json
+from msgspec.structs import replace
 
 from asched.bus.checkpoints import Checkpoint, restore
 from asched.bus.client.following import read_decision
@@ -114,8 +115,8 @@ def _adoptions(messages: list[Message]) -> list[Adopt]:
             claims = json.decode(metadata.annotations.get(VOLUMES_ANNOTATION, "{}"), type=dict[str, str])
             volumes = tuple(Assignment(f"{metadata.namespace}/{claim}", volume) for claim, volume in claims.items())
             assigned = volumes + device_assignments(decision.devices)
-            last[pod] = Adopt(*pod, decision.node, decision.sequence, assigned=assigned)
+            last[pod] = Adopt(*pod, decision.node, decision.sequence, assigned=assigned, rank=decision.rank)
         else:
             bound = last.get(pod) or Adopt(*pod, decision.node, 0)
-            last[pod] = Adopt(*pod, decision.node, bound.binding, decision.cause, bound.assigned)
+            last[pod] = replace(bound, node=decision.node, cause=decision.cause)
     return list(last.values())

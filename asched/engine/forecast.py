@@ -20,7 +20,7 @@ from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 
 _SIGNIFICANT_BITS = 4
-_NEAR_S = 3600
+_NEAR_S = 600
 _FREE_ROOM_IN_PODS = 8
 
 

@@ -1,5 +1,6 @@
 """What each queue uses and waits for, against what it may use."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -43,7 +44,8 @@ def balances(accounts: Accounts, queues: Iterable[Queue]) -> dict[str, Balance]:
     shares, _ = accounts.shares()
     found = {}
     for queue in queues:
-        used, pending = accounts.used.of(queue.key), accounts.pending.of(queue.key)
+        used = accounts.used.of(queue.key)
+        pending = Counter(accounts.pending.of(queue.key)) + Counter(accounts.blocked.of(queue.key))
         share = shares.get(queue.key, {})
         present = (resource for resource in (*used, *pending) if accounts.capacity[resource])
         resources = sorted({PODS, *present, *queue.quota, *queue.limit})

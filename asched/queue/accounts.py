@@ -5,13 +5,15 @@ from collections.abc import Iterable, Mapping
 from math import inf
 
 from asched.objects.node import Node
-from asched.objects.pod import Pod
+from asched.objects.pod import OVER_LIMIT, UNSCHEDULABLE, Pod
 from asched.objects.queues import in_thousandths
 from asched.queue.fair_share import Claim, divide
 from asched.state.ledger import Ledger, usage_of
 from asched.state.lifecycle import Change
 from asched.state.queue_tree import ROOT
 from asched.state.state import State
+
+_DEMANDING = (UNSCHEDULABLE, OVER_LIMIT)
 
 Shares = dict[str, dict[str, float]]
 """By queue and resource."""
@@ -22,6 +24,9 @@ class Accounts:
         """If `empty`, the caller shows it the state's nodes and pods."""
         self.used = Ledger(state.catalog)
         self.pending = Ledger(state.catalog)
+        """Those that wait only for room. A pod that is gated, say, must not shrink the shares of other queues."""
+        self.blocked = Ledger(state.catalog)
+        """The other pending pods."""
         self.capacity = Counter[str]()
         self._asked = Counter[str]()
         """By all pods that are placed or pending."""
@@ -91,7 +96,9 @@ class Accounts:
         return shares, bool(short)
 
     def _ledger(self, pod: Pod | None) -> Ledger | None:
-        return None if pod is None else self.used if pod.placed else self.pending if pod.pending else None
+        if pod is None or not pod.pending:
+            return self.used if pod and pod.placed else None
+        return self.pending if pod.failure is None or pod.failure.reason in _DEMANDING else self.blocked
 
     def _ask(self, pod: Pod, count: int) -> None:
         for resource, amount in usage_of(pod.shape).items():

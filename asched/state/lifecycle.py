@@ -331,7 +331,7 @@ class PodLifecycle:
             new = old
             if adopt.binding:
                 new = replace(_untried(old), node=adopt.node, binding=adopt.binding, assigned=adopt.assigned)
-                new = replace(new, since=self.now)
+                new = replace(new, since=self.now, rank=adopt.rank)
             if adopt.cause and new.node == adopt.node:
                 new = replace(new, evicted=True, reason=adopt.cause)
             self.store(old, new)

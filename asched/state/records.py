@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Union
 from msgspec.structs import replace
 
 from asched.objects.base import Deletion, Object, Value
+from asched.objects.gangs import Rank
 from asched.objects.node import Node
 from asched.objects.parse import KINDS
 from asched.objects.patches import Cancel, EvictionRequest, PodPatch
@@ -199,6 +200,7 @@ class Adopt(Tagged, frozen=True):
     cause: str = ""
     """That of its eviction, if it has had one."""
     assigned: tuple[Assignment, ...] = ()
+    rank: Rank | None = None
 
 
 class Renumber(Tagged, frozen=True):

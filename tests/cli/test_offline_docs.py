@@ -5,7 +5,8 @@ import pytest
 
 from tests.support.commands import asched
 
-DOCS = "".join((Path(__file__).parents[2] / "docs" / page).read_text() for page in ("simulate.md", "explain.md"))
+PAGES = ("simulate.md", "explain.md", "batch.md")
+DOCS = "".join((Path(__file__).parents[2] / "docs" / page).read_text() for page in PAGES)
 FILES = re.findall(r"```yaml\n(# (\S+)\n.*?)```", DOCS, re.DOTALL)
 TRANSCRIPTS = dict(re.findall(r"```console\n\$ asched ([^\n]*)\n(.*?)```", DOCS, re.DOTALL))
 

@@ -306,3 +306,10 @@ def test_a_reservation_beyond_quota_yields_to_a_pod_within_quota(gpus, quota_of_
     rig.settle()
     let_victims_leave(rig)
     assert bool(rig["a-0"].node) == starts
+
+
+def test_pods_that_wait_for_something_else_than_room_are_no_demand():
+    gated = jobs("a", 4, schedulingGates=[{"name": "wait"}])
+    rig = Rig(gpu_node("n", 4), queue("a"), queue("b"), *gated, *jobs("b", 6))
+    rig.settle()
+    assert shares(rig) == {"b": 4}

@@ -224,10 +224,10 @@ def test_explain_shows_the_held_room_the_place_in_line_and_whom_a_pod_waits_for(
     assert kept_out.detail.startswith("the room is held for default/whole, which starts within 8m20s")
 
 
-@pytest.mark.parametrize(("hours", "node"), [(1, "many"), (10, "one")])
-def test_a_long_wait_goes_to_the_node_with_fewer_pods_in_the_way(hours, node):
-    many = [job(f"small-{number}", 1, hours * 3000, node="many") for number in range(8)]
-    rig = Rig(m.node("many", cpu="8"), m.node("one", cpu="8"), *many, job("large", 8, hours * 3600, node="one"))
+@pytest.mark.parametrize(("scale", "node"), [(1, "many"), (10, "one")])
+def test_a_long_wait_goes_to_the_node_with_fewer_pods_in_the_way(scale, node):
+    many = [job(f"small-{number}", 1, scale * 500, node="many") for number in range(8)]
+    rig = Rig(m.node("many", cpu="8"), m.node("one", cpu="8"), *many, job("large", 8, scale * 600, node="one"))
     rig.send(job("whole", 8))
     rig.settle()
     assert rig["whole"].nominated == node

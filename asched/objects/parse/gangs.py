@@ -8,7 +8,6 @@ from msgspec import Meta, field
 from asched.objects import limits
 from asched.objects.errors import InvalidError, quote
 from asched.objects.gangs import (
-    GANG_ANNOTATION,
     CoschedulingGroup,
     KubernetesGroup,
     Member,
@@ -69,10 +68,10 @@ class _StatedRank(Schema):
     leader: Annotated[str, Meta(max_length=253)]
 
 
-def stated_rank(metadata: Metadata) -> Rank | None:
-    """Of a member that comes with a node and its Binding's annotation. It counts in full even if that is unreadable."""
+def stated_rank(annotation: str) -> Rank | None:
+    """From a Binding's annotation. A member that comes with a node counts in full even if that is unreadable."""
     try:
-        stated = read(metadata.annotation(GANG_ANNOTATION).encode(errors="replace"), _StatedRank)
+        stated = read(annotation.encode(errors="replace"), _StatedRank)
     except InvalidError:
         return None
     return Rank(stated.rank, stated.size, stated.leader)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from asched.objects import limits
 from asched.objects.errors import InvalidError, quote
+from asched.objects.gangs import GANG_ANNOTATION
 from asched.objects.names import check_choice, check_key, check_labels, check_name
 from asched.objects.parse.affinity import AffinitySchema, SpreadSchema, spread_constraints
 from asched.objects.parse.devices import with_devices
@@ -264,7 +265,7 @@ class PodManifest(Manifest):
             deleting=bool(metadata.deletion_timestamp),
             deadline_s=deadline_s,
             gang=gang,
-            rank=stated_rank(metadata) if gang and node else None,
+            rank=stated_rank(metadata.annotation(GANG_ANNOTATION)) if gang and node else None,
         )
         return self._with_status(pod, self.status) if self.status else pod
 
