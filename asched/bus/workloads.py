@@ -1,11 +1,13 @@
 """The requests that the controller and the agents answer, and their replies, as JSON."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Generic, TypeVar
 
-from msgspec import Meta, field
+from msgspec import Meta, field, json
 
 from asched.bus.messages import Message
 from asched.bus.queries import Sequence, Sparse
+from asched.objects.gangs import GANG_ANNOTATION
 from asched.workloads.managed.command import Command
 from asched.workloads.managed.rows import Kind
 from asched.workloads.managed.status import WorkloadView
@@ -17,7 +19,6 @@ DELETE = "delete"
 LIST = "list"
 TASKS = "tasks"
 """What follows `Names.workloads` in a subject."""
-GANG_ANNOTATION = "asched.io/gang"
 
 Seconds = Annotated[float, Meta(ge=0, le=60)]
 
@@ -29,6 +30,11 @@ class Membership(Message, frozen=True):
     rank: int
     size: int
     leader: str
+
+
+def membership(annotations: Mapping[str, str]) -> Membership | None:
+    text = annotations.get(GANG_ANNOTATION)
+    return json.decode(text, type=Membership) if text else None
 
 
 class Apply(Sparse, frozen=True):

@@ -22,7 +22,7 @@ from asched.objects.queues import DEFAULT_QUEUE
 
 COSCHEDULING_LABEL = "scheduling.x-k8s.io/pod-group"
 KUEUE_LABEL = "kueue.x-k8s.io/pod-group-name"
-_KUEUE_COUNT = "kueue.x-k8s.io/pod-group-total-count"
+KUEUE_COUNT = "kueue.x-k8s.io/pod-group-total-count"
 _VOLCANO_NAMES = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
 _REQUIRED_TOPOLOGY = "kueue.x-k8s.io/podset-required-topology"
 _PREFERRED_TOPOLOGY = "kueue.x-k8s.io/podset-preferred-topology"
@@ -32,7 +32,7 @@ _UNSUPPORTED = (
     "kueue.x-k8s.io/podset-slice-required-topology-constraints",
     "kueue.x-k8s.io/podset-group-name",
 )
-GANG_ANNOTATIONS = (_KUEUE_COUNT, *_VOLCANO_NAMES, _REQUIRED_TOPOLOGY, _PREFERRED_TOPOLOGY, *_INDEXES, *_UNSUPPORTED)
+GANG_ANNOTATIONS = (KUEUE_COUNT, *_VOLCANO_NAMES, _REQUIRED_TOPOLOGY, _PREFERRED_TOPOLOGY, *_INDEXES, *_UNSUPPORTED)
 """All that a pod's membership is read from."""
 
 _is_count = re.compile(r"[0-9]{1,9}").fullmatch
@@ -49,9 +49,9 @@ def membership(metadata: Metadata, group_name: str) -> Member | None:
         kind, path = CoschedulingGroup.__name__, f"metadata.labels[{COSCHEDULING_LABEL}]"
     elif name := labels.get(KUEUE_LABEL, ""):
         kind, path = "", f"metadata.labels[{KUEUE_LABEL}]"
-        if not (_is_count(count := metadata.annotation(_KUEUE_COUNT)) and (minimum := int(count))):
+        if not (_is_count(count := metadata.annotation(KUEUE_COUNT)) and (minimum := int(count))):
             cause = f"{quote(count)} must be a whole number from 1" if count else f"is required with {KUEUE_LABEL}"
-            raise InvalidError(f"metadata.annotations[{_KUEUE_COUNT}]", cause)
+            raise InvalidError(f"metadata.annotations[{KUEUE_COUNT}]", cause)
     elif metadata.annotations and (key := next(filter(metadata.annotation, _VOLCANO_NAMES), "")):
         name, kind, path = metadata.annotation(key), VolcanoGroup.__name__, f"metadata.annotations[{key}]"
     else:

@@ -10,8 +10,9 @@ from asched.objects.limits import OBJECT_BYTES
 from asched.objects.names import check_labels, check_name, check_namespace, check_uid
 from asched.objects.parse import parse_manifest
 from asched.objects.parse.schema import without_nulls
+from asched.objects.pod import Pod
 from asched.workloads import templates
-from asched.workloads.fields import Manifest, annotation, field, label, merged, text
+from asched.workloads.fields import Manifest, field, merged, text
 from asched.workloads.managed.command import CONTAINER_FIELDS, idle_fields, split_template
 from asched.workloads.managed.indexes import parse_indexes
 from asched.workloads.managed.rows import Definition, Kind, Revision, Rules
@@ -22,8 +23,6 @@ MANAGED_LABEL = "asched.io/managed"
 """On each task."""
 INDEXES_ANNOTATION = "asched.io/indexes"
 """On an indexed Job whose indexes are not those from 0 up, such as "1-10,20"."""
-KUEUE_GROUP = "kueue.x-k8s.io/pod-group-name"
-KUEUE_COUNT = "kueue.x-k8s.io/pod-group-total-count"
 
 _LONGEST_NAME = 63
 _REFUSED = ("podFailurePolicy", "successPolicy", "managedBy")
@@ -65,10 +64,10 @@ def define(manifest: Manifest, uid: str) -> tuple[Definition, list[str]]:
     own = {"namespace": workload.namespace, "labels": {MANAGED_LABEL: "true"}}
     pod = merged(templates.first_pod(public), {"metadata": own})
     try:
-        parse_manifest("Pod", pod)
+        gang = parsed(pod).gang
     except InvalidError as error:
         raise error.under("spec.template") from None
-    if rules.backoff_limit_per_index is not None and is_gang_member(pod):
+    if rules.backoff_limit_per_index is not None and gang:
         raise InvalidError("spec.backoffLimitPerIndex", "has no meaning for a gang, which restarts whole")
     definition = Definition(
         uid,
@@ -102,13 +101,10 @@ def updated(old: Definition, new: Definition) -> Definition:
     return replace(new, rules=rules, revisions=revisions, created=old.created)
 
 
-def is_gang_member(pod: Manifest) -> bool:
-    return bool(
-        label(pod, KUEUE_GROUP)
-        or label(pod, "scheduling.x-k8s.io/pod-group")
-        or annotation(pod, "scheduling.k8s.io/group-name")
-        or text(pod, "spec", "schedulingGroup", "podGroupName")
-    )
+def parsed(pod: Manifest) -> Pod:
+    result = parse_manifest("Pod", pod)
+    assert isinstance(result, Pod)
+    return result
 
 
 def idle_without_controller(job: Manifest) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from asched.workloads.fields import Manifest, merged
-from asched.workloads.managed.definition import INDEXES_ANNOTATION, is_gang_member
+from asched.workloads.managed.definition import INDEXES_ANNOTATION, parsed
 from asched.workloads.managed.indexes import format_indexes, parse_indexes
 from asched.workloads.managed.rows import State, Task
 from asched.workloads.managed.status import WorkloadCondition, WorkloadStatus, moment
@@ -207,4 +207,4 @@ class Gang(Job):
 
 
 def kind_of_job(pod: Manifest) -> type[Job]:
-    return Gang if is_gang_member(pod) else Job
+    return Gang if parsed(pod).gang else Job

@@ -10,11 +10,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from asched.objects.node import Node
-from asched.objects.parse import parse_manifest
 from asched.objects.pod import Pod
 from asched.workloads.controllers import allows
 from asched.workloads.fields import REQUIRED, Manifest, mappings, merged
 from asched.workloads.managed.command import LOST, START_ERROR, Command, referenced
+from asched.workloads.managed.definition import parsed
 from asched.workloads.managed.rows import Definition, Effects, Progress, State, Task
 from asched.workloads.managed.status import TaskView, WorkloadMeta, WorkloadStatus, WorkloadView, moment
 
@@ -209,9 +209,7 @@ class Managed(ABC):
             self._forget(next(iter(self._past.values())))
 
     def _model(self) -> Pod:
-        pod = parse_manifest("Pod", self.definition.revisions[self.definition.latest].pod)
-        assert isinstance(pod, Pod)
-        return pod
+        return parsed(self.definition.revisions[self.definition.latest].pod)
 
     def _has_another_node(self, task: Task) -> bool:
         spec = self._model().shape.spec

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from asched.bus.client import Binding, Client, PodView
-from asched.bus.workloads import GANG_ANNOTATION, Assignment, Membership
+from asched.bus.workloads import Assignment, membership
 from asched.objects.devices import DEVICES_ANNOTATION
 from asched.workloads.managed.command import Command
 from asched_services.agent import machine
@@ -51,8 +51,7 @@ class Launcher:
         return Order(str(folder), about, arguments, options, self._settings.output_bytes)
 
     async def _command(self, pod: Binding | PodView) -> Command:
-        annotation = pod.metadata.annotations.get(GANG_ANNOTATION)
-        gang = msgspec.json.decode(annotation, type=Membership) if annotation else None
+        gang = membership(pod.metadata.annotations)
         address = await self._address() if gang else ""
         assignment = Assignment()
         if gang or not pod.payload:

@@ -14,9 +14,12 @@ from asched.bus.queries import QUEUED
 from asched.bus.signal import clock
 from asched.objects.devices import FRACTION_ANNOTATION
 from asched.objects.errors import InvalidError
+from asched.objects.parse.gangs import KUEUE_COUNT, KUEUE_LABEL
+from asched.objects.queues import QUEUE_LABEL
 from asched.workloads.fields import Manifest
-from asched.workloads.managed.definition import INDEXES_ANNOTATION, KUEUE_COUNT, KUEUE_GROUP, define
+from asched.workloads.managed.definition import INDEXES_ANNOTATION, define
 from asched.workloads.managed.indexes import parse_indexes
+from asched.workloads.managed.workload import DELETED
 from asched_services.agent.machine import GPU
 from asched_services.cli import terminal
 from asched_services.cli.connection import Seconds
@@ -101,7 +104,7 @@ def _job(words: tuple[str, ...], options: dict[str, Any]) -> Manifest:
     size = options["gang"] or 1
     spec = {"completionMode": "Indexed", "completions": size, "parallelism": size, "backoffLimit": options["retries"]}
     if options["gang"]:
-        template["metadata"]["labels"][KUEUE_GROUP] = f"{name[:50]}-{uid[:8]}"
+        template["metadata"]["labels"][KUEUE_LABEL] = f"{name[:50]}-{uid[:8]}"
         template["metadata"]["annotations"][KUEUE_COUNT] = str(size)
     if options["array"] is not None:
         indexes, count, at_once = _array(options["array"])
@@ -122,7 +125,7 @@ def _template(words: tuple[str, ...], options: dict[str, Any]) -> Manifest:
         "resources": {"requests": {"cpu": options["cpu"], "memory": options["memory"]} | gpus, "limits": gpus},
     }
     metadata = {
-        "labels": {} if options["queue"] is None else {"asched.io/queue": options["queue"]},
+        "labels": {} if options["queue"] is None else {QUEUE_LABEL: options["queue"]},
         "annotations": {FRACTION_ANNOTATION: fraction} if fraction else {},
     }
     spec = {
@@ -200,9 +203,8 @@ async def _tell_end(client: Client, job: WorkloadView) -> None:
         terminal.note(f"{summary}.")
         return
     failed = [task for task in await client.workloads.tasks(job) if task.phase == "Failed" and not task.replaced]
-    failed.sort(
-        key=lambda task: (task.reason == "Deleted", task.index or 0)
-    )  # Those were stopped for the others' sake.
+    # A deleted task was only stopped because of another, so it comes last.
+    failed.sort(key=lambda task: (task.reason == DELETED, task.index or 0))
     lines = [f"{task.name} on {task.node or 'no node'}: {task.reason}: {task.message}" for task in failed]
     more = [f"and {len(lines) - _SHOWN_FAILURES:,} more"] if len(lines) > _SHOWN_FAILURES else []
     raise terminal.Failed(f"{summary} ({job.end.reason})", *lines[:_SHOWN_FAILURES], *more)

@@ -13,7 +13,7 @@ from asched.bus import workloads
 from asched.bus.client import Client, NotFoundError, PodView
 from asched.bus.messages import encode
 from asched.bus.names import Names
-from asched.bus.workloads import GANG_ANNOTATION, Applied, Apply, Assignment, Membership, Page, Selection, Starting
+from asched.bus.workloads import Applied, Apply, Assignment, Membership, Page, Selection, Starting, membership
 from asched.objects.selectors import matches
 from asched.workloads.managed.controller import Controller
 from asched.workloads.managed.rows import Meeting
@@ -54,7 +54,8 @@ class Answers:
         request = msgspec.json.decode(data, type=Starting)
         with anyio.fail_after(_NODE_WAIT_S):
             pod = await self._bound(request, node)
-            master = await self._master(pod, gang, request) if (gang := _membership(pod)) else ("", 0)
+            gang = membership(pod.metadata.annotations)
+            master = await self._master(pod, gang, request) if gang else ("", 0)
         return Assignment(self._controller.command(pod.key, request.uid, node), *master)
 
     async def _delete(self, selection: Selection) -> Page[Raw]:
@@ -117,7 +118,11 @@ class Answers:
             await self._stepper.stored()
             return own.address, own.port
         neighbours = (await self._client.pods(namespace=pod.metadata.namespace, node=gang.leader)).items
-        firsts = [each for each in neighbours if (its := _membership(each)) and (its.name, its.rank) == (gang.name, 0)]
+        firsts = [
+            each
+            for each in neighbours
+            if (its := membership(each.metadata.annotations)) and (its.name, its.rank) == (gang.name, 0)
+        ]
         first = max(firsts, key=lambda each: each.sequence, default=None)
         while True:
             meeting = self._controller.meetings.get(key)
@@ -127,11 +132,6 @@ class Answers:
             if first is None or first.finished:
                 return gang.leader, _USUAL_MASTER_PORT
             await self._stepper.stepped()
-
-
-def _membership(pod: PodView) -> Membership | None:
-    annotation = pod.metadata.annotations.get(GANG_ANNOTATION)
-    return msgspec.json.decode(annotation, type=Membership) if annotation else None
 
 
 def _page(found: Iterable[T], uid_of: Callable[[T], str], view: Callable[[T], object], after: str) -> Page[Raw]:
