@@ -15,9 +15,10 @@ from asched.bus.jetstream.access import Access
 
 Role = Literal["node", "producer", "tenant"]
 
-LOGINS_FILE = "logins.json"
-LOGINS_LOCK = "logins.lock"
-AUTHORITY_FILE = "ca.pem"
+SECRETS = "secrets"
+"""They have a folder of their own so that an agent can hide it. A hidden file would show again once it is replaced."""
+LOGINS_FILE = f"{SECRETS}/logins.json"
+AUTHORITY_FILE = f"{SECRETS}/ca.pem"
 
 
 def default_data() -> Path:
@@ -66,7 +67,7 @@ def read_logins(data: Path) -> Logins | None:
 @contextmanager
 def changing_logins(data: Path) -> Iterator[Logins]:
     """Makes them if there are none. Readers see the whole change or none of it."""
-    with open(data / LOGINS_LOCK, "ab", opener=_private) as lock:
+    with open(data / SECRETS / "lock", "ab", opener=_private) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         logins = read_logins(data) or Logins()
         yield logins

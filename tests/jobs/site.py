@@ -61,8 +61,10 @@ class Site:
         self.started[name] = self._stack.enter_context(group)
         return self.started[name]
 
-    def up(self, *options, **variables):
-        self.start("up", *ASCHED, "up", "--data", self.data, "--port", 0, "--no-dashboard", *options, **variables)
+    def up(self, *options, under=(), **variables):
+        self.start(
+            "up", *under, *ASCHED, "up", "--data", self.data, "--port", 0, "--no-dashboard", *options, **variables
+        )
         self.logged("up", "Ctrl-C stops")
 
     def login(self, role, name):

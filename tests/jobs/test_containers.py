@@ -193,3 +193,14 @@ def test_a_container_outlives_its_agent_and_the_next_one_stops_it_gently(docks):
     docks.run("delete", "job", "work", "--wait")
     assert (docks.folder / "marks").read_text() == "begun\nstopped\n"
     assert [containers(docks, name) for name in NODES] == [[], []]
+
+
+def test_a_mount_does_not_show_a_container_the_agents_folders(docks):
+    container = {"image": f"{docks.registry}/blue:1", "command": [], "args": ["cd /shared/left; echo * agents/*"]}
+    container["volumeMounts"] = [{"name": "shared", "mountPath": "/shared", "readOnly": True}]
+    pod = {"volumes": [{"name": "shared", "hostPath": {"path": str(docks.folder)}}]}
+    pod["nodeSelector"] = {"kubernetes.io/hostname": "left"}
+    job = workload("Job", "nosy", container=container, pod=pod, backoffLimit=0)
+    docks.run("apply", "--managed", "-f", saved(docks.folder / "nosy.yaml", job))
+    assert docks.ended("nosy")["type"] == "Complete"
+    assert docks.run("logs", "nosy").stdout == "agents secrets agents/*\n"

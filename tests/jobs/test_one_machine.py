@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from asched_services.logins import LOGINS_FILE
 from conformance.processes import free_port
 from tests.jobs.site import ASCHED, HOLD, Site, until
 from tests.managed.bench import workload
@@ -156,7 +157,7 @@ def test_tasks_share_a_gpu_in_fractions(one):
 def test_a_task_that_runs_as_another_user_cannot_read_a_login(one):
     one.join("strict", "--cpu", 1, "--memory", "1Gi", "--gpus", 0, "--run-as", "nobody")
     one.ready("strict")
-    script = f"id -un; cat {one.data}/logins.json /proc/{one.started['strict'].pid}/environ"
+    script = f"id -un; cat {one.data / LOGINS_FILE} /proc/{one.started['strict'].pid}/environ"
     where = ["--on", "kubernetes.io/hostname=strict", "--workdir", "/"]
     one.run("submit", "--name", "nosy", *where, "--wait", "sh", "-c", script, status=1)
     user, *refusals = one.run("logs", "nosy").stdout.splitlines()
@@ -175,11 +176,11 @@ def test_a_cluster_that_had_no_logins_keeps_its_objects_and_then_always_demands_
     url = f"127.0.0.1:{(port := free_port())}"
     for options in ([], ["--logins"], []):
         site.up("--port", port, *options)
-        if not (site.data / "logins.json").exists():
+        if not (site.data / LOGINS_FILE).exists():
             site.run("apply", "-f", saved(site.folder / "node.yaml", node("old")), "--nats", url)
         assert "old" in site.run("get", "nodes", "--nats", url).stdout
         stranger = ["get", "nodes", "--nats", url, "--data", site.folder / "elsewhere"]
-        asched(*stranger, status=int((site.data / "logins.json").exists()))
+        asched(*stranger, status=int((site.data / LOGINS_FILE).exists()))
         site.started["up"].terminate()
         site.started["up"].wait()
-    assert (site.data / "logins.json").exists()
+    assert (site.data / LOGINS_FILE).exists()

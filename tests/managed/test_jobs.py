@@ -4,8 +4,8 @@ import random
 import pytest
 
 from asched.objects.errors import InvalidError
+from asched.objects.parse.gangs import COSCHEDULING_LABEL
 from asched.workloads.managed import controller
-from asched.workloads.managed.definition import KUEUE_GROUP
 from tests.managed.bench import KEEP_S, Bench, workload
 from tests.support.manifests import node
 
@@ -19,7 +19,7 @@ def indexed(completions, parallelism=None, **spec):
 
 
 def gang(size=3, **spec):
-    return indexed(size, labels={KUEUE_GROUP: "ring"}, **spec)
+    return indexed(size, labels={COSCHEDULING_LABEL: "ring"}, **spec)
 
 
 def avoided(pod):

@@ -85,13 +85,13 @@ class Folders:
         root.mkdir(0o700, parents=True, exist_ok=True)
         self._lock = (root / "lock").open("ab")
         fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        self._root = root / "tasks"
-        self._root.mkdir(0o700, exist_ok=True)
+        self.root = root / "tasks"
+        self.root.mkdir(0o700, exist_ok=True)
         self._latest: dict[str, int] = {}
         """By pod, the last binding that has a folder."""
         self._ended: dict[str, tuple[float, int]] = {}
         """By the name of a folder that no longer changes, its time and size."""
-        for path in self._root.iterdir():
+        for path in self.root.iterdir():
             pod, _, sequence = path.name.partition("-")
             if not _is_draft(path) and sequence.isdecimal():
                 self._latest[pod] = max(int(sequence), self._latest.get(pod, 0))
@@ -99,19 +99,19 @@ class Folders:
     def of_binding(self, pod: str, sequence: int) -> Folder:
         """`pod` is an `identity`. The folder need not exist."""
         self._latest[pod] = max(sequence, self._latest.get(pod, 0))
-        return Folder(self._root / f"{pod}-{sequence}")
+        return Folder(self.root / f"{pod}-{sequence}")
 
     def of_pod(self, pod: str) -> Folder | None:
-        folder = Folder(self._root / f"{pod}-{self._latest.get(pod)}")
+        folder = Folder(self.root / f"{pod}-{self._latest.get(pod)}")
         return folder if folder.path.exists() else None
 
     def unsettled(self) -> Iterator[Folder]:
-        folders = (Folder(path) for path in self._root.iterdir() if not _is_draft(path))
+        folders = (Folder(path) for path in self.root.iterdir() if not _is_draft(path))
         return (folder for folder in folders if not folder.record().settled)
 
     def prune(self, in_use: Container[Path], keep_s: float, most_bytes: int) -> None:
         """Removes the folders that are too old, and then the oldest until the rest is small enough."""
-        for path in self._root.iterdir():
+        for path in self.root.iterdir():
             if path.name in self._ended or path in in_use:
                 continue
             if _is_draft(path) or Folder(path).record().settled:
@@ -122,9 +122,9 @@ class Folders:
         excess = sum(size for _, size in self._ended.values()) - most_bytes
         oldest_kept = time.time() - keep_s
         for name, (ended, size) in sorted(self._ended.items(), key=lambda item: item[1]):
-            if (excess > 0 or ended < oldest_kept) and self._root / name not in in_use:
+            if (excess > 0 or ended < oldest_kept) and self.root / name not in in_use:
                 excess -= size
-                shutil.rmtree(self._root / name, ignore_errors=True)
+                shutil.rmtree(self.root / name, ignore_errors=True)
                 del self._ended[name]
                 pod, _, sequence = name.partition("-")
                 if str(self._latest.get(pod)) == sequence:

@@ -1,15 +1,10 @@
 """An agent runs whatever is bound to it, so it must not take orders from a server that anyone can write to."""
 
-import ctypes
-import sys
-
 import anyio
 
 from asched.bus.client import Client, RefusedError
 from asched.bus.jetstream.access import Access
 from asched.bus.jetstream.connection import connect
-
-_PR_SET_DUMPABLE = 4
 
 
 class Guard:
@@ -36,9 +31,3 @@ class Guard:
                 return True
         except RefusedError:
             return False
-
-
-def hide_environment() -> None:
-    """On Linux, processes of the same user can otherwise read this one's variables and memory, with its login."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from asched.bus.client import Binding, Client, PodView
 from asched.bus.workloads import Assignment, membership
 from asched.objects.devices import DEVICES_ANNOTATION
-from asched.workloads.managed.command import Command
+from asched.workloads.managed.command import Command, Mount
 from asched_services.agent import machine
 from asched_services.agent.engine import Engine
 from asched_services.agent.orders import Order
@@ -42,13 +43,14 @@ class Launcher:
             devices = {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(len(gpus))))}
             devices |= {} if gpus else {"NVIDIA_VISIBLE_DEVICES": "void"}
             about["container"] = name = f"asched-{folder.name}"
-            await self._engine.create(name, replace(command, env=command.env | devices), gpus, self._settings.run_as)
+            command = replace(command, env=command.env | devices, mounts=[*command.mounts, *self._covers(command)])
+            await self._engine.create(name, command, gpus, self._settings.run_as)
             arguments = self._engine.attach(name)
             options: dict[str, Any] = {"env": self._engine.environment}
         else:
             arguments = [*command.command, *command.args]
             options = self._process_options(command, gpus)
-        return Order(str(folder), about, arguments, options, self._settings.output_bytes)
+        return Order(folder.name, about, arguments, options, self._settings.output_bytes)
 
     async def _command(self, pod: Binding | PodView) -> Command:
         gang = membership(pod.metadata.annotations)
@@ -82,6 +84,16 @@ class Launcher:
         if absent := set(devices.get(machine.GPU, ())) - offered.keys():
             raise OSError(f"this node has no GPU {min(absent)}")
         return [offered[index] for index in devices.get(machine.GPU, ())]
+
+    def _covers(self, command: Command) -> Iterator[Mount]:
+        """Empty volumes over the hidden paths that a container's mounts would show."""
+        for mount in filter(lambda each: each.source, command.mounts):
+            source = Path(os.path.realpath(mount.source))
+            for path in filter(Path.exists, self._settings.hidden):
+                if source.is_relative_to(path):
+                    raise OSError(f"{mount.source} is hidden from tasks")
+                if path.is_relative_to(source):
+                    yield Mount(str(mount.target / path.relative_to(source)), "" if path.is_dir() else os.devnull)
 
     def _process_options(self, command: Command, gpus: list[str]) -> dict[str, Any]:
         if command.image and not command.command:

@@ -56,7 +56,8 @@ class Agent:
         self._engine = engine
         self._guard = Guard(client, settings.access)
         self._launcher = Launcher(client, settings, engine)
-        self._keeper: Keeper | None = None
+        self._keepers: dict[bool, Keeper] = {}
+        """By whether it isolates its tasks."""
         self._tasks: dict[Path, Task] = {}
         """By folder, those whose end is not reported yet."""
         self._releases = Counter[str]()
@@ -66,7 +67,7 @@ class Agent:
     async def run(self) -> None:
         await self._guard.check()
         await self._list_images()
-        self._keeper = Keeper()
+        self._keeper(self._settings.isolates)  # Now, so that the first task does not wait for it.
         for keep in (self._keep_beating, self._keep_reporting_images, self._keep_pruning):
             self._group.start_soon(keep)
         self._group.start_soon(self._client.workloads.serve_output, self._settings.name, self._output)
@@ -146,9 +147,13 @@ class Agent:
         return await task.watch(partial(self._start, order), announce)
 
     async def _start(self, order: Order) -> str:
-        if self._keeper is None or self._keeper.has_ended:
-            self._keeper = Keeper()
-        return await self._keeper.run(order)
+        # An engine's client is no task, and that of rootless Podman cannot work in another user namespace.
+        return await self._keeper(self._settings.isolates and "container" not in order.about).run(order)
+
+    def _keeper(self, isolates: bool) -> Keeper:
+        if isolates not in self._keepers or self._keepers[isolates].has_ended:
+            self._keepers[isolates] = Keeper(self._folders.root, self._settings.hidden if isolates else [])
+        return self._keepers[isolates]
 
     async def _discard(self, task: Task) -> None:
         await task.watch()

@@ -13,11 +13,12 @@ import anyio
 import msgspec
 from msgspec import Struct
 
-_SCRIPT = Path(__file__).with_name("keeper.py")
+_KEEPER = (sys.executable, "-I", "-S", Path(__file__).with_name("keeper.py"))
 
 
 class Order(Struct, rename="camel"):
     folder: str
+    """Its name."""
     about: Mapping[str, Any]
     """The first line of its record."""
     arguments: Sequence[str]
@@ -34,10 +35,10 @@ class _Done(Struct):
 class Keeper:
     """One keeper process. It is a plain `Popen`, because an event loop kills its own children as it closes."""
 
-    def __init__(self) -> None:
+    def __init__(self, root: Path, hidden: Sequence[Path]) -> None:
         self.has_ended = False
         self._process = subprocess.Popen(
-            [sys.executable, "-I", "-S", _SCRIPT],
+            [*_KEEPER, root, *hidden],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -77,3 +78,9 @@ class Keeper:
         self.has_ended = True
         for folder in list(self._open):
             self._settle(_Done(folder, ""))
+
+
+def refusal_to_hide(hidden: Sequence[Path]) -> str:
+    """Why a keeper cannot hide these paths on this machine, if it cannot."""
+    trial = subprocess.run([*_KEEPER, "/", *hidden], input="", capture_output=True, text=True, env={})
+    return trial.stderr.strip().rpartition("\n")[2] or "it failed" if trial.returncode else ""

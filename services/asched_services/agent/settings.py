@@ -2,6 +2,7 @@
 
 import pwd
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from asched.bus.jetstream.access import Access
@@ -19,6 +20,10 @@ class AgentSettings:
     runtime: str
     address: str | None
     run_as: pwd.struct_passwd | None
+    hidden: list[Path]
+    """What its tasks must not see."""
+    isolates: bool
+    """Whether its processes can be kept from that, as containers always are."""
     output_bytes: int
     """Of one task."""
     all_output_bytes: int

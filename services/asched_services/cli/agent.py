@@ -19,12 +19,14 @@ from asched.objects.parse import parse_manifest
 from asched_services.agent import machine
 from asched_services.agent.engine import ENGINES
 from asched_services.agent.folders import Folders
-from asched_services.agent.guard import hide_environment
+from asched_services.agent.hiding import hidden_paths, hide_own_login, login_files
 from asched_services.agent.node import serve
+from asched_services.agent.orders import refusal_to_hide
 from asched_services.agent.settings import AgentSettings
 from asched_services.cli import terminal
 from asched_services.cli.connection import Seconds, connection_options, data_option
 from asched_services.cli.pairs import pairs_option
+from asched_services.logins import SECRETS
 from asched_services.runtime import logs
 
 logger = logging.getLogger("asched.agent")
@@ -46,6 +48,7 @@ _OPTIONS_BY_FIELD = {
 @pairs_option("--label", "Of the node, when it is first made.")
 @click.option("--runtime", type=click.Choice(["auto", *ENGINES, "none"]), default="auto", help="What runs images.")
 @click.option("--run-as", metavar="USER", help="Run tasks as this user. The agent must then be root.")
+@click.option("--no-isolation", is_flag=True, help="Let processes use sudo, and read the logins kept here.")
 @click.option("--address", metavar="HOST", help="Where a gang's other ranks reach it.  [default: as NATS does]")
 @click.option("--output-mb", default=10, help="How much of each task's latest output it keeps.", **_SIZE)
 @click.option("--all-output-mb", default=2048, help="The same for all ended tasks together.", **_SIZE)
@@ -60,33 +63,40 @@ def command(name: str | None, access: Access, names: Names, data: Path, **option
     Whoever may submit may run commands here, as this user. Tasks outlive the agent, and the next one with the same
     name and --data takes them over.
     """
-    hide_environment()
+    hide_own_login()
     name = name or machine.default_name()
     try:
         gpus = machine.gpus(options["gpus"])
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    settings = AgentSettings(
-        access=access,
-        names=names,
-        name=name,
-        node=_node(name, len(gpus), options),
-        gpus=gpus,
-        runtime=options["runtime"],
-        address=options["address"],
-        run_as=_user(options["run_as"]),
-        output_bytes=options["output_mb"] * _MIB,
-        all_output_bytes=options["all_output_mb"] * _MIB,
-        keep_output_s=options["keep_output"],
-    )
+    node = _node(name, len(gpus), options)
+    run_as = _user(options["run_as"])
     root = data.resolve() / "agents" / names.prefix / name
     try:
         folders = Folders(root)
+        (data / SECRETS).mkdir(0o700, exist_ok=True)  # Only what exists can be hidden, and `asched up` may come later.
     except BlockingIOError:
         raise terminal.Failed(f"another agent of this name runs here, with its data in {root}") from None
     except OSError as error:
         raise terminal.Failed(f"cannot keep data in {root}: {error.strerror}") from None
     logs.configure("agent", options["log_level"], options["log_format"])
+    hidden = hidden_paths(data, access)
+    exposed = [] if run_as else login_files(data, access)
+    settings = AgentSettings(
+        access=access,
+        names=names,
+        name=name,
+        node=node,
+        gpus=gpus,
+        runtime=options["runtime"],
+        address=options["address"],
+        run_as=run_as,
+        hidden=hidden,
+        isolates=not options["no_isolation"] and _can_isolate(hidden, exposed),
+        output_bytes=options["output_mb"] * _MIB,
+        all_output_bytes=options["all_output_mb"] * _MIB,
+        keep_output_s=options["keep_output"],
+    )
     try:
         anyio.run(_until_signalled, settings, folders, backend_options={"use_uvloop": bool(find_spec("uvloop"))})
     except* (BusError, OSError) as errors:
@@ -114,6 +124,20 @@ def _user(name: str | None) -> pwd.struct_passwd | None:
         return pwd.getpwnam(name)
     except KeyError:
         raise click.BadParameter(f"there is no user {name!a}", param_hint="--run-as") from None
+
+
+def _can_isolate(hidden: list[Path], exposed: list[Path]) -> bool:
+    """`exposed` are the logins that a task could otherwise read."""
+    if not (cause := refusal_to_hide(hidden)):
+        return True
+    fault = f"this machine gives tasks no mount namespace ({cause})"
+    if exposed:
+        raise terminal.Failed(
+            f"{fault}, so they could read {exposed[0]}. Allow user namespaces, run the agent as root with --run-as, or "
+            "accept that with --no-isolation (ASCHED_NO_ISOLATION=1)"
+        )
+    logger.warning("Tasks are not isolated: %s", fault)
+    return False
 
 
 def _first(error: BaseException) -> BaseException:

@@ -14,6 +14,7 @@ from msgspec.structs import asdict
 from asched.bus.jetstream.access import DEFAULT_PORT, Access
 from asched.bus.names import Names
 from asched_services.agent import machine
+from asched_services.agent.hiding import hide_own_login
 from asched_services.cli import terminal
 from asched_services.cli.configuration import config_option, read_configuration
 from asched_services.cli.connection import connection_options, data_option
@@ -45,6 +46,8 @@ def command(access: Access, names: Names, config: str | None, **options: Any) ->
 
     Any that ends is started again. Their other options (see `asched run --help`) are read from the environment.
     """
+    if options["agent"]:
+        hide_own_login()
     read_configuration(config)  # One clear error, and not one from each service.
     login = asdict(access)
     url = login.pop("url")

@@ -118,11 +118,8 @@ class Answers:
             await self._stepper.stored()
             return own.address, own.port
         neighbours = (await self._client.pods(namespace=pod.metadata.namespace, node=gang.leader)).items
-        firsts = [
-            each
-            for each in neighbours
-            if (its := membership(each.metadata.annotations)) and (its.name, its.rank) == (gang.name, 0)
-        ]
+        members = ((each, membership(each.metadata.annotations)) for each in neighbours)
+        firsts = (each for each, its in members if its and (its.name, its.rank) == (gang.name, 0))
         first = max(firsts, key=lambda each: each.sequence, default=None)
         while True:
             meeting = self._controller.meetings.get(key)

@@ -9,11 +9,10 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from asched_services.logins import AUTHORITY_FILE, write_private
+from asched_services.logins import AUTHORITY_FILE, SECRETS, write_private
 
-AUTHORITY_KEY_FILE = "ca.key"
-SERVER_FILE = "server.pem"
-
+_AUTHORITY_KEY_FILE = f"{SECRETS}/ca.key"
+_SERVER_FILE = f"{SECRETS}/server.pem"
 _AUTHORITY = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "asched authority")])
 _SERVER = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "asched")])
 _LIFETIME = timedelta(days=20 * 365)
@@ -36,7 +35,7 @@ def certify(data: Path, hosts: Iterable[str]) -> Path:
     """Returns the file with the server's key, and its certificate for these names and addresses."""
     if not (data / AUTHORITY_FILE).exists():
         _make_authority(data)
-    signer = serialization.load_pem_private_key((data / AUTHORITY_KEY_FILE).read_bytes(), None)
+    signer = serialization.load_pem_private_key((data / _AUTHORITY_KEY_FILE).read_bytes(), None)
     assert isinstance(signer, ec.EllipticCurvePrivateKey)
     key = ec.generate_private_key(ec.SECP256R1())
     certificate = (
@@ -45,8 +44,8 @@ def certify(data: Path, hosts: Iterable[str]) -> Path:
         .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
         .sign(signer, hashes.SHA256())
     )
-    write_private(data / SERVER_FILE, certificate.public_bytes(_PEM) + _pem(key))
-    return data / SERVER_FILE
+    write_private(data / _SERVER_FILE, certificate.public_bytes(_PEM) + _pem(key))
+    return data / _SERVER_FILE
 
 
 def _make_authority(data: Path) -> None:
@@ -58,7 +57,7 @@ def _make_authority(data: Path) -> None:
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
         .sign(key, hashes.SHA256())
     )
-    write_private(data / AUTHORITY_KEY_FILE, _pem(key))
+    write_private(data / _AUTHORITY_KEY_FILE, _pem(key))
     write_private(data / AUTHORITY_FILE, certificate.public_bytes(_PEM))
 
 

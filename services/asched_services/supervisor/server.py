@@ -23,9 +23,8 @@ import anyio
 from asched.bus.jetstream.access import Access
 from asched.bus.jetstream.connection import connect
 from asched.bus.jetstream.errors import BusError, UnavailableError
-from asched_services.logins import AUTHORITY_FILE, LOGINS_FILE, LOGINS_LOCK, write_private
+from asched_services.logins import SECRETS, write_private
 from asched_services.supervisor.admission import Admission, Roles
-from asched_services.supervisor.certificates import AUTHORITY_KEY_FILE, SERVER_FILE
 from asched_services.supervisor.children import LOOPBACK, Child, SupervisorError, Tell, free_port, stop
 from asched_services.supervisor.programs import newest
 from asched_services.supervisor.roles import quoted
@@ -37,11 +36,8 @@ _WARNING_INTERVAL_S = 10
 _PROBE_INTERVAL_S = 5
 _PROBE_TIMEOUT_S = 10
 _OWN_FILES = ("lock", "nats.conf", "nats.log")
-_OWN_NAMES = (
-    *_OWN_FILES,
-    *(LOGINS_FILE, LOGINS_LOCK, AUTHORITY_FILE, AUTHORITY_KEY_FILE, SERVER_FILE),
-    *("jetstream", "agents", "lost+found"),
-)
+_OWN_FOLDERS = ("jetstream", SECRETS)
+_OWN_NAMES = (*_OWN_FILES, *_OWN_FOLDERS, "agents", "lost+found")
 
 # The default max_file_store is a share of what is free at start, and a stream whose limit exceeds it is not loaded.
 # The streams' own limits bound the use of the disk.
@@ -85,6 +81,7 @@ class Server(Child):
         self.access = Access(f"nats://{LOOPBACK}:{port}", login.get("user"), login.get("password"), login.get("token"))
         self.admission: Admission | None = None
         self._data = data
+        self._configuration = (data / SECRETS if roles else data) / "nats.conf"  # With roles it holds their passwords.
         self._storage = _STORAGE.format(
             store=quoted(str(data.resolve())), sync="sync_interval: always" if fsync else ""
         )
@@ -110,7 +107,7 @@ class Server(Child):
             raise SupervisorError(f"cannot keep data in {data}: {error.strerror}") from None
         super().__init__(
             f"nats-server (see {data / 'nats.log'})",
-            [self._program.path, "--config", str(data / "nats.conf"), "--addr", host, "--port", str(port)],
+            [self._program.path, "--config", str(self._configuration), "--addr", host, "--port", str(port)],
             if_orphaned=signal.SIGKILL,  # One that is stuck on a stream never ends on SIGTERM.
             env=os.environ | variables,
             pass_fds=[lock.fileno()],  # It shares the lock, since outside Linux it outlives a `kill -9` of ours.
@@ -161,7 +158,7 @@ class Server(Child):
             self._logins_fault = str(error.strerror)
 
     def _configure(self, admission: str) -> None:
-        write_private(self._data / "nats.conf", (self._storage + admission).encode())
+        write_private(self._configuration, (self._storage + admission).encode())
 
     def _copy_log(self, lines: Iterable[bytes]) -> None:
         """The log comes through a pipe, since a file on the full disk would lack the line that matters."""
@@ -209,8 +206,9 @@ def _make_private(data: Path) -> None:
     has_other_files = any(each.name not in _OWN_NAMES for each in data.iterdir())
     if status.st_uid == os.geteuid() and not status.st_mode & stat.S_ISVTX and not has_other_files:
         data.chmod(0o700)
-    (data / "jetstream").mkdir(0o700, exist_ok=True)
-    (data / "jetstream").chmod(0o700)
+    for name in _OWN_FOLDERS:
+        (data / name).mkdir(0o700, exist_ok=True)
+        (data / name).chmod(0o700)
     for name in _OWN_FILES:
         (data / name).touch(0o600)
         (data / name).chmod(0o600)
