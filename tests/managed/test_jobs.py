@@ -61,7 +61,7 @@ def test_a_failed_task_is_retried_after_a_backoff_that_doubles_until_the_limit_i
     bench.fail()
     bench.step(600)
     assert (bench.live, bench.status.failed, bench.condition) == ({}, 4, ("Failed", "BackoffLimitExceeded"))
-    assert "on a: exit status 1" in bench.status.conditions[0].message
+    assert "on a: Error: exit status 1" in bench.status.conditions[0].message
 
 
 def test_a_job_that_fails_ends_only_once_its_other_tasks_have_stopped():

@@ -101,7 +101,8 @@ class Managed(ABC):
         """The task has its last phase, reason and message."""
         verdict = self._judge(task)
         if verdict is Verdict.FAILED:
-            self.progress.last_failure = f"{task.name}{task.node and ' on '}{task.node}: {task.message or task.reason}"
+            where = f"{task.name} on {task.node}" if task.node else task.name
+            self.progress.last_failure = ": ".join(filter(None, (where, task.reason, task.message)))
         self._after(task, verdict, now)
         task.since = now
         self._shared.effects.save(self.progress)

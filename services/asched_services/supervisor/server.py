@@ -35,9 +35,10 @@ _ROOM_BYTES = 4 << 20
 _WARNING_INTERVAL_S = 10
 _PROBE_INTERVAL_S = 5
 _PROBE_TIMEOUT_S = 10
-_OWN_FILES = ("lock", "nats.conf", "nats.log")
+_CONFIGURATION = f"{SECRETS}/nats.conf"
+_OWN_FILES = ("lock", "nats.log")
 _OWN_FOLDERS = ("jetstream", SECRETS)
-_OWN_NAMES = (*_OWN_FILES, *_OWN_FOLDERS, "agents", "lost+found")
+_OWN_NAMES = (*_OWN_FILES, *_OWN_FOLDERS, "agents", "nats.conf", "ocsp", "lost+found")
 
 # The default max_file_store is a share of what is free at start, and a stream whose limit exceeds it is not loaded.
 # The streams' own limits bound the use of the disk.
@@ -81,7 +82,6 @@ class Server(Child):
         self.access = Access(f"nats://{LOOPBACK}:{port}", login.get("user"), login.get("password"), login.get("token"))
         self.admission: Admission | None = None
         self._data = data
-        self._configuration = (data / SECRETS if roles else data) / "nats.conf"  # With roles it holds their passwords.
         self._storage = _STORAGE.format(
             store=quoted(str(data.resolve())), sync="sync_interval: always" if fsync else ""
         )
@@ -107,7 +107,7 @@ class Server(Child):
             raise SupervisorError(f"cannot keep data in {data}: {error.strerror}") from None
         super().__init__(
             f"nats-server (see {data / 'nats.log'})",
-            [self._program.path, "--config", str(self._configuration), "--addr", host, "--port", str(port)],
+            [self._program.path, "--config", str(data / _CONFIGURATION), "--addr", host, "--port", str(port)],
             if_orphaned=signal.SIGKILL,  # One that is stuck on a stream never ends on SIGTERM.
             env=os.environ | variables,
             pass_fds=[lock.fileno()],  # It shares the lock, since outside Linux it outlives a `kill -9` of ours.
@@ -158,7 +158,7 @@ class Server(Child):
             self._logins_fault = str(error.strerror)
 
     def _configure(self, admission: str) -> None:
-        write_private(self._configuration, (self._storage + admission).encode())
+        write_private(self._data / _CONFIGURATION, (self._storage + admission).encode())
 
     def _copy_log(self, lines: Iterable[bytes]) -> None:
         """The log comes through a pipe, since a file on the full disk would lack the line that matters."""
