@@ -5,6 +5,7 @@ from math import inf
 
 from asched.config.configuration import Configuration
 from asched.objects.pod import GATED, SCHEDULER_ERROR, Failure, Pod
+from asched.objects.queues import Queue
 from asched.queue.backoff import Place
 from asched.queue.fairness import Fairness
 from asched.queue.hints import Interest, hints_of
@@ -66,13 +67,14 @@ class Waiting:
     def settle(self, steps: Sequence[Fail | Preempt], flight: Flight | None, unseen: list[Change], now: float) -> None:
         """`unseen` is what has changed since the worker looked."""
         helped: dict[Group, bool] = {}
+        has_new_queues = any(isinstance(old or new, Queue) for old, new in unseen)
         for step in steps:
             pod = self._state.pods[step.key]
             trusted = flight is not None and step.key in flight.pods and not flight.doubtful
             if (group := self._settle_one(pod, step, flight, trusted, now)) is None:
                 continue
             if group not in helped:
-                helped[group] = group.interest.is_helped_by_any(unseen, self._state.catalog)
+                helped[group] = has_new_queues or group.interest.is_helped_by_any(unseen, self._state.catalog)
             if not trusted or helped[group] or pod.nominated != step.nominated:
                 self.stir(group, now)
             else:

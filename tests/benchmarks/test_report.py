@@ -52,7 +52,7 @@ def test_a_metric_is_summed_over_the_series_with_the_label():
     [
         ("--workload openb", "kubernetes-scheduler-simulator"),
         ("--skip engine --skip services --skip peer", "nothing to run"),
-        ("--nodes 10 latency", "a scenario takes only --scale"),
+        ("--nodes 10 latency", "a scenario takes only its own options"),
     ],
 )
 def test_wrong_usage_is_refused_with_its_cause(arguments, said):

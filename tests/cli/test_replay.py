@@ -37,7 +37,7 @@ def times(entries):
 
 def test_a_pod_runs_for_its_duration_or_its_deadline_or_for_ever(replay):
     result = replay(
-        m.node("n", cpu="1"),
+        m.node("node", cpu="1"),
         timed(m.pod("a", cpu="1", activeDeadlineSeconds=500), 100, 60),
         timed(m.pod("b", cpu="1", activeDeadlineSeconds=30), 110),
         timed(m.pod("c", cpu="1", activeDeadlineSeconds=20), 120, 999),
@@ -45,7 +45,7 @@ def test_a_pod_runs_for_its_duration_or_its_deadline_or_for_ever(replay):
         timed(m.pod("e", cpu="1"), 140),
     )
     assert times(result["bindings"]) == {"a": 0, "b": 60, "c": 90, "d": 110}
-    assert result["evictions"] == [{"pod": "default/c", "node": "n", "time": 110, "cause": "DeadlineExceeded"}]
+    assert result["evictions"] == [{"pod": "default/c", "node": "node", "time": 110, "cause": "DeadlineExceeded"}]
     assert [each["pod"] for each in result["pending"]] == ["default/e"]
     assert result["replay"]["waits"] == {"jobs": 4, "mean": 50, "median": 60, "longest": 80}
 
@@ -60,12 +60,12 @@ def test_nodes_arrive_too_and_a_gang_counts_as_one_job(replay):
 
 
 def test_a_pod_that_came_with_a_node_ends_too(replay):
-    result = replay(m.node("n", cpu="1"), timed(m.pod("old", cpu="1", node="n"), runs=45), m.pod("new", cpu="1"))
+    result = replay(m.node("node", cpu="1"), timed(m.pod("old", cpu="1", node="node"), runs=45), m.pod("new", cpu="1"))
     assert times(result["bindings"]) == {"new": 45}
 
 
 def test_a_job_goes_on_until_it_has_its_completions(replay):
-    result = replay(m.node("n"), job("sweep", 0, 10, completions=5, parallelism=2))
+    result = replay(m.node("node"), job("sweep", 0, 10, completions=5, parallelism=2))
     assert list(times(result["bindings"]).values()) == [0, 0, 10, 10, 20]
 
 
@@ -78,7 +78,7 @@ def test_an_hour_in_which_victims_are_sent_again_has_no_loop(replay):
         )
         for n in range(120)
     ]
-    result = replay(m.node("n"), m.node("o"), *queues, *jobs)
+    result = replay(m.node("node"), m.node("o"), *queues, *jobs)
     assert not result["pending"]
     assert len(result["bindings"]) == len(jobs) + len(result["evictions"])
     assert {each["cause"] for each in result["evictions"]} == {"Reclaimed"}
@@ -94,5 +94,5 @@ def test_an_hour_in_which_victims_are_sent_again_has_no_loop(replay):
     ],
 )
 def test_a_bad_time_is_named(tmp_path, metadata, error):
-    file = saved(tmp_path / "in.yaml", m.node("n"), m.pod("p", metadata=metadata))
+    file = saved(tmp_path / "in.yaml", m.node("node"), m.pod("p", metadata=metadata))
     assert error in asched("simulate", "--replay", "-f", file, status=2).output

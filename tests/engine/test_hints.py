@@ -16,7 +16,7 @@ def failure_of(pod, engine):
 def is_woken(pod, failure, changes, world):
     """By a hint, or by an offer of room on a node that the change has freed."""
     line = Line(CONFIGURATION, world.state.catalog, Fairness(world.state, 1))
-    line.add(pod, failure, 1, "default")
+    line.add(pod, failure, 1)
     offers = Offers(world.state, CONFIGURATION, line)
     offers.note_freed(changes)
     rows = filter(None, map(world.snapshot.live_row, offers._freed))

@@ -112,7 +112,7 @@ def test_a_pod_of_higher_priority_takes_over_the_turn():
 
 
 def test_the_reservation_moves_to_a_node_that_is_ready_sooner():
-    running = [job("long", 4, 900, node="a"), job("longer", 4, 990, node="b"), job("short", 4, 100, node="b")]
+    running = [job("long", 4, 500, node="a"), job("longer", 4, 590, node="b"), job("short", 4, 100, node="b")]
     rig = Rig(m.node("a", cpu="8"), m.node("b", cpu="8"), *running, job("whole", 8))
     rig.settle()
     assert rig["whole"].nominated == "a"

@@ -10,8 +10,12 @@ from prometheus_client import Counter
 from prometheus_client.metrics import MetricWrapperBase
 
 from asched.objects import limits
+from asched.queue.accounts import Accounts
 from asched_services.cli import run
+from asched_services.queue_metrics import QueueMeter
 from asched_services.runtime import metrics
+from tests.support.rig import Log
+from tests.support.sharing import queue
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/operations.md").read_text()
@@ -26,6 +30,12 @@ METRICS = {
     next(iter(each.collect())).name + "_total" * isinstance(each, Counter)
     for each in vars(metrics).values()
     if type(each) is metrics.PodHistogram or isinstance(each, MetricWrapperBase)
+}
+_QUEUES = Log()
+_QUEUES.send(queue("team"))
+METRICS |= {
+    family.name + "_total" * (family.type == "counter")
+    for family in QueueMeter(_QUEUES.state).families(Accounts(_QUEUES.state))
 }
 OPTIONS = {
     name for each in run.command.params if isinstance(each, click.Option) for name in each.opts + each.secondary_opts

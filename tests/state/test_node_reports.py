@@ -3,6 +3,7 @@
 import msgspec
 import pytest
 
+from asched.state.mix import Mix
 from asched.state.records import NODES, Liveness
 from asched_services.queries.views import node_view
 from tests.support import manifests as m
@@ -48,7 +49,7 @@ def test_applying_a_listed_node_changes_nothing_and_its_derived_taints_still_go(
     )
     log.append(NODES, Liveness("n", silent))
     before = log.state.nodes["n"]
-    listed = msgspec.to_builtins(node_view(before, []))
+    listed = msgspec.to_builtins(node_view(before, [], Mix()))
     log.send(listed)
     assert log.state.nodes["n"] == before
 

@@ -113,6 +113,8 @@ def _lenient(schema: inspect.Type) -> Any:
         match choice:
             case inspect.AnyType() | inspect.RawType():
                 return Raw
+            case inspect.StructType(forbid_unknown_fields=True):  # The services must see what they refuse.
+                return Raw
             case inspect.StructType():
                 as_object = _object(_fields(choice))
             case inspect.DictType():

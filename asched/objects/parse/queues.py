@@ -24,12 +24,13 @@ class QueueSpec(Schema, forbid_unknown_fields=True):
 
 def _amounts(quantities: Quantities, path: str) -> Amounts:
     limits.check_count(quantities, limits.RESOURCES, path)
-    for resource in quantities:  # A limit on what no pod can ask for would limit nothing.
+    amounts = milli_amounts(quantities, path)
+    for resource in amounts:  # A limit on what no pod can ask for would limit nothing.
         is_known = resource in (CPU, MEMORY, STORAGE, PODS) or "/" in resource or resource.startswith("hugepages-")
         if not is_known or resource.startswith(("requests.", "limits.", "count/")):
             cause = "must be pods, or a resource as a pod requests it, such as cpu or nvidia.com/gpu"
             raise InvalidError(f"{path}[{resource}]", cause)
-    return {resource: min(amount, MAX_REQUEST) for resource, amount in sorted(milli_amounts(quantities, path).items())}
+    return {resource: min(amount, MAX_REQUEST) for resource, amount in sorted(amounts.items())}
 
 
 class QueueManifest(Manifest):
