@@ -15,8 +15,8 @@ from asched.objects.pod import OVER_LIMIT, Failure, Pod
 from asched.snapshot.row import Row
 from asched.state.records import Bind, Fail, Preempt
 
-Booking = dict[str, str]
-"""The node of each pod."""
+Booking = dict[str, tuple[Pod, str]]
+"""By key: each pod as it was booked, and its node if it has one."""
 
 
 class Refusal(NamedTuple):
@@ -42,7 +42,7 @@ def book_on(row: Row, pod: Pod, engine: Engine) -> Booking | Refusal:
             step = Bind(pod.key, pod.uid, row.name)
         engine.assume(pod, step)
         transaction.commit()
-    return {pod.key: row.name}
+    return {pod.key: (pod, row.name)}
 
 
 def _step_on(row: Row, pod: Pod, engine: Engine) -> Bind | Refusal:
@@ -90,7 +90,8 @@ def book_anywhere(pod: Pod, engine: Engine) -> Booking | Refusal:
         for bind in binds:
             engine.assume(members[bind.key], bind)
         transaction.commit()
-    return dict.fromkeys(members, "") | {bind.key: bind.node for bind in binds}
+    nodes = {bind.key: bind.node for bind in binds}
+    return {key: (member, nodes.get(key, "")) for key, member in members.items()}
 
 
 def _may_preempt(pod: Pod, engine: Engine) -> bool:

@@ -62,7 +62,7 @@ class Field(IntEnum):
 
 
 class Group:
-    __slots__ = ("failure", "interest", "is_gang", "key", "may_reserve", "pods", "size", "slot", "stirred")
+    __slots__ = ("failure", "interest", "is_gang", "key", "may_reserve", "pods", "rest_s", "size", "slot", "stirred")
 
     def __init__(self, key: tuple[object, ...], interest: Interest, slot: int, failure: Failure) -> None:
         self.key = key
@@ -71,6 +71,8 @@ class Group:
         self.failure = failure
         self.is_gang = False
         self.may_reserve = False
+        self.rest_s = 0.0
+        """How long it last had to wait for another turn to reserve."""
         self.pods: list[tuple[int, str]] = []
         """A heap of arrivals and keys. The first is always in the group; others may have left."""
         self.size = 0

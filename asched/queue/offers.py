@@ -92,13 +92,11 @@ class Offers:
         """Ends the pod's offer, and returns the nodes that were booked for it."""
         if (booking := self.open.pop(key, None)) is None or self._engine is None:
             return []
-        for member, node in booking.items():
-            booked = self._engine.snapshot.row_of_pod.get(member)
-            pod = self._state.pods.get(member) or (booked.pods[member] if booked else None)
-            self._engine.snapshot.set_pod(member, self._state.pods.get(member))
-            if node and not (pod and pod.node == node):
-                self._free(node, pod, widened=True)
-        return [node for node in booking.values() if node]
+        for member, (booked, node) in booking.items():
+            self._engine.snapshot.set_pod(member, pod := self._state.pods.get(member))
+            if node and not (pod and pod.node == node and pod.shape is booked.shape):
+                self._free(node, booked, widened=True)
+        return [node for _, node in booking.values() if node]
 
     def make(self, now: float) -> Iterator[str]:
         """The pods that get an offer. Take each out of the line before asking for the next."""

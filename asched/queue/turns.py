@@ -70,12 +70,13 @@ class Turns:
         if not group.may_reserve:
             return
         if had_turn and not (holder and holder.shape.priority >= pod.shape.priority):
-            # With no stall to its name no node would do, which only another attempt can show to have changed.
-            line[Field.RESERVES_FROM][group.slot] = now + _REST_S if pod.reservation else inf
+            # With no stall to its name no node would do, and may never.
+            group.rest_s = _REST_S if pod.reservation else max(2 * group.rest_s, _REST_S)
+            line[Field.RESERVES_FROM][group.slot] = now + group.rest_s
             line[Field.TURN][group.slot] = next(self._places.serial)
             self._was_in_vain = True
             self._line_version = -1
-        elif line[Field.RESERVES_FROM][group.slot] == inf:
+        elif line[Field.RESERVES_FROM][group.slot] > now and not pod.reservation:  # Something has woken it.
             line[Field.RESERVES_FROM][group.slot] = now
             self._line_version = -1
 
