@@ -160,10 +160,16 @@ class Binder:
             going = [pod for pod, step in zip(pods, proposed, strict=True) if isinstance(step, kind)]
             if self.state.catalog.gangs.would_split(going):
                 return "it would not bring its gang to the minimum"
-        with self.snapshot.transaction() as transaction:
-            for pod in pods:
-                self.snapshot.take_out(pod.key)
+        snapshot = self.snapshot
+        gang = self.state.catalog.gangs.short(pods[0])
+        others = gang.pending.keys() - {pod.key for pod in pods} if gang else ()
+        holders = list(filter(None, map(snapshot.held.of, others)))  # A gang does not stand in its own way.
+        with snapshot.transaction() as transaction:
+            for pod in (*pods, *(holder for holder, _ in holders)):
+                snapshot.take_out(pod.key)
             if isinstance(result := self._assume_each(pods, proposed), tuple):
+                for held in holders:
+                    snapshot.hold(*held)
                 transaction.commit()
         return result
 

@@ -132,7 +132,13 @@ class GangAttempt:
         patience_s = self._patience_s() if has_turn and failure.may_reserve else 0
         if not patience_s or is_taken(self._pod, self._snapshot):
             return self._failures(failure, {}, self._pod.reservation)
-        return self._failures(failure, *self._reserve(patience_s))
+        nodes, reservation = self._reserve(patience_s)
+        if not (nodes and reservation and reservation.ready_at == reservation.shortfall == 0):
+            return self._failures(failure, nodes, reservation)
+        # The nodes are free now. Either the gang fits so, or its members' rules about each other keep it out for good.
+        arranged = [replace(self.members[key], nominated=node) for key, node in nodes.items()]
+        trial = self._try(arranged, evicting=False, packing=False)
+        return self._failures(failure, {}, reservation) if trial.stop else self._as_placement(trial.steps)
 
     def _as_placement(self, steps: list[Bind | Preempt]) -> Placement:
         if all(isinstance(step, Bind) for step in steps):

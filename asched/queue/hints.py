@@ -74,7 +74,7 @@ class Interest:
     @staticmethod
     def key(pod: Pod, failure: Failure) -> tuple[object, ...]:
         causes = failure.reason, failure.plugins, failure.crowded, failure.may_reserve
-        return pod.shape, pod.claims, pod.deadline_s, pod.gang and pod.gang.gang, pod.nominated, *causes
+        return pod.shape, pod.claims, pod.deadline_s, pod.gang and pod.gang.gang, pod.nominated, pod.reserves, *causes
 
     def add(self, plugin: FrameworkPlugin) -> None:
         """The plugin has refused the pod somewhere."""

@@ -150,9 +150,12 @@ class Line:
         return group
 
     def file(self, group: Group, queue: str) -> None:
+        """Whenever one of its pods has failed, or the queues have changed."""
         self._table[Field.QUEUE, group.slot] = self.queues.setdefault(queue, len(self.queues))
         self._table[Field.WITHIN_QUOTA, group.slot] = 0
         self.refiled.add(queue)
+        if group.failure.reason == OVER_LIMIT:
+            self._table[Field.LIMITED, group.slot] = 1
 
     def queue_of(self, group: Group) -> str:
         return list(self.queues)[int(self._table[Field.QUEUE, group.slot])]
@@ -299,7 +302,6 @@ class Line:
         cells[Field.DEADLINE] = min(each.deadline_s or inf for each in pods)
         cells[Field.RESERVES_FROM] = -inf if group.may_reserve else inf
         cells[Field.CROWDED] = failure.crowded
-        cells[Field.LIMITED] = failure.reason == OVER_LIMIT
         cells[Field.LACKING] = 0 if group.is_gang else -inf
         cells[Field.MEMBERS] = self._catalog.gangs.of(pod).lacks(pod) if group.is_gang else 1
         cells[Field.SPANS_QUEUES] = len({source_of(each.shape) for each in pods}) > 1

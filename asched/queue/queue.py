@@ -139,6 +139,9 @@ class SchedulingQueue:
             [change for position, changes in self._recent if position > seen for change in changes] if failed else []
         )
         self._waiting.settle([step for step in failed if step.key not in self._places.following], flight, unseen, now)
+        for step in failed if flight else ():
+            if step.failure.reason == SCHEDULER_ERROR and step.key in self._places.following:
+                self._back_off_gang(self._state.pods[step.key], now)
         for other in self._flights if flight and any(step.failure.crowded for step in failed) else ():
             other.saw_all_until = min(other.saw_all_until, flight.position if flight else inf)
 
@@ -228,6 +231,12 @@ class SchedulingQueue:
                 places.following.remove(leader := min(gang.pending, key=places.arrivals.__getitem__))
                 self._start(gang.pending[leader], members, now)
         self._changed_gangs.clear()
+
+    def _back_off_gang(self, member: Pod, now: float) -> None:
+        """The binder may have refused a placement that left out the member that was lent."""
+        if (leader := self._waiting.turns.leader_of(member)) in self._places.in_flight:
+            self._restart(self._state.pods[leader])
+            self._places.back_off(self._state.pods[leader], now)
 
     def _restart(self, pod: Pod) -> None:
         if pod.key not in self._places.following:

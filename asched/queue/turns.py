@@ -13,6 +13,7 @@ from asched.state.state import State
 _FIRST_FOR_S = 1
 """A pod that nobody passes reserves only after so long. In a line that moves, most are bound before."""
 _REST_S = 60
+_SHORTEST_REST_S = 2
 
 
 class Turns:
@@ -43,7 +44,7 @@ class Turns:
 
     def update(self, now: float, log_time: float) -> None:
         pods = self._state.pods
-        holder = pods.get(next(iter(self._state.lifecycle.reserving), ""))
+        holder = self._holder()
         leader = self.leader_of(holder) if holder else ""
         self.is_passing_on = leader in self._offered
         if holder and not self.is_passing_on:
@@ -51,27 +52,28 @@ class Turns:
         else:
             holder = None
             # One that has lost its node or its spec keeps the turn for its next attempt.
-            if self._last_holder in self._offered or self._last_holder not in self._places.arrivals:
+            last = self._last_holder
+            if last in self._offered or last not in self._places.arrivals or last in self._places.following:
                 self._last_holder = ""
         if self._line.version != self._line_version or now >= self.rest_ends_at:
             self._find_first(now)
         self.key, self.holds, self.due_at = self._last_holder, holder is not None, now
-        if self._first and not (self.key and pods[self._first].shape.priority <= pods[self.key].shape.priority):
+        keeper = holder or pods.get(self.key)
+        if self._first and not (keeper and pods[self._first].shape.priority <= keeper.shape.priority):
             self.key, self.holds, self.due_at = self._first, False, self._first_due_at
         elif holder and holder.reservation:
             self.due_at = now + holder.reservation.lapses_at - log_time
 
     def settle(self, pod: Pod, group: Group, *, had_turn: bool, now: float) -> None:
         """A group that could reserve nothing in its turn rests, and then comes after all that wait now."""
-        line, reserving = self._line, self._state.lifecycle.reserving
-        holder = self._state.pods.get(next(iter(reserving), ""))
+        line, holder = self._line, self._holder()
         if pod.key == self._last_holder and not (holder and holder.unit == pod.unit):
             self._last_holder = ""
         if not group.may_reserve:
             return
         if had_turn and not (holder and holder.shape.priority >= pod.shape.priority):
             # With no stall to its name no node would do, and may never.
-            group.rest_s = _REST_S if pod.reservation else max(2 * group.rest_s, _REST_S)
+            group.rest_s = _REST_S if pod.reservation else max(2 * group.rest_s, _SHORTEST_REST_S)
             line[Field.RESERVES_FROM][group.slot] = now + group.rest_s
             line[Field.TURN][group.slot] = next(self._places.serial)
             self._was_in_vain = True
@@ -79,6 +81,11 @@ class Turns:
         elif line[Field.RESERVES_FROM][group.slot] > now and not pod.reservation:  # Something has woken it.
             line[Field.RESERVES_FROM][group.slot] = now
             self._line_version = -1
+
+    def _holder(self) -> Pod | None:
+        """Of a gang, the member with the highest priority."""
+        holders = map(self._state.pods.__getitem__, self._state.lifecycle.reserving)
+        return max(holders, key=lambda pod: pod.shape.priority, default=None)
 
     def _find_first(self, now: float) -> None:
         line = self._line

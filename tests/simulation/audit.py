@@ -1,6 +1,6 @@
 """Checks the promises against a model that is built from what was sent.
 
-Of the services' state it takes only who holds room, and until when.
+Of the services' state it takes only who holds room and until when, and which finished pods it has forgotten.
 """
 
 from collections import Counter, defaultdict
@@ -69,8 +69,8 @@ class Audit(Observer):
                 model.evict(_name(record.key), record.uid, record.node, "DeadlineExceeded")
             elif isinstance(record, Evict):
                 model.evict(_name(record.key), record.uid, record.node, "Tainted")
-        known = self.state.pods.values()
-        model.sweep({pod.name for pod in known}, {_name(pod.gang.gang) for pod in known if pod.gang})
+        swept = Counter({gang.name: gang.swept for gang in self.state.catalog.gangs.by_key.values()})
+        model.sweep({pod.name for pod in self.state.pods.values()}, swept)
         self._history.append((dict(model.pods), dict(model.nodes), self.covered[NODES], model.sharing))
         holders = [pod for pod in self.state.pods.values() if pod.reserves]
         self._reservations.append({pod.name: (pod.nominated, pod.reservation.ready_at) for pod in holders})
@@ -127,7 +127,7 @@ class Audit(Observer):
         if (state.position, key) not in self._parked and not any(pod.nominated for pod in state.pods.values()):
             self._parked.add((state.position, key))
             pods, nodes, _, sharing = self._history[state.position]
-            room = _room_for(pods[_name(key)].sent, pods, nodes, sharing, {})
+            room = _room_for(pods[_name(key)].sent, pods, nodes, sharing, {}, 0)
             require(not room, "no wake-up is missed", f"at {state.position}, {key} fits on {room} and sleeps")
 
     def unfinished_business(self, now):
@@ -146,8 +146,7 @@ class Audit(Observer):
             if live.node and live.sent.deadline_s and pod.since + live.sent.deadline_s < now:
                 return f"{name} has outlived its deadline"
             if not live.node:
-                holders = _against(live.sent, self._reservations[-1], now)
-                if room := _room_for(live.sent, model.pods, model.nodes, model.sharing, holders):
+                if room := _room_for(live.sent, model.pods, model.nodes, model.sharing, self._reservations[-1], now):
                     return f"{name} waits while room that it may use is free on {room}: {pod.failure}"
                 if not pod.failure:
                     return f"{name} is pending with no reason"
@@ -243,7 +242,7 @@ def _check_victim_gangs(before, after, sharing):
         require(not is_split, "a victim gang goes whole", f"{gang} runs on below its minimum")
 
 
-def _room_for(pod, pods, nodes, sharing, holders):
+def _room_for(pod, pods, nodes, sharing, holders, now):
     """Where the pending pod could start now, if that is certain."""
     holding = pods | {name: pods[name]._replace(node=node) for name, (node, _) in holders.items() if name != pod.name}
     if need := sharing.lacks(pod.gang, pods):
@@ -252,7 +251,7 @@ def _room_for(pod, pods, nodes, sharing, holders):
     if sharing.held_back(pod, holding):
         return None
     for node in nodes:
-        views = pods, beside_holders(pod, node, pods, holders)
+        views = pods, beside_holders(pod, node, pods, _against(pod, holders, now))
         if not any(broken_rule(pod, node, each, nodes) for each in views):
             return node
     return None

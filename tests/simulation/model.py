@@ -42,11 +42,11 @@ class Model:
         succeeded = self._swept + Counter(sent.gang for sent in self._succeeded.values())
         return Sharing(dict(self.minimums), dict(self.queues), succeeded)
 
-    def sweep(self, known, gangs):
+    def sweep(self, known, remembered):
         """Finished pods are forgotten in time, but still count for as long as their gang has any pod."""
         for name in self._succeeded.keys() - known:
             self._swept[self._succeeded.pop(name).gang] += 1
-        self._swept = Counter({gang: count for gang, count in self._swept.items() if gang in gangs})
+        self._swept &= remembered
 
     def receive(self, message, after_nodes):
         live = self.pods.get(message.name)
