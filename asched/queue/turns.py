@@ -93,7 +93,7 @@ class Turns:
         before, self._first = self._first, ""
         self.rest_ends_at = inf
         if line.crowded and (starts := line[Field.RESERVES_FROM]).min() < inf:
-            self.rest_ends_at = starts.min(initial=inf, where=starts > now)
+            self.rest_ends_at = float(starts.min(initial=inf, where=starts > now))
             if group := next(line.in_order(starts <= now, np.maximum(line[Field.ARRIVAL], line[Field.TURN])), None):
                 self._first = group.first
                 if self._first != before:

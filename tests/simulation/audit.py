@@ -215,7 +215,7 @@ class Audit(Observer):
         plain = pod._replace(gpu_milli=0)  # Its devices are checked exactly, below.
         rule = broken_rule(plain, bind.node, pods, nodes)
         require(not rule, "no hard rule is broken", f"{where} breaks {rule}")
-        holders = {name: held for name, held in holders.items() if not sharing.may_overrule(pod, pods[name].sent)}
+        holders = {name: held for name, held in holders.items() if not sharing.yields_to(pod, pods[name].sent)}
         rule = broken_rule(plain, bind.node, beside_holders(pod, bind.node, pods, holders), nodes)
         require(not rule, "held room is kept", f"{where} breaks {rule}")
         cause = sharing.held_back(pod, pods)

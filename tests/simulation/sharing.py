@@ -23,10 +23,11 @@ class Sharing(NamedTuple):
             name = self.queues[name].parent
         return None if name else path
 
-    def may_overrule(self, pod, holder):
-        """Whether the pod has a quota that the holder does not share."""
+    def yields_to(self, pod, holder):
+        """Whether the holder is of the pod's own gang, or the pod has a quota that the holder does not share."""
         own = set(self.path(pod.queue) or ()) - set(self.path(holder.queue) or ())
-        return pod.priority == holder.priority and any(self.queues[name].quota_milli for name in own)
+        has_quota = any(self.queues[name].quota_milli for name in own)
+        return (pod.gang and pod.gang == holder.gang) or (has_quota and pod.priority == holder.priority)
 
     def held_back(self, pod, pods):
         """What its queue has against binding the pod beside these, or None."""
