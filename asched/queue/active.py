@@ -30,6 +30,9 @@ class Active:
     def __iter__(self) -> Iterator[str]:
         return chain(self._plain, self._elsewhere)
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._plain or key in self._elsewhere
+
     def add(self, pod: Pod, arrival: int) -> None:
         lanes = self._plain
         if self._fairness.tree:

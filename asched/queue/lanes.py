@@ -43,6 +43,9 @@ class Lanes:
     def __iter__(self) -> Iterator[str]:
         return iter(self._ready)
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._ready
+
     def first_place(self) -> tuple[int, int] | None:
         """About that of the first pod, since one that has been discarded may still stand there."""
         return self._heads[0][:2] if self._ready else None

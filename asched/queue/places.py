@@ -88,6 +88,10 @@ class Places:
         """Whether it stands in line, and no attempt is under way or about to be."""
         return key in self.unschedulable or self.backoff.may_leave_early(key)
 
+    def may_be_next(self, key: str) -> bool:
+        """Whether it is being tried, or could be at once."""
+        return key in self.in_flight or key in self.active or self.is_idle(key)
+
     def withdraw(self, key: str, *, as_assumed: bool = True) -> None:
         """Take a pod out of whichever place it is in. `as_assumed` if its worker expects just that."""
         if flight := self.in_flight.pop(key, None):

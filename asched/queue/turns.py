@@ -52,8 +52,7 @@ class Turns:
         else:
             holder = None
             # One that has lost its node or its spec keeps the turn for its next attempt.
-            last = self._last_holder
-            if last in self._offered or last not in self._places.arrivals or last in self._places.following:
+            if self._last_holder in self._offered or not self._places.may_be_next(self._last_holder):
                 self._last_holder = ""
         if self._line.version != self._line_version or now >= self.rest_ends_at:
             self._find_first(now)
