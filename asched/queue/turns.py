@@ -70,14 +70,15 @@ class Turns:
             self._last_holder = ""
         if not group.may_reserve:
             return
+        has_stalled = bool(pod.reservation and pod.reservation.stalls)
         if had_turn and not (holder and holder.shape.priority >= pod.shape.priority):
             # With no stall to its name no node would do, and may never.
-            group.rest_s = _REST_S if pod.reservation else max(2 * group.rest_s, _SHORTEST_REST_S)
+            group.rest_s = _REST_S if has_stalled else max(2 * group.rest_s, _SHORTEST_REST_S)
             line[Field.RESERVES_FROM][group.slot] = now + group.rest_s
             line[Field.TURN][group.slot] = next(self._places.serial)
             self._was_in_vain = True
             self._line_version = -1
-        elif line[Field.RESERVES_FROM][group.slot] > now and not pod.reservation:  # Something has woken it.
+        elif line[Field.RESERVES_FROM][group.slot] > now and not has_stalled:  # Something has woken it.
             line[Field.RESERVES_FROM][group.slot] = now
             self._line_version = -1
 
