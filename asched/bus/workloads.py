@@ -1,13 +1,11 @@
 """The requests that the controller and the agents answer, and their replies, as JSON."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any, Generic, TypeVar
 
-from msgspec import Meta, field, json
+from msgspec import Meta, field
 
 from asched.bus.messages import Message
 from asched.bus.queries import Sequence, Sparse
-from asched.objects.gangs import GANG_ANNOTATION
 from asched.workloads.managed.command import Command
 from asched.workloads.managed.rows import Kind
 from asched.workloads.managed.status import WorkloadView
@@ -21,20 +19,6 @@ TASKS = "tasks"
 """What follows `Names.workloads` in a subject."""
 
 Seconds = Annotated[float, Meta(ge=0, le=60)]
-
-
-class Membership(Message, frozen=True):
-    """A Binding's annotation `asched.io/gang`."""
-
-    name: str
-    rank: int
-    size: int
-    leader: str
-
-
-def membership(annotations: Mapping[str, str]) -> Membership | None:
-    text = annotations.get(GANG_ANNOTATION)
-    return json.decode(text, type=Membership) if text else None
 
 
 class Apply(Sparse, frozen=True):

@@ -1,6 +1,7 @@
 """How a pod joins a gang, and the manifests of the three kinds of PodGroup."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from msgspec import Meta, field
@@ -8,6 +9,7 @@ from msgspec import Meta, field
 from asched.objects import limits
 from asched.objects.errors import InvalidError, quote
 from asched.objects.gangs import (
+    GANG_ANNOTATION,
     CoschedulingGroup,
     KubernetesGroup,
     Member,
@@ -62,19 +64,28 @@ def membership(metadata: Metadata, group_name: str) -> Member | None:
     return Member(gang, kind, minimum, _topology(metadata), index, _unsupported(metadata, minimum))
 
 
-class _StatedRank(Schema):
+class StatedRank(Schema):
+    """The annotation `asched.io/gang`. asched always writes the gang's `name`, and a producer need not."""
+
     rank: Count
     size: Count
     leader: Annotated[str, Meta(max_length=253)]
+    name: str = ""
+
+
+def read_rank(annotations: Mapping[str, str]) -> StatedRank | None:
+    """None if it is absent or unreadable: a member that comes with a node counts in full all the same."""
+    if not (text := annotations.get(GANG_ANNOTATION)):
+        return None
+    try:
+        return read(text.encode(errors="replace"), StatedRank)
+    except InvalidError:
+        return None
 
 
 def stated_rank(annotation: str) -> Rank | None:
-    """From a Binding's annotation. A member that comes with a node counts in full even if that is unreadable."""
-    try:
-        stated = read(annotation.encode(errors="replace"), _StatedRank)
-    except InvalidError:
-        return None
-    return Rank(stated.rank, stated.size, stated.leader)
+    stated = read_rank({GANG_ANNOTATION: annotation})
+    return Rank(stated.rank, stated.size, stated.leader) if stated else None
 
 
 def _topology(metadata: Metadata) -> Topology | None:

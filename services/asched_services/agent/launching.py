@@ -11,8 +11,9 @@ import msgspec
 from msgspec.structs import replace
 
 from asched.bus.client import Binding, Client, PodView
-from asched.bus.workloads import Assignment, membership
+from asched.bus.workloads import Assignment
 from asched.objects.devices import DEVICES_ANNOTATION
+from asched.objects.parse.gangs import read_rank
 from asched.workloads.managed.command import Command, Mount
 from asched_services.agent import machine
 from asched_services.agent.engine import Engine
@@ -53,7 +54,7 @@ class Launcher:
         return Order(folder.name, about, arguments, options, self._settings.output_bytes)
 
     async def _command(self, pod: Binding | PodView) -> Command:
-        gang = membership(pod.metadata.annotations)
+        gang = read_rank(pod.metadata.annotations)
         address = await self._address() if gang else ""
         assignment = Assignment()
         if gang or not pod.payload:

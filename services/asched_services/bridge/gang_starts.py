@@ -1,13 +1,12 @@
 """Sends a gang's bindings through one `GangStart` for as long as the cluster has the gang below its minimum."""
 
 from collections.abc import Callable
-from typing import Any
 
 from anyio.abc import TaskGroup
-from msgspec import json
 
 from asched.bus.client import Binding, PodView
-from asched.objects.gangs import GANG_ANNOTATION, Member
+from asched.objects.gangs import Member
+from asched.objects.parse.gangs import read_rank
 from asched_services.bridge.api import Api
 from asched_services.bridge.binding import Bindings
 from asched_services.bridge.events import Recorder
@@ -19,16 +18,13 @@ from asched_services.bridge.stripping import Seen, SeenPod
 from asched_services.runtime import metrics
 
 
-def _told(view: PodView) -> Any:
-    return json.decode(view.metadata.annotations[GANG_ANNOTATION])
-
-
 def first_commit(views: list[PodView], minimum: int) -> set[str]:
     """The uids of the members that started a gang, if asched still has them all as it bound them then.
 
     They have the first ranks and consecutive sequences. A replacement's binding follows an eviction, so leaves a gap.
     """
-    first = [view for view in views if view.sequence and not view.evicted and _told(view)["rank"] < minimum]
+    bound = ((view, read_rank(view.metadata.annotations)) for view in views if view.sequence and not view.evicted)
+    first = [view for view, stated in bound if stated and stated.rank < minimum]
     sequences = [view.sequence for view in first]
     is_whole = first and len(first) == minimum == max(sequences) - min(sequences) + 1
     return {view.metadata.uid for view in first} if is_whole else set()
@@ -72,7 +68,8 @@ class GangStarts:
         """Takes over the first starts that an earlier bridge left halfway. `views` has asched's ranked pods."""
         by_gang: dict[str, list[PodView]] = {}
         for view in views:
-            by_gang.setdefault(f"{view.metadata.namespace}/{_told(view)['name']}", []).append(view)
+            if stated := read_rank(view.metadata.annotations):
+                by_gang.setdefault(f"{view.metadata.namespace}/{stated.name}", []).append(view)
         for key, gang in self._gangs.by_key.items():
             pods = gang.pods.values()
             member = next(pod.gang for pod in pods if pod.gang)

@@ -13,7 +13,8 @@ from asched.bus import workloads
 from asched.bus.client import Client, NotFoundError, PodView
 from asched.bus.messages import encode
 from asched.bus.names import Names
-from asched.bus.workloads import Applied, Apply, Assignment, Membership, Page, Selection, Starting, membership
+from asched.bus.workloads import Applied, Apply, Assignment, Page, Selection, Starting
+from asched.objects.parse.gangs import StatedRank, read_rank
 from asched.objects.selectors import matches
 from asched.workloads.managed.controller import Controller
 from asched.workloads.managed.rows import Meeting
@@ -54,7 +55,7 @@ class Answers:
         request = msgspec.json.decode(data, type=Starting)
         with anyio.fail_after(_NODE_WAIT_S):
             pod = await self._bound(request, node)
-            gang = membership(pod.metadata.annotations)
+            gang = read_rank(pod.metadata.annotations)
             master = await self._master(pod, gang, request) if gang else ("", 0)
         return Assignment(self._controller.command(pod.key, request.uid, node), *master)
 
@@ -110,7 +111,7 @@ class Answers:
                 raise NotFoundError(f"binding {request.sequence} does not put that pod on this node")
             await anyio.sleep(_LAG_PAUSE_S)  # The node has heard of the binding before the queue.
 
-    async def _master(self, pod: PodView, gang: Membership, request: Starting) -> tuple[str, int]:
+    async def _master(self, pod: PodView, gang: StatedRank, request: Starting) -> tuple[str, int]:
         """Only rank 0's node knows a free port there, so the other ranks wait until it has asked."""
         key = f"{pod.metadata.namespace}/{gang.name}"
         if gang.rank == 0:
@@ -118,7 +119,7 @@ class Answers:
             await self._stepper.stored()
             return own.address, own.port
         neighbours = (await self._client.pods(namespace=pod.metadata.namespace, node=gang.leader)).items
-        members = ((each, membership(each.metadata.annotations)) for each in neighbours)
+        members = ((each, read_rank(each.metadata.annotations)) for each in neighbours)
         firsts = (each for each, its in members if its and (its.name, its.rank) == (gang.name, 0))
         first = max(firsts, key=lambda each: each.sequence, default=None)
         while True:
