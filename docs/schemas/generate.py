@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from asched.bus import messages, queries, sharing, workloads
+from asched.bus import messages, queries, sharing, summary, workloads
 from asched.explain.report import Report
 from asched.objects.parse import KINDS
 from asched.objects.parse.envelope import REPORT_TYPES, _ReportedPod
@@ -35,7 +35,7 @@ MESSAGES = {
     "reply-queues": queries.List[sharing.QueueView] | queries.Status,
     "reply-gangs": queries.List[sharing.GangView] | queries.Status,
     "reply-fate": queries.Fate | queries.Status,
-    "reply-status": queries.Summary | queries.Status,
+    "reply-status": summary.Summary | queries.Status,
     "reply-explain": queries.Explanation[Report] | queries.Status,
     "workloads-apply": workloads.Apply,
     "workloads-applied": workloads.Applied | queries.Status,

@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from asched.bus.client import UnavailableError
-from asched.bus.queries import Latency, NodeCounts, PodCounts, Positions, Summary, Totals, Work
+from asched.bus.summary import Latency, NodeCounts, PodCounts, Positions, Summary, Totals, Work
 from asched.config.configuration import load_configuration
 from asched.objects.parse import parse_manifest
 from asched.objects.pod import Failure

@@ -6,8 +6,9 @@ from asched.bus.client.watching import Change
 from asched.bus.errors import ExpiredError, NotFoundError
 from asched.bus.jetstream.errors import BusError, FullError, RefusedError, UnavailableError
 from asched.bus.messages import Binding, Event
-from asched.bus.queries import Fate, List, NodeView, PodView, Summary
+from asched.bus.queries import Fate, List, NodeView, PodView
 from asched.bus.sharing import GangView, QueueView
+from asched.bus.summary import Summary
 from asched.bus.workloads import OutputQuery
 from asched.workloads.managed.status import TaskView, WorkloadView
 

@@ -41,10 +41,10 @@ from asched.bus.queries import (
     PodQuery,
     PodView,
     Stored,
-    Summary,
 )
 from asched.bus.sharing import GangQuery, GangView, QueueView
 from asched.bus.signal import clock
+from asched.bus.summary import Summary
 from asched.objects.names import check_choice, check_name, check_namespace
 from asched.objects.reports import SEQUENCE_ANNOTATION
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from asched.bus.queries import Summary
+from asched.bus.summary import Summary
 
 _SPAN_S = 300
 _LONGEST_STEP_S = 5

@@ -16,20 +16,10 @@ from asched.bus.backpressure import Backpressure
 from asched.bus.follower import Follower
 from asched.bus.jetstream.connection import Msg
 from asched.bus.messages import encode
-from asched.bus.queries import (
-    Fate,
-    FateQuery,
-    List,
-    ListMeta,
-    ListQuery,
-    NodeQuery,
-    ObjectQuery,
-    PodQuery,
-    Request,
-    Summary,
-)
+from asched.bus.queries import Fate, FateQuery, List, ListMeta, ListQuery, NodeQuery, ObjectQuery, PodQuery, Request
 from asched.bus.sharing import GangQuery
 from asched.bus.signal import clock
+from asched.bus.summary import Summary
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_choice

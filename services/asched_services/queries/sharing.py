@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from asched.bus.queries import HeldRoom, ObjectMeta
+from asched.bus.queries import ObjectMeta
 from asched.bus.sharing import GangSpec, GangStatus, GangView, QueueSpec, QueueStatus, QueueView
+from asched.bus.summary import HeldRoom
 from asched.explain.queues import balances, quantities
 from asched.explain.waiting import starts_in
 from asched.objects.gangs import PodGroup

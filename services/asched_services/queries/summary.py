@@ -3,8 +3,8 @@
 from collections import Counter
 from heapq import nlargest
 
-from asched.bus.queries import Latency, NodeCounts, PendingGroup, PodCounts, Positions, Summary, Totals, Work
 from asched.bus.signal import clock
+from asched.bus.summary import Latency, NodeCounts, PendingGroup, PodCounts, Positions, Summary, Totals, Work
 from asched.objects import limits
 from asched.objects.pod import Pod
 from asched.queue.lender import Lender, worker_of
