@@ -12,12 +12,13 @@ import msgspec
 
 from asched.config.profile import Profile
 from asched.config.profile_reader import ProfileReader
-from asched.config.schema import ALIAS, API_VERSION, BUILT_IN_PROFILES, DEFAULT_NAME, ConfigurationSchema, ProfileSchema
+from asched.config.schema import ALIAS, API_VERSION, BUILT_IN_PROFILES, ConfigurationSchema, ProfileSchema
 from asched.config.strict import Faults
 from asched.framework.plugin import FrameworkPlugin
 from asched.objects.errors import InvalidError, quote
 from asched.objects.names import check_free_name
 from asched.objects.parse.plugin_inputs import PluginInputs, union
+from asched.objects.pod import DEFAULT_SCHEDULER
 from asched.objects.quantity import is_extended
 from asched.plugin.adapter import Adapter
 from asched.plugins.builtin import DefaultPreemption, Reservations, ReservationsArgs, SchedulingGates
@@ -64,14 +65,14 @@ def load_configuration(source: Mapping[str, Any] | None = None) -> Configuration
         name = each.scheduler_name or ""
         field = f"profiles[{index}]"
         if each.scheduler_name is None and len(schema.profiles) == 1:
-            name = DEFAULT_NAME
+            name = DEFAULT_SCHEDULER
         _check_scheduler_name(name, profiles, faults, f"{field}.schedulerName")
         profiles[name], effective[name] = _load_profile(name, each, schema, faults, field)
     if faults.errors:
         raise ConfigurationError(faults.errors)
-    if DEFAULT_NAME in profiles and ALIAS not in profiles:
-        profiles[ALIAS] = profiles[DEFAULT_NAME]
-        effective[ALIAS] = effective[DEFAULT_NAME]
+    if DEFAULT_SCHEDULER in profiles and ALIAS not in profiles:
+        profiles[ALIAS] = profiles[DEFAULT_SCHEDULER]
+        effective[ALIAS] = effective[DEFAULT_SCHEDULER]
     connection = schema.client_connection
     return Configuration(
         profiles=profiles,

@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from asched.objects.pod import DEFAULT_SCHEDULER
 from asched.plugins.registry import CLASSIC
 
 API_VERSION = "kubescheduler.config.k8s.io/v1"
-DEFAULT_NAME = "default-scheduler"
 ALIAS = "asched"
 
 _INT32_MAX = 2**31 - 1
@@ -115,7 +115,7 @@ _BATCH = PluginSet(
 )
 
 BUILT_IN_PROFILES = (
-    ProfileSchema(DEFAULT_NAME),
+    ProfileSchema(DEFAULT_SCHEDULER),
     ProfileSchema("asched-pack", plugin_config=_PACKING_ARGS),
     ProfileSchema("asched-batch", plugins=PluginSets(multi_point=_BATCH), plugin_config=_PACKING_ARGS),
     ProfileSchema("asched-classic", plugins=PluginSets(score=_CLASSIC_SCORES)),

@@ -5,8 +5,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from asched.config.configuration import Configuration
-from asched.config.schema import ALIAS, DEFAULT_NAME
+from asched.config.schema import ALIAS
 from asched.objects.parse import PluginInputs
+from asched.objects.pod import DEFAULT_SCHEDULER
 from asched.simulation.arrival_order import Arrivals
 from asched.simulation.measures import zone_of
 from asched.simulation.simulator import Simulator
@@ -98,7 +99,8 @@ class Scenario(NamedTuple):
 def with_default_profile(configuration: Configuration, name: str) -> Configuration:
     """The configuration with one of its own profiles in place of the default one."""
     profile = configuration.profiles[name]
-    return dataclasses.replace(configuration, profiles=configuration.profiles | {DEFAULT_NAME: profile, ALIAS: profile})
+    profiles = configuration.profiles | {DEFAULT_SCHEDULER: profile, ALIAS: profile}
+    return dataclasses.replace(configuration, profiles=profiles)
 
 
 def _having(what: str, wanted: str, values: dict[str, str | None]) -> set[str]:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from asched.objects.parse.selectors import REQUIRED
+
 Manifest = dict[str, Any]
 Key = tuple[str, str, str]
 """Kind, namespace and name. The namespace is empty for a kind that has none."""
@@ -9,7 +11,6 @@ Key = tuple[str, str, str]
 POD = "Pod"
 CLAIM = "PersistentVolumeClaim"
 VOLUME = "PersistentVolume"
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _CLUSTER_WIDE = frozenset(
     {"Node", "CSINode", "CSIDriver", "StorageClass", "VolumeAttachment", VOLUME, "PriorityClass", "RuntimeClass"}
 )

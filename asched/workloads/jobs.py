@@ -5,7 +5,8 @@ from hashlib import sha1
 
 from msgspec.structs import replace
 
-from asched.workloads.fields import REQUIRED, Manifest, mappings, merged
+from asched.objects.parse.selectors import REQUIRED
+from asched.workloads.fields import Manifest, mappings, merged
 from asched.workloads.schema import CronJob, JobSet, Metadata, ReplicatedJob, Template, Workload
 
 _LABEL = "jobset.sigs.k8s.io/"

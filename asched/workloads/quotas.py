@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from asched.objects.errors import InvalidError
 from asched.objects.parse.schema import milli_amounts
+from asched.objects.parse.selectors import REQUIRED
 from asched.objects.quantity import CPU, MEMORY
 from asched.objects.queues import format_thousandths
 from asched.objects.selectors import Requirement, matches
 from asched.workloads.fields import (
     CLAIM,
     POD,
-    REQUIRED,
     Key,
     Manifest,
     annotation,

@@ -12,7 +12,8 @@ from typing import Any
 
 import msgspec
 
-from asched.workloads.fields import CLAIM, REQUIRED, Manifest, merged
+from asched.objects.parse.selectors import REQUIRED
+from asched.workloads.fields import CLAIM, Manifest, merged
 from asched.workloads.schema import Metadata, Template, Workload
 
 TEMPLATE_HASH = "pod-template-hash"

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError
 from asched.objects.parse import parse_manifest
+from asched.objects.parse.storage import BETA_CLASS
 from asched.objects.selectors import matches
 from asched.objects.storage import MIGRATED, PersistentVolume, PersistentVolumeClaim, StorageClass
 from asched.workloads.capacities import Capacities
@@ -38,7 +39,6 @@ from asched.workloads.fields import (
 from asched.workloads.inventory import Inventory
 
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
-_BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 _DEFAULT_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _SHARED_MODES = frozenset({"ReadWriteMany", "ReadOnlyMany"})
@@ -85,7 +85,7 @@ class VolumeController:
 
     def with_default_class(self, claim: Manifest) -> Manifest:
         """An empty `storageClassName` asks for no class. Only one that is left out gets the default."""
-        given = field(claim, "spec", "storageClassName"), field(claim, "metadata", "annotations", _BETA_CLASS)
+        given = field(claim, "spec", "storageClassName"), field(claim, "metadata", "annotations", BETA_CLASS)
         if not self._default_class or given != (None, None):
             return claim
         result: Manifest = merged(claim, {"spec": {"storageClassName": self._default_class}})

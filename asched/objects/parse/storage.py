@@ -27,7 +27,7 @@ from asched.objects.storage import (
 )
 
 _ACCESS_MODES = ("ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod")
-_BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
+BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 
 
 class DiskSource(Schema):
@@ -107,7 +107,7 @@ def _size_bytes(quantities: Quantities, path: str) -> int:
 
 def _storage_class(metadata: Metadata, named: str) -> str:
     """The old annotation outranks the field, even if it is empty."""
-    return named if metadata.annotations.get(_BETA_CLASS) is None else metadata.annotation(_BETA_CLASS)
+    return named if metadata.annotations.get(BETA_CLASS) is None else metadata.annotation(BETA_CLASS)
 
 
 def _access_modes(modes: tuple[str, ...]) -> tuple[str, ...]:

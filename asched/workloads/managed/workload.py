@@ -10,9 +10,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from asched.objects.node import Node
+from asched.objects.parse.selectors import REQUIRED
 from asched.objects.pod import Pod
 from asched.workloads.controllers import allows
-from asched.workloads.fields import REQUIRED, Manifest, mappings, merged
+from asched.workloads.fields import Manifest, mappings, merged
 from asched.workloads.managed.command import LOST, START_ERROR, Command, referenced
 from asched.workloads.managed.definition import parsed
 from asched.workloads.managed.rows import Definition, Effects, Progress, State, Task
