@@ -11,6 +11,7 @@ from asched.objects.quantity import CPU, MEMORY, PODS
 from asched_services import display
 from asched_services.cli import terminal
 from asched_services.cli.live import Live, live_options
+from asched_services.cli.pairs import as_words
 from asched_services.cli.sharing_text import resource_rows
 from asched_services.cli.targets import (
     GROUP,
@@ -22,9 +23,9 @@ from asched_services.cli.targets import (
     pods_namespace_option,
     selector_option,
 )
+from asched_services.cli.terminal import NONE
 from asched_services.cli.top import usage
 
-_NONE = "<none>"
 _WIDTH = 16
 _MOST_EVENTS = 20
 _MOST_MEMBERS = 100
@@ -78,7 +79,7 @@ def _show_pod(key: str, fate: Fate) -> None:
             "Status": fate.outcome,
             "Reason": (fate.pod and (fate.pod.scheduled.reason or fate.pod.status.reason)) or None,
             "Message": fate.message or None,
-            "Node": fate.node or _NONE,
+            "Node": fate.node or NONE,
             "Removed": _moment(fate.removed),
         }
     )
@@ -100,9 +101,9 @@ def _show_pod(key: str, fate: Fate) -> None:
                 "Controlled By": [f"{each.kind}/{each.name}" for each in pod.metadata.owner_references] or None,
                 "Scheduler": pod.spec.scheduler_name,
                 "Priority": str(pod.spec.priority),
-                "Requests": _pairs(display.requests(pod)),
-                "Labels": _pairs(pod.metadata.labels),
-                "Annotations": _pairs(pod.metadata.annotations),
+                "Requests": as_words(display.requests(pod)),
+                "Labels": as_words(pod.metadata.labels),
+                "Annotations": as_words(pod.metadata.annotations),
             }
         )
         _show_conditions(pod)
@@ -124,7 +125,7 @@ def _show_node(node: NodeView, pods: Iterable[PodView]) -> None:
             "UID": node.metadata.uid or None,
             "Status": display.node_state(node),
             "Unschedulable": str(node.spec.unschedulable).lower(),
-            "Labels": _pairs(node.metadata.labels),
+            "Labels": as_words(node.metadata.labels),
             "Taints": display.taints(node),
         }
     )
@@ -135,10 +136,10 @@ def _show_node(node: NodeView, pods: Iterable[PodView]) -> None:
     ]
     _show_table("Resources", ("RESOURCE", "ALLOCATABLE", "REQUESTED", "SHARE"), resources)
     for resource, use in node.status.devices.items():
-        devices = [(each.name, display.gpus(each.used), ",".join(each.pods) or _NONE) for each in use.devices]
+        devices = [(each.name, display.gpus(each.used), ",".join(each.pods) or NONE) for each in use.devices]
         _show_table(f"{resource} ({display.gpus(use.stranded)} stranded)", ("DEVICE", "USED", "PODS"), devices)
     rows = [
-        (pod.metadata.namespace, pod.metadata.name, display.pod_state(pod), ",".join(_pairs(display.requests(pod))))
+        (pod.metadata.namespace, pod.metadata.name, display.pod_state(pod), ",".join(as_words(display.requests(pod))))
         for pod in pods
     ]
     _show_table("Pods", ("NAMESPACE", "NAME", "STATUS", "REQUESTS"), sorted(rows))
@@ -157,7 +158,7 @@ async def _describe_queues(client: Client, targets: Targets) -> None:
                 "Name": queue.key,
                 "UID": queue.metadata.uid or None,
                 "Message": queue.status.message or None,
-                "Parent": queue.spec.parent or _NONE,
+                "Parent": queue.spec.parent or NONE,
                 "Children": [each.key for each in every if each.spec.parent == queue.key],
                 "Weight": f"{queue.spec.weight:g}",
                 "Namespaces": queue.spec.namespaces,
@@ -192,7 +193,7 @@ async def _describe_gangs(client: Client, targets: Targets) -> None:
             }
         )
         pods = await client.pods(namespace=metadata.namespace, gang=metadata.name, limit=_MOST_MEMBERS)
-        rows = [(pod.metadata.name, display.pod_state(pod), pod.node or _NONE) for pod in pods.items]
+        rows = [(pod.metadata.name, display.pod_state(pod), pod.node or NONE) for pod in pods.items]
         _show_table("Pods", ("NAME", "STATUS", "NODE"), rows)
         if rest := pods.metadata.remaining_item_count:
             terminal.say(f"  and {rest:,} more")
@@ -207,7 +208,7 @@ def _show_conditions(view: PodView | NodeView) -> None:
 def _show(fields: _Fields) -> None:
     for name, value in fields.items():
         if value is not None:
-            for index, line in enumerate([value] if isinstance(value, str) else value or [_NONE]):
+            for index, line in enumerate([value] if isinstance(value, str) else value or [NONE]):
                 terminal.say(f"{'' if index else name + ':':<{_WIDTH}}{line}")
 
 
@@ -216,11 +217,7 @@ def _show_table(title: str, header: Sequence[str], rows: Sequence[Sequence[objec
         terminal.say(f"{title}:")
         terminal.table(header, rows, indent=2)
     else:
-        _show({title: _NONE})
-
-
-def _pairs(values: Mapping[str, str]) -> list[str]:
-    return [f"{key}={value}" for key, value in sorted(values.items())]
+        _show({title: NONE})
 
 
 def _moment(time: datetime | None) -> str | None:

@@ -5,22 +5,22 @@ from contextlib import aclosing, suppress
 from typing import Any
 
 import click
-import msgspec
 
 from asched.bus.client import Change, Client, Event, List, NodeView, PodView
 from asched.objects.quantity import CPU, MEMORY, PODS
 from asched_services import display
 from asched_services.cli import terminal
+from asched_services.cli.dumping import dump
 from asched_services.cli.get_sharing import GANGS, QUEUES, get_sharing
 from asched_services.cli.get_workloads import get_workloads
 from asched_services.cli.live import Live, live_options
 from asched_services.cli.managed import KIND_NAMED
-from asched_services.manifests import to_yaml
+from asched_services.cli.pairs import as_words
+from asched_services.cli.terminal import NONE
 
 _PODS = ("pods", "pod", "po")
 _NODES = ("nodes", "node", "no")
 _EVENTS = ("events", "event", "ev")
-_NONE = "<none>"
 
 
 @click.command()
@@ -101,14 +101,14 @@ def command(
             past = await _past_of(client, f"{namespace}/{name}") if kind in _PODS and namespace else ""
             raise terminal.Failed(f"{noun} {name} not found{where}{past}")
         if output in ("json", "yaml"):
-            _dump(listing.items[0] if name and (namespace or kind in _NODES) else listing, output)
+            dump(listing.items[0] if name and (namespace or kind in _NODES) else listing, output)
         elif not listing.items:
             terminal.note(f"No {noun}s found{where}.")
         elif output == "name":
             click.echo("\n".join(f"{noun}/{each.metadata.name}" for each in listing.items))
         else:
             rows = [_row(each, wide=output == "wide", with_namespace=not namespace) for each in listing.items]
-            terminal.table(list(rows[0]), [list(row.values()) for row in rows])
+            terminal.named_table(rows)
 
     async def follow(client: Client) -> None:
         batches: AsyncGenerator[list[Change[Any]], None]
@@ -144,14 +144,14 @@ async def _follow(
             rows = []
             for kind, view in changes:
                 if output in ("json", "yaml"):
-                    _dump_next({"type": kind, "object": view} if with_type else view, output)
+                    dump({"type": kind, "object": view} if with_type else view, output, is_one_of_many=True)
                 elif output == "name":
                     terminal.say(f"{'pod' if isinstance(view, PodView) else 'node'}/{view.metadata.name}")
                 else:
                     row = _row(view, wide=output == "wide", with_namespace=with_namespace)
                     row |= {"STATUS": gone} if kind == "DELETED" else {}
                     rows.append({"EVENT": kind} | row if with_type else row)
-            _add(table, rows)
+            table.add_named(rows)
 
 
 async def _past_of(client: Client, key: str) -> str:
@@ -171,9 +171,9 @@ async def _get_events(client: Client, namespace: str, pod: str, output: str | No
             if output == "name":
                 terminal.say(f"event/{event.metadata.name}")
             else:
-                _dump_next(event, str(output))
+                dump(event, str(output), is_one_of_many=True)
         if output in (None, "wide"):
-            _add(table, [_event_row(each, with_namespace=not namespace) for each in events])
+            table.add_named([_event_row(each, with_namespace=not namespace) for each in events])
 
     with terminal.progress("Listing"):
         kept = await client.recent_events(namespace=namespace)
@@ -184,7 +184,7 @@ async def _get_events(client: Client, namespace: str, pod: str, output: str | No
             async for event in later:
                 show([event] if pod in ("", event.involved_object.name) else [])
     elif output in ("json", "yaml"):
-        _dump({"apiVersion": "v1", "kind": "List", "items": events}, output)
+        dump({"apiVersion": "v1", "kind": "List", "items": events}, output)
     elif events:
         show(events)
     else:
@@ -202,25 +202,6 @@ def _event_row(event: Event, *, with_namespace: bool) -> dict[str, object]:
     }
 
 
-def _add(table: terminal.GrowingTable, rows: list[dict[str, object]]) -> None:
-    if rows:
-        table.add(list(rows[0]), [list(row.values()) for row in rows])
-
-
-def _dump_next(value: object, output: str) -> None:
-    """One of a stream of values."""
-    if output == "yaml":
-        click.echo("---")
-    _dump(value, output)
-
-
-def _dump(value: object, output: str) -> None:
-    if output == "json":
-        terminal.say_json(value)
-    else:
-        click.echo(to_yaml(msgspec.to_builtins(value)), nl=False)
-
-
 def _row(view: PodView | NodeView, *, wide: bool, with_namespace: bool) -> dict[str, object]:
     if isinstance(view, NodeView):
         return _node_row(view, wide)
@@ -232,15 +213,15 @@ def _pod_row(pod: PodView, wide: bool) -> dict[str, object]:
     row: dict[str, object] = {
         "NAME": pod.metadata.name,
         "STATUS": display.pod_state(pod),
-        "NODE": pod.node or _NONE,
+        "NODE": pod.node or NONE,
         "AGE": display.age(pod.metadata.creation_timestamp),
     }
     if wide:
         row["PRIORITY"] = pod.spec.priority
         row["REQUESTS"] = _pairs(display.requests(pod))
         row["QUEUE"] = display.pod_queue(pod)
-        row["GANG"] = pod.spec.gang or _NONE
-        row["NOMINATED"] = status.nominated_node_name or status.reserved_node_name or _NONE
+        row["GANG"] = pod.spec.gang or NONE
+        row["NOMINATED"] = status.nominated_node_name or status.reserved_node_name or NONE
         row["MESSAGE"] = display.pod_message(pod)
     return row
 
@@ -257,7 +238,7 @@ def _node_row(node: NodeView, wide: bool) -> dict[str, object]:
         row["OTHER"] = _pairs({resource: _use(node, resource) for resource in display.other_resources(node)})
         uses = node.status.devices
         row["GPUS"] = _joined(display.device_loads(uses))
-        row["STRANDED"] = display.gpus(sum(use.stranded for use in uses.values())) if uses else _NONE
+        row["STRANDED"] = display.gpus(sum(use.stranded for use in uses.values())) if uses else NONE
         row["TAINTS"] = _joined(display.taints(node))
         row["LABELS"] = _pairs(node.metadata.labels)
     return row
@@ -268,8 +249,8 @@ def _use(node: NodeView, resource: str) -> str:
 
 
 def _pairs(values: Mapping[str, str]) -> str:
-    return _joined([f"{key}={value}" for key, value in sorted(values.items())])
+    return _joined(as_words(values))
 
 
 def _joined(words: Sequence[str]) -> str:
-    return ",".join(words) or _NONE
+    return ",".join(words) or NONE

@@ -4,7 +4,7 @@ import anyio
 
 from asched.bus.client import Client, GangView, List, QueueView
 from asched_services.cli import terminal
-from asched_services.cli.get_workloads import dump
+from asched_services.cli.dumping import dump
 from asched_services.cli.sharing_text import Row, gang_row, queue_rows
 
 QUEUES = ("queues", "queue")
@@ -40,7 +40,7 @@ async def get_sharing(
                 terminal.say(f"{noun}/{each.metadata.name}")
         elif news:
             rows = [row for each in news for row in _rows(each, wide=output == "wide", with_namespace=not namespace)]
-            table.add(list(rows[0]), [list(row.values()) for row in rows])
+            table.add_named(rows)
         elif not watch:
             terminal.note(f"No {noun}s found{where}.")
         if not watch:

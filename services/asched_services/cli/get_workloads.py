@@ -1,14 +1,12 @@
 """`asched get jobs`, and likewise Deployments and DaemonSets."""
 
 import anyio
-import click
-import msgspec
 
 from asched.bus.client import Client, WorkloadView
 from asched.workloads.managed.rows import Kind
 from asched_services import display
 from asched_services.cli import terminal
-from asched_services.manifests import to_yaml
+from asched_services.cli.dumping import dump
 
 _WATCH_PAUSE_S = 1
 
@@ -38,19 +36,12 @@ async def get_workloads(
                 terminal.say(f"{noun}/{each.metadata.name}")
         elif news:
             rows = [_row(each, wide=output == "wide", with_namespace=not namespace) for each in news]
-            table.add(list(rows[0]), [list(row.values()) for row in rows])
+            table.add_named(rows)
         elif not watch:
             terminal.note(f"No managed {noun}s found{where}.")
         if not watch:
             return
         await anyio.sleep(_WATCH_PAUSE_S)
-
-
-def dump(value: object, output: str, *, is_one_of_many: bool) -> None:
-    if output == "json":
-        terminal.say_json(value)
-    else:
-        click.echo("---\n" * is_one_of_many + to_yaml(msgspec.to_builtins(value)), nl=False)
 
 
 def _row(workload: WorkloadView, *, wide: bool, with_namespace: bool) -> dict[str, object]:

@@ -123,7 +123,7 @@ def _named(document: Document) -> Document:
 
 
 async def _has_controller(client: Client) -> bool:
-    """A cluster need not run one, and an older role may not ask it. Managed pods show that one is only away."""
+    """A cluster need not run one, and a role need not allow asking it. Managed pods show that one is only away."""
     with suppress(RefusedError):
         if await client.workloads.is_served():
             return True

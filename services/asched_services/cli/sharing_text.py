@@ -3,16 +3,15 @@
 from asched.bus.client import GangView, QueueView
 from asched.framework import wording
 from asched_services import display
+from asched_services.cli.terminal import NONE
 
 Row = dict[str, object]
-
-_NONE = "<none>"
 
 
 def queue_rows(queue: QueueView, *, wide: bool = False) -> list[Row]:
     """One for each resource."""
     spec = queue.spec
-    head: Row = {"NAME": queue.key, "PARENT": spec.parent or _NONE, "WEIGHT": f"{spec.weight:g}"}
+    head: Row = {"NAME": queue.key, "PARENT": spec.parent or NONE, "WEIGHT": f"{spec.weight:g}"}
     tail: Row = {"NAMESPACES": ",".join(spec.namespaces) or "<any>", "MESSAGE": queue.status.message} if wide else {}
     return [head | row | tail for row in resource_rows(queue)]
 
@@ -36,7 +35,7 @@ def gang_row(gang: GangView, *, wide: bool = False, with_namespace: bool = False
         "SUCCEEDED": status.succeeded,
     }
     if wide:
-        row["QUEUE"] = gang.spec.queue or _NONE
-        row["RESERVED"] = wording.some(status.reserved_node_names) or _NONE
+        row["QUEUE"] = gang.spec.queue or NONE
+        row["RESERVED"] = wording.some(status.reserved_node_names) or NONE
         row["MESSAGE"] = status.message
     return row

@@ -88,7 +88,7 @@ def _show_queues(queues: Sequence[QueueView]) -> None:
     rows = [{"QUEUE": each.key} | row for each in busy[:_QUEUES_SHOWN] for row in resource_rows(each)]
     if rows:
         terminal.say()
-        terminal.table(list(rows[0]), [list(row.values()) for row in rows])
+        terminal.named_table(rows)
     if len(busy) > _QUEUES_SHOWN:
         terminal.say(f"and {terminal.counted(len(busy) - _QUEUES_SHOWN, 'more queue')}: see `asched get queues`")
 

@@ -9,7 +9,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,6 +18,7 @@ import msgspec
 
 from asched_services.manifests import InputError, printable
 
+NONE = "<none>"
 _GAP = "   "
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7e]")
 
@@ -83,6 +84,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, indent: in
     GrowingTable(indent).add(header, rows)
 
 
+def named_table(rows: Sequence[Mapping[str, object]]) -> None:
+    GrowingTable().add_named(rows)
+
+
 class GrowingTable:
     """A table whose rows come over time. The header comes with the first, and a column widens when it must."""
 
@@ -100,6 +105,11 @@ class GrowingTable:
             heading(lines[0])
         if len(lines) > 1:
             click.echo(_encodable("\n".join(lines[1:])))
+
+    def add_named(self, rows: Sequence[Mapping[str, object]]) -> None:
+        """Rows whose keys are the header."""
+        if rows:
+            self.add(list(rows[0]), [list(row.values()) for row in rows])
 
 
 @contextmanager
