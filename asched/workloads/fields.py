@@ -3,6 +3,7 @@
 from typing import Any
 
 from asched.objects.parse.selectors import REQUIRED
+from asched.objects.pod import FINISHED
 
 Manifest = dict[str, Any]
 Key = tuple[str, str, str]
@@ -118,7 +119,7 @@ def phase_of(pod: Manifest) -> str:
 
 
 def is_finished(pod: Manifest) -> bool:
-    return phase_of(pod) in ("Succeeded", "Failed")
+    return phase_of(pod) in FINISHED
 
 
 def is_active(pod: Manifest) -> bool:

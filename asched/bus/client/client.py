@@ -46,7 +46,6 @@ from asched.bus.sharing import GangQuery, GangView, QueueView
 from asched.bus.signal import clock
 from asched.bus.summary import Summary
 from asched.objects.names import check_choice, check_name, check_namespace
-from asched.objects.reports import SEQUENCE_ANNOTATION
 
 T = TypeVar("T")
 
@@ -396,17 +395,17 @@ class Client:
     ) -> Receipt:
         """Report a pod's phase as its node. It counts only while that binding lasts."""
         status = {"phase": check_choice(phase, get_args(queries.Phase), "phase"), "reason": reason, "message": message}
-        return await self._report(pod.node, "STATUS", _quoting(pod, status))
+        return await self._report(pod.node, "STATUS", requests.report(pod, status))
 
     async def release(self, pod: Binding | PodView, message: str = "") -> Receipt:
         """Hand a pod back as its node, to be scheduled again after a backoff. A second time does nothing."""
         if not pod.sequence:
             raise ValueError("only a pod that asched bound can be released")
-        return await self._report(pod.node, "RELEASED", _quoting(pod, {"message": message}))
+        return await self._report(pod.node, "RELEASED", requests.report(pod, {"message": message}))
 
     async def spare(self, pod: Eviction | PodView) -> Receipt:
         """Say, as its node, that a preempted pod goes on running, because its room is no longer needed."""
-        return await self._report(pod.node, "SPARED", _quoting(pod, {}))
+        return await self._report(pod.node, "SPARED", requests.report(pod, {}))
 
     async def heartbeat(self, node: str) -> None:
         """Say that a node is alive. While NATS is away it does nothing: no node is lost to an outage."""
@@ -494,13 +493,6 @@ def _identity(manifest: Manifest) -> list[str]:
     metadata = manifest.get("metadata")
     values = (metadata.get(key) if isinstance(metadata, Mapping) else None for key in ("namespace", "name", "uid"))
     return [value if isinstance(value, str) else "" for value in values]
-
-
-def _quoting(pod: Binding | Eviction | PodView, status: dict[str, str]) -> Manifest:
-    metadata = pod.metadata
-    identity = {"namespace": metadata.namespace, "name": metadata.name, "uid": metadata.uid}
-    annotations = {SEQUENCE_ANNOTATION: str(pod.sequence)}
-    return {"kind": "Pod", "metadata": identity | {"annotations": annotations}, "status": status}
 
 
 async def _only(kind: type[T], decisions: AsyncGenerator[Binding | Eviction, None]) -> AsyncGenerator[T, None]:

@@ -79,6 +79,7 @@ class Consumer:
         self._idle_reported = False
         terms = (self._batch, self._max_bytes, PULL_S * 10**9, HEARTBEAT_S * 10**9)
         request = b'{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}' % terms
+        # The event loop holds a task only weakly, so this reference keeps it alive.
         self._sending = asyncio.create_task(self._send(self._next, self._reply, request))
 
     def count(self, message: Msg) -> None:
