@@ -82,6 +82,13 @@ class GangAttempt:
             return self._least_evicting() or best
         return best
 
+    def lacks_room(self) -> int:
+        """For at least how many members, going by their sizes alone. It is far cheaper than a trial."""
+        if not (filters := list(self._kinds().values())) or self._has_victims():
+            return 0
+        room = domains.slots(filters, self._snapshot.live, self._snapshot, emptied=False)
+        return max(self.need - int(room.sum()), 0)
+
     def backfilling(self) -> AbstractContextManager[None]:
         longest = max(self.members.values(), key=lambda pod: pod.deadline_s or inf)
         return backfilling(longest, self._snapshot, self._engine.now)

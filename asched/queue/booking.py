@@ -76,6 +76,8 @@ def book_anywhere(pod: Pod, engine: Engine) -> Booking | Refusal:
                     return Refusal(is_everywhere=True)
                 members = attempt.members
                 attempt.take_out()
+                if lacking := attempt.lacks_room():
+                    return Refusal(lacking=lacking)
                 steps, stop, _ = attempt.trial(may_preempt=all(_may_preempt(each, engine) for each in members.values()))
                 if stop:
                     return _refusal(pod, stop.failure, engine)._replace(lacking=attempt.need - len(steps))
