@@ -15,6 +15,7 @@ from asched_services.cli import terminal
 from asched_services.cli.configuration import config_option, read_configuration
 from asched_services.cli.inputs import expanded, files_option, read_manifests, validated
 from asched_services.cli.live import Live, live_options
+from asched_services.cli.namespaces import default_namespace_option, with_default_namespace
 from asched_services.cli.offline import not_found, pod_key, scenario_of, settle
 from asched_services.cli.report_text import show_report
 from asched_services.manifests import Document, Expanded
@@ -25,7 +26,7 @@ _MOST_REPORTS = 10
 @click.command()
 @click.argument("pod", required=False)
 @files_option(required=False)
-@click.option("-n", "--namespace", default="default", help="The pod's, unless POD is NAMESPACE/NAME.")
+@default_namespace_option("For POD, and for the objects in the files that name none.")
 @config_option
 @click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", help="json names every node.")
 @live_options
@@ -42,7 +43,7 @@ def command(
     if not pod and not files:
         raise click.UsageError("Name a pod, or give files with -f.")
     key = pod_key(pod, namespace) if pod else None
-    given = expanded(read_manifests(files) if files else [])
+    given = expanded(with_default_namespace(read_manifests(files), namespace) if files else [])
     documents = given.documents
     if any(document.kind == "Node" for document in documents):
         reports = _offline(given, key, read_configuration(config))

@@ -18,6 +18,7 @@ from asched.workloads.templates import first_pod
 from asched_services import manifests
 from asched_services.cli import terminal
 from asched_services.cli.inputs import expanded, read_manifests, validated, warn_of
+from asched_services.cli.namespaces import with_default_namespace
 from asched_services.cli.offline import is_path, not_found, pod_key, replay_of, scenario_of
 from asched_services.manifests import Document
 
@@ -46,6 +47,7 @@ class Question(NamedTuple):
 def read_question(
     files: Sequence[str],
     inputs: PluginInputs | None,
+    namespace: str = "default",
     *,
     add_nodes: Sequence[tuple[int, str]] = (),
     nodes_needed: str | None = None,
@@ -53,7 +55,7 @@ def read_question(
     replay: bool = False,
 ) -> Question:
     """`add_nodes` says how many to add, like which node or file."""
-    documents = read_manifests(files)
+    documents = with_default_namespace(read_manifests(files), namespace)
     if replay:  # Pods are admitted before the run, so those that end would never make room in a quota.
         warn_of([each.error("", "is not applied in a replay") for each in documents if each.kind == "ResourceQuota"])
         documents = [each for each in documents if each.kind != "ResourceQuota"]
@@ -64,7 +66,8 @@ def read_question(
     scenario, timeline = replay_of(given, inputs) if replay else (scenario_of(given, inputs), None)
     scenario = scenario._replace(new_nodes=groups)
     left_out = dict.fromkeys(each.subject for each in given.remarks(Outcome.LEFT_OUT, Outcome.REFUSED))
-    return Question(scenario, list(left_out), pool, _model(scenario, how_many) if how_many else None, timeline)
+    model = _model(scenario, how_many, namespace) if how_many else None
+    return Question(scenario, list(left_out), pool, model, timeline)
 
 
 def _new_nodes(documents: Sequence[Document], how_many: int, like: str) -> NewNodes:
@@ -81,14 +84,15 @@ def _new_nodes(documents: Sequence[Document], how_many: int, like: str) -> NewNo
     return NewNodes(how_many, model.object, [each.object for each in storage])
 
 
-def _model(scenario: Scenario, name: str) -> Model:
+def _model(scenario: Scenario, name: str, default_namespace: str) -> Model:
     """A pod or a workload of the cluster, or the one that a file describes."""
     pods = {full_name(each): each for each in scenario.admission.inventory.of_kind(POD)}
-    if pod := pods.get(pod_key(name)):
+    as_pod = pod_key(name, default_namespace)
+    if pod := pods.get(as_pod):
         return _like_pod(pod, scenario.workloads)
     owned = by_owner(filter(is_active, pods.values()))
     owners = [*scenario.workloads, *(key for key in owned if key not in scenario.workloads)]
-    named = [key for key in owners if _unabbreviated(name) in _spellings(key)]
+    named = [key for key in owners if _unabbreviated(name) in _spellings(key, default_namespace)]
     if len(named) > 1:
         choices = " or ".join(f"{namespace}/{kind.lower()}/{each}" for kind, namespace, each in named)
         raise terminal.BadInput(f"--how-many: {name} has several meanings; write {choices}")
@@ -96,14 +100,14 @@ def _model(scenario: Scenario, name: str) -> Model:
         workload = scenario.workloads.get(named[0])
         return _like_workload(workload) if workload else _like_pod(owned[named[0]][0], scenario.workloads)
     if not is_path(name):
-        raise not_found("pod or workload", pod_key(name), [*pods, *(f"{key[1]}/{key[2]}" for key in owners)])
-    return _model_in_file(name, scenario.inputs)
+        raise not_found("pod or workload", as_pod, [*pods, *(f"{key[1]}/{key[2]}" for key in owners)])
+    return _model_in_file(name, scenario.inputs, default_namespace)
 
 
-def _spellings(key: Key) -> tuple[str, ...]:
+def _spellings(key: Key, default_namespace: str) -> tuple[str, ...]:
     kind, namespace, name = key
     bare = (name, f"{kind.lower()}/{name}")
-    return (*(bare if namespace == "default" else ()), *(f"{namespace}/{each}" for each in bare))
+    return (*(bare if namespace == default_namespace else ()), *(f"{namespace}/{each}" for each in bare))
 
 
 def _unabbreviated(name: str) -> str:
@@ -120,8 +124,8 @@ def _like_workload(workload: Workload) -> Model:
     return Model(first_pod(workload), workload if workload.kind == "StatefulSet" else None)
 
 
-def _model_in_file(path: str, inputs: PluginInputs | None) -> Model:
-    documents = [each for each in read_manifests([path]) if not each.is_deletion]
+def _model_in_file(path: str, inputs: PluginInputs | None, namespace: str) -> Model:
+    documents = [each for each in with_default_namespace(read_manifests([path]), namespace) if not each.is_deletion]
     origin = _only("Pod", path, [each for each in documents if each.kind == POD or is_workload(each.object)])
     with terminal.as_bad_input():
         result = manifests.expand([origin])

@@ -16,6 +16,7 @@ from asched.simulation.what_if import TooManyPodsError
 from asched_services.cli import terminal
 from asched_services.cli.configuration import config_option, read_configuration
 from asched_services.cli.inputs import files_option
+from asched_services.cli.namespaces import default_namespace_option
 from asched_services.cli.offline import is_path, not_found, settle
 from asched_services.cli.scenario import Question, read_question
 from asched_services.cli.simulation_result import show_result
@@ -25,6 +26,7 @@ _SHOWN_PODS = 10
 
 @click.command()
 @files_option()
+@default_namespace_option("For the objects that name none, and for --how-many.")
 @config_option
 @click.option("-o", "--output", type=click.Choice(["text", "wide", "json"]), default="text", help="wide cuts no list.")
 @click.option("--drain", multiple=True, metavar="NODE|LABEL=VALUE", help="Cordon nodes, and move their pods.")
@@ -44,6 +46,7 @@ _SHOWN_PODS = 10
 @click.option("--fail-on-pending", is_flag=True, help="Exit with 1 if a pod stays pending or a workload is left out.")
 def command(
     files: tuple[str, ...],
+    namespace: str,
     config: str | None,
     output: str,
     drain: tuple[str, ...],
@@ -71,7 +74,7 @@ def command(
     rival = _rival(compare, configuration) if compare else None
     inputs = union(configuration.plugin_inputs, rival.plugin_inputs if rival else None)
     question = read_question(
-        files, inputs, add_nodes=add_nodes, nodes_needed=nodes_needed, how_many=how_many, replay=replay
+        files, inputs, namespace, add_nodes=add_nodes, nodes_needed=nodes_needed, how_many=how_many, replay=replay
     )
     scenario = question.scenario._replace(drain=drain, drain_zones=drain_zone, reschedule=reschedule)
     question = question._replace(scenario=scenario)
