@@ -183,6 +183,14 @@ async def test_tls_works_with_a_server_that_shakes_hands_first(tmp_path):
             assert await connection.store("s.a", b"") == 1
 
 
+async def test_a_tls_connection_ends_without_a_warning_from_asyncio(tmp_path, caplog):
+    cert, key = certificate(tmp_path, "server")
+    with Server(f'tls {{ cert_file: "{cert}", key_file: "{key}" }}') as server:
+        async with connect(Access(server.url, tls_ca=cert), name="test", patience_s=PATIENCE_S) as connection:
+            await connection.flush()
+    assert [record.message for record in caplog.records if record.levelname == "WARNING"] == []
+
+
 async def test_tls_refuses_a_certificate_for_another_host(tmp_path):
     cert, key = certificate(tmp_path, "server", address="127.0.0.2")
     with Server(f'tls {{ cert_file: "{cert}", key_file: "{key}" }}') as server:

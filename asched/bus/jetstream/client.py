@@ -28,6 +28,9 @@ from asched.bus.jetstream.parser import GuardedParser
 logger = logging.getLogger("asched.bus")
 T = TypeVar("T")
 
+# The way that nats-py starts TLS makes asyncio log this harmless warning at the end of each such connection.
+logging.getLogger("asyncio").addFilter(lambda record: "returning true from eof_received()" not in str(record.msg))
+
 TIMEOUT_S = 2
 PING_INTERVAL_S = 1
 SILENT_INTERVALS = 3  # Counted, not timed, so that a pause of our own is not blamed on the server.

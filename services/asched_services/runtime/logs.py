@@ -28,6 +28,4 @@ def configure(service: str, level: str, style: str) -> None:
             processor=renderer,
         )
     )
-    # asyncio warns of this, which is harmless, whenever a server closes a TLS connection.
-    handler.addFilter(lambda record: "eof_received()" not in str(record.msg))
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
