@@ -17,7 +17,14 @@ from benchmarks.peer import PeerResult
 from benchmarks.services import ServicesResult
 
 # How many times kube-scheduler's speed asched aims for: the engine, and the services.
-TARGETS = {"basic": (100, 40), "anti-affinity": (100, 80), "pod-affinity": (100, 80), "charts": (20, 15)}
+TARGETS = {
+    "basic": (100, 60),
+    "mixed": (50, 45),
+    "unique": (30, 35),
+    "anti-affinity": (100, 80),
+    "pod-affinity": (100, 80),
+    "charts": (20, 15),
+}
 USUAL_TARGET = (30, 25)
 
 

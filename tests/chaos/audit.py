@@ -15,7 +15,7 @@ from asched.objects.pod import Pod
 from asched.objects.queues import Queue
 from asched.state.fates import Refused
 from asched.state.records import WRITERS, Adopt, Bind, NodeChange, Outcome, Preempt, Renumber, Sweep
-from benchmarks.audit import Auditor
+from benchmarks.audit import SKEWED, Auditor
 from benchmarks.manifests import name_of
 from benchmarks.workloads import Workload
 from tests.chaos.load import NODES, REVISION
@@ -95,16 +95,33 @@ class Audit:
             self._findings[UNFENCED].append(f"{entry.writer} appended at {position}, after its successor")
 
     def _check_rules(self, position, steps):
-        binds = [(self._load.pods[step.uid], step.node) for step in steps if isinstance(step, Bind)]
-        binds = [(pod, node) for pod, node in binds if not self._node_of.get(pod["metadata"]["uid"])]
-        for pod, node in binds:
-            for rule in self._cluster.broken_rules(pod, node):
-                self._findings[BROKEN].append(f"at {position}, {pod['metadata']['name']} on {node} {rule}")
+        binds, evicted = [], set(self._sharing.evicted)
+        for step in steps:
+            if isinstance(step, Preempt):
+                evicted.update(uid for _, uid in step.victims)
+            if not isinstance(step, Bind) or self._node_of.get(step.uid):
+                continue
+            pod, node = self._load.pods[step.uid], step.node
+            for rule in self._broken_rules(pod, node, evicted):
+                self._findings[BROKEN].append(f"at {position}, {name_of(pod)} on {node} {rule}")
             for limit in self._sharing.passed_limits(pod):
                 self._findings[OVER_LIMIT].append(f"at {position}, {name_of(pod)} {limit}")
             self._place(pod, node)
+            binds.append((pod, node))
         for pod, node in binds:
             self._remove(pod, node)
+
+    def _broken_rules(self, pod, node, evicted):
+        """A pod that is terminating holds its room, but as in Kubernetes it does not count for spread."""
+        cluster = self._cluster
+        rules = [rule for rule in cluster.broken_rules(pod, node) if rule != SKEWED]
+        leaving = [(self._load.pods[uid], at) for uid in evicted if (at := self._node_of.get(uid))]
+        for each in leaving:
+            cluster.remove(*each)
+        rules += [SKEWED] * cluster.exceeds_skew(pod, node, arriving=1)
+        for each in leaving:
+            cluster.place(*each)
+        return rules
 
     def _place(self, pod, node):
         self._cluster.place(pod, node)

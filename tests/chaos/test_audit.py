@@ -7,8 +7,20 @@ import pytest
 
 from asched.objects.base import Deletion
 from asched.objects.parse import parse_manifest, parse_message
-from asched.state.records import Bind, Entry, NodeChange, Outcome, SilenceConfirmed
-from benchmarks.manifests import GROUP_LABEL, QUEUE_LABEL, labelled, node, node_name, pod, pod_group, queue
+from asched.objects.pod import Failure
+from asched.state.records import Bind, Entry, NodeChange, Outcome, Preempt, SilenceConfirmed
+from benchmarks.manifests import (
+    GROUP_LABEL,
+    HOST,
+    QUEUE_LABEL,
+    labelled,
+    node,
+    node_name,
+    pod,
+    pod_group,
+    queue,
+    spread,
+)
 from tests.chaos.agents import Reading
 from tests.chaos.audit import BROKEN, LOST, MISPUBLISHED, MISREAD, OVER_LIMIT, SPLIT, TWICE, UNFENCED, Audit
 from tests.chaos.load import NODES, REVISION
@@ -71,6 +83,19 @@ def test_a_binding_to_a_node_that_was_tainted_before_breaks_a_rule(as_change):
     audit.follow(enumerate([SENT, change, commit("x", A, checked=2)], 1))
     findings = audit.findings(published(("x", A)), heard=[], explained=set(PODS), readings={})
     assert {kind for kind, each in findings.items() if each} == {BROKEN}
+
+
+@pytest.mark.parametrize(("is_evicted", "found"), [(False, True), (True, False)])
+def test_a_pod_that_is_terminating_does_not_count_for_spread(is_evicted, found):
+    pods = {name: pod(name, "app", {"cpu": "1"}, **spread("app", HOST, "DoNotSchedule", 1)) for name in "xyz"}
+    for name, each in pods.items():
+        each["metadata"]["uid"] = name
+    sent = Entry("intake", "i", 0, [parse_manifest("Pod", each) for each in pods.values()])
+    preempt = Preempt("default/z", "z", Failure("Unschedulable", ""), A, (("default/x", "x"),) * is_evicted)
+    eviction = Entry("binder", "b", 0, [Outcome("t", 2, 2, [(preempt,)], 1)])
+    audit = Audit(SimpleNamespace(objects={}, pods=pods, live=pods, revisions=[node(0), node(1)]))
+    audit.follow(enumerate([sent, X_ON_A, eviction, commit("y", A, checked=3)], 1))
+    assert bool(audit.findings([], heard=[], explained=set(pods), readings={})[BROKEN]) == found
 
 
 def test_a_record_that_the_audit_does_not_know_is_not_passed_over():

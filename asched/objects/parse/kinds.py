@@ -138,11 +138,16 @@ class _Versioned(Schema):
     api_version: Any = None
 
 
+def _kind_in(name: object, source: Source) -> Kind:
+    version = source.get("apiVersion") if isinstance(source, dict) else read(source, _Versioned).api_version
+    return kind_of(name, version)
+
+
 def parse_manifest(
     kind: object, source: Source, *, as_kubelet: bool = False, inputs: PluginInputs | None = None
 ) -> Object:
-    return kind_of(kind, read(source, _Versioned).api_version).parse(source, as_kubelet=as_kubelet, inputs=inputs)
+    return _kind_in(kind, source).parse(source, as_kubelet=as_kubelet, inputs=inputs)
 
 
 def parse_deletion(kind: object, source: Source) -> Deletion:
-    return kind_of(kind, read(source, _Versioned).api_version).parse_deletion(source)
+    return _kind_in(kind, source).parse_deletion(source)
