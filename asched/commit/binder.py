@@ -101,10 +101,11 @@ class Binder:
         pod = self.state.pods.get(step.key)
         if not (pod and pod.uid == step.uid and pod.pending and isinstance(step, Bind)):
             return False
-        if step.key in self._assumed or pod.nominated or pod.claims or pod.missing or pod.gang or step.assigned:
+        if step.key in self._assumed or pod.nominated or pod.missing or pod.gang:
             return False
+        is_plain = not (pod.claims or step.assigned or snapshot.held or snapshot.catalog.queues)
         try:
-            if self._run and self._run[0] is pod.shape and not (snapshot.held or snapshot.catalog.queues):
+            if self._run and self._run[0] is pod.shape and is_plain:
                 holds = (row := snapshot.live_row(step.node)) is not None and self._run[1].pass_on(row, snapshot)
             else:
                 holds = self._recheck(pod, step) is step

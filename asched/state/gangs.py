@@ -156,5 +156,7 @@ class Gangs:
 
     def would_split(self, bound: Sequence[Pod]) -> bool:
         """Whether binding just these pending pods would leave a gang running below its minimum."""
-        members = Counter(pod.gang.gang for pod in bound if pod.gang)
-        return any(pod.gang and members[pod.gang.gang] < self.of(pod).lacks(pod) for pod in bound)
+        if not (members := [pod for pod in bound if pod.gang]):
+            return False
+        sizes = Counter(pod.unit for pod in members)
+        return any(sizes[pod.unit] < self.of(pod).lacks(pod) for pod in members)

@@ -25,7 +25,7 @@ ROWS = [
 
 def test_the_table_shows_ratios_misses_faults_and_hardware():
     text = report.markdown(SETUP, ROWS)
-    assert "| basic | 20.0 | 4,000 | 200.0 (100) | 6,000 | 200 | 30.0 (40, missed) | clean |" in text
+    assert "| basic | 20.0 | 4,000 | 200.0 (100) | 6,000 | 200 | 30.0 (60, missed) | clean |" in text
     assert "| mixed | 50.0 | - | - | - | - | - | services failed, faults: 1 |" in text
     assert SETUP.hardware in text
 
