@@ -175,9 +175,11 @@ async def test_tls_checks_both_sides_and_outlasts_a_restart(tmp_path):
 
 
 @pytest.mark.skipif(version() < (2, 10), reason="needs nats-server 2.10")
-async def test_tls_works_with_a_server_that_shakes_hands_first(tmp_path):
+@pytest.mark.parametrize("wait_s", [0.5, 10], ids=["it gives up first", "the client gives up first"])
+async def test_tls_works_with_a_server_that_shakes_hands_first(tmp_path, wait_s):
     cert, key = certificate(tmp_path, "server")
-    with Server(f'tls {{ cert_file: "{cert}", key_file: "{key}", handshake_first: true }}') as server:
+    tls = f'tls {{ cert_file: "{cert}", key_file: "{key}", handshake_first: true, timeout: {wait_s} }}'
+    with Server(tls) as server:
         async with connect(Access(server.url, tls_ca=cert), name="test", patience_s=PATIENCE_S) as connection:
             await streams.ensure(connection, STREAM)
             assert await connection.store("s.a", b"") == 1

@@ -296,8 +296,9 @@ async def _open_once(options: dict[str, Any], endpoint: Endpoint) -> NatsClient:
     try:
         try:
             await (client := NatsClient()).start(options)
-        except TimeoutError:  # A server with `handshake_first` says nothing until the client has begun TLS.
-            if not ("tls" in options or endpoint.url.startswith("tls:")):
+        except (TimeoutError, nats.errors.Error):
+            # A server with `handshake_first` says nothing until the client has begun TLS, and soon hangs up.
+            if client.connected_server_version.major or not ("tls" in options or endpoint.url.startswith("tls:")):
                 raise
             await (client := NatsClient()).start(options | {"tls_handshake_first": True})
     except (OSError, ValueError, RuntimeError, nats.errors.Error) as error:
