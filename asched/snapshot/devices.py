@@ -21,7 +21,7 @@ def resource_of(named: str, allocatable: Mapping[str, int]) -> str:
 class Layout:
     """The devices of one resource on one node."""
 
-    __slots__ = ("count", "holders", "idle", "loads", "requested", "unlisted")
+    __slots__ = ("_resource", "_untold", "count", "holders", "idle", "loads", "requested", "unlisted")
 
     def __init__(self, resource: str, allocatable: Mapping[str, int], pods: Iterable[Pod]) -> None:
         self.count = allocatable.get(resource, 0)
@@ -35,25 +35,17 @@ class Layout:
         """The pods that hold whole devices without having been told which, and how many. They count from the last."""
         self.requested = 0
         """The sum of the requests for whole devices."""
-        untold: list[tuple[int, str, int, Pod]] = []
+        self._resource = resource
+        self._untold: list[tuple[int, str, int, Pod]] = []
         for pod in pods:
-            spec = pod.shape.spec
-            share = 0
-            if spec.fraction and resource_of(spec.fraction.resource, allocatable) == resource:
-                share = spec.fraction.share
-            wanted = spec.requests.get(resource, 0)
-            self.requested += wanted
-            is_told = False
-            for each in pod.assigned:
-                if each.request == resource and each.kind == DEVICES:
-                    # A pod that is sent again with another request keeps what it was told.
-                    self._take(int(each.item), pod.key, max(each.share, share) or WHOLE)
-                    wanted -= not each.share
-                    is_told = True
-            if wanted > 0 or (share and not is_told):
-                untold.append((0 if is_told else -share, pod.key, wanted, pod))
-        if untold:
-            self._fit_in(resource, sorted(untold))
+            self._count(pod, allocatable)
+        if self._untold:
+            self._fit_in()
+
+    def extend(self, pod: Pod, allocatable: Mapping[str, int]) -> bool:
+        """Adds a pod. False spoils the layout: some pods are fitted around the others, and may have to move."""
+        self._count(pod, allocatable)
+        return not self._untold
 
     @property
     def withheld(self) -> int:
@@ -88,6 +80,23 @@ class Layout:
         for key, number in self.unlisted:
             yield from ((device, key, WHOLE) for device in islice(spare, number))
 
+    def _count(self, pod: Pod, allocatable: Mapping[str, int]) -> None:
+        spec, resource = pod.shape.spec, self._resource
+        share = 0
+        if spec.fraction and resource_of(spec.fraction.resource, allocatable) == resource:
+            share = spec.fraction.share
+        wanted = spec.requests.get(resource, 0)
+        self.requested += wanted
+        is_told = False
+        for each in pod.assigned:
+            if each.request == resource and each.kind == DEVICES:
+                # A pod that is sent again with another request keeps what it was told.
+                self._take(int(each.item), pod.key, max(each.share, share) or WHOLE)
+                wanted -= not each.share
+                is_told = True
+        if wanted > 0 or (share and not is_told):
+            self._untold.append((0 if is_told else -share, pod.key, wanted, pod))
+
     def _unloaded(self) -> Iterator[int]:
         return (device for device in count() if device not in self.loads)
 
@@ -96,10 +105,11 @@ class Layout:
         self.loads[device] = self.loads.get(device, 0) + share
         self.holders.append((device, key, share))
 
-    def _fit_in(self, resource: str, untold: list[tuple[int, str, int, Pod]]) -> None:
+    def _fit_in(self) -> None:
         """First on the devices that the pods state, where those have room. Then the largest shares go first."""
+        resource = self._resource
         shares = []
-        for negated, key, wanted, pod in untold:
+        for negated, key, wanted, pod in sorted(self._untold):
             share = -negated
             lacking = 1 if share else wanted
             for each in pod.shape.spec.stated_devices:
@@ -123,7 +133,7 @@ class Layout:
 
 
 def layout_of(row: Row, resource: str) -> Layout:
-    """Kept until the row changes."""
+    """Kept until the row changes other than by a new pod. Do not keep it past a change."""
     if row.layouts is None:
         row.layouts = {}
     layout: Layout | None = row.layouts.get(resource)

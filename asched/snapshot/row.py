@@ -55,7 +55,7 @@ class Row:
         self.free: dict[str, int] = {}
         """Exact at any size, and negative where the node is overcommitted. The columns are rounded from it."""
         self.layouts: dict[str, Any] | None = None
-        """What `layout_of` has worked out since the row last changed."""
+        """What `layout_of` has worked out, by resource."""
 
     @classmethod
     def of(cls, node: Node) -> "Row":

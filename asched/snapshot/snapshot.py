@@ -271,7 +271,8 @@ class Snapshot:
 
     def _account(self, pod: Pod, row: Row, sign: int) -> None:
         spec = pod.shape.spec
-        row.layouts = None
+        if row.layouts and (sign < 0 or not all(each.extend(pod, row.allocatable) for each in row.layouts.values())):
+            row.layouts = None
         free = row.free
         index = row.index
         columns = self._resources.free
