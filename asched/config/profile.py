@@ -30,10 +30,14 @@ class Profile:
         """The few filters that have a `narrow` to ask."""
         return tuple(plugin for plugin in self.filters if type(plugin).narrow is not FrameworkPlugin.narrow)
 
+    @cached_property
+    def claim_scorers(self) -> tuple[FrameworkPlugin, ...]:
+        return tuple(plugin for plugin, _ in self.scorers if plugin.reads_claims)
+
     def least_room(self, pod: Pod) -> dict[str, int]:
         """How much a node must have free for the pod, by resource."""
         return {resource: amount for plugin in self.filters for resource, amount in plugin.least_room(pod).items()}
 
     @cached_property
-    def can_resize_plans(self) -> bool:
+    def can_share_plans(self) -> bool:
         return all(plugin.reads_requests is not None for plugin in (*self.filters, *(each for each, _ in self.scorers)))

@@ -72,6 +72,12 @@ class RowTotal(Total, frozen=True):
     def all(self, snapshot: Snapshot) -> Column:
         return _add_all(*apply_fused(snapshot.cached(self.of_node), self.checks, self.scores, snapshot), snapshot)
 
+    def with_checks(self, of_node: tuple[Check, ...], of_pods: tuple[Check, ...]) -> "RowTotal":
+        """Itself if it has those already, since the cache finds a rule that it has seen much faster."""
+        if of_node == self.of_node.checks and of_pods == self.checks:
+            return self
+        return RowTotal(of_pods, self.scores, NodeTotal(of_node, self.of_node.scores))
+
 
 class Filters:
     """The hard rules for one pod. They hold until the snapshot's epoch changes."""
@@ -79,7 +85,10 @@ class Filters:
     __slots__ = ("_given", "checks", "priority", "unplaceable")
 
     def __init__(self, pod: Pod, profile: Profile, snapshot: Snapshot, like: Self | None = None) -> None:
-        """`like` is of a pod that differs only in size. Then only the plugins that read requests are asked again."""
+        """`like` is of a pod that differs only in its claims or, if this one has none, only in size.
+
+        Then only the plugins that read the difference are asked again.
+        """
         self.priority = pod.shape.priority
         self._given: list[tuple[FrameworkPlugin, Sequence[Check]]] = []
         self.unplaceable: tuple[FrameworkPlugin, UnplaceableError] | None = None
@@ -87,14 +96,14 @@ class Filters:
             if like:
                 self._given += like._given
                 for index, (plugin, _) in enumerate(like._given):
-                    if plugin.reads_requests:
+                    if plugin.reads_claims if pod.claims else plugin.reads_requests:
                         self._given[index] = plugin, plugin.checks(pod, snapshot)
             else:
                 for plugin in profile.narrowers:
                     if (first := plugin.narrow(pod)) is not None:
                         self._given.append((plugin, (first,)))
                 for plugin in profile.filters:
-                    if checks := plugin.checks(pod, snapshot):
+                    if (checks := plugin.checks(pod, snapshot)) or plugin.reads_claims:
                         self._given.append((plugin, checks))
         except UnplaceableError as error:
             self.unplaceable = plugin, error.with_traceback(None)
@@ -106,7 +115,7 @@ class Filters:
     def stages(self) -> Iterator[tuple[FrameworkPlugin, Sequence[Check]]]:
         """In order. A node reports the first stage that it fails, with each of that stage's reasons."""
         for plugin, checks in self._given:
-            if plugin.gives_every_reason:
+            if checks and plugin.gives_every_reason:
                 yield plugin, checks
             else:
                 for check in checks:
@@ -169,18 +178,24 @@ class Plan(Filters):
 
     def __init__(self, pod: Pod, profile: Profile, snapshot: Snapshot, like: Self | None = None) -> None:
         super().__init__(pod, profile, snapshot, like)
-        self.is_resized = like is not None
+        self.is_resized: bool = like is not None and (like.is_resized or not pod.claims)
         self.failed: tuple[tuple[object, ...], Failure] | None = None
         """The last failure, after the snapshot's version then and all that decides whom the pod may evict."""
         self.ratings: list[tuple[FrameworkPlugin, Score | RelativeScore, int]] = []
-        if like:
+        if like and not pod.claims:
             self._resize(like, pod, snapshot)
             return
-        relative: list[tuple[RelativeScore, int]] = []
         checks: tuple[list[Check], ...] = ([], [], [])  # Indexed by `Reads`.
-        scores: tuple[list[tuple[Score, int]], ...] = ([], [], [])
         for check in self.checks:
             checks[check.reads].append(check)
+        node_checks, pod_checks, wide_checks = tuple(checks[0]), tuple(checks[1]), checks[2]
+        if like and not any(plugin.score(pod, snapshot) for plugin in profile.claim_scorers):
+            self.ratings = like.ratings
+            self.wide = Wide(wide_checks, *like.wide[1:])
+            self.row_total = like.row_total.with_checks(node_checks, pod_checks)
+            return
+        relative: list[tuple[RelativeScore, int]] = []
+        scores: tuple[list[tuple[Score, int]], ...] = ([], [], [])
         for plugin, weight in profile.scorers:
             if (rating := plugin.score(pod, snapshot)) is not None:
                 self.ratings.append((plugin, rating, weight))
@@ -188,19 +203,15 @@ class Plan(Filters):
                     relative.append((rating, weight))
                 elif type(rating) is not Uniform:  # It would raise every total alike.
                     scores[rating.reads].append((rating, weight))
-        (node_checks, pod_checks, wide_checks) = checks
         (node_scores, pod_scores, wide_scores) = scores
         fallible = [rating for _, rating, _ in self.ratings if isinstance(rating, FallibleScore)]
         self.wide = Wide(wide_checks, wide_scores, relative, fallible)
-        of_node = NodeTotal(tuple(node_checks), tuple(node_scores))
-        self.row_total = RowTotal(tuple(pod_checks), tuple(pod_scores), of_node)
+        self.row_total = RowTotal(pod_checks, tuple(pod_scores), NodeTotal(node_checks, tuple(node_scores)))
 
     def with_check(self, plugin: FrameworkPlugin, check: Check) -> Self:
         extended = super().with_check(plugin, check)
         total = self.row_total
-        extended.row_total = RowTotal(
-            total.checks, total.scores, NodeTotal((check, *total.of_node.checks), total.of_node.scores)
-        )
+        extended.row_total = total.with_checks((check, *total.of_node.checks), total.checks)
         extended.failed = None
         return extended
 

@@ -52,6 +52,8 @@ class FrameworkPlugin:
     False: not at all. True: the amounts only fill in relative scores and rules that read the node's pods. None: in any
     way, as a user's plugin may, and then its profile shares nothing.
     """
+    reads_claims: ClassVar[bool] = False
+    """Its rules depend on a pod's claims, so it is asked again for each pod that has any."""
 
     def __init__(self, args: Args) -> None:
         pass

@@ -47,8 +47,10 @@ class CanAttach(Check, frozen=True):
         new = sum([row.name not in nodes_using(disk) for disk in self.disks])
         return not new or new <= self.slots.one(row, snapshot)
 
-    def all(self, snapshot: Snapshot) -> Mask:
+    def all(self, snapshot: Snapshot) -> Mask | None:
         passes = self.whoever_leaves(snapshot)
+        if np.count_nonzero(passes) == snapshot.node_count:  # A vacant row has no slots.
+            return None
         sharing = {name for disk in self.disks for name in snapshot.storage.attachments.nodes_using(disk)}
         for row in map(snapshot.row_named.__getitem__, sharing):
             if not passes[row.index]:  # A node short of slots may still pass, as it has some of the disks already.
@@ -64,6 +66,7 @@ class NodeVolumeLimits(FrameworkPlugin):
     name = "NodeVolumeLimits"
     points = ("preFilter", "filter")
     reads_requests = False
+    reads_claims = True
     wakes_on = (Node, Pod, CSINode, PersistentVolumeClaim, PersistentVolume, StorageClass, VolumeAttachment)
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:

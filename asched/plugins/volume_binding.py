@@ -190,6 +190,7 @@ class VolumeBinding(FrameworkPlugin):
     name = "VolumeBinding"
     points = ("preFilter", "filter", "reserve", "preBind", "preScore", "score")
     reads_requests = False
+    reads_claims = True
     args_type = VolumeBindingArgs
     wakes_on = (
         Node,

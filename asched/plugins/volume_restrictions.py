@@ -66,6 +66,7 @@ class VolumeRestrictions(FrameworkPlugin):
     name = "VolumeRestrictions"
     points = ("preFilter", "filter")
     reads_requests = False
+    reads_claims = True
     wakes_on = (Node, Pod, PersistentVolumeClaim)
     wakes_on_arrivals = False
 

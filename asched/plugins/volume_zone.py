@@ -40,6 +40,7 @@ class VolumeZone(FrameworkPlugin):
     name = "VolumeZone"
     points = ("preFilter", "filter")
     reads_requests = False
+    reads_claims = True
     wakes_on = (Node, PersistentVolumeClaim, PersistentVolume, StorageClass)
 
     def checks(self, pod: Pod, snapshot: Snapshot) -> Sequence[Check]:

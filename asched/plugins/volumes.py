@@ -21,18 +21,21 @@ def ephemeral_claims(pod: Pod) -> Collection[str]:
 
 
 def known_claims(pod: Pod, catalog: Catalog) -> list[PersistentVolumeClaim]:
-    return list(filter(None, map(catalog.of(PersistentVolumeClaim).get, dict.fromkeys(pod.claims))))
+    known = catalog.of(PersistentVolumeClaim)
+    if len(pod.claims) == 1:  # The usual case, at a third of the cost.
+        return [claim] if (claim := known.get(pod.claims[0])) else []
+    return list(filter(None, map(known.get, dict.fromkeys(pod.claims))))
 
 
 def claims_of(pod: Pod, catalog: Catalog) -> list[PersistentVolumeClaim]:
     """Raises if one is missing, unless it is an ephemeral volume's. VolumeBinding has its own words for that."""
-    known = catalog.of(PersistentVolumeClaim)
-    if missing := [key for key in pod.claims if key not in known]:
+    claims = known_claims(pod, catalog)
+    if len(claims) < len(pod.claims):
         ephemeral = ephemeral_claims(pod)
-        for key in missing:
-            if key not in ephemeral:
+        for key in pod.claims:
+            if key not in catalog.of(PersistentVolumeClaim) and key not in ephemeral:
                 raise not_found("persistentvolumeclaim", key.partition("/")[2])
-    return known_claims(pod, catalog)
+    return claims
 
 
 def described(claim: PersistentVolumeClaim, catalog: Catalog) -> str:

@@ -27,8 +27,10 @@ def _disk_of(claim: PersistentVolumeClaim, catalog: Catalog) -> Disk | None:
 
 def disks_of(pod: Pod, catalog: Catalog) -> tuple[DiskKey, ...]:
     """Each once. An in-tree volume counts for the driver that it was migrated to."""
-    claims = filter(None, map(catalog.of(PersistentVolumeClaim).get, pod.claims))
-    disks = (*pod.shape.spec.disks, *filter(None, (_disk_of(claim, catalog) for claim in claims)))
+    disks = list(pod.shape.spec.disks)
+    for key in pod.claims:
+        if (claim := catalog.of(PersistentVolumeClaim).get(key)) and (behind := _disk_of(claim, catalog)):
+            disks.append(behind)
     return tuple({(MIGRATED.get(disk.plugin, disk.plugin), disk.id): None for disk in disks})
 
 

@@ -14,7 +14,7 @@ class Claims:
     def add(self, pod: Pod, row: Row) -> None:
         for claim in pod.claims:
             self.users.setdefault(claim, {})[pod.key] = row
-        for volume in filter(None, pod.volumes.values()):
+        for volume in filter(None, pod.volumes.values()) if pod.assigned else ():
             self.reserved.setdefault(volume, {})[pod.key] = row
 
     def remove(self, pod: Pod) -> None:

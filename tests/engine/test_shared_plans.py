@@ -1,4 +1,4 @@
-"""A pod that differs from the last only in size shares most of its plan, and is decided as with a plan of its own."""
+"""A pod that differs from another only in size or claims shares most of its plan, and is decided as with a plan of its own."""
 
 from random import Random
 
@@ -11,6 +11,7 @@ from asched.framework.plugin import FrameworkPlugin
 from asched.plugin import Plugin, Reads
 from asched.plugins.node_resources_fit import HasRoom
 from tests.engine.histories import World, and_each_feature, for_histories
+from tests.engine.test_agreement import rules_of, unshaped
 from tests.engine.test_compiled import random_cluster, random_size
 from tests.support import manifests as m
 from tests.support.clusters import scheduler_with
@@ -67,6 +68,24 @@ def test_only_the_plugins_that_say_so_read_a_pods_size(name, shared):
         assert plan.row_total == own.row_total
         assert (len(plan.checks), len(plan.ratings)) == (len(own.checks), len(own.ratings))
     assert len(shared) > 10
+
+
+def test_a_pod_with_claims_gets_the_rules_that_it_would_get_alone(shared):
+    @for_histories(15, sizes=[3, 8])
+    def play(history):
+        (seed, features, size), events = history
+        world = World(seed, [*features[:2], "volumes"], size)
+        for event in events:
+            world.play(*event)
+            for probe in world.probes:
+                if probe.claims and not world.engine.obstacle(probe):
+                    profile = world.engine.configuration.profiles[probe.shape.spec.scheduler_name]
+                    plan, own = world.engine.plan(probe), Plan(probe, profile, world.snapshot)
+                    assert list(map(unshaped, rules_of(plan))) == list(map(unshaped, rules_of(own)))
+                    assert world.engine.best_row(plan) is world.engine.best_row(own)
+
+    play()
+    assert len(shared) > 50
 
 
 @pytest.fixture
