@@ -175,6 +175,8 @@ class Plan(Filters):
     """The scores as well, with all rules sorted by what they read."""
 
     __slots__ = ("failed", "is_resized", "ratings", "row_total", "wide")
+    row_total: RowTotal
+    wide: Wide
 
     def __init__(self, pod: Pod, profile: Profile, snapshot: Snapshot, like: Self | None = None) -> None:
         super().__init__(pod, profile, snapshot, like)

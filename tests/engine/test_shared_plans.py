@@ -1,4 +1,4 @@
-"""A pod that differs from another only in size or claims shares most of its plan, and is decided as with a plan of its own."""
+"""A pod that differs from another only in size or claims shares most of its plan, and is decided as with its own."""
 
 from random import Random
 
