@@ -192,5 +192,5 @@ def extremes(raw: Column, among: Mask) -> tuple[float, float]:
     """The lowest and the highest value among these rows. It overwrites the others, which is faster than picking."""
     if not among[first := among.argmax()]:
         return 0, 0
-    np.copyto(raw, raw.item(first), where=~among)
+    np.putmask(raw, ~among, raw.item(first))
     return raw.item(raw.argmin()), raw.item(raw.argmax())  # Twice as fast as `min` and `max`.
