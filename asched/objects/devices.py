@@ -41,6 +41,11 @@ def gpu_request(spec: Spec) -> int:
     return WHOLE * (spec.requests.get(GPUS[0]) or spec.requests.get(GPUS[1], 0))
 
 
+def resource_of(named: str, allocatable: Mapping[str, int]) -> str:
+    """A fraction that names no resource is of the kind of GPU that its node has."""
+    return named or next(filter(allocatable.get, GPUS), GPUS[0])
+
+
 def device_lists(assigned: Iterable[Assignment]) -> dict[str, list[str]]:
     """By resource."""
     lists: dict[str, list[str]] = {}

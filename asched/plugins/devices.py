@@ -14,11 +14,11 @@ from asched.framework.plugin import FrameworkPlugin
 from asched.framework.rules import CHANGING_MACHINES, MOVING_PODS, Check, Finding, Rule
 from asched.objects import limits
 from asched.objects.base import Object
-from asched.objects.devices import DEVICES, GPUS, RESOURCE_ANNOTATION, WHOLE, format_share
+from asched.objects.devices import DEVICES, GPUS, RESOURCE_ANNOTATION, WHOLE, format_share, resource_of
 from asched.objects.node import Node
 from asched.objects.pod import UNSUPPORTED, Assignment, Failure, Pod
 from asched.snapshot.columns import Column, Mask, Reads
-from asched.snapshot.devices import Layout, layout_of, resource_of
+from asched.snapshot.devices import Layout, layout_of
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
 from asched.state.catalog import Catalog

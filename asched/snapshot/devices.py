@@ -8,14 +8,9 @@ set of pods, so it is the same in every process, and it never takes a device fro
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import count, islice
 
-from asched.objects.devices import DEVICES, GPUS, WHOLE
+from asched.objects.devices import DEVICES, WHOLE, resource_of
 from asched.objects.pod import Pod
 from asched.snapshot.row import Row
-
-
-def resource_of(named: str, allocatable: Mapping[str, int]) -> str:
-    """A fraction that names no resource is of the kind of GPU that its node has."""
-    return named or next(filter(allocatable.get, GPUS), GPUS[0])
 
 
 class Layout:

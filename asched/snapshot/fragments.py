@@ -18,10 +18,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from asched.objects.devices import WHOLE
+from asched.objects.devices import WHOLE, resource_of
 from asched.objects.quantity import CPU, MEMORY
 from asched.snapshot.columns import Column, Indexes, Mask
-from asched.snapshot.devices import layout_of, resource_of
+from asched.snapshot.devices import layout_of
 from asched.snapshot.snapshot import Snapshot
 from asched.state.mix import Size
 
