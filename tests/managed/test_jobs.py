@@ -7,7 +7,8 @@ from asched.objects.errors import InvalidError
 from asched.objects.parse.gangs import COSCHEDULING_LABEL
 from asched.workloads.managed import controller
 from tests.managed.bench import KEEP_S, Bench, workload
-from tests.support.manifests import node
+from tests.support.gpus import gpu_node
+from tests.support.manifests import GPU, node
 
 
 def job(**spec):
@@ -169,6 +170,35 @@ def test_a_task_that_no_node_can_start_fails_after_four_of_them():
         assert bench.live
         bench.fail(reason="StartError", on=name)
     assert bench.condition[0] == "Failed"
+
+
+def test_a_node_without_gpus_is_no_other_chance_for_a_task_with_a_fraction():
+    manifest = job(backoffLimit=0)
+    manifest["spec"]["template"]["metadata"]["annotations"] = {"asched.io/gpu-fraction": "0.25"}
+    bench = Bench(manifest)
+    bench.set_nodes(gpu_node("a", 1), gpu_node("b", 1), node("plain"))
+    bench.fail(reason="StartError", on="a")
+    assert list(map(avoided, bench.live.values())) == [["a"]]
+    bench.fail(reason="StartError", on="b")
+    assert bench.condition == ("Failed", "BackoffLimitExceeded")
+
+
+@pytest.mark.parametrize("at_once", [True, False])
+@pytest.mark.parametrize("nodes", ["ab", "abc", "abcd"])
+def test_a_gang_avoids_nodes_only_while_the_others_could_hold_all_of_it(nodes, at_once):
+    bench = Bench(gang(2, backoffLimit=0, container={"resources": {"limits": {GPU: "1"}}}))
+    bench.set_nodes(*(gpu_node(name, 1) for name in nodes))
+    for _ in nodes:
+        members = list(bench.live.items())
+        left = [name for name in nodes if not any(name in avoided(pod) for _, pod in members)]
+        assert len(left) >= len(members)
+        for (name, pod), on in zip(members[: 2 if at_once else 1], left, strict=False):
+            uid = pod["metadata"]["uid"]
+            bench.controller.ended(f"default/{name}", uid, bench.now, reason="StartError", node=on)
+            del bench.live[name]
+        bench.step()
+        bench.finish_stopping()
+    assert bench.condition == ("Failed", "BackoffLimitExceeded")
 
 
 def test_a_job_whose_pod_the_scheduler_rejects_fails_at_once():

@@ -187,6 +187,11 @@ class Gang(Job):
         if not self.progress.restarting:
             super()._fill(now)
 
+    def _could_run_elsewhere(self, task: Task) -> bool:
+        """The next run avoids what any member does, and starts only if all of them fit."""
+        avoided = {node for member in (task, *self.waiting.values()) for node in member.avoid}
+        return self._room_without(avoided) >= min(self._slots, self._parallelism)
+
     def _end_run(self, now: float) -> None:
         progress = self.progress
         has_failed = progress.member_failed and not progress.member_disrupted

@@ -104,7 +104,7 @@ class DaemonSet(_Replicas):
         )
         return pod
 
-    def _has_another_node(self, task: Task) -> bool:
+    def _could_run_elsewhere(self, task: Task) -> bool:
         return False
 
     def _reconcile(self, now: float) -> None:

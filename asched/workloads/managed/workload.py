@@ -2,16 +2,18 @@
 
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import Enum, auto
 from math import inf
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from asched.objects.devices import WHOLE, resource_of
 from asched.objects.node import Node
 from asched.objects.parse.selectors import REQUIRED
-from asched.objects.pod import Pod
+from asched.objects.pod import Pod, Spec
+from asched.objects.quantity import PODS
 from asched.workloads.controllers import allows
 from asched.workloads.fields import Manifest, mappings, merged
 from asched.workloads.managed.command import LOST, START_ERROR, Command, referenced
@@ -213,15 +215,14 @@ class Managed(ABC):
     def _model(self) -> Pod:
         return parsed(self.definition.revisions[self.definition.latest].pod)
 
-    def _has_another_node(self, task: Task) -> bool:
+    def _could_run_elsewhere(self, task: Task) -> bool:
+        return self._room_without(task.avoid) > 0
+
+    def _room_without(self, avoided: Collection[str]) -> int:
+        """How many tasks the other nodes could hold if they were empty."""
         spec = self._model().shape.spec
-        return any(
-            name not in task.avoid
-            and not node.unschedulable
-            and allows(spec, node)
-            and all(amount <= node.status.allocatable.get(resource, 0) for resource, amount in spec.requests.items())
-            for name, node in (self._shared.nodes or {}).items()
-        )
+        nodes = (node for name, node in (self._shared.nodes or {}).items() if name not in avoided)
+        return sum(_room_on(node, spec) for node in nodes if not node.unschedulable and allows(spec, node))
 
     def _judge(self, task: Task) -> Verdict:
         if task.phase == "Succeeded":
@@ -233,7 +234,7 @@ class Managed(ABC):
             return Verdict.STOPPED
         if task.reason == START_ERROR and task.node:
             task.avoid += (task.node,)
-            if len(task.avoid) <= _MOST_AVOIDED and self._has_another_node(task):
+            if len(task.avoid) <= _MOST_AVOIDED and self._could_run_elsewhere(task):
                 return Verdict.DISRUPTED
             task.avoid = ()  # After the backoff, all nodes get another chance.
         return Verdict.FAILED
@@ -269,6 +270,16 @@ def is_leaving(task: Task) -> bool:
 def least_needed(tasks: Iterable[Task]) -> list[Task]:
     """In the order to stop them in: those that have not started, and then the newest."""
     return sorted(tasks, key=lambda task: (task.phase == "Running", -task.since))
+
+
+def _room_on(node: Node, spec: Spec) -> int:
+    has = node.status.allocatable
+    bounds = [has.get(resource, 0) // amount for resource, amount in (spec.requests | {PODS: 1}).items()]
+    if fraction := spec.fraction:
+        bounds.append(has.get(resource_of(fraction.resource, has), 0) * (WHOLE // fraction.share))
+    if spec.ports:
+        bounds.append(1)
+    return min(bounds)
 
 
 def _avoiding(pod: Manifest, nodes: tuple[str, ...]) -> Manifest:
