@@ -1,7 +1,9 @@
 """A queue: a team's part of the fleet. Its amounts are in thousandths of each resource."""
 
+from collections.abc import Mapping
+
 from asched.objects.base import Object
-from asched.objects.devices import GPUS
+from asched.objects.devices import GPUS, resource_of
 from asched.objects.pod import Spec
 from asched.objects.quantity import CPU, PODS, format_amount
 
@@ -30,6 +32,14 @@ def usage(spec: Spec) -> Amounts:
     if fraction := spec.fraction:
         amounts |= dict.fromkeys([fraction.resource] if fraction.resource else GPUS, fraction.share)
     return amounts | {PODS: 1000}
+
+
+def usage_on(spec: Spec, allocatable: Mapping[str, int]) -> Amounts:
+    """What a pod takes of a node, where a fraction is of one kind of GPU."""
+    amounts = {resource: in_thousandths(resource, amount) for resource, amount in spec.requests.items()}
+    if fraction := spec.fraction:
+        amounts[resource_of(fraction.resource, allocatable)] = fraction.share
+    return amounts
 
 
 def format_thousandths(resource: str, amount: int) -> str:

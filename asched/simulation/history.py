@@ -11,8 +11,8 @@ from msgspec import Struct
 from asched.objects.devices import GPUS
 from asched.objects.node import Node
 from asched.objects.pod import Pod
-from asched.objects.quantity import CPU, PODS
-from asched.objects.queues import in_thousandths
+from asched.objects.quantity import CPU
+from asched.objects.queues import Amounts, in_thousandths, usage_on
 from asched.simulation.simulator import Simulator
 from asched.state.ledger import usage_of
 from asched.state.lifecycle import Change
@@ -73,6 +73,7 @@ class History:
     def __init__(self, simulator: Simulator) -> None:
         self._simulator = simulator
         self._arrived: dict[str, float] = {}
+        self._taken: dict[str, Amounts] = {}
         self._jobs = defaultdict[tuple[str, float], list[_Start]](list)
         self._used = defaultdict[str, _Level](_Level)
         self._capacity = defaultdict[str, _Level](_Level)
@@ -90,7 +91,7 @@ class History:
                     for resource, amount in each.status.allocatable.items():
                         self._capacity[resource].add(now, sign * in_thousandths(resource, amount))
                 elif isinstance(each, Pod) and each.placed:
-                    for resource, amount in usage_of(each.shape).items():
+                    for resource, amount in self._taken_by(each, is_new=sign > 0).items():
                         self._used[resource].add(now, sign * amount)
                 elif isinstance(each, Pod) and each.pending:
                     self._pending.add(now, sign)
@@ -107,6 +108,14 @@ class History:
             self._periods(),
         )
 
+    def _taken_by(self, pod: Pod, *, is_new: bool) -> Amounts:
+        """A pod gives back what it took, even if its node has changed or gone."""
+        if not is_new:
+            return self._taken.pop(pod.key)
+        node = self._simulator.state.nodes.get(pod.node)
+        taken = self._taken[pod.key] = usage_on(pod.shape.spec, node.status.allocatable if node else {})
+        return taken
+
     def _note_wait(self, pending: Pod, new: object, now: float) -> None:
         if pending is new:
             self._arrived[pending.key] = now
@@ -120,7 +129,7 @@ class History:
         if not (length := self._last_change / _PERIODS):
             return []
         bounds = [length * number for number in range(_PERIODS + 1)]
-        resources = sorted(self._used.keys() & self._capacity.keys() - {PODS})
+        resources = sorted(self._used.keys() & self._capacity.keys())
         areas = {name: (self._used[name].areas(bounds), self._capacity[name].areas(bounds)) for name in resources}
         return [
             Period(

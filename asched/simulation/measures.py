@@ -5,10 +5,10 @@ from statistics import pstdev
 
 from msgspec import Struct
 
-from asched.objects.images import identities
 from asched.objects.node import BETA_ZONE, ZONE
 from asched.objects.owners import belongs_to_its_node
 from asched.objects.quantity import CPU, MEMORY
+from asched.objects.queues import in_thousandths, usage_on
 from asched.simulation.simulator import Simulator
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
@@ -66,8 +66,10 @@ def _utilisation(rows: list[Row]) -> dict[str, float]:
     requested = Counter({CPU: 0, MEMORY: 0})
     for row in rows:
         for pod in row.pods.values():
-            requested.update(pod.shape.spec.requests)
-    whole = {resource: sum(row.allocatable.get(resource, 0) for row in rows) for resource in sorted(requested)}
+            requested.update(usage_on(pod.shape.spec, row.allocatable))
+    whole = {
+        name: in_thousandths(name, sum(row.allocatable.get(name, 0) for row in rows)) for name in sorted(requested)
+    }
     return {resource: round(requested[resource] / amount, 4) for resource, amount in whole.items() if amount}
 
 
@@ -95,8 +97,7 @@ def _pulls(rows: list[Row], snapshot: Snapshot) -> list[int | None]:
         had = set[str]()
         needed = set[str]()
         for pod in row.pods.values():
-            images = (*pod.shape.spec.images, *pod.shape.spec.init_images)
-            (needed if pod.binding else had).update(identities(image)[0] for image in images if image)
+            (needed if pod.binding else had).update(pod.shape.spec.pulls)
         for names in map(snapshot.images.spellings, needed - had):
             if row.images.keys().isdisjoint(names):
                 pulls.append(max((sizes[name] for name in names), default=None))

@@ -264,3 +264,10 @@ def test_the_short_text_names_a_claim_that_keeps_a_pod_pending(tmp_path):
     file = saved(tmp_path / "in.yaml", node("a"), claim("data", storage_class="fast"), pod("p", claims=["data"]))
     (line,) = [each for each in asched("simulate", "-f", file).stdout.splitlines() if "For default/p" in each]
     assert "'data'" in line and "'fast'" in line
+
+
+def test_the_images_to_pull_include_those_of_image_volumes(tmp_path):
+    holder = node("holder", images={"app:1": 5 * MB, "model:1": 100 * MB}, unschedulable=True)
+    reader = pod("reader", volumes=[{"name": "model", "image": {"reference": "model:1"}}])
+    result = asched_json("simulate", "-f", saved(tmp_path / "in.yaml", holder, node("empty"), reader))
+    assert result["figures"]["imageBytesToPull"] == 105 * MB
