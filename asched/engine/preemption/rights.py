@@ -34,7 +34,6 @@ class Rights:
         self._asks = usage_of(pod.shape)
         self._standings: dict[Source, tuple[_Excess | None, bool]] = {}
         self._spare_members: dict[str, set[str]] = {}
-        self.is_plain = not (snapshot.catalog.queues or snapshot.gangs.by_gang)
         self._within_quota = {name: self._fits_quota(name) for name in self._path if self._guarantees(name)}
         self.may_reclaim = next(iter(self._within_quota.values()), False)
         self.ceiling = pod.shape.priority + self.may_reclaim
@@ -73,7 +72,7 @@ class Rights:
         units |= {victim.key: [victim] for victim in victims if victim.key not in going}
         gone: list[Pod] = []
         for pods in sorted(units.values(), key=self.size):
-            if not pods[0].terminating and not all(self._left_over(pods[0], gone).values()):
+            if not pods[0].terminating and not self._is_still_over(pods[0], gone):
                 return None
             gone += pods
         return gone
@@ -139,13 +138,13 @@ class Rights:
             return {side[0]: {}}
         return excess or {side[0]: {}}
 
-    def _left_over(self, victim: Pod, gone: Sequence[Pod]) -> dict[str, bool]:
-        """For each queue that the victim needs to be over its quota, whether it still is."""
-        return {
-            name: any(over > self._lost(name, gone)[resource] for resource, over in excess.items())
+    def _is_still_over(self, victim: Pod, gone: Sequence[Pod]) -> bool:
+        """Whether each queue that must be over its quota for the victim to go still is, without these pods."""
+        return all(
+            any(over > self._lost(name, gone)[resource] for resource, over in excess.items())
             for name, excess in (self._standing(victim)[0] or {}).items()
             if excess
-        }
+        )
 
     def _lost(self, queue: str, victims: Iterable[Pod]) -> Counter[str]:
         lost = Counter[str]()

@@ -19,7 +19,7 @@ from asched.engine.preemption.outlook import Outlook, outlook_of
 from asched.engine.preemption.rights import Rights
 from asched.engine.preemption.victims import NO_VICTIMS, Candidate, select_victims
 from asched.framework.rules import Rule
-from asched.snapshot.columns import Mask, Reads
+from asched.snapshot.columns import Indexes, Mask, Reads
 from asched.snapshot.residents import Table
 from asched.snapshot.row import Row
 from asched.snapshot.snapshot import Snapshot
@@ -60,12 +60,15 @@ def preempt(filters: Filters, among: Mask, snapshot: Snapshot, rights: Rights | 
         for outlook in outlooks:
             hopeful &= outlook.may_pass
         budgets = Budgets(snapshot)
-        if rights and not rights.is_plain:
-            best = _cheapest_by_rights(filters, outlooks, hopeful, snapshot, budgets, reasons, rights)
-        else:
-            best = _cheapest(filters, outlooks, hopeful, snapshot, budgets, reasons)
-        if best:
-            return best
+        order = snapshot.descending()  # Ties go by it.
+        if len(indexes := order.compress(hopeful.take(order))):
+            bounds = lower_bounds(ceiling, outlooks, indexes, snapshot, budgets)
+            if rights:
+                best = _cheapest_by_rights(filters, indexes, bounds, snapshot, budgets, reasons, rights)
+            else:
+                best = _cheapest(filters, indexes, bounds, snapshot, budgets, reasons)
+            if best:
+                return best
         for index in _tally(stages, rows & ~hopeful, snapshot, reasons).nonzero()[0].tolist():
             failing = select_victims(filters, snapshot.row_at(index), snapshot, budgets, rights)
             assert not isinstance(failing, Candidate)
@@ -74,14 +77,9 @@ def preempt(filters: Filters, among: Mask, snapshot: Snapshot, rights: Rights | 
 
 
 def _cheapest(
-    filters: Filters, outlooks: list[Outlook], rows: Mask, snapshot: Snapshot, budgets: Budgets, reasons: Counter[str]
+    filters: Filters, indexes: Indexes, bounds: Table, snapshot: Snapshot, budgets: Budgets, reasons: Counter[str]
 ) -> Candidate | None:
-    """Ties go by descending order of name. If there is no candidate, `reasons` has gained those of every row."""
-    order = snapshot.descending()
-    indexes = order.compress(rows.take(order))
-    if not len(indexes):
-        return None
-    bounds = lower_bounds(filters.priority, outlooks, indexes, snapshot, budgets)
+    """Of equals, the first in `indexes`. If there is no candidate, `reasons` has gained those of every row."""
     best: tuple[tuple[float, ...], Candidate] | None = None
     for place in _ascending(bounds):
         bound = (*bounds[:, place].tolist(), place)
@@ -90,7 +88,9 @@ def _cheapest(
         outcome = select_victims(filters, snapshot.row_at(indexes[place]), snapshot, budgets)
         if not isinstance(outcome, Candidate):
             reasons.update(outcome)
-        elif (cost := (*outcome.cost, place)) and (best is None or cost < best[0]):
+            continue
+        cost = (*outcome.cost, place)
+        if best is None or cost < best[0]:
             best = cost, outcome
             if cost <= bound:  # No later row can beat it, and asking for one would sort them all.
                 break
@@ -99,19 +99,16 @@ def _cheapest(
 
 def _cheapest_by_rights(
     filters: Filters,
-    outlooks: list[Outlook],
-    rows: Mask,
+    indexes: Indexes,
+    bounds: Table,
     snapshot: Snapshot,
     budgets: Budgets,
     reasons: Counter[str],
     rights: Rights,
 ) -> Candidate | None:
-    order = snapshot.descending()
-    indexes = order.compress(rows.take(order))
-    places = _ascending(lower_bounds(rights.ceiling, outlooks, indexes, snapshot, budgets)) if len(indexes) else ()
     candidates = []
     harmless = 0
-    for place in places:
+    for place in _ascending(bounds):
         outcome = select_victims(filters, snapshot.row_at(indexes[place]), snapshot, budgets, rights)
         if not isinstance(outcome, Candidate):
             reasons.update(outcome)

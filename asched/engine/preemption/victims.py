@@ -53,7 +53,7 @@ def select_victims(
     filters: Filters, row: Row, snapshot: Snapshot, budgets: Budgets, rights: Rights | None = None
 ) -> Candidate | list[str]:
     """Take every pod away that may be evicted, then put back all that can stay. Or why even that makes no room."""
-    if rights and not rights.is_plain:
+    if rights:
         return _select_by_rights(filters, row, snapshot, budgets, rights)
     lower = sorted((pod for pod in row.pods.values() if pod.shape.victim_priority < filters.priority), key=importance)
     protected = budgets.protected(lower)
