@@ -13,8 +13,9 @@ _SPARE_TIMERS = 1024
 
 
 def _expiry(pod: object) -> float:
-    is_running = isinstance(pod, Pod) and pod.deadline_s and pod.placed and not pod.terminating
-    return pod.since + pod.deadline_s if isinstance(pod, Pod) and is_running else inf
+    if isinstance(pod, Pod) and pod.deadline_s and pod.placed and not pod.terminating:
+        return pod.since + pod.deadline_s
+    return inf
 
 
 class Deadlines:

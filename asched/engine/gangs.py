@@ -302,9 +302,9 @@ class GangAttempt:
     def _large_domains(self, *, preferred_too: bool = False) -> list[Requirement | None]:
         """For a required topology, the domains that could hold the gang, those with the most room now first."""
         topology, snapshot = self._topology, self._snapshot
-        applies = topology and (topology.required or preferred_too)
-        is_open = topology and applies and not any(snapshot.gangs.values(self.gang.key, topology.key))
-        if not (topology and is_open and (filters := list(self._kinds().values()))):
+        if not (topology and (topology.required or preferred_too)):
+            return [None]
+        if any(snapshot.gangs.values(self.gang.key, topology.key)) or not (filters := list(self._kinds().values())):
             return [None]
         free = domains.free_slots(filters, topology.key, snapshot)
         whole = domains.whole_slots(filters, topology.key, snapshot)

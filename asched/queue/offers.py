@@ -130,9 +130,8 @@ class Offers:
         with snapshot.transaction():
             if snapshot.catalog.gangs.short(pod):
                 return not isinstance(book_anywhere(pod, self._engine), Refusal)
-            return (row := snapshot.live_row(node)) is not None and not isinstance(
-                book_on(row, pod, self._engine), Refusal
-            )
+            row = snapshot.live_row(node)
+            return row is not None and not isinstance(book_on(row, pod, self._engine), Refusal)
 
     def _free(self, node: str, pod: Pod | None = None, *, widened: bool = False) -> None:
         self._freed[node] = widened or self._freed.get(node, False)

@@ -139,11 +139,14 @@ class SchedulingQueue:
             [change for position, changes in self._recent if position > seen for change in changes] if failed else []
         )
         self._waiting.settle([step for step in failed if step.key not in self._places.following], flight, unseen, now)
-        for step in failed if flight else ():
+        if flight is None:
+            return
+        for step in failed:
             if step.failure.reason == SCHEDULER_ERROR and step.key in self._places.following:
                 self._back_off_gang(self._state.pods[step.key], now)
-        for other in self._flights if flight and any(step.failure.crowded for step in failed) else ():
-            other.saw_all_until = min(other.saw_all_until, flight.position if flight else inf)
+        if any(step.failure.crowded for step in failed):
+            for other in self._flights:
+                other.saw_all_until = min(other.saw_all_until, flight.position)
 
     def close(self, flight: Flight) -> None:
         """The pods that are still in this flight are tried again at once."""
