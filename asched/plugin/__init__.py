@@ -1,6 +1,6 @@
 """Filters and scores of your own. docs/plugins.md is the manual.
 
-Only these names are stable. They are a thin layer over `asched.plugins`, which is free to change.
+Only these names are stable. They are a thin layer over `asched.framework`, which is free to change.
 """
 
 from asched.framework.plugin import Args

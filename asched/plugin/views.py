@@ -107,17 +107,17 @@ class Pod:
     def annotations(self) -> Mapping[str, str]:
         return _Declared(self._shape.spec.annotations, self._reads, "pod_annotations", str)
 
-    def _effective_args(self) -> tuple[object, ...]:
+    def _declared_values(self) -> tuple[object, ...]:
         values = (getattr(self, field) for field in ("annotations", *self._reads.pod_fields))
         return tuple([tuple(value.items()) if isinstance(value, Mapping) else value for value in values])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Pod) and (
-            self._shape is other._shape or self._effective_args() == other._effective_args()
+            self._shape is other._shape or self._declared_values() == other._declared_values()
         )
 
     def __hash__(self) -> int:
-        return hash(self._effective_args())
+        return hash(self._declared_values())
 
 
 class Node:

@@ -1,1 +1,1 @@
-"""One rule a file. `base` has the framework, and `registry` lists the plugins."""
+"""The built-in plugins, one a file, and what they share. `registry` lists them."""

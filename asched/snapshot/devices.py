@@ -32,13 +32,14 @@ class Layout:
         """The sum of the requests for whole devices."""
         self._resource = resource
         self._untold: list[tuple[int, str, int, Pod]] = []
+        """The pods to be fitted around the others: the negated share, the key, the whole devices wanted, the pod."""
         for pod in pods:
             self._count(pod, allocatable)
         if self._untold:
             self._fit_in()
 
     def extend(self, pod: Pod, allocatable: Mapping[str, int]) -> bool:
-        """Adds a pod. False spoils the layout: some pods are fitted around the others, and may have to move."""
+        """Adds a pod. If it returns False, discard the layout: pods that are fitted around the others may move."""
         self._count(pod, allocatable)
         return not self._untold
 
