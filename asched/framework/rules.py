@@ -170,7 +170,7 @@ class RelativeScore(Struct, frozen=True):
     """Rates the feasible nodes against each other."""
 
     def applies(self, snapshot: Snapshot) -> bool:
-        """False skips it, and lets the engine skip the work that only relative_scores need."""
+        """False skips it, and lets the engine skip the work that only relative scores need."""
         return True
 
     def among(self, snapshot: Snapshot, feasible: Mask) -> Column:
