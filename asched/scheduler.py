@@ -12,9 +12,10 @@ from asched.engine import gangs
 from asched.engine.engine import Engine
 from asched.explain.explanation import Explanation, explain
 from asched.explain.queues import queues_of
+from asched.objects.base import Deletion
 from asched.objects.devices import device_lists
 from asched.objects.errors import InvalidError, quote
-from asched.objects.parse import parse_deletion, parse_manifest
+from asched.objects.parse import parse_as, parse_deletion, parse_manifest
 from asched.objects.pod import Pod
 from asched.snapshot.snapshot import Snapshot
 from asched.state.admission import admitted
@@ -64,7 +65,7 @@ class Scheduler:
         if (known := self._state.pods.get(parsed.key)) is not None:
             if known.placed and parsed.uid in ("", known.uid):
                 return Scheduled(known.node, device_lists(known.assigned))
-            self._fold(parse_deletion("Pod", {"metadata": {"namespace": known.namespace, "name": known.name}}))
+            self._fold(Deletion(known.key, known.uid, "Pod"))
         if parsed.gang:
             return self._schedule_member(replace(parsed, uid=parsed.uid or next(self._uids)))
         step = engine.choose(parsed, may_preempt=False)
@@ -99,9 +100,7 @@ class Scheduler:
     def _pod(self, manifest: Manifest) -> Pod:
         if (kind := _kind(manifest)) not in ("Pod", None):
             raise InvalidError("kind", f"{quote(kind)} is not Pod")
-        pod = parse_manifest("Pod", manifest, inputs=self._inputs)
-        assert isinstance(pod, Pod)
-        return admitted(pod, self._state.catalog)
+        return admitted(parse_as(Pod, manifest, inputs=self._inputs), self._state.catalog)
 
     def _fold(self, record: Record) -> None:
         self._snapshot.apply(self._state.fold([record]))

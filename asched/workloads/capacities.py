@@ -4,13 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 
-from asched.objects.parse import parse_manifest
+from asched.objects.parse import parse_as
 from asched.objects.selectors import matches
 from asched.objects.storage import CSIStorageCapacity, PersistentVolumeClaim, StorageClass
 from asched.workloads.fields import Key, Manifest, field, key_of, merged
 from asched.workloads.inventory import Inventory
-
-KIND = "CSIStorageCapacity"
 
 
 class NoSpaceError(Exception):
@@ -37,20 +35,14 @@ class Capacities:
                     largest = min(free, report.largest_bytes or 0)
                     manifest = merged(manifest, {"capacity": str(free), "maximumVolumeSize": str(largest)})
                     self._inventory.put(manifest)
-                    reports[key] = _parsed(manifest)
+                    reports[key] = parse_as(CSIStorageCapacity, manifest)
                 return manifest
         raise NoSpaceError
 
     @cached_property
     def _by_class(self) -> dict[str, dict[Key, CSIStorageCapacity]]:
         reports = defaultdict[str, dict[Key, CSIStorageCapacity]](dict)
-        for manifest in self._inventory.of_kind(KIND):
-            report = _parsed(manifest)
+        for manifest in self._inventory.of_kind("CSIStorageCapacity"):
+            report = parse_as(CSIStorageCapacity, manifest)
             reports[report.storage_class][key_of(manifest)] = report
         return reports
-
-
-def _parsed(manifest: Manifest) -> CSIStorageCapacity:
-    report = parse_manifest(KIND, manifest)
-    assert isinstance(report, CSIStorageCapacity)
-    return report

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from asched.objects.node import Node
-from asched.objects.parse import parse_manifest
+from asched.objects.parse import parse_as
 from asched.objects.pod import Pod, Spec
 from asched.objects.selectors import as_integer, matches, selects_node
 from asched.objects.taints import admit
@@ -187,8 +187,7 @@ def daemon_set(workload: Workload, nodes: Mapping[str, Node], pods: Sequence[Man
 
 def daemon_nodes(workload: Workload, nodes: Collection[Node]) -> list[str]:
     """The names of the nodes that get a pod of the DaemonSet. Raises InvalidError about the template's pod."""
-    daemon = parse_manifest("Pod", templates.unpinned_daemon(workload))
-    assert isinstance(daemon, Pod)
+    daemon = parse_as(Pod, templates.unpinned_daemon(workload))
     return [node.key for node in nodes if daemon.node in ("", node.key) and allows(daemon.shape.spec, node)]
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from asched.objects.node import HOSTNAME, Node
 from asched.objects.owners import DAEMON_SET, STATIC
-from asched.objects.parse import parse_manifest
+from asched.objects.parse import parse_as
 from asched.objects.pod import Owner, Pod
 from asched.workloads import controllers, templates
 from asched.workloads.copies import anew
@@ -74,9 +74,7 @@ class Daemons:
         """The controller replaces a pod's node affinity with its node's name. So a DaemonSet counts only if it is on
         every node that its selector and tolerations allow: otherwise an affinity that cannot be seen is at work.
         """
-        pod = parse_manifest(POD, daemon)
-        assert isinstance(pod, Pod)
-        spec = replace(pod.shape.spec, node_affinity=())
+        spec = replace(parse_as(Pod, daemon).shape.spec, node_affinity=())
         allowed = (node for node in self._nodes if controllers.allows(spec, node))
         return controllers.allows(spec, new) and all(node.key in served for node in allowed)
 

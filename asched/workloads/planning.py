@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from asched.objects.errors import InvalidError
 from asched.objects.node import Node
-from asched.objects.parse import parse_manifest
+from asched.objects.parse import parse_as, parse_manifest
 from asched.workloads import controllers, jobs, revisions, rollouts, schema, templates
 from asched.workloads.controllers import Change
 from asched.workloads.fields import (
@@ -255,7 +255,6 @@ def _valid_nodes(manifests: Iterable[Manifest]) -> dict[str, Node]:
     nodes = {}
     for manifest in manifests:
         with suppress(InvalidError):  # The fault is reported, with its place, when the objects are parsed.
-            node = parse_manifest("Node", manifest, as_kubelet=True)
-            assert isinstance(node, Node)
+            node = parse_as(Node, manifest, as_kubelet=True)
             nodes[node.key] = node
     return nodes

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError
-from asched.objects.parse import parse_manifest
+from asched.objects.parse import parse_as
 from asched.objects.parse.storage import BETA_CLASS
 from asched.objects.selectors import matches
 from asched.objects.storage import MIGRATED, PersistentVolume, PersistentVolumeClaim, StorageClass
@@ -285,11 +285,9 @@ class VolumeController:
 
 def _record(manifest: Manifest, kind: type[_R]) -> _R | None:
     try:
-        record = parse_manifest(kind.__name__, manifest)
+        return parse_as(kind, manifest)
     except InvalidError:
         return None
-    assert isinstance(record, kind)
-    return record
 
 
 def _confined(volume: Manifest, report: Manifest) -> Manifest:

@@ -5,7 +5,7 @@ The stored records, the bridge's watches, the client's pruning and the JSON Sche
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, get_type_hints
+from typing import Any, TypeVar, get_type_hints
 
 from msgspec import msgpack
 
@@ -18,6 +18,8 @@ from asched.objects.parse.plugin_inputs import PluginInputs
 from asched.objects.parse.pod import PodManifest
 from asched.objects.parse.schema import JSON, Manifest, Schema, Source, is_custom, not_unicode, read
 from asched.objects.pod import Pod
+
+R = TypeVar("R", bound=Object)
 
 _try_storing = msgpack.Encoder(enc_hook=lambda shape: None).encode  # Making a shape has already stored it.
 
@@ -147,6 +149,13 @@ def parse_manifest(
     kind: object, source: Source, *, as_kubelet: bool = False, inputs: PluginInputs | None = None
 ) -> Object:
     return _kind_in(kind, source).parse(source, as_kubelet=as_kubelet, inputs=inputs)
+
+
+def parse_as(record: type[R], source: Source, *, as_kubelet: bool = False, inputs: PluginInputs | None = None) -> R:
+    """For a kind that has the name of its record, as all but PodGroup do."""
+    parsed = _kind_in(record.__name__, source).parse(source, as_kubelet=as_kubelet, inputs=inputs)
+    assert isinstance(parsed, record)
+    return parsed
 
 
 def parse_deletion(kind: object, source: Source) -> Deletion:

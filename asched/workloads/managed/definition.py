@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from asched.objects.errors import InvalidError, quote
 from asched.objects.limits import OBJECT_BYTES
 from asched.objects.names import check_labels, check_name, check_namespace, check_uid
-from asched.objects.parse import parse_manifest
+from asched.objects.parse import parse_as
 from asched.objects.parse.schema import without_nulls
 from asched.objects.pod import Pod
 from asched.workloads import templates
@@ -64,7 +64,7 @@ def define(manifest: Manifest, uid: str) -> tuple[Definition, list[str]]:
     own = {"namespace": workload.namespace, "labels": {MANAGED_LABEL: "true"}}
     pod = merged(templates.first_pod(public), {"metadata": own})
     try:
-        gang = parsed(pod).gang
+        gang = parse_as(Pod, pod).gang
     except InvalidError as error:
         raise error.under("spec.template") from None
     if rules.backoff_limit_per_index is not None and gang:
@@ -99,12 +99,6 @@ def updated(old: Definition, new: Definition) -> Definition:
     rules = replace(new.rules, replicas=old.rules.replicas) if new.rules.replicas is None else new.rules
     revisions = old.revisions if is_same else old.revisions | {old.latest + 1: revision}
     return replace(new, rules=rules, revisions=revisions, created=old.created)
-
-
-def parsed(pod: Manifest) -> Pod:
-    result = parse_manifest("Pod", pod)
-    assert isinstance(result, Pod)
-    return result
 
 
 def idle_without_controller(job: Manifest) -> list[str]:

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+from asched.objects.parse import parse_as
+from asched.objects.pod import Pod
 from asched.workloads.fields import Manifest, merged
-from asched.workloads.managed.definition import INDEXES_ANNOTATION, parsed
+from asched.workloads.managed.definition import INDEXES_ANNOTATION
 from asched.workloads.managed.indexes import format_indexes, parse_indexes
 from asched.workloads.managed.rows import State, Task
 from asched.workloads.managed.status import WorkloadCondition, WorkloadStatus, moment
@@ -212,4 +214,4 @@ class Gang(Job):
 
 
 def kind_of_job(pod: Manifest) -> type[Job]:
-    return Gang if parsed(pod).gang else Job
+    return Gang if parse_as(Pod, pod).gang else Job

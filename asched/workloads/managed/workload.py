@@ -11,13 +11,13 @@ from msgspec.structs import replace
 
 from asched.objects.devices import WHOLE, resource_of
 from asched.objects.node import Node
+from asched.objects.parse import parse_as
 from asched.objects.parse.selectors import REQUIRED
 from asched.objects.pod import Pod, Spec
 from asched.objects.quantity import PODS
 from asched.workloads.controllers import allows
 from asched.workloads.fields import Manifest, mappings, merged
 from asched.workloads.managed.command import LOST, START_ERROR, Command, referenced
-from asched.workloads.managed.definition import parsed
 from asched.workloads.managed.rows import Definition, Effects, Progress, State, Task
 from asched.workloads.managed.status import TaskView, WorkloadMeta, WorkloadStatus, WorkloadView, moment
 
@@ -213,7 +213,7 @@ class Managed(ABC):
             self._forget(next(iter(self._past.values())))
 
     def _model(self) -> Pod:
-        return parsed(self.definition.revisions[self.definition.latest].pod)
+        return parse_as(Pod, self.definition.revisions[self.definition.latest].pod)
 
     def _could_run_elsewhere(self, task: Task) -> bool:
         return self._room_without(task.avoid) > 0
