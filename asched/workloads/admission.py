@@ -16,8 +16,7 @@ _SUFFIX_CHARS = 5
 def with_generated_name(manifest: Manifest, seed: object) -> Manifest:
     """For a manifest with `generateName` and no name. Equal seeds give equal names."""
     prefix = text(manifest, "metadata", "generateName")[:_MAX_PREFIX_CHARS]
-    result: Manifest = merged(manifest, {"metadata": {"name": prefix + digest([prefix, seed])[:_SUFFIX_CHARS]}})
-    return result
+    return merged(manifest, {"metadata": {"name": prefix + digest([prefix, seed])[:_SUFFIX_CHARS]}})
 
 
 def needs_name(manifest: Manifest) -> bool:

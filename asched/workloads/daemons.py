@@ -83,8 +83,7 @@ def _static_pod_on(node: str, pod: Manifest, model: str) -> Manifest:
     """The kubelet names a static pod after its node, and asks no scheduler."""
     copy = anew(pod, f"{name_of(pod).removesuffix(f'-{model}')}-{node}")
     owner = {"apiVersion": "v1", "kind": STATIC, "name": node, "controller": True}
-    result: Manifest = merged(copy, {"metadata": {"ownerReferences": [owner]}, "spec": {"nodeName": node}})
-    return result
+    return merged(copy, {"metadata": {"ownerReferences": [owner]}, "spec": {"nodeName": node}})
 
 
 def _daemon_pod_on(node: str, pod: Manifest, owner: str) -> Manifest:

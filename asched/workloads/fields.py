@@ -46,7 +46,7 @@ def mappings(value: Any, *path: str | int) -> list[Manifest]:
     return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
 
 
-def merged(manifest: Any, patch: Manifest) -> Any:
+def merged(manifest: Manifest, patch: Manifest) -> Manifest:
     """A copy with the patch's fields, where None removes one. What is no mapping stays, for the parser to refuse."""
     if not isinstance(manifest, dict):
         return manifest

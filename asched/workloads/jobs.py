@@ -61,8 +61,7 @@ def replicated_jobs(job_set: JobSet, position: int) -> Iterator[Workload]:
 def _on_labelled_nodes(pod_spec: Manifest, job: str) -> Manifest:
     toleration = {"key": f"{_ALPHA}no-schedule", "operator": "Exists", "effect": "NoSchedule"}
     tolerations = [*pod_spec.get("tolerations", ()), toleration]
-    result: Manifest = merged(pod_spec, {"nodeSelector": {f"{_ALPHA}namespaced-job": job}, "tolerations": tolerations})
-    return result
+    return merged(pod_spec, {"nodeSelector": {f"{_ALPHA}namespaced-job": job}, "tolerations": tolerations})
 
 
 def _alone_in_a_domain(pod_spec: Manifest, job_key: str, topology_key: str) -> Manifest:
@@ -77,5 +76,4 @@ def _alone_in_a_domain(pod_spec: Manifest, job_key: str, topology_key: str) -> M
             "topologyKey": topology_key,
         }
         affinity[kind] = {REQUIRED: [*mappings(pod_spec, "affinity", kind, REQUIRED), term]}
-    result: Manifest = merged(pod_spec, {"affinity": affinity})
-    return result
+    return merged(pod_spec, {"affinity": affinity})

@@ -128,8 +128,7 @@ def _with_defaults(container: Manifest, limits: Sequence[Limit]) -> Manifest:
         default_limits = limit.max | limit.default
         ceilings = default_limits | ceilings
         requests = limit.min | default_limits | limit.default_request | requests
-    result: Manifest = merged(container, {"resources": {"requests": requests, "limits": ceilings}})
-    return result
+    return merged(container, {"resources": {"requests": requests, "limits": ceilings}})
 
 
 def _usage(holder: Manifest) -> Usage:

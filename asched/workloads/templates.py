@@ -118,8 +118,7 @@ def pinned(pod: Manifest, prefix: str, node: str) -> Manifest:
         },
         "spec": {"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}},
     }
-    result: Manifest = merged(pod, patch)
-    return result
+    return merged(pod, patch)
 
 
 def unpinned_daemon(workload: Workload) -> Manifest:

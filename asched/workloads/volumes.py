@@ -88,8 +88,7 @@ class VolumeController:
         given = field(claim, "spec", "storageClassName"), field(claim, "metadata", "annotations", BETA_CLASS)
         if not self._default_class or given != (None, None):
             return claim
-        result: Manifest = merged(claim, {"spec": {"storageClassName": self._default_class}})
-        return result
+        return merged(claim, {"spec": {"storageClassName": self._default_class}})
 
     def free_unclaimed(self) -> None:
         """A volume without a `claimRef` becomes available, whatever it was."""
@@ -296,8 +295,7 @@ def _confined(volume: Manifest, report: Manifest) -> Manifest:
     expressions = [{"key": key, "operator": "In", "values": [value]} for key, value in labels.items()]
     expressions += mappings(report, "nodeTopology", "matchExpressions")
     affinity = {"required": {"nodeSelectorTerms": [{"matchExpressions": expressions}]}}
-    result: Manifest = merged(volume, {"spec": {"nodeAffinity": affinity}}) if expressions else volume
-    return result
+    return merged(volume, {"spec": {"nodeAffinity": affinity}}) if expressions else volume
 
 
 def _claim_named_by(volume: Manifest) -> Key | None:

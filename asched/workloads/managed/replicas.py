@@ -99,10 +99,7 @@ class DaemonSet(_Replicas):
     """The nodes that may keep theirs. A taint alone does not take it away, unless the scheduler evicts it."""
 
     def pod_of(self, task: Task) -> Manifest:
-        pod: Manifest = merged(
-            templates.pinned(super().pod_of(task), "", str(task.slot)), {"metadata": {"name": task.name}}
-        )
-        return pod
+        return merged(templates.pinned(super().pod_of(task), "", str(task.slot)), {"metadata": {"name": task.name}})
 
     def _could_run_elsewhere(self, task: Task) -> bool:
         return False

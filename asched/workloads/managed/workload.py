@@ -131,8 +131,7 @@ class Managed(ABC):
         metadata = {"name": task.name, "uid": task.uid}
         if task.stopping:
             metadata["deletionTimestamp"] = moment(task.since).isoformat()
-        result: Manifest = merged(_avoiding(pod, task.avoid), {"metadata": metadata})
-        return result
+        return merged(_avoiding(pod, task.avoid), {"metadata": metadata})
 
     def deletion(self, task: Task) -> Manifest:
         metadata = {"namespace": self.definition.namespace, "name": task.name, "uid": task.uid}
@@ -288,5 +287,4 @@ def _avoiding(pod: Manifest, nodes: tuple[str, ...]) -> Manifest:
     elsewhere = [{"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in nodes]
     terms = mappings(pod, "spec", "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms") or [{}]
     terms = [term | {"matchFields": term.get("matchFields", []) + elsewhere} for term in terms]
-    result: Manifest = merged(pod, {"spec": {"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}}})
-    return result
+    return merged(pod, {"spec": {"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}}})
