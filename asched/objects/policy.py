@@ -3,6 +3,7 @@
 from bisect import bisect_left
 
 from asched.objects.base import Object
+from asched.objects.quantity import count_of
 from asched.objects.selectors import Selector
 from asched.objects.taints import Toleration
 
@@ -63,7 +64,7 @@ class PodDisruptionBudget(Object, frozen=True):
     def desired_healthy(self, expected: int) -> int:
         """Of so many pods, by its bound. A percentage rounds up."""
         bound = (self.min_available or 0) if self.max_unavailable is None else self.max_unavailable
-        amount = bound if isinstance(bound, int) else -(-int(bound.removesuffix("%")) * expected // 100)
+        amount = count_of(bound, expected, round_up=True)
         return amount if self.max_unavailable is None else max(expected - amount, 0)
 
     def accounts_for(self, name: str) -> bool:

@@ -64,3 +64,8 @@ def format_amount(resource: str, amount: int) -> str:
 def is_extended(resource: str) -> bool:
     """A device or other resource that Kubernetes itself does not define, such as `nvidia.com/gpu`."""
     return "/" in resource and "kubernetes.io/" not in resource
+
+
+def count_of(amount: int | str, total: int, *, round_up: bool) -> int:
+    """From a valid count, or a percentage of the total such as `25%`."""
+    return amount if isinstance(amount, int) else (int(amount[:-1]) * total + 99 * round_up) // 100

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from asched.objects.node import Node
 from asched.objects.parse import parse_as
 from asched.objects.pod import Pod, Spec
+from asched.objects.quantity import count_of
 from asched.objects.selectors import as_integer, matches, selects_node
 from asched.objects.taints import admit
 from asched.workloads import templates
@@ -94,9 +95,7 @@ def age_of_set(replica_set: Manifest) -> tuple[int, str]:
 
 
 def surge(workload: Workload, replicas: int) -> int:
-    """A percentage rounds up."""
-    most = workload.spec.strategy.rolling_update.max_surge
-    return -(-int(most[:-1]) * replicas // 100) if isinstance(most, str) else min(most, most * replicas)
+    return count_of(workload.spec.strategy.rolling_update.max_surge, replicas, round_up=True) if replicas else 0
 
 
 def stateful_set(workload: Workload, replicas: int, pods: Sequence[Manifest]) -> Change:

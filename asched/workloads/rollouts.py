@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from asched.objects.quantity import count_of
 from asched.workloads import controllers, templates
 from asched.workloads.controllers import Change
 from asched.workloads.fields import Manifest, is_active, name_of
@@ -43,8 +44,7 @@ def of_deployment(
     if workload.spec.strategy.type == "Recreate":
         return Change(missing, chain([new_set], successors()), [*old, *extra]), None
     surge = controllers.surge(workload, replicas)
-    amount = workload.spec.strategy.rolling_update.max_unavailable
-    unavailable = int(amount[:-1]) * replicas // 100 if isinstance(amount, str) else amount  # It rounds down.
+    unavailable = count_of(workload.spec.strategy.rolling_update.max_unavailable, replicas, round_up=False)
     rollout = Rollout(workload, controllers.surplus(old, 0), successors, missing, surge, unavailable or int(not surge))
     return Change(missing, [new_set], extra), rollout
 

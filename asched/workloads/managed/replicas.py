@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from functools import partial
 
 from asched.objects.node import Node
+from asched.objects.quantity import count_of
 from asched.objects.selectors import matches, selects_node
 from asched.workloads import templates
 from asched.workloads.controllers import allows
 from asched.workloads.fields import Manifest, merged
-from asched.workloads.managed.rows import Amount, Strategy, Task
+from asched.workloads.managed.rows import Strategy, Task
 from asched.workloads.managed.status import WorkloadStatus
 from asched.workloads.managed.workload import MOST_AT_ONCE, Managed, Verdict, is_leaving, least_needed
+from asched.workloads.schema import Amount
 
 _STABLE_S = 600
 """A task that has run for so long starts the backoff anew."""
@@ -77,9 +79,8 @@ class Deployment(_Replicas):
             self._stop(old)
             return 0
         surge = _scaled(strategy.rolling_update.max_surge, "25%", replicas, round_up=True)
-        unavailable = _scaled(strategy.rolling_update.max_unavailable, "25%", replicas, round_up=False) or int(
-            not surge
-        )
+        unavailable = _scaled(strategy.rolling_update.max_unavailable, "25%", replicas, round_up=False)
+        unavailable = unavailable or int(not surge)
         is_available = partial(self._is_available, now=now)
         spare = sum(map(is_available, staying)) - (replicas - unavailable)
         self._stop(task for task in old if not is_available(task))
@@ -160,5 +161,4 @@ class DaemonSet(_Replicas):
 
 
 def _scaled(given: Amount | None, default: Amount, total: int, *, round_up: bool) -> int:
-    amount = default if given is None else given
-    return amount if isinstance(amount, int) else (int(amount[:-1]) * total + 99 * round_up) // 100
+    return count_of(default if given is None else given, total, round_up=round_up)

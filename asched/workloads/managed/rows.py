@@ -1,17 +1,16 @@
 """All that the controller remembers. It is stored as JSON, so a field may be added if it has a default."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Struct, field
 
 from asched.workloads.fields import Manifest
 from asched.workloads.managed.command import Command
-from asched.workloads.schema import Count, Natural
+from asched.workloads.schema import Amount, Count, Natural
 
 Kind = Literal["Job", "Deployment", "DaemonSet"]
 State = Literal["active", "waiting", "done", "given-up", "past"]
 """A task that has ended is `waiting` for a successor, holds its slot for good as `done` or `given-up`, or is `past`."""
-Amount = Natural | Annotated[str, Meta(pattern=r"^\d{1,9}%$")]
 
 
 class _Fields(Struct, rename="camel", omit_defaults=True):
