@@ -1,6 +1,6 @@
 """The LimitRanger admission plugin: default resources for containers, and bounds on pods and claims."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import msgspec
 
 from asched.objects.errors import InvalidError
 from asched.objects.parse import parse_manifest
+from asched.objects.parse.requests import InitRequest, peak
 from asched.objects.parse.schema import Quantities, milli_amounts
 from asched.objects.quantity import CPU, MEMORY, format_amount, to_amount
 from asched.workloads.fields import CLAIM, POD, Manifest, mapping, mappings, merged, namespace_of
@@ -138,20 +139,13 @@ def _usage(holder: Manifest) -> Usage:
 
 
 def _total(spec: Manifest, *, pod_level: bool) -> Usage:
-    """The most that the containers have at once. A sidecar runs beside all that start after it."""
-    totals = []
-    for part in range(len(Usage._fields)):
-        running = Counter[str]()
-        peak: _Milli = {}
-        for name in _LISTS:
-            for container in mappings(spec, name):
-                together = running.copy()
-                together.update(_usage(container)[part])
-                peak |= {resource: max(amount, peak.get(resource, 0)) for resource, amount in together.items()}
-                if name == "containers" or container.get("restartPolicy") == "Always":
-                    running = together
-        totals.append(peak | _usage(spec)[part] if pod_level else peak)
-    return Usage(*totals)
+    """The most that the containers have at once. With `pod_level`, the pod's own amounts count instead."""
+    apps = list(map(_usage, mappings(spec, "containers")))
+    inits = [(_usage(each), each.get("restartPolicy") == "Always") for each in mappings(spec, "initContainers")]
+    own = _usage(spec if pod_level else {})
+    requests = peak([each.requests for each in apps], [InitRequest(each.requests, lasts) for each, lasts in inits], {})
+    limits = peak([each.limits for each in apps], [InitRequest(each.limits, lasts) for each, lasts in inits], {})
+    return Usage(requests | own.requests, limits | own.limits)
 
 
 def _enforce(name: str, limit: Limit, usage: Usage, subject: str) -> None:

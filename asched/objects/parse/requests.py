@@ -76,7 +76,7 @@ def highest(*parts: Milli) -> Milli:
     return most
 
 
-def _peak(apps: Sequence[Milli], inits: Sequence[InitRequest], stand_ins: Milli) -> Milli:
+def peak(apps: Sequence[Milli], inits: Sequence[InitRequest], stand_ins: Milli) -> Milli:
     """The most that the containers need at once. A sidecar runs beside all that start after it."""
     running: Milli = {}
     starting: list[Milli] = []
@@ -90,7 +90,7 @@ def _peak(apps: Sequence[Milli], inits: Sequence[InitRequest], stand_ins: Milli)
 
 
 def pod_level_requests(resources: Resources, apps: Sequence[Milli], inits: Sequence[InitRequest]) -> Milli:
-    of_containers = _peak(apps, inits, {})
+    of_containers = peak(apps, inits, {})
     requests, ceilings = resources.parse("spec.resources")
     for resource in ceilings | requests:
         if resource not in (CPU, MEMORY) and not resource.startswith("hugepages-"):
@@ -123,10 +123,10 @@ def lone_demand(amounts: Milli) -> Demand:
 
 
 def demand(apps: Sequence[Milli], inits: Sequence[InitRequest], pod_level: Milli, overhead: Milli) -> Demand:
-    real = _peak(apps, inits, {})
-    held = asked = _estimate(_plus(_peak(apps, inits, _STAND_INS), overhead))
+    real = peak(apps, inits, {})
+    held = asked = _estimate(_plus(peak(apps, inits, _STAND_INS), overhead))
     if pod_level:
         real = real | pod_level
         unrequested = {resource: amount for resource, amount in _STAND_INS.items() if resource not in overhead}
-        held = _estimate(_plus(_peak(apps, inits, unrequested) | real, overhead))
+        held = _estimate(_plus(peak(apps, inits, unrequested) | real, overhead))
     return _whole_units(_plus(real, overhead)), held, asked
