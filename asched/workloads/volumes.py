@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 from asched.objects.base import Object
 from asched.objects.errors import InvalidError
 from asched.objects.parse import parse_as
-from asched.objects.parse.storage import BETA_CLASS
+from asched.objects.parse.storage import BETA_CLASS, BIND_COMPLETED
 from asched.objects.selectors import matches
 from asched.objects.storage import MIGRATED, PersistentVolume, PersistentVolumeClaim, StorageClass
 from asched.workloads.capacities import Capacities
@@ -38,7 +38,6 @@ from asched.workloads.fields import (
 )
 from asched.workloads.inventory import Inventory
 
-BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 _DEFAULT_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _SHARED_MODES = frozenset({"ReadWriteMany", "ReadOnlyMany"})
@@ -106,7 +105,7 @@ class VolumeController:
             return []
         volume = self._reserved_for(claim, wanted)
         if volume is None and not self._waits(wanted):
-            volume = self._best_free(claim, wanted) or self._provisioned(claim, wanted)
+            volume = self._best_free(wanted) or self._provisioned(claim, wanted)
         if volume:
             return self._bind(claim, volume)
         if (classed := self.with_default_class(claim)) is not claim:  # A default class also serves older claims.
@@ -211,9 +210,7 @@ class VolumeController:
         if not is_bound:
             wanted = _record(claim, PersistentVolumeClaim)
             offer = _record(volume, PersistentVolume)
-            if not (wanted and offer and wanted.storage_class == offer.storage_class):
-                return []
-            if not _suits(_Offer(volume, offer), claim, wanted):
+            if not (wanted and offer and wanted.storage_class == offer.storage_class and _suits(offer, wanted)):
                 return []
         return self._bind(claim, volume)
 
@@ -224,15 +221,15 @@ class VolumeController:
     def _reserved_for(self, claim: Manifest, wanted: PersistentVolumeClaim) -> Manifest | None:
         """Such a volume need not have the claim's class or labels."""
         for offer in self._offers.get(key_of(claim), ()):
-            if self._is_untouched(offer) and _is_meant_for(offer.manifest, claim) and _suits(offer, claim, wanted):
+            if self._is_untouched(offer) and _is_meant_for(offer.manifest, claim) and _suits(offer.volume, wanted):
                 return offer.manifest
         return None
 
-    def _best_free(self, claim: Manifest, wanted: PersistentVolumeClaim) -> Manifest | None:
+    def _best_free(self, wanted: PersistentVolumeClaim) -> Manifest | None:
         offers = self._offers.get(wanted.storage_class, [])
         for index, offer in enumerate(offers):
             if (
-                _suits(offer, claim, wanted)
+                _suits(offer.volume, wanted)
                 and matches(wanted.selector, offer.volume.labels)
                 and self._is_untouched(offer)
             ):
@@ -262,8 +259,8 @@ class VolumeController:
             "storageClassName": storage_class.key,
             "csi": {"driver": MIGRATED.get(storage_class.provisioner, storage_class.provisioner), "volumeHandle": name},
         }
-        if attributes := _attributes_class(claim):
-            spec["volumeAttributesClassName"] = attributes
+        if wanted.attributes_class:
+            spec["volumeAttributesClassName"] = wanted.attributes_class
         if topologies := mappings(class_manifest, "allowedTopologies"):
             terms = [
                 {"matchExpressions": [each | {"operator": "In"} for each in mappings(term, "matchLabelExpressions")]}
@@ -310,16 +307,12 @@ def _is_meant_for(volume: Manifest, claim: Manifest) -> bool:
     return _claim_named_by(volume) == key_of(claim) and (uid in ("", uid_of(claim)) or is_stripped)
 
 
-def _attributes_class(manifest: Manifest) -> str:
-    return text(manifest, "spec", "volumeAttributesClassName")
-
-
-def _suits(offer: _Offer, claim: Manifest, wanted: PersistentVolumeClaim) -> bool:
-    volume = offer.volume
+def _suits(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
+    """Its class and labels aside."""
     return (
-        volume.size_bytes >= wanted.size_bytes
-        and volume.volume_mode == wanted.volume_mode
-        and set(wanted.access_modes) <= set(volume.access_modes)
-        and _attributes_class(offer.manifest) == _attributes_class(claim)
-        and not is_deleting(offer.manifest)
+        volume.size_bytes >= claim.size_bytes
+        and volume.volume_mode == claim.volume_mode
+        and set(claim.access_modes) <= set(volume.access_modes)
+        and volume.attributes_class == claim.attributes_class
+        and not volume.deleting
     )

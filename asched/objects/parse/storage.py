@@ -28,6 +28,7 @@ from asched.objects.storage import (
 
 _ACCESS_MODES = ("ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod")
 BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 
 
 class DiskSource(Schema):
@@ -193,7 +194,7 @@ class ClaimManifest(Manifest):
         return PersistentVolumeClaim(
             *metadata.identity(namespaced=True),
             volume=spec.volume_name,
-            bound=bool(spec.volume_name) and "pv.kubernetes.io/bind-completed" in metadata.annotations,
+            bound=bool(spec.volume_name) and BIND_COMPLETED in metadata.annotations,
             access_modes=_access_modes(spec.access_modes),
             storage_class=_storage_class(metadata, spec.storage_class_name),
             size_bytes=_size_bytes(spec.resources.requests, "spec.resources.requests"),
