@@ -9,6 +9,7 @@ from asched.objects.errors import InvalidError, quote
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*"
 _WORD = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_NUMBER = re.compile(r"[0-9]+")
 
 _is_namespace = re.compile(_DNS_LABEL).fullmatch
 _is_name = re.compile(_SUBDOMAIN).fullmatch
@@ -77,3 +78,8 @@ def check_choice(value: str, choices: Collection[str], field: str) -> str:
     if value not in choices:
         raise InvalidError(field, f"{quote(value)} must be one of {', '.join(filter(None, choices))}")
     return value
+
+
+def in_numeric_order(name: str) -> str:
+    """A key by which `job-9` sorts before `job-10`."""
+    return _NUMBER.sub(lambda digits: digits[0].zfill(20), name)

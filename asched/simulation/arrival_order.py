@@ -1,14 +1,12 @@
 """The order in which a simulation meets its input, so that the order of the files does not matter."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from asched.objects.base import Deletion, Object
+from asched.objects.names import in_numeric_order
 from asched.objects.owners import belongs_to_its_node
 from asched.objects.pod import Pod
-
-_NUMBER = re.compile(r"[0-9]+")
 
 
 class Arrivals(NamedTuple):
@@ -35,7 +33,7 @@ def arrivals(objects: Iterable[Object], created: Mapping[str, str]) -> Arrivals:
     def place(name: tuple[str, str]) -> tuple[object, ...]:
         kind, key = name
         time = created.get(key, "") if kind == "Pod" else ""
-        return kind == "Pod", kind, not time, time, _NUMBER.sub(lambda digits: digits[0].zfill(20), key), key
+        return kind == "Pod", kind, not time, time, in_numeric_order(key), key
 
     result = Arrivals([], [])
     for kind, key in sorted(histories, key=place):

@@ -7,8 +7,6 @@ from heapq import heappop, heappush
 from itertools import count, islice
 from math import inf
 
-from msgspec.structs import replace
-
 from asched.config.configuration import Configuration
 from asched.objects.pod import Pod
 from asched.simulation.history import History
@@ -102,5 +100,5 @@ def _later_pods(scenario: Scenario) -> dict[Key, Iterator[Manifest]]:
     """Of each Job that has more completions than it runs at one time."""
     jobs = {key: each for key, each in scenario.workloads.items() if each.kind == "Job" and each.spec.completions}
     pods = by_owner(scenario.admission.inventory.of_kind(POD)) if jobs else {}
-    at_once = {key: replace(job, spec=replace(job.spec, parallelism=job.spec.completions)) for key, job in jobs.items()}
+    at_once = {key: job.with_spec(parallelism=job.spec.completions) for key, job in jobs.items()}
     return {key: iter(controllers.job(job, pods.get(key, [])).create) for key, job in at_once.items()}

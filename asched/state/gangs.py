@@ -1,15 +1,13 @@
 """The members of each gang, how many more it needs to start, and their ranks."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import count
 
 from asched.objects.base import Object
 from asched.objects.gangs import PodGroup, Rank, Topology
+from asched.objects.names import in_numeric_order
 from asched.objects.pod import Pod
-
-_NUMBER = re.compile(r"[0-9]+")
 
 
 class SweptMembers(Object, frozen=True):
@@ -26,7 +24,7 @@ def counts(pod: Pod) -> bool:
 def rank_order(pod: Pod) -> tuple[bool, int, str]:
     """By completion index, and else by name with its numbers in numeric order."""
     index = pod.gang.index if pod.gang else None
-    return index is None, index or 0, _NUMBER.sub(lambda digits: digits[0].zfill(20), pod.key)
+    return index is None, index or 0, in_numeric_order(pod.key)
 
 
 class Gang:

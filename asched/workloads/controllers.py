@@ -8,8 +8,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from asched.objects.node import Node
 from asched.objects.parse import parse_as
 from asched.objects.pod import Pod, Spec
@@ -35,7 +33,7 @@ from asched.workloads.fields import (
 from asched.workloads.schema import Autoscaler, Template, Workload, convert
 from asched.workloads.templates import JOB_INDEX, TEMPLATE_HASH
 
-_DEFAULT_BACKOFF_LIMIT = 6
+DEFAULT_BACKOFF_LIMIT = 6
 _PHASE_RANKS = {"Pending": 0, "Unknown": 1, "Running": 2}
 
 
@@ -74,7 +72,7 @@ def deployment(workload: Workload, replicas: int, pods: Sequence[Manifest], sets
         name = name_of(newest)
         revision = label(newest, TEMPLATE_HASH)
         if workload.spec.paused and (template := mapping(newest, "spec", "template")):
-            workload = replace(workload, spec=replace(workload.spec, template=convert(template, Template, "")))
+            workload = workload.with_spec(template=convert(template, Template, ""))
     else:
         pod = max(pods, key=created_at, default={})
         owner = controller_of(pod)
@@ -84,7 +82,7 @@ def deployment(workload: Workload, replicas: int, pods: Sequence[Manifest], sets
     missing = max(0, replicas - len(active))
     create = templates.deployment_pods(workload, free_names(workload, pods, missing), name, revision)
     if not newest and (missing or not pods):
-        scaled = replace(workload, spec=replace(workload.spec, replicas=replicas))
+        scaled = workload.with_spec(replicas=replicas)
         create = itertools.chain([templates.replica_set(scaled, name, revision)], create)
     is_rolling = len({label(pod, TEMPLATE_HASH) for pod in active}) > 1
     return Change(missing, create, surplus(active, replicas + (surge(workload, replicas) if is_rolling else 0)))
@@ -157,7 +155,7 @@ def waits_for_failure(job: Workload) -> bool:
 def _has_failed(job: Workload, failures: int) -> bool:
     spec = job.spec
     if spec.backoff_limit is None:
-        return spec.backoff_limit_per_index is None and failures > _DEFAULT_BACKOFF_LIMIT
+        return spec.backoff_limit_per_index is None and failures > DEFAULT_BACKOFF_LIMIT
     return failures > spec.backoff_limit
 
 

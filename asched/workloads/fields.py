@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from asched.objects.parse import KINDS
 from asched.objects.parse.selectors import REQUIRED
 from asched.objects.pod import FINISHED
 
@@ -12,9 +13,7 @@ Key = tuple[str, str, str]
 POD = "Pod"
 CLAIM = "PersistentVolumeClaim"
 VOLUME = "PersistentVolume"
-_CLUSTER_WIDE = frozenset(
-    {"Node", "CSINode", "CSIDriver", "StorageClass", "VolumeAttachment", VOLUME, "PriorityClass", "RuntimeClass"}
-)
+_CLUSTER_WIDE = frozenset(kind.name for kind in KINDS.values() if not kind.namespaced)
 
 
 def field(value: Any, *path: str | int) -> Any:

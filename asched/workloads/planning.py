@@ -5,8 +5,6 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from asched.objects.errors import InvalidError
 from asched.objects.node import Node
 from asched.objects.parse import parse_as, parse_manifest
@@ -96,7 +94,7 @@ class Planner:
 
     def _plan(self, workload: Workload, say: Say) -> Plan:
         if self._purpose is Purpose.DELETE:  # Its pods may date from before the pause.
-            workload = replace(workload, spec=replace(workload.spec, paused=False))
+            workload = workload.with_spec(paused=False)
         sets = self._children(workload.key, "ReplicaSet")
         owners = (workload.key, *map(key_of, sets))
         pods = list({name_of(pod): pod for owner in owners for pod in self._children(owner, POD)}.values())
@@ -130,7 +128,7 @@ class Planner:
             served = [self._nodes[name] for name in dict.fromkeys(map(daemon_node, old)) if name in self._nodes]
             rollout = rollouts.of_daemon_set(workload, controllers.daemon_nodes(workload, served), old)
             return Plan(workload, change, rollout=rollout)
-        scaled = replace(workload, spec=replace(workload.spec, replicas=replicas))
+        scaled = workload.with_spec(replicas=replicas)
         change = self._change(scaled, replicas, rollouts.without(pods, old), (), say)
         return Plan(workload, change._replace(delete=[*old, *change.delete]))
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from asched.objects.errors import InvalidError
 from asched.objects.parse.schema import milli_amounts
-from asched.objects.parse.selectors import REQUIRED
+from asched.objects.parse.selectors import PREFERRED, REQUIRED
+from asched.objects.parse.storage import BETA_CLASS
 from asched.objects.quantity import CPU, MEMORY
 from asched.objects.queues import format_thousandths
 from asched.objects.selectors import Requirement, matches
@@ -138,7 +139,7 @@ class Quotas:
 def _of_claim(claim: Manifest) -> tuple[Counter[str], dict[str, str]]:
     size = milli_amounts(mapping(claim, "spec", "resources", "requests"), "").get("storage", 0)
     usage = {"persistentvolumeclaims": _ONE, "requests.storage": size}
-    if name := annotation(claim, "volume.beta.kubernetes.io/storage-class") or text(claim, "spec", "storageClassName"):
+    if name := annotation(claim, BETA_CLASS) or text(claim, "spec", "storageClassName"):
         usage |= {f"{name}.storageclass.storage.k8s.io/{resource}": amount for resource, amount in usage.items()}
     attributes = text(claim, "spec", "volumeAttributesClassName")
     scopes = {"VolumeAttributesClass": attributes} if attributes else {}
@@ -147,7 +148,7 @@ def _of_claim(claim: Manifest) -> tuple[Counter[str], dict[str, str]]:
 
 def _looks_across_namespaces(spec: Manifest) -> bool:
     for kind in ("podAffinity", "podAntiAffinity"):
-        preferred = mappings(spec, "affinity", kind, "preferredDuringSchedulingIgnoredDuringExecution")
+        preferred = mappings(spec, "affinity", kind, PREFERRED)
         terms = [*mappings(spec, "affinity", kind, REQUIRED), *(mapping(each, "podAffinityTerm") for each in preferred)]
         if any(term.get("namespaces") or "namespaceSelector" in term for term in terms):
             return True

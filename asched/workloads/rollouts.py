@@ -5,8 +5,6 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from asched.objects.quantity import count_of
 from asched.workloads import controllers, templates
 from asched.workloads.controllers import Change
@@ -39,7 +37,7 @@ def of_deployment(
     def successors() -> Iterator[Manifest]:
         return templates.deployment_pods(workload, controllers.free_names(workload, pods, missing), name, revision)
 
-    new_set = templates.replica_set(replace(workload, spec=replace(workload.spec, replicas=replicas)), name, revision)
+    new_set = templates.replica_set(workload.with_spec(replicas=replicas), name, revision)
     extra = controllers.surplus(current, replicas)
     if workload.spec.strategy.type == "Recreate":
         return Change(missing, chain([new_set], successors()), [*old, *extra]), None

@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from asched.objects.errors import InvalidError
 from asched.objects.parse.schema import Quantities, from_validation
@@ -137,6 +138,9 @@ class Workload(_Object):
             return self.spec.selector
         labels: Manifest = self.spec.selector.get("matchLabels", {})
         return labels
+
+    def with_spec(self, **changes: object) -> "Workload":
+        return replace(self, spec=replace(self.spec, **changes))
 
 
 class JobTemplate(_Fields):

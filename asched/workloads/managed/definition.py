@@ -12,6 +12,7 @@ from asched.objects.parse import parse_as
 from asched.objects.parse.schema import without_nulls
 from asched.objects.pod import Pod
 from asched.workloads import templates
+from asched.workloads.controllers import DEFAULT_BACKOFF_LIMIT
 from asched.workloads.fields import Manifest, field, merged, text
 from asched.workloads.managed.command import CONTAINER_FIELDS, idle_fields, split_template
 from asched.workloads.managed.indexes import parse_indexes
@@ -151,7 +152,8 @@ def _job_rules(rules: Rules, indexes: str | None) -> Rules:
     if rules.backoff_limit_per_index is None:
         if rules.max_failed_indexes is not None:
             raise InvalidError("spec.maxFailedIndexes", "needs backoffLimitPerIndex")
-        rules = replace(rules, backoff_limit=6 if rules.backoff_limit is None else rules.backoff_limit)
+        if rules.backoff_limit is None:
+            rules = replace(rules, backoff_limit=DEFAULT_BACKOFF_LIMIT)
     elif not is_indexed:
         raise InvalidError("spec.backoffLimitPerIndex", "needs the completionMode Indexed")
     path = f"metadata.annotations[{INDEXES_ANNOTATION}]"
