@@ -68,9 +68,9 @@ class Planner:
     def is_served(self, manifest: Manifest) -> bool:
         """Whether the input holds what a workload of an unknown kind makes, as it is now."""
         earlier = self._replaced.get(key_of(manifest), manifest)
-        return self.has_offspring(manifest) and not revisions.differs(manifest.get("spec"), earlier.get("spec"))
+        return self._has_offspring(manifest) and not revisions.differs(manifest.get("spec"), earlier.get("spec"))
 
-    def has_offspring(self, manifest: Manifest) -> bool:
+    def _has_offspring(self, manifest: Manifest) -> bool:
         return key_of(manifest) in self._owned
 
     def plans(self, manifest: Manifest, say: Say) -> Iterator[Plan]:
@@ -81,7 +81,7 @@ class Planner:
             yield from self._cron_job(manifest, say)
         elif manifest["kind"] == "JobSet":
             yield from self._job_set(manifest, say)
-        elif field(manifest, "spec", "template") or not self.has_offspring(manifest):  # Else it is only a selector.
+        elif field(manifest, "spec", "template") or not self._has_offspring(manifest):  # Else it is only a selector.
             workload = schema.parse_workload(manifest)
             yield self._plan(workload, say)
 
