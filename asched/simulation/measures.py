@@ -67,10 +67,8 @@ def _utilisation(rows: list[Row]) -> dict[str, float]:
     for row in rows:
         for pod in row.pods.values():
             requested.update(usage_on(pod.shape.spec, row.allocatable))
-    whole = {
-        name: in_thousandths(name, sum(row.allocatable.get(name, 0) for row in rows)) for name in sorted(requested)
-    }
-    return {resource: round(requested[resource] / amount, 4) for resource, amount in whole.items() if amount}
+    whole = {resource: sum(row.allocatable.get(resource, 0) for row in rows) for resource in sorted(requested)}
+    return {name: round(requested[name] / in_thousandths(name, amount), 4) for name, amount in whole.items() if amount}
 
 
 def _spread(domains: dict[Row, str]) -> float | None:
