@@ -1,33 +1,36 @@
 """`asched get`."""
 
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import aclosing, suppress
+from contextlib import aclosing, nullcontext, suppress
 from typing import Any
 
 import click
 
-from asched.bus.client import Change, Client, Event, List, NodeView, PodView
+from asched.bus.client import Change, Client, List, NodeView, PodView
 from asched.objects.quantity import CPU, MEMORY, PODS
 from asched_services import display
 from asched_services.cli import terminal
-from asched_services.cli.dumping import dump
-from asched_services.cli.get_sharing import GANGS, QUEUES, get_sharing
+from asched_services.cli.get_events import get_events
+from asched_services.cli.get_sharing import get_gangs, get_queues
 from asched_services.cli.get_workloads import get_workloads
 from asched_services.cli.live import Live, live_options
 from asched_services.cli.managed import KIND_NAMED
 from asched_services.cli.pairs import as_words
-from asched_services.cli.terminal import NONE
+from asched_services.cli.printing import Printer, dump
+from asched_services.cli.terminal import NONE, Row
 
 _PODS = ("pods", "pod", "po")
 _NODES = ("nodes", "node", "no")
 _EVENTS = ("events", "event", "ev")
+_QUEUES = ("queues", "queue")
+_GANGS = ("podgroups", "podgroup", "pg", "gangs", "gang")
 
 
 @click.command()
 @click.argument(
     "kind",
     metavar="pods|nodes|events|queues|podgroups|jobs|deployments|daemonsets",
-    type=click.Choice([*_PODS, *_NODES, *_EVENTS, *QUEUES, *GANGS, *KIND_NAMED], case_sensitive=False),
+    type=click.Choice([*_PODS, *_NODES, *_EVENTS, *_QUEUES, *_GANGS, *KIND_NAMED], case_sensitive=False),
 )
 @click.argument("name", default="")
 @click.option("-n", "--namespace", default="default", help="The pods', unless NAME is NAMESPACE/NAME.")
@@ -60,55 +63,35 @@ def command(
     """
     if queue and kind not in _PODS:
         raise click.UsageError("Only pods can be chosen with --queue.")
-    if kind not in (*_NODES, *QUEUES) and "/" in name:
+    if kind in KIND_NAMED and (node or pending):
+        raise click.UsageError("Workloads can be chosen only by namespace, name and labels.")
+    if kind in (*_QUEUES, *_GANGS) and (selector or node or (pending and kind in _QUEUES)):
+        raise click.UsageError("Queues can be chosen only by name, and gangs also by namespace and --pending.")
+    if kind in _EVENTS and (selector or node or pending):
+        raise click.UsageError("Events can be chosen only by namespace and by the name of their pod.")
+    if kind not in (*_NODES, *_QUEUES) and "/" in name:
         namespace, name = name.split("/", 1)
     elif all_namespaces:
         namespace = ""
-    if kind in KIND_NAMED:
-        if node or pending:
-            raise click.UsageError("Workloads can be chosen only by namespace, name and labels.")
-        with suppress(KeyboardInterrupt):
-            live.run(
-                lambda client: get_workloads(client, KIND_NAMED[kind], namespace, name, selector, output, watch=watch)
-            )
-        return
-    if kind in (*QUEUES, *GANGS):
-        if selector or node or (pending and kind in QUEUES):
-            raise click.UsageError("Queues can be chosen only by name, and gangs also by namespace and --pending.")
-        with suppress(KeyboardInterrupt):
-            live.run(lambda client: get_sharing(client, kind, namespace, name, output, waiting=pending, watch=watch))
-        return
-    if kind in _EVENTS:
-        if selector or node or pending:
-            raise click.UsageError("Events can be chosen only by namespace and by the name of their pod.")
-        with suppress(KeyboardInterrupt):
-            live.run(lambda client: _get_events(client, namespace, name, output, watch=watch))
-        return
-    noun = "pod" if kind in _PODS else "node"
-    where = f" in namespace {namespace}" if namespace and kind in _PODS else ""
 
-    async def work(client: Client) -> None:
+    def rows(view: PodView | NodeView) -> list[Row]:
+        return [_row(view, wide=output == "wide", with_namespace=not namespace)]
+
+    async def show(client: Client) -> None:
         listing: List[PodView] | List[NodeView]
+        printer: Printer[Any]
         with terminal.progress("Listing"):
             if kind in _PODS:
+                printer = Printer("pod", output, rows, namespace, name)
                 listing = await client.pods(
                     namespace=namespace, name=name, node=node, labels=selector, pending=pending or None, queue=queue
                 )
             else:
+                printer = Printer("node", output, rows, None, name)
                 listing = await client.nodes(name=name, labels=selector)
         listing.items.sort(key=lambda each: (each.metadata.namespace, each.metadata.name))
-        if name and not listing.items:
-            past = await _past_of(client, f"{namespace}/{name}") if kind in _PODS and namespace else ""
-            raise terminal.Failed(f"{noun} {name} not found{where}{past}")
-        if output in ("json", "yaml"):
-            dump(listing.items[0] if name and (namespace or kind in _NODES) else listing, output)
-        elif not listing.items:
-            terminal.note(f"No {noun}s found{where}.")
-        elif output == "name":
-            click.echo("\n".join(f"{noun}/{each.metadata.name}" for each in listing.items))
-        else:
-            rows = [_row(each, wide=output == "wide", with_namespace=not namespace) for each in listing.items]
-            terminal.named_table(rows)
+        is_missed = printer.namespace and name and not listing.items
+        printer.show(listing, if_absent=await _past_of(client, f"{namespace}/{name}") if is_missed else "")
 
     async def follow(client: Client) -> None:
         batches: AsyncGenerator[list[Change[Any]], None]
@@ -121,10 +104,19 @@ def command(
         gone = "Unlisted" if selector or node or pending or queue else "Deleted"
         await _follow(batches, output, gone, with_namespace=not namespace, with_type=output_watch_events)
 
-    if watch:
-        with suppress(KeyboardInterrupt):
-            live.run(follow)
-    else:
+    async def work(client: Client) -> None:
+        if kind in KIND_NAMED:
+            await get_workloads(client, KIND_NAMED[kind], namespace, name, selector, output, watch=watch)
+        elif kind in _QUEUES:
+            await get_queues(client, name, output, watch=watch)
+        elif kind in _GANGS:
+            await get_gangs(client, namespace, name, output, waiting=pending, watch=watch)
+        elif kind in _EVENTS:
+            await get_events(client, namespace, name, output, watch=watch)
+        else:
+            await (follow if watch else show)(client)
+
+    with suppress(KeyboardInterrupt) if watch else nullcontext():  # Only a watch is meant to end so.
         live.run(work)
 
 
@@ -163,54 +155,15 @@ async def _past_of(client: Client, key: str) -> str:
     )
 
 
-async def _get_events(client: Client, namespace: str, pod: str, output: str | None, *, watch: bool) -> None:
-    table = terminal.GrowingTable()
-
-    def show(events: list[Event]) -> None:
-        for event in events if output in ("json", "yaml", "name") else ():
-            if output == "name":
-                terminal.say(f"event/{event.metadata.name}")
-            else:
-                dump(event, str(output), is_one_of_many=True)
-        if output in (None, "wide"):
-            table.add_named([_event_row(each, with_namespace=not namespace) for each in events])
-
-    with terminal.progress("Listing"):
-        kept = await client.recent_events(namespace=namespace)
-    events = [each for each in kept if pod in ("", each.involved_object.name)]
-    if watch:
-        show(events)
-        async with aclosing(client.events(namespace=namespace, after=kept[-1].sequence if kept else None)) as later:
-            async for event in later:
-                show([event] if pod in ("", event.involved_object.name) else [])
-    elif output in ("json", "yaml"):
-        dump({"apiVersion": "v1", "kind": "List", "items": events}, output)
-    elif events:
-        show(events)
-    else:
-        terminal.note(f"No events found{namespace and f' in namespace {namespace}'}.")
-
-
-def _event_row(event: Event, *, with_namespace: bool) -> dict[str, object]:
-    row: dict[str, object] = {"NAMESPACE": event.metadata.namespace} if with_namespace else {}
-    return row | {
-        "LAST SEEN": display.age(event.last_timestamp),
-        "TYPE": event.type,
-        "REASON": event.reason,
-        "OBJECT": f"pod/{event.involved_object.name}",
-        "MESSAGE": event.message,
-    }
-
-
-def _row(view: PodView | NodeView, *, wide: bool, with_namespace: bool) -> dict[str, object]:
+def _row(view: PodView | NodeView, *, wide: bool, with_namespace: bool) -> Row:
     if isinstance(view, NodeView):
         return _node_row(view, wide)
     return ({"NAMESPACE": view.metadata.namespace} if with_namespace else {}) | _pod_row(view, wide)
 
 
-def _pod_row(pod: PodView, wide: bool) -> dict[str, object]:
+def _pod_row(pod: PodView, wide: bool) -> Row:
     status = pod.status
-    row: dict[str, object] = {
+    row: Row = {
         "NAME": pod.metadata.name,
         "STATUS": display.pod_state(pod),
         "NODE": pod.node or NONE,
@@ -226,8 +179,8 @@ def _pod_row(pod: PodView, wide: bool) -> dict[str, object]:
     return row
 
 
-def _node_row(node: NodeView, wide: bool) -> dict[str, object]:
-    row: dict[str, object] = {
+def _node_row(node: NodeView, wide: bool) -> Row:
+    row: Row = {
         "NAME": node.name,
         "STATUS": display.node_state(node),
         "PODS": _use(node, PODS),

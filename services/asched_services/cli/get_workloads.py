@@ -1,52 +1,32 @@
 """`asched get jobs`, and likewise Deployments and DaemonSets."""
 
-import anyio
-
 from asched.bus.client import Client, WorkloadView
 from asched.workloads.managed.rows import Kind
 from asched_services import display
-from asched_services.cli import terminal
-from asched_services.cli.dumping import dump
-
-_WATCH_PAUSE_S = 1
+from asched_services.cli.printing import Printer
+from asched_services.cli.terminal import Row
 
 
 async def get_workloads(
     client: Client, kind: Kind, namespace: str, name: str, selector: str, output: str | None, *, watch: bool
 ) -> None:
-    noun = kind.lower()
-    where = f" in namespace {namespace}" if namespace else ""
-    table = terminal.GrowingTable()
-    shown: dict[str, WorkloadView] = {}
-    while True:
+    async def fetch() -> list[WorkloadView]:
         found = await client.workloads.find(kind, namespace=namespace, name=name, labels=selector)
         found.sort(
             key=lambda each: (each.metadata.namespace, each.metadata.name, bool(each.metadata.deletion_timestamp))
         )
-        news = [each for each in found if shown.get(each.metadata.uid) != each]
-        shown = {each.metadata.uid: each for each in found}
-        if name and not found and not watch:
-            raise terminal.Failed(f"{noun} {name} not found{where}")
-        if output in ("json", "yaml"):
-            whole = [{"apiVersion": "v1", "kind": "List", "items": news}]
-            for value in news if watch else news[:1] if name and namespace else whole:
-                dump(value, output, is_one_of_many=watch)
-        elif output == "name":
-            for each in news:
-                terminal.say(f"{noun}/{each.metadata.name}")
-        elif news:
-            rows = [_row(each, wide=output == "wide", with_namespace=not namespace) for each in news]
-            table.add_named(rows)
-        elif not watch:
-            terminal.note(f"No managed {noun}s found{where}.")
-        if not watch:
-            return
-        await anyio.sleep(_WATCH_PAUSE_S)
+        return found
+
+    def rows(workload: WorkloadView) -> list[Row]:
+        return [_row(workload, wide=output == "wide", with_namespace=not namespace)]
+
+    noun = kind.lower()
+    await Printer(noun, output, rows, namespace, name, f"managed {noun}s").ask(fetch, watch=watch)
 
 
-def _row(workload: WorkloadView, *, wide: bool, with_namespace: bool) -> dict[str, object]:
+def _row(workload: WorkloadView, *, wide: bool, with_namespace: bool) -> Row:
     status = workload.status
-    row: dict[str, object] = {"NAMESPACE": workload.metadata.namespace} if with_namespace else {}
+    row: Row = {"NAMESPACE": workload.metadata.namespace} if with_namespace else {}
     row["NAME"] = workload.metadata.name
     if workload.kind == "Job":
         wanted = workload.spec.completions

@@ -3,9 +3,7 @@
 from asched.bus.client import GangView, QueueView
 from asched.framework import wording
 from asched_services import display
-from asched_services.cli.terminal import NONE
-
-Row = dict[str, object]
+from asched_services.cli.terminal import NONE, Row
 
 
 def queue_rows(queue: QueueView, *, wide: bool = False) -> list[Row]:

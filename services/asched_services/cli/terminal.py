@@ -19,6 +19,8 @@ import msgspec
 from asched_services.manifests import InputError, printable
 
 NONE = "<none>"
+Row = dict[str, object]
+"""The cells of a table's row, by their headings."""
 _GAP = "   "
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7e]")
 
@@ -47,6 +49,12 @@ def as_bad_input() -> Iterator[None]:
 def say(line: str = "", **style: Any) -> None:
     """One line of the result. `style` is what `click.style` takes."""
     _write(line, style, err=False)
+
+
+def say_all(lines: Sequence[str]) -> None:
+    """In one write, since they may be many."""
+    if lines:
+        click.echo(_encodable("\n".join(map(printable, lines))))
 
 
 def heading(line: str) -> None:
@@ -103,8 +111,7 @@ class GrowingTable:
         lines = [(" " * self._indent + _GAP.join(map(str.ljust, row, self._widths))).rstrip() for row in cells]
         if is_new:
             heading(lines[0])
-        if len(lines) > 1:
-            click.echo(_encodable("\n".join(lines[1:])))
+        say_all(lines[1:])
 
     def add_named(self, rows: Sequence[Mapping[str, object]]) -> None:
         """Rows whose keys are the header."""
