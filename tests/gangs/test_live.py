@@ -77,6 +77,12 @@ def test_pods_are_chosen_by_queue_and_show_their_gang(fleet):
     ]
 
 
+def test_a_reservation_is_not_shown_as_a_nomination(fleet):
+    header, row = rows(run(fleet, "get pod ml/train-0 -o wide"))
+    assert row[header.index("NOMINATED")] == "<none>"
+    assert row[header.index("RESERVED")] in ("gpu-0", "gpu-1")
+
+
 def test_describe_shows_a_queue_and_a_gang(fleet):
     assert ["Children:", "speech"] in rows(run(fleet, "describe queue research"))
     described = rows(run(fleet, "describe podgroup ml/train"))

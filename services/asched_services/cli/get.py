@@ -174,7 +174,8 @@ def _pod_row(pod: PodView, wide: bool) -> Row:
         row["REQUESTS"] = _pairs(display.requests(pod))
         row["QUEUE"] = display.pod_queue(pod)
         row["GANG"] = pod.spec.gang or NONE
-        row["NOMINATED"] = status.nominated_node_name or status.reserved_node_name or NONE
+        row["NOMINATED"] = status.nominated_node_name or NONE
+        row["RESERVED"] = status.reserved_node_name or NONE
         row["MESSAGE"] = display.pod_message(pod)
     return row
 
