@@ -5,6 +5,8 @@ import re
 DEFAULT_PREFIX = "asched"
 SINGLETONS = ("intake", "nodes", "queue", "binder")
 """The services that have one active process. Each holds a lease of its name."""
+OPTIONAL_SINGLETONS = ("controller", "bridge")
+"""The same, of those that a cluster need not run."""
 
 
 class Names:

@@ -191,6 +191,7 @@ def test_status_names_the_active_processes_and_why_pods_wait(run, shared):
     for service in ("intake", "nodes", "queue", "binder"):
         assert f"-{shared.active(service).pid}-" in status["leaders"][service]
         assert [service, status["leaders"][service]] in cells(text)
+    assert len(status["leaders"]) == 4  # No controller or bridge runs, and none is missed.
     assert ["worker", *status["workers"]] in cells(text)
     assert "2 total, 2 ready, 1 cordoned" in text
     assert cells(text, 3)[-1] == ["1", "Unschedulable", "shop/huge"]

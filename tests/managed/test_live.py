@@ -63,6 +63,13 @@ def test_each_index_of_an_array_runs_once_and_its_output_can_be_read(site):
     assert "another Job has this name" in site.run("submit", "--name", "sweep", "true", status=2).stderr
 
 
+def test_status_names_the_controller(site):
+    site.run("get", "jobs")  # It answers only once it is active.
+    process = site.json("status")["leaders"]["controller"]
+    assert f"-{site.deployment.active('controller').pid}-" in process
+    assert ["controller", process] in map(str.split, site.run("status").stdout.splitlines())
+
+
 def test_arguments_arrive_unchanged_and_reach_nothing_but_the_node(site):
     words = [
         "a  b",

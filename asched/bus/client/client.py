@@ -28,7 +28,7 @@ from asched.bus.jetstream.connection import connect
 from asched.bus.jetstream.errors import RefusedError, UnavailableError
 from asched.bus.jetstream.lease import Leases
 from asched.bus.messages import DISOWN_HEADER, Binding, Event
-from asched.bus.names import DEFAULT_PREFIX, SINGLETONS, Names
+from asched.bus.names import DEFAULT_PREFIX, OPTIONAL_SINGLETONS, SINGLETONS, Names
 from asched.bus.queries import (
     ExplainQuery,
     Explanation,
@@ -306,11 +306,15 @@ class Client:
         return await self._session.ask(queries.STATUS, queries.Request(_stored(after)), Summary)
 
     async def leaders(self) -> dict[str, str | None]:
-        """Which process is the active intake, nodes, queue and binder. It needs no service, only NATS."""
+        """Which process is the active intake, nodes, queue and binder. It needs no service, only NATS.
+
+        The controller and the bridge are listed only while one is active.
+        """
         self._session.forbid_to_tenants("ask about the services")
         leases = Leases(self._session.connection, self._names.lease_bucket)
-        holders = await self._session.patiently(lambda: leases.holders(SINGLETONS), "asched's leases were not found")
-        return {service: holders.get(service) for service in SINGLETONS}
+        services = (*SINGLETONS, *OPTIONAL_SINGLETONS)
+        holders = await self._session.patiently(lambda: leases.holders(services), "asched's leases were not found")
+        return {**dict.fromkeys(SINGLETONS), **holders}
 
     async def explain(self, pod: str | Manifest, *, after: Receipt | None = None) -> dict[str, Any]:
         """Why a pod waits, where it would go or why it went there: for `namespace/name`, or for a manifest."""
