@@ -56,7 +56,8 @@ class _Borrower:
         self.worker = Worker(log.state, context.settings.configuration, context.name)
         self._context = context
         self._log = log
-        self._loans, self._wake = deque[Loan](maxlen=MAX_OPEN), Signal()  # Any older one has run out.
+        self._loans = deque[Loan](maxlen=MAX_OPEN)  # Any older one has run out.
+        self._wake = Signal()
         log.observers.append(self.worker.observe)
 
     def on_loan(self, loan: Loan, size_bytes: int) -> None:

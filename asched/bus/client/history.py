@@ -6,7 +6,7 @@ import anyio
 
 from asched.bus.client.following import read_event
 from asched.bus.client.session import Session
-from asched.bus.jetstream.consumer import Consumer
+from asched.bus.jetstream.consumer import count_after
 from asched.bus.jetstream.reader import Reader
 from asched.bus.jetstream.streams import Message
 from asched.bus.messages import Event
@@ -14,18 +14,10 @@ from asched.bus.messages import Event
 _PUBLISHING_S = 1
 
 
-async def count_after(session: Session, stream: str, subject: str, cursor: int) -> int:
-    """A new consumer counts what lies ahead of it, and making one needs no permission beyond a reader's."""
-    consumer = Consumer(session.connection, stream, batch=1)
-    ahead = await consumer.create(cursor + 1, subject)
-    await consumer.delete()
-    return ahead
-
-
 async def read_between(session: Session, stream: str, subject: str, cursor: int, last: int) -> list[Message]:
     """The messages after `cursor` and through `last`, which the stream has reached. `subject` may be empty."""
     messages: list[Message] = []
-    if subject and not await count_after(session, stream, subject, cursor):
+    if subject and not await count_after(session.connection, stream, subject, cursor):
         return messages
     async with Reader(session.connection, stream, cursor, subject=subject, lossy=True) as reader:
         while reader.cursor < last and (not subject or not messages or reader.pending):
@@ -46,7 +38,7 @@ async def recent_events(session: Session, subject: str, made: int, most: int) ->
             kept = await session.info(stream)
 
     async def read() -> list[Message]:
-        if not (count := await count_after(session, stream, subject, 0)):
+        if not (count := await count_after(session.connection, stream, subject, 0)):
             return []
         return await read_between(session, stream, subject, max(kept.last - most, 0) if count > most else 0, kept.last)
 

@@ -13,7 +13,7 @@ from operator import attrgetter
 from typing import Self
 
 from asched.bus.jetstream.connection import Connection, retrying
-from asched.bus.jetstream.consumer import Consumer
+from asched.bus.jetstream.consumer import count_after
 from asched.bus.jetstream.reader import Reader
 from asched.bus.jetstream.streams import Message
 
@@ -49,11 +49,7 @@ class _Side:
         return taken
 
     async def has_more(self) -> bool:
-        """A new consumer counts what lies ahead of it, and making one needs no permission beyond the reader's."""
-        consumer = Consumer(self._connection, self._stream, batch=1)
-        ahead = await consumer.create(self._cursor + 1, self._subject)
-        await consumer.delete()
-        return ahead > 0
+        return await count_after(self._connection, self._stream, self._subject, self._cursor) > 0
 
 
 class Interleaved:

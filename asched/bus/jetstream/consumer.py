@@ -141,3 +141,11 @@ class Consumer:
     async def _send(self, subject: str, reply: str, data: bytes) -> None:
         with suppress(UnavailableError):
             await self.client.send(subject, data, reply=reply)
+
+
+async def count_after(connection: Connection, stream: str, subject: str, cursor: int) -> int:
+    """A new consumer counts what lies ahead of it, and making one needs no permission beyond a reader's."""
+    consumer = Consumer(connection, stream, batch=1)
+    ahead = await consumer.create(cursor + 1, subject)
+    await consumer.delete()
+    return ahead

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import anyio
-import msgspec
 from msgspec.structs import replace
 
 from asched.bus.client import Binding, Client, PodView
+from asched.bus.messages import read_devices
 from asched.bus.workloads import Assignment
-from asched.objects.devices import DEVICES_ANNOTATION
 from asched.objects.parse.gangs import read_rank
 from asched.workloads.managed.command import Command, Mount
 from asched_services.agent import machine
@@ -80,7 +79,7 @@ class Launcher:
         return self._settings.address or await anyio.to_thread.run_sync(machine.address_towards, host)
 
     def _gpus(self, pod: Binding | PodView) -> list[str]:
-        devices = msgspec.json.decode(pod.metadata.annotations.get(DEVICES_ANNOTATION, "{}"), type=dict[str, list[str]])
+        devices = read_devices(pod.metadata.annotations)
         offered = {str(index): gpu for index, gpu in enumerate(self._settings.gpus)}
         if absent := set(devices.get(machine.GPU, ())) - offered.keys():
             raise OSError(f"this node has no GPU {min(absent)}")

@@ -82,8 +82,8 @@ class Throttle:
                 self._timer = self._loop.call_later(max(opens_at - now, 0.001), self._wake)
             else:
                 self._bucket.take(now)
-                self._free = self._free - 1
-                self._turns = self._turns + 1
+                self._free -= 1
+                self._turns += 1
                 lane.popleft().set_result(None)
 
     def _next_lane(self) -> deque[asyncio.Future[None]]:

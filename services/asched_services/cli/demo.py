@@ -15,7 +15,7 @@ from asched.bus.queries import QUEUED, PodView
 from asched.explain.report import Report
 from asched.objects.node import ZONE
 from asched_services.cli import terminal
-from asched_services.cli.inputs import load_manifests
+from asched_services.cli.inputs import expanded, read_manifests
 from asched_services.cli.report_text import show_report
 from asched_services.supervisor import Supervisor, SupervisorError
 
@@ -48,7 +48,8 @@ def command() -> None:
 
 
 def _sample(name: str) -> Manifests:
-    return [document.manifest for document in load_manifests([str(Path(__file__).parents[1] / "sample" / name)])]
+    path = Path(__file__).parents[1] / "sample" / name
+    return [document.manifest for document in expanded(read_manifests([str(path)])).documents]
 
 
 async def _tell(url: str, fleet: Manifests, newcomer: Manifests) -> None:

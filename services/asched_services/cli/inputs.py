@@ -33,11 +33,6 @@ def files_option(*, required: bool = True) -> Callable[[_Command], _Command]:
     )
 
 
-def load_manifests(paths: Sequence[str]) -> list[Document]:
-    """`read_manifests`, then `expanded`."""
-    return expanded(read_manifests(paths)).documents
-
-
 def read_manifests(paths: Sequence[str], *, deleting: bool = False) -> list[Document]:
     """The manifests and watch events that bear on placement. Names the other kinds, and warns of likely mistakes."""
     warnings: list[InputError] = []
@@ -94,8 +89,7 @@ def warn_of(faults: list[InputError]) -> None:
 
 def listed(faults: list[InputError]) -> list[str]:
     """A line for each of the first few."""
-    more = [f"and {len(faults) - _MOST_SHOWN:,} more"] if len(faults) > _MOST_SHOWN else []
-    return [*map(str, faults[:_MOST_SHOWN]), *more]
+    return terminal.first_lines(faults, _MOST_SHOWN)
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from asched_services.manifests import printable
 
 _POLL_S = 2
 _START_PAUSE_S = 0.2
+_SHOWN_FAULTS = 10
 _HARMLESS = re.compile(r"([\n\r\t]|\x1b\[[0-9;]*m)")
 """What a terminal may obey: line ends, tabs and colours."""
 
@@ -58,7 +59,7 @@ def command(target: str, namespace: str, follow: bool, tail: int, index: int | N
             except NotFoundError as error:
                 faults.append(str(error))
         if faults:
-            raise terminal.Failed(*faults[:10], *[f"and {len(faults) - 10:,} more"] * (len(faults) > 10))
+            raise terminal.Failed(*terminal.first_lines(faults, _SHOWN_FAULTS))
 
     with suppress(KeyboardInterrupt):
         live.run(work)

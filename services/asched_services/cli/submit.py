@@ -206,5 +206,4 @@ async def _tell_end(client: Client, job: WorkloadView) -> None:
     # A deleted task was only stopped because of another, so it comes last.
     failed.sort(key=lambda task: (task.reason == DELETED, task.index or 0))
     lines = [f"{task.name} on {task.node or 'no node'}: {task.reason}: {task.message}" for task in failed]
-    more = [f"and {len(lines) - _SHOWN_FAILURES:,} more"] if len(lines) > _SHOWN_FAILURES else []
-    raise terminal.Failed(f"{summary} ({job.end.reason})", *lines[:_SHOWN_FAILURES], *more)
+    raise terminal.Failed(f"{summary} ({job.end.reason})", *terminal.first_lines(lines, _SHOWN_FAILURES))

@@ -139,6 +139,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def first_lines(lines: Sequence[object], most: int) -> list[str]:
+    """A line for each of the first few, and one that counts the rest."""
+    more = [f"and {len(lines) - most:,} more"] if len(lines) > most else []
+    return [*map(str, lines[:most]), *more]
+
+
 def _write(line: str, style: dict[str, Any], *, err: bool) -> None:
     text = _encodable(printable(line))
     click.echo(click.style(text, **style) if style and not os.environ.get("NO_COLOR") else text, err=err)
