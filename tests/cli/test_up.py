@@ -232,6 +232,7 @@ def test_its_server_demands_the_login_and_shows_it_to_nobody(tmp_path, login):
 )
 def test_an_option_that_would_have_no_effect_is_refused_by_name(monkeypatch, arguments, variables, message):
     monkeypatch.setattr("asched_services.cli.up.Supervisor", lambda *_: pytest.fail("it went on to start"))
+    monkeypatch.delenv("ASCHED_NO_FSYNC", raising=False)
     assert message in asched("up", *arguments, env=variables, status=2).stderr
 
 
