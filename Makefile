@@ -19,7 +19,7 @@ demo: install ## Schedule a sample fleet through the services
 
 test: install ## Run the tests
 	@scripts/ensure-promtool.sh $(BIN)
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 test-kubernetes: install ## Test the bridge against a real API server
 	$(BIN)/pytest tests/bridge/cluster $(ARGS)
