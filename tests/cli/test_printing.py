@@ -25,7 +25,14 @@ def test_a_polled_watch_prints_only_what_is_new_or_has_changed(capsys, monkeypat
     printer = printing.Printer("queue", None, lambda each: [{"NAME": each.key, "WEIGHT": each.spec.weight}], None)
     with pytest.raises(IndexError, match="empty list"):
         anyio.run(lambda: printer.ask(fetch, watch=True))
-    assert capsys.readouterr().out.split() == ["NAME", "WEIGHT", "a", "1", "b", "1", "a", "2", "b", "1"]
+    printed = capsys.readouterr()
+    assert printed.out.split() == ["NAME", "WEIGHT", "a", "1", "b", "1", "a", "2", "b", "1"]
+    assert printed.err.splitlines() == [f"The queue {name} has left the list." for name in "ab"]
+
+
+@pytest.mark.parametrize("arguments", ["pods", "queues -w"])
+def test_watch_events_are_refused_where_there_are_none(arguments):
+    assert "needs -w" in asched("get", *arguments.split(), "--output-watch-events", status=2).stderr
 
 
 @pytest.mark.parametrize("kind", ["pods", "events", "queues", "gangs", "jobs"])

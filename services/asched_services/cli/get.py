@@ -61,6 +61,8 @@ def command(
 
     With NAME, show that one, or the events of that pod.
     """
+    if output_watch_events and not (watch and kind in (*_PODS, *_NODES)):
+        raise click.UsageError("--output-watch-events needs -w, and pods or nodes.")
     if queue and kind not in _PODS:
         raise click.UsageError("Only pods can be chosen with --queue.")
     if kind in KIND_NAMED and (node or pending):

@@ -62,6 +62,8 @@ class Printer(Generic[View]):
         while True:
             found = {_identity(view): view for view in _items(await fetch())}
             self.add([view for key, view in found.items() if shown.get(key) != view])
+            for namespace, name, _ in sorted(shown.keys() - found.keys()):
+                terminal.note(f"The {self.noun} {f'{namespace}/' * bool(namespace)}{name} has left the list.")
             shown = found
             await anyio.sleep(_POLL_PAUSE_S)
 
