@@ -40,7 +40,7 @@ class Binder:
         """By worker: until it has read this far, it assumes a step that was refused."""
         self._own_failures_bytes = 0
         self._run: tuple[Shape, Filters] | None = None
-        """The last pod to be bound in this entry, if its equals have the same filters and reserve nothing."""
+        """The last pod to be rechecked in this entry, if its equals have the same filters and reserve nothing."""
         self._changed_at = state.position
         self._excused: set[str] = set()
         """The pods refused since then, and tried again because their worker was misled or late. That counts once."""
@@ -105,8 +105,8 @@ class Binder:
             return False
         is_plain = not (pod.claims or step.assigned or snapshot.held or snapshot.catalog.queues)
         try:
-            if self._run and self._run[0] is pod.shape and is_plain:
-                holds = (row := snapshot.live_row(step.node)) is not None and self._run[1].pass_on(row, snapshot)
+            if is_plain and (filters := self._plain_filters(pod)):
+                holds = (row := snapshot.live_row(step.node)) is not None and filters.pass_on(row, snapshot)
             else:
                 holds = self._recheck(pod, step) is step
         except Exception:
@@ -115,6 +115,17 @@ class Binder:
             self.engine.assume(pod, step)
             self._assumed[step.key] = step
         return holds
+
+    def _plain_filters(self, pod: Pod) -> Filters | None:
+        """Its filters, if passing them is all that there is to its binding."""
+        if not (self._run and self._run[0] is pod.shape):
+            if self.engine.obstacle(pod) or (filters := self.engine.filters(pod)).unplaceable:
+                return None
+            for check in filters.checks:
+                if check.reserves:
+                    return None
+            self._run = pod.shape, filters
+        return self._run[1]
 
     def _verdict(self, proposed: Placement, proposal: Proposal, *, same_view: bool) -> Placement | None:
         """What to commit, which is then assumed. None is a conflict: the pods are tried again at once."""
@@ -237,7 +248,7 @@ class Binder:
         if isinstance(step, Preempt):
             return step
         assigned = filters.reserve(row, self.snapshot)
-        self._run = None if assigned or pod.claims or pod.gang else (pod.shape, filters)
+        self._run = None  # A lookalike's filters may differ from its own once another pod is placed.
         return step if assigned == step.assigned else replace(step, assigned=assigned)
 
     def _fail(self, proposed: Placement, failure: Failure) -> Placement | None:
