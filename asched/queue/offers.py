@@ -44,6 +44,10 @@ def _freed_node(old: Pod, new: Object | None) -> str:
     return "" if new.node == old.nominated or (new.nominated, after) == (old.nominated, before) else old.nominated
 
 
+def freed_nodes(changes: Iterable[Change]) -> set[str]:
+    return {_freed_node(old, new) for old, new in changes if isinstance(old, Pod)} - {""}
+
+
 class Offers:
     def __init__(self, state: State, configuration: Configuration, line: Line) -> None:
         self.open: dict[str, Booking] = {}
@@ -122,6 +126,11 @@ class Offers:
         while len(self.open) < _MOST_OPEN and (group := self._probes.first(engine.snapshot)):
             if self._probe(group, sieve, engine):
                 yield group.first
+
+    def could_use(self, pod: Pod, nodes: set[str]) -> bool:
+        """Whether the pod has an offer, and room on these nodes bears on `would_take`."""
+        booking = self.open.get(pod.key, {})
+        return any(member.gang or node in nodes for member, node in booking.values())
 
     def would_take(self, pod: Pod, node: str) -> bool:
         """Whether the pod, which has no offer, fits on the node now. A gang may fit anywhere."""

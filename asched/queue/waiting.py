@@ -10,7 +10,7 @@ from asched.queue.backoff import Place
 from asched.queue.fairness import Fairness
 from asched.queue.hints import Interest, hints_of
 from asched.queue.line import Group, Line
-from asched.queue.offers import Offers
+from asched.queue.offers import Offers, freed_nodes
 from asched.queue.places import Flight, Places
 from asched.queue.turns import Turns
 from asched.state.lifecycle import Change
@@ -32,7 +32,7 @@ class Waiting:
         self._places = places
         self._fairness = fairness
         self._offered_late: set[str] = set()
-        """The pods that got their offer in flight, so that their attempt has not seen the room."""
+        """The pods that got their offer, or more room for it, in flight. Their attempt has not seen that room."""
         self._refusers: set[str] = set()
         """The pods that have just failed on room that they fit. If that happens again, a plugin is inconsistent."""
         self._moving: dict[Group, None] = {}
@@ -68,9 +68,12 @@ class Waiting:
         """`unseen` is what has changed since the worker looked."""
         helped: dict[Group, bool] = {}
         has_new_queues = any(isinstance(old or new, Queue) for old, new in unseen)
+        freed = freed_nodes(unseen) if self.offers.open else set()
         for step in steps:
             pod = self._state.pods[step.key]
             trusted = flight is not None and step.key in flight.pods and not flight.doubtful
+            if freed and self.offers.could_use(pod, freed):
+                self._offered_late.add(pod.key)
             if (group := self._settle_one(pod, step, flight, trusted, now)) is None:
                 continue
             if group not in helped:
@@ -161,9 +164,10 @@ class Waiting:
     def _refuses_again(self, pod: Pod, *, trusted: bool) -> bool:
         """Ends its offer. Says whether it has now failed twice in a row on room that it fits."""
         nodes = self.offers.close(pod.key)
-        saw_room = trusted and pod.key not in self._offered_late
-        self._offered_late.discard(pod.key)
-        if not (nodes and saw_room and self.offers.would_take(pod, nodes[0])):
+        if pod.key in self._offered_late:
+            self._offered_late.remove(pod.key)
+            return False
+        if not (nodes and trusted and self.offers.would_take(pod, nodes[0])):
             self._refusers.discard(pod.key)
             return False
         is_repeat = pod.key in self._refusers

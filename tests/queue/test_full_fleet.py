@@ -6,6 +6,7 @@ from asched.plugin import Plugin, Reads
 from asched.queue import offers
 from tests.support import manifests as m
 from tests.support.rig import Rig, deleted
+from tests.support.sharing import group, member
 from tests.user_plugins.builders import enabling
 
 DB = {"app": "db"}
@@ -168,3 +169,17 @@ def test_a_pod_that_keeps_failing_on_room_that_it_fits_goes_to_backoff_and_lets_
     rig.propose = as_worker
     rig.finish("n-0")
     assert (rig.settle(), rig.places()) == (["odd", "odd", "job-0"], {"backoff": 1})
+
+
+@pytest.mark.parametrize("waiting", [jobs(1), [group("job", 2), *(member("job", n, cpu="500m") for n in range(2))]])
+def test_room_that_freed_after_the_worker_looked_is_no_cause_for_backoff(waiting):
+    rig = full(*waiting)
+    rig.finish("n-0")
+    for _ in range(3):
+        (loan,) = rig.lend()
+        rig.send(m.pod("intruder", cpu="1", node="n"))
+        failure = rig.propose(loan)
+        rig.send(deleted("Pod", "intruder"))
+        rig.commit(failure)
+    rig.settle()
+    assert rig["job-0"].node == "n"
